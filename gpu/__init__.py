@@ -1,0 +1,1 @@
+"""Devices, the program runner and the built-in WGSL kernels."""

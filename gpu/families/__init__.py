@@ -1,0 +1,1 @@
+"""The host side of the WGSL templates that several operators share."""

@@ -1,0 +1,75 @@
+"""The server's handle on the machine's GPUs."""
+
+import threading
+from functools import cached_property
+
+import numpy as np
+
+from gpu.job import Job, Result
+from gpu.worker import WorkerPool
+from opverify.device import BASELINE_SUFFIX, Device
+from opverify.dtypes import NUMPY_DTYPES, Array
+from opverify.errors import InvalidCase, NoAdapter, unknown
+from opverify.program import Program
+from opverify.tensor import as_bytes
+from oracle.operator import Operator
+
+HOW_TO_GET_AN_ADAPTER = (
+    "no WebGPU adapter was found. Install the GPU's Vulkan driver, or a software one "
+    "(Debian and Ubuntu: apt-get install mesa-vulkan-drivers libvulkan1), and start opverify again. "
+    "The oracle and supplied outputs work without one."
+)
+_EXECUTOR = "gpu.executor:Executor"
+
+
+class GpuHost:
+    def __init__(self, workers: int, timeout: float) -> None:
+        self.trusted = WorkerPool(_EXECUTOR, workers, timeout)
+        # Other people's shaders hang and crash; in processes of their own they hold up nobody else.
+        self.untrusted = WorkerPool(_EXECUTOR, workers, timeout)
+        self._listing = threading.Lock()
+
+    @cached_property
+    def _devices(self) -> list[Device]:
+        return list(self.trusted.call("devices"))
+
+    def devices(self) -> list[Device]:
+        with self._listing:
+            return self._devices
+
+    def pick(self, wanted: str | None) -> Device:
+        return pick_device(self.devices(), wanted)
+
+    def run(self, device: Device, job: Job) -> Result:
+        result: Result = (self.untrusted if job.strict else self.trusted).call("run", device, job)
+        return result
+
+    def time(self, device: Device, job: Job, repeats: int = 20) -> float:
+        return float((self.untrusted if job.strict else self.trusted).call("time", device, job, repeats))
+
+    def close(self) -> None:
+        self.trusted.close()
+        self.untrusted.close()
+
+
+def pick_device(devices: list[Device], wanted: str | None) -> Device:
+    """By id or part of a name, with ":baseline" for default limits. The first device by default."""
+    if not devices:
+        raise NoAdapter(HOW_TO_GET_AN_ADAPTER)
+    text = (wanted or "").lower()
+    name = "" if text == "baseline" else text.removesuffix(BASELINE_SUFFIX)
+    found = [each for each in devices if each.id == name] or [each for each in devices if name in each.name.lower()]
+    if not found:
+        raise InvalidCase("device", unknown("device", wanted, [each.id for each in devices]))
+    return found[0] if name == text else found[0].baseline()
+
+
+def make_job(operator: Operator, program: Program, strict: bool = False) -> Job:
+    read = {buffer.tensor for buffer in program.buffers if buffer.role == "input" and buffer.tensor is not None}
+    inputs = {position: np.frombuffer(as_bytes(operator.node.input(position).numpy()), np.uint8) for position in read}
+    return Job(program, inputs, [(each.size, NUMPY_DTYPES[each.dtype].itemsize) for each in operator.outputs], strict)
+
+
+def typed_outputs(operator: Operator, contents: list[Array]) -> list[Array]:
+    pairs = zip(contents, operator.outputs, strict=True)
+    return [content.view(NUMPY_DTYPES[output.dtype]).reshape(output.shape) for content, output in pairs]

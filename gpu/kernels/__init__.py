@@ -1,0 +1,1 @@
+"""One module for each operator or family. `gpu.registry` imports them all."""

@@ -1,0 +1,38 @@
+"""One case of a file, or the reason it could not be read."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+from opverify.case import Case
+from opverify.errors import InvalidCase
+from opverify.model import naming_the_field
+from opverify.schemas import Schema, allowed_dtypes, plain_name
+
+
+@dataclass(frozen=True)
+class Entry:
+    file: Path
+    name: str
+    op: str
+    case: Case | InvalidCase
+
+
+def index_dtype(schema: Schema, position: int, dtype: str) -> str:
+    """WGSL has no int64, so files written for WebGPU give indices and shapes in 32 bits."""
+    if dtype not in ("int32", "uint32") or position >= len(schema.inputs):
+        return dtype
+    allowed = allowed_dtypes(schema.name, schema.since_version, schema.inputs[position].type_str)
+    return "int64" if dtype not in allowed and "int64" in allowed else dtype
+
+
+def read_entry(file: Path, name: object, op: object, build: Callable[[], object]) -> Entry:
+    """Validates what `build` returns, so that one bad case does not hide the rest of its file."""
+    case: Case | InvalidCase
+    try:
+        with naming_the_field():
+            case = Case.model_validate(build())
+        case.name = str(name)
+    except InvalidCase as problem:
+        case = problem
+    return Entry(file, str(name), plain_name(str(op or "")), case)

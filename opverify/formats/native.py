@@ -1,0 +1,32 @@
+"""opverify's own case files: one case, or {"cases": [...]}."""
+
+from collections.abc import Iterable
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from opverify.case import Case
+from opverify.formats.entry import Entry, read_entry
+from opverify.model import Strict, naming_the_field
+
+
+class _File(Strict):
+    cases: list[dict[str, Any]]
+    note: str | None = None
+
+
+def read(document: dict[str, Any], file: Path) -> list[Entry]:
+    if "cases" not in document:
+        return [read_entry(file, document.get("name") or file.stem, document.get("op"), lambda: document)]
+    with naming_the_field():
+        cases = _File.model_validate(document).cases
+    return [
+        read_entry(file, case.get("name") or f"{file.stem}[{position}]", case.get("op"), partial(dict, case))
+        for position, case in enumerate(cases)
+    ]
+
+
+def write(cases: Iterable[Case]) -> str:
+    """The text of a case file, one case a line."""
+    lines = ",\n".join(case.model_dump_json(exclude_defaults=True) for case in cases)
+    return f'{{"cases": [\n{lines}\n]}}\n'

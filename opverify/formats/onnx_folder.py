@@ -1,0 +1,59 @@
+"""ONNX test folders: model.onnx beside test_data_set_*/, as `onnx.backend.test` writes them."""
+
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import onnx
+from google.protobuf.message import DecodeError
+from onnx import numpy_helper
+
+from opverify.dtypes import Array
+from opverify.errors import InvalidCase, NotCovered
+from opverify.formats.entry import Entry, read_entry
+from opverify.formats.onnx_model import node_fields
+
+MODEL = "model.onnx"
+
+
+def data_sets(folder: Path) -> list[Path]:
+    return sorted(folder.glob("test_data_set_*"))
+
+
+def read(file: Path) -> list[Entry]:
+    try:
+        model = onnx.load(file, format="protobuf")
+    except (DecodeError, onnx.checker.ValidationError, ValueError) as problem:
+        raise InvalidCase("", f"not a usable ONNX model: {problem}") from None
+    sets = data_sets(file.parent)
+    if not sets:
+        raise InvalidCase("", "there is no test_data_set_* folder beside the model")
+    op = model.graph.node[0].op_type if len(model.graph.node) == 1 else ""
+    name = file.absolute().parent.name
+    return [
+        read_entry(file, name if len(sets) == 1 else f"{name}/{each.name}", op, partial(_convert, model, each))
+        for each in sets
+    ]
+
+
+def _convert(model: onnx.ModelProto, data_set: Path) -> dict[str, Any]:
+    graph = model.graph
+    if len(graph.node) != 1:
+        raise NotCovered("", f"a case is one node, and this model has {len(graph.node)}")
+    if not all(value.type.HasField("tensor_type") for value in [*graph.input, *graph.output]):
+        raise NotCovered("", "sequences, maps and optionals are not covered")
+    arrays = {tensor.name: numpy_helper.to_array(tensor) for tensor in graph.initializer}
+    fed = [value.name for value in graph.input if value.name not in arrays]
+    arrays |= {name: _load(data_set / f"input_{position}.pb") for position, name in enumerate(fed)}
+    expected = [_load(data_set / f"output_{position}.pb") for position in range(len(graph.output))]
+    return node_fields(model, graph.node[0], arrays) | {
+        "expected": expected,
+        "expected_tolerance": {"atol": 1e-7, "rtol": 1e-3},
+    }
+
+
+def _load(file: Path) -> Array:
+    try:
+        return numpy_helper.to_array(onnx.load_tensor(file), base_dir=str(file.parent))
+    except (OSError, DecodeError, onnx.checker.ValidationError, ValueError, TypeError, KeyError) as problem:
+        raise InvalidCase(f"{file.parent.name}/{file.name}", f"not a usable ONNX tensor: {problem}") from None

@@ -1,0 +1,69 @@
+"""Between a Case and the ONNX node or one-node model that says the same."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import onnx
+from onnx import helper, numpy_helper
+
+from opverify.case import Case
+from opverify.dtypes import NUMPY_DTYPES, Array
+from opverify.errors import InvalidCase, NotCovered, quote
+from opverify.schemas import find_schema
+from opverify.tensor import Tensor, TensorType
+
+
+def node_fields(model: onnx.ModelProto, node: onnx.NodeProto, arrays: Mapping[str, Array]) -> dict[str, Any]:
+    """The fields of the Case that runs `node` on the named `arrays`."""
+    if missing := [name for name in node.input if name and name not in arrays]:
+        raise InvalidCase("inputs", f"there is no data for {quote(missing[0])}")
+    opsets = {each.domain or "ai.onnx": each.version for each in model.opset_import}
+    return {
+        "op": f"{node.domain}.{node.op_type}" if node.domain else node.op_type,
+        "opset": opsets.get(node.domain or "ai.onnx"),
+        "attributes": {each.name: plain_attribute(each) for each in node.attribute},
+        "inputs": [arrays[name] if name else None for name in node.input],
+        "output_count": len(node.output),
+    }
+
+
+def plain_attribute(attribute: onnx.AttributeProto) -> Any:
+    """An attribute's value as a Case holds it."""
+
+    def plain(value: Any) -> Any:
+        if isinstance(value, list):
+            return [plain(item) for item in value]
+        if isinstance(value, bytes):
+            return value.decode(errors="replace")
+        if isinstance(value, onnx.TensorProto):
+            return Tensor.from_numpy(numpy_helper.to_array(value)).model_dump()
+        if isinstance(value, int | float):
+            return value
+        raise NotCovered(f"attributes.{attribute.name}", f"{type(value).__name__} attributes are not covered")
+
+    return plain(onnx.helper.get_attribute_value(attribute))
+
+
+def to_model(case: Case, attributes: Mapping[str, Any], outputs: Sequence[TensorType]) -> onnx.ModelProto:
+    """`attributes` are the case's in their resolved types. Tensors are named input0, output0 and so on."""
+    schema = find_schema(case.op, case.opset)
+    inputs = {f"input{position}": tensor for position, tensor in enumerate(case.inputs) if tensor is not None}
+    results = {f"output{position}": described for position, described in enumerate(outputs)}
+    names = [f"input{position}" if tensor is not None else "" for position, tensor in enumerate(case.inputs)]
+    node = helper.make_node(schema.name, names, list(results))
+    for name in case.attributes:
+        if (value := attributes[name]) is not None:
+            value = numpy_helper.from_array(value.numpy()) if isinstance(value, Tensor) else value
+            kind: Any = int(schema.attributes[name].type)
+            node.attribute.append(helper.make_attribute(name, value, attr_type=kind))
+
+    def declare(tensors: Mapping[str, TensorType]) -> list[onnx.ValueInfoProto]:
+        return [
+            helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(NUMPY_DTYPES[each.dtype]), each.shape)
+            for name, each in tensors.items()
+        ]
+
+    graph = helper.make_graph([node], schema.name, declare(inputs), declare(results))
+    # The oldest opset with this definition is the one that most runtimes know.
+    opset = helper.make_opsetid("", max(schema.since_version, min(case.opset or 7, 7)))
+    return helper.make_model_gen_version(graph, opset_imports=[opset], producer_name="opverify")

@@ -1,0 +1,125 @@
+"""Runs: many cases on one or more devices, and their stored results."""
+
+from datetime import datetime
+from typing import Any, Literal
+
+from pydantic import Field
+
+from opverify.case import Case
+from opverify.device import Device
+from opverify.model import Strict
+from opverify.program import Program
+from opverify.tensor import Tensor, TensorType
+from opverify.verdict import Finding, Reply, Status, Timing, Verdict
+
+RunState = Literal["running", "done", "cancelled", "interrupted"]
+RunKind = Literal["check", "playground", "hunt", "model"]
+
+
+class RunRequest(Strict):
+    """With neither `cases` nor `total`, the run takes the bundled fixtures."""
+
+    id: str | None = Field(
+        default=None, pattern=r"^[A-Za-z0-9_-]{8,64}$", description="Choose one to make a retry harmless."
+    )
+    title: str = Field(default="", max_length=300)
+    kind: RunKind = "check"
+    cases: list[Case] | None = None
+    op: str | None = Field(default=None, description="Keeps the cases of this operator.")
+    match: str | None = Field(default=None, description="Keeps the cases whose name contains this.")
+    devices: list[str] = Field(default_factory=list, max_length=16, description="Default: the first device.")
+    time: bool = False
+    external: Device | None = Field(
+        default=None, description="The caller's own device: it fetches each Program and submits the outputs."
+    )
+    total: int | None = Field(
+        default=None, ge=0, lt=2**31, description="The caller submits about this many cases, one by one."
+    )
+
+
+class Problem(Strict):
+    """Why a candidate gave no outputs."""
+
+    status: Literal["unsupported", "error"]
+    message: str = Field(max_length=20_000)
+
+
+class Submission(Strict):
+    """One case of a run. Without `outputs`, `program` or `problem`, the built-in kernels compute it."""
+
+    case: Case | None = Field(default=None, description="May be left out if the run already holds it.")
+    name: str | None = None
+    op: str | None = None
+    file: str | None = None
+    candidate: str | None = Field(default=None, max_length=300, description="What computed the outputs.")
+    outputs: list[Tensor] | None = None
+    program: Program | None = None
+    problem: Problem | None = None
+    faults: list[Finding] = Field(default_factory=list, description="Misbehaviour that the caller saw.")
+    remarks: list[Finding] = Field(default_factory=list, description="Added to the verdict's warnings.")
+    device: str | None = None
+    time: bool = False
+
+
+class Result(Reply):
+    """One case on one device, in brief."""
+
+    position: int
+    name: str
+    op: str
+    file: str | None = None
+    device: str | None = None
+    status: Status | None = Field(default=None, description="Null while the case waits.")
+    message: str = ""
+    readings: list[str] = Field(default_factory=list)
+    diagnosis: list[Finding] = Field(default_factory=list)
+    warnings: list[Finding] = Field(default_factory=list)
+    allowed_used: float | None = None
+    timing: Timing | None = None
+    seconds: float = 0.0
+
+    @property
+    def ok(self) -> bool:
+        return self.status in ("pass", "ambiguous")
+
+
+class ResultDetail(Result):
+    """A result with what is needed to read and replay it."""
+
+    verdict: Verdict | None = None
+    adapter: Device | None = None
+    version: str = Field(description="Of the opverify that judged it.")
+    spec: dict[str, Any] | None = Field(default=None, description="The case, less the elements of large tensors.")
+    output_types: list[TensorType] = Field(default_factory=list, description="What the oracle gives.")
+    actual_types: list[TensorType] = Field(default_factory=list, description="What the candidate gave.")
+    origin: Literal["built-in", "program", "outputs"] = "built-in"
+    has_program: bool = False
+    has_outputs: bool = False
+
+
+class Run(Reply):
+    id: str
+    title: str
+    kind: RunKind
+    state: RunState
+    message: str = ""
+    created: datetime
+    version: str
+    total: int
+    counts: dict[Status, int] = Field(default_factory=dict)
+    devices: list[str] = Field(default_factory=list)
+
+
+class Change(Reply):
+    before: Result | None
+    after: Result | None
+
+
+class RunDifference(Reply):
+    """What changed from one set of results to another."""
+
+    newly_failing: list[Change] = Field(default_factory=list, description="New cases that fail count too.")
+    fixed: list[Change] = Field(default_factory=list)
+    slower: list[Change] = Field(default_factory=list)
+    still_failing: list[Change] = Field(default_factory=list)
+    missing: list[Change] = Field(default_factory=list, description="In the earlier results only.")

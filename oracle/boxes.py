@@ -1,0 +1,57 @@
+"""Cuts a tensor into pieces that fit the cache, and works on them in parallel."""
+
+import itertools
+import math
+import os
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from typing import TypeVar
+
+import numpy as np
+
+from opverify.dtypes import Array, Shape
+
+Box = tuple[slice, ...]
+"""A range on every axis. The boxes of `split` are contiguous in row-major order."""
+
+BOX_ELEMENTS = 1 << 17
+_THREADS = min(os.cpu_count() or 1, 8)
+_POOL = ThreadPoolExecutor(_THREADS, thread_name_prefix="oracle")
+Result = TypeVar("Result")
+
+
+def split(shape: Shape) -> Iterator[Box]:
+    if 0 in shape:
+        return
+    whole = tuple(slice(0, length) for length in shape)
+    if math.prod(shape) <= BOX_ELEMENTS:
+        yield whole
+        return
+    axis = next(axis for axis in range(len(shape)) if math.prod(shape[axis + 1 :]) <= BOX_ELEMENTS)
+    pieces = math.ceil(shape[axis] / (BOX_ELEMENTS // math.prod(shape[axis + 1 :])))
+    step = math.ceil(shape[axis] / pieces)
+    for leading in np.ndindex(shape[:axis]):
+        for start in range(0, shape[axis], step):
+            cut = slice(start, min(start + step, shape[axis]))
+            yield (*(slice(index, index + 1) for index in leading), cut, *whole[axis + 1 :])
+
+
+def box_shape(box: Box) -> Shape:
+    return tuple(part.stop - part.start for part in box)
+
+
+def within(array: Array, box: Box) -> Array:
+    """A view of the box that stays an array when it is a scalar."""
+    return array[box] if box else array
+
+
+def each_box(shape: Shape, job: Callable[[Box], Result]) -> Iterator[Result]:
+    """`job` of every box, in order. Work is handed out in rounds, so a caller can stop early."""
+
+    def run(box: Box) -> Result:
+        with np.errstate(all="ignore"):
+            return job(box)
+
+    boxes = split(shape)
+    while batch := list(itertools.islice(boxes, 16 * _THREADS)):
+        yield from map(run, batch) if len(batch) == 1 else _POOL.map(run, batch)

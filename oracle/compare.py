@@ -1,0 +1,165 @@
+"""Holds one output against its Answer."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from opverify.case import Case
+from opverify.dtypes import Array, float_info, is_float, round_floats
+from opverify.verdict import Diff, Element
+from oracle.answer import Answer, Block
+from oracle.boxes import Box, box_shape, each_box, within
+from oracle.jit import loop_input
+from oracle.measure import find_worst, measure_floats
+from oracle.node import Node
+from oracle.readings import Reading
+
+WORST_ELEMENTS = 8
+_NO_BOUND = loop_input(np.empty(0))
+
+
+@dataclass(frozen=True)
+class Tolerance:
+    atol: float
+    rtol: float
+    either: bool = False
+    """Allow the larger of the two, not their sum."""
+
+    @classmethod
+    def of(cls, case: Case) -> "Tolerance | None":
+        """The case's own tolerance; None stands for the derived bound."""
+        return None if case.atol is None and case.rtol is None else cls(case.atol or 0.0, case.rtol or 0.0)
+
+
+@dataclass
+class Errors:
+    """Per-element errors within one box, flat."""
+
+    used: Array
+    allowed: Array
+    max_abs: float
+    max_ulp: float
+
+
+@dataclass
+class _Summary:
+    mismatches: int = 0
+    max_abs: float = 0.0
+    max_ulp: float = 0.0
+    worst: list[tuple[float, list[int], float, float, float]] = field(default_factory=list)
+
+
+class Comparison:
+    def __init__(self, node: Node, answer: Answer, actual: Array, tolerance: Tolerance | None) -> None:
+        self._node, self._answer, self._actual, self._tolerance = node, answer, actual, tolerance
+        self._dtype = answer.type.dtype
+
+    def matches(self) -> bool:
+        """Stops soon after the first mismatch."""
+        return not any(part.mismatches for part in each_box(self._actual.shape, self._summarise))
+
+    def diff(self) -> Diff:
+        parts = list(each_box(self._actual.shape, self._summarise))
+        ranked = sorted((each for part in parts for each in part.worst), key=lambda each: -each[0])
+        worst = [
+            Element(index=index, oracle=oracle, actual=actual, allowed=allowed, used=used)
+            for used, index, oracle, actual, allowed in ranked[:WORST_ELEMENTS]
+        ]
+        return Diff(
+            elements=self._actual.size,
+            mismatches=sum(part.mismatches for part in parts),
+            max_abs=max((part.max_abs for part in parts), default=0.0),
+            max_ulp=max((part.max_ulp for part in parts), default=0.0),
+            allowed_used=worst[0].used if worst else 0.0,
+            worst=worst,
+        )
+
+    def shares(self) -> Array:
+        """The share of the allowed error that each element uses."""
+        shares = np.zeros(self._actual.shape, np.float32)
+
+        def fill(box: Box) -> None:
+            if errors := self._measure(box)[1]:
+                # Rounding to float32 must not move a mismatch back to 1.
+                raised = np.where(errors.used > 1, np.maximum(errors.used, 1.000001), errors.used)
+                shares[box] = raised.reshape(box_shape(box))
+
+        for _ in each_box(shares.shape, fill):
+            pass
+        return shares
+
+    def _summarise(self, box: Box) -> _Summary:
+        block, errors = self._measure(box)
+        if errors is None:
+            return _Summary()
+        positions, mismatches = find_worst(errors.used, WORST_ELEMENTS)
+        right, actual = block.values.flat[positions], within(self._actual, box).flat[positions]
+        if is_float(self._dtype):
+            right, actual = round_floats(right, self._dtype).astype(float), actual.astype(float)
+        elif self._dtype == "bool":
+            right, actual = right.astype(int), actual.astype(int)
+        local = np.unravel_index(positions, box_shape(box) or (1,))
+        indices = np.transpose(local)[:, : len(box)] + np.array([part.start for part in box], int)
+        columns = (errors.used[positions], indices, right, actual, errors.allowed[positions])
+        worst = list(zip(*(column.tolist() for column in columns), strict=True))
+        return _Summary(mismatches, errors.max_abs, errors.max_ulp, worst)
+
+    def _measure(self, box: Box) -> tuple[Block, Errors | None]:
+        block = self._answer.block(box, self._tolerance is None)
+        actual = within(self._actual, box)
+        if block.values.dtype == actual.dtype:
+            bits = f"u{actual.itemsize}"
+            if np.array_equal(block.values.view(bits), actual.view(bits)):
+                return block, None
+        errors = (self._floats if is_float(self._dtype) else self._integers)(block, actual.ravel())
+        if block.also_right is not None:
+            errors.used[(errors.used > 1) & np.ravel(block.also_right(actual))] = 0
+        return block, errors
+
+    def _floats(self, block: Block, actual: Array) -> Errors:
+        info = float_info(self._dtype)
+        tolerance = self._tolerance or Tolerance(0.0, 0.0)
+        derived = self._tolerance is None and block.bound is not None
+        directed = derived and info.bits == 16 and self._node.reads(Reading.DIRECTED_ROUNDING)
+        exact = loop_input(block.values.astype(np.float64, copy=False).ravel())
+        bound = _NO_BOUND
+        if derived and block.bound is not None:
+            bound = loop_input(np.broadcast_to(block.bound, block.values.shape).astype(float, copy=False).ravel())
+        used, allowed = np.empty(actual.size), np.empty(actual.size)
+        max_abs, max_ulp = measure_floats(
+            loop_input(actual),
+            exact,
+            bound,
+            (float(info.eps), float(info.smallest_normal), float(info.max)),
+            (
+                derived,
+                tolerance.either,
+                float(tolerance.atol),
+                float(tolerance.rtol),
+                1.0 if directed else 0.5,
+            ),
+            used,
+            allowed,
+        )
+        if self._node.reads(Reading.FLUSH_SUBNORMALS):
+            used[(actual == 0) & (np.abs(exact) - allowed < float(info.smallest_normal))] = 0
+        return Errors(used, allowed, max_abs, max_ulp)
+
+    def _integers(self, block: Block, actual: Array) -> Errors:
+        right = block.values.ravel()
+        distance = _distance(actual, right)
+        if (tolerance := self._tolerance) is not None:
+            relative = tolerance.rtol * np.abs(right.astype(np.float64))
+            allowed = np.maximum(tolerance.atol, relative) if tolerance.either else tolerance.atol + relative
+        elif block.span is not None:
+            allowed = _distance(np.where(actual < right, *(end.ravel() for end in block.span)), right)
+        else:
+            allowed = np.zeros(actual.size)
+        largest = float(distance.max())
+        return Errors(np.where(distance == 0, 0.0, distance / allowed), allowed, largest, largest)
+
+
+def _distance(first: Array, second: Array) -> Array:
+    """Subtracts as integers, so that neighbours above 2**53 still differ."""
+    high, low = np.maximum(first, second), np.minimum(first, second)
+    return (high.astype(np.uint64) - low.astype(np.uint64)).astype(np.float64)

@@ -1,0 +1,84 @@
+"""The base class of operators, the registry that finds them, and `resolve`."""
+
+import pkgutil
+from abc import ABC, abstractmethod
+from functools import cache
+from importlib import import_module
+
+import oracle.ops
+from opverify.case import Case
+from opverify.errors import InvalidCase, NotCovered
+from opverify.schemas import find_schema
+from opverify.tensor import TensorType
+from oracle.answer import Answer
+from oracle.dice import Dice
+from oracle.limits import DEFAULT_LIMITS, Limits
+from oracle.node import Node
+from oracle.readings import Reading
+
+_REGISTRY: dict[str, type["Operator"]] = {}
+
+
+class Operator(ABC):
+    """One node, worked out once for both the oracle and the kernels.
+
+    `__init__` validates and sets `outputs` without touching bulk data, so that an oversized case is
+    refused at once. A subclass registers itself with `class Pad(Operator, ops=["Pad"])`.
+    """
+
+    outputs: list[TensorType]
+    work = 0
+    """Multiplications, where they far outnumber the elements."""
+    since = 1
+    """The oldest opset that this class implements."""
+
+    def __init_subclass__(cls, ops: list[str] | None = None) -> None:
+        _REGISTRY.update(dict.fromkeys(ops or [], cls))
+
+    def __init__(self, node: Node) -> None:
+        self.node = node
+
+    @abstractmethod
+    def answers(self) -> list[Answer]:
+        """The right values, one Answer for each of `outputs`."""
+
+    @classmethod
+    @abstractmethod
+    def draw(cls, dice: Dice) -> Case:
+        """A valid case of `dice.op`, aimed at where kernels break."""
+
+    @property
+    def nbytes(self) -> int:
+        """Of the inputs and outputs together."""
+        return sum(tensor.nbytes for tensor in [*self.node.inputs, *self.outputs] if tensor is not None)
+
+    def under(self, readings: frozenset[Reading]) -> "Operator":
+        """The same node under further readings."""
+        return _checked(type(self)(self.node.under(readings)))
+
+
+@cache
+def operators() -> dict[str, type[Operator]]:
+    for module in pkgutil.iter_modules(oracle.ops.__path__, "oracle.ops."):
+        import_module(module.name)
+    return dict(sorted(_REGISTRY.items()))
+
+
+def resolve(case: Case, limits: Limits = DEFAULT_LIMITS) -> Operator:
+    """Raises InvalidCase unless `case` is a valid node that is covered and within `limits`."""
+    name = find_schema(case.op, case.opset).name
+    if name not in operators():
+        raise NotCovered("op", f"{name} is not covered; /v1/ops lists the operators that are")
+    if case.opset is not None and case.opset < (since := operators()[name].since):
+        raise NotCovered("opset", f"{name} is covered from opset {since} on")
+    operator = _checked(operators()[name](Node(case, limits)))
+    if case.output_count not in (None, len(operator.outputs)):
+        raise InvalidCase("output_count", f"this {name} has {len(operator.outputs)}, not {case.output_count}")
+    return operator
+
+
+def _checked(operator: Operator) -> Operator:
+    node = operator.node
+    node.limits.check("max_case_bytes", operator.nbytes, "case", "bytes of tensors")
+    node.limits.check("max_work", operator.work, "case", "multiplications")
+    return operator

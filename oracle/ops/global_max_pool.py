@@ -1,0 +1,50 @@
+"""GlobalMaxPool."""
+
+import math
+
+import numpy as np
+
+from opverify.case import Case
+from opverify.dtypes import Array
+from oracle.answer import Answer, Block
+from oracle.boxes import Box
+from oracle.dice import Dice
+from oracle.node import Node
+from oracle.operator import Operator
+from oracle.readings import Reading
+
+
+class GlobalMaxPool(Operator, ops=["GlobalMaxPool"]):
+    def __init__(self, node: Node) -> None:
+        super().__init__(node)
+        self.x = node.input("X")
+        if len(self.x.shape) < 2:
+            node.refuse("X", f"needs batch and channel axes, and {self.x} has rank {len(self.x.shape)}")
+        spatial = self.x.shape[2:]
+        self.plane = math.prod(spatial)
+        self.outputs = [node.output(self.x.dtype, self.x.shape[:2] + (1,) * len(spatial))]
+
+    @classmethod
+    def draw(cls, dice: Dice) -> Case:
+        dice.opset()
+        rank = dice.rank(3)
+        return dice.case([dice.tensor(dice.dtype(), dice.shape(rank, filled=range(2, rank)))])
+
+    def answers(self) -> list[Answer]:
+        x = self.x.numpy()
+        spatial = tuple(range(2, x.ndim))
+
+        def block(box: Box, bounded: bool) -> Block:
+            planes = x[box[:2]]
+            # An empty plane gives minus infinity, as ReduceMax specifies.
+            values = planes.max(spatial, keepdims=True, initial=-np.inf)
+            if not (np.isnan(values).any() and self.node.reads(Reading.NAN_IGNORED)):
+                return Block(values)
+            values = np.fmax.reduce(planes, spatial, keepdims=True, initial=-np.inf)
+
+            def nothing_but_nan(actual: Array) -> Array:
+                return np.asarray(np.isnan(actual) & np.isnan(planes).all(spatial, keepdims=True))
+
+            return Block(values, also_right=nothing_but_nan)
+
+        return [Answer(self.outputs[0], block)]

@@ -1,0 +1,98 @@
+"""Pad, in its attribute form (before opset 11) and its input form."""
+
+from functools import partial
+
+import numpy as np
+
+from opverify.case import Case
+from opverify.dtypes import NUMPY_DTYPES, Array, round_floats
+from oracle.answer import Answer
+from oracle.dice import Dice, int64s
+from oracle.node import Node
+from oracle.operator import Operator
+from oracle.remap import OUTSIDE, Remap, Sources
+
+
+def _modes(version: int) -> list[str]:
+    return ["constant", "reflect", "edge"] + ["wrap"] * (version >= 19)
+
+
+class Pad(Operator, ops=["Pad"]):
+    def __init__(self, node: Node) -> None:
+        super().__init__(node)
+        self.data = node.input("data")
+        mode = node.choice("mode", _modes(node.version))
+        shape = list(self.data.shape)
+        given_axes = node.numbers("axes")
+        axes = range(len(shape)) if given_axes is None else node.axes("axes", given_axes, len(shape))
+        field = "paddings" if node.version == 1 else "pads"
+        pads = node.numbers(field) or []
+        if len(pads) != 2 * len(axes):
+            node.refuse(field, f"needs {2 * len(axes)} entries (begins, then ends), not {len(pads)}")
+
+        sources: list[Sources | None] = [None] * len(shape)
+        has_no_source = False
+        for axis, begin, end in zip(axes, pads[: len(axes)], pads[len(axes) :], strict=True):
+            length = shape[axis]
+            shape[axis] = length + begin + end
+            if shape[axis] < 0:
+                node.refuse(field, f"{begin} and {end} remove more than the {length} elements of axis {axis}")
+            kept = length + min(begin, 0) + min(end, 0)
+            has_no_source |= kept <= 0
+            if begin or end:
+                sources[axis] = partial(_sources, mode, begin, max(kept, 0))
+        if has_no_source and mode != "constant" and all(shape):
+            node.refuse(field, f"mode {mode!r} needs an element to repeat, and an axis is left with none")
+        self.outputs = [node.output(self.data.dtype, shape)]
+        self.remap = Remap(sources, self._fill(mode))
+
+    def _fill(self, mode: str) -> Array:
+        if "value" in self.node.attributes:
+            return round_floats(np.array(self.node.attributes["value"]), self.data.dtype)
+        # Exporters pass an empty tensor for an omitted value.
+        given = self.node.optional("constant_value")
+        value = self.node.scalar("constant_value") if mode == "constant" and given and given.size else None
+        return np.zeros((), NUMPY_DTYPES[self.data.dtype]) if value is None else value
+
+    @classmethod
+    def draw(cls, dice: Dice) -> Case:
+        version = dice.opset(since=2)
+        mode = dice.pick(_modes(version), "mode")
+        rank, dtype = dice.rank(1), dice.dtype()
+        shape = dice.shape(rank, filled=() if mode == "constant" else range(rank))
+        axes = dice.axes(rank) if dice.has("axes") and dice.flag("axes", one_in=3) else None
+        crops, overshoots = dice.flag("negative_pads", one_in=3), dice.flag("long_pads", one_in=3)
+        begins, ends = [], []
+        for axis in range(rank) if axes is None else axes:
+            length = shape[axis]
+            cuts = [dice.integer(0, min(max(length - 1, 0) // 2, 3)) * crops for _ in range(2)]
+            # Padding every short axis of a large tensor would multiply its size.
+            is_minor = length < 9 and (dice.size == "large" or axis % rank < rank - 3)
+            most = 0 if is_minor else min(2 * length + 2, 12) if overshoots else min(max(length - sum(cuts) - 1, 0), 5)
+            begins.append(-cuts[0] or dice.integer(0, most))
+            ends.append(-cuts[1] or dice.integer(0, most))
+        data, has_value = dice.tensor(dtype, shape), mode == "constant" and dice.flag("constant_value")
+        if version < 11:
+            return dice.case([data], mode=mode, pads=begins + ends, value=dice.pick([2.5, -0.1]) if has_value else None)
+        value = dice.tensor(dtype, ()) if has_value else None
+        return dice.case([data, int64s(begins + ends), value, None if axes is None else int64s(axes)], mode=mode)
+
+    def answers(self) -> list[Answer]:
+        return [self.remap.answer(self.data.numpy(), self.outputs[0])]
+
+
+def _sources(mode: str, begin: int, kept: int, start: int, stop: int) -> Array:
+    """Negative pads crop first; the `kept` elements that remain are what is repeated."""
+    if kept == 0:
+        return np.full(stop - start, OUTSIDE)
+    cropped = max(-begin, 0)
+    position = np.arange(start, stop) - max(begin, 0)
+    if mode == "constant":
+        return np.where((position >= 0) & (position < kept), position + cropped, OUTSIDE)
+    if mode == "edge":
+        return np.clip(position, 0, kept - 1) + cropped
+    if mode == "wrap":
+        return position % kept + cropped
+    period = max(2 * (kept - 1), 1)
+    phase = position % period
+    return np.minimum(phase, period - phase) + cropped

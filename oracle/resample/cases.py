@@ -1,0 +1,64 @@
+"""Draws Resize cases."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from opverify.case import Case
+from oracle.dice import Dice, int64s
+from oracle.resample.axis import NEAREST_MODES, coordinate_modes
+
+_SCALES = (2, 0.5, 2, 3, 1.5, 0.75, 0.6, 0.7, 1 / 3, 0.3, 1.7, 2.5, 0.25, 1)
+_REGIONS = ((0, 1), (0.25, 0.75), (0.1, 0.9), (-0.25, 1.25), (0.4, 1.7), (1, 0), (0.5, 0.5))
+
+
+def draw_resize(dice: Dice) -> Case:
+    version = dice.opset(since=10)
+    is_modern = version >= 11
+    mode = dice.pick(["nearest", "linear", "linear", "cubic"][: 4 if is_modern else 3], "mode")
+    transforms = ["half_pixel", *coordinate_modes(version)] if is_modern else ["asymmetric"]
+    transform = dice.pick(transforms, "coordinate_transformation_mode")
+    rank = dice.rank(1)
+    # `last` is NCHW's height and width, `middle` is NHWC's.
+    layout = dice.pick(["last", "last", "any"] + ["middle"] * (rank >= 3), "layout")
+    if layout == "any":
+        resized = sorted(dice.axes(rank, negative=False)[:4])
+    else:
+        resized = list(range(1, rank - 1)[-3:] if layout == "middle" else range(rank)[-(3 if rank == 5 else 2) :])
+    shape = dice.shape(rank, filled=resized)
+    listed, axes = list(range(rank)), None
+    if dice.has("axes") and dice.flag("axes", one_in=5):
+        listed = resized[::-1] if dice.flag() else resized
+        axes = [axis - rank * dice.flag() for axis in listed]
+
+    attributes: dict[str, Any] = {"mode": mode, "coordinate_transformation_mode": transform, "axes": axes}
+    if mode == "nearest" and is_modern:
+        attributes["nearest_mode"] = dice.pick(NEAREST_MODES, "nearest_mode")
+    if mode == "cubic":
+        attributes["cubic_coeff_a"] = dice.pick([-0.75, -0.5, -0.6], "cubic_coeff_a")
+    if mode != "nearest":
+        for name in ("antialias", "exclude_outside"):
+            attributes[name] = 1 if dice.has(name) and dice.flag(name, one_in=4) else None
+    roi = np.zeros(0, np.float32) if version == 11 else None
+    if transform == "tf_crop_and_resize":
+        regions = [dice.pick(_REGIONS) if axis in resized else (0, 1) for axis in listed]
+        roi = np.array(regions, np.float32).T.ravel()
+        attributes["extrapolation_value"] = dice.pick([None, 10.0, -2.5])
+
+    x = dice.tensor(dice.dtype(), shape)
+    # A large case grows only a little, to stay within what a test can afford.
+    scales = [dice.pick((1.05, 0.5, 1.0) if dice.size == "large" else _SCALES) if a in resized else 1 for a in listed]
+    if dice.pick(["scales", "sizes"][: 2 if is_modern else 1], "target") == "scales":
+        given = np.array(
+            [s if shape[a] * s >= 1 or a not in resized else 1 for a, s in zip(listed, scales, strict=True)], np.float32
+        )
+        return dice.case([x, roi, given] if is_modern else [x, given], **attributes)
+    sizes = [
+        shape[axis] if axis not in resized else dice.integer(1, 14) if dice.flag() else math.ceil(shape[axis] * scale)
+        for axis, scale in zip(listed, scales, strict=True)
+    ]
+    if axes is not None and dice.size == "small":
+        policy = dice.pick(["stretch", "not_larger", "not_smaller"], "keep_aspect_ratio_policy")
+        attributes["keep_aspect_ratio_policy"] = policy
+    return dice.case([x, roi, np.zeros(0, np.float32) if version == 11 else None, int64s(sizes)], **attributes)

@@ -1,0 +1,77 @@
+"""Turns interpolated values into integers, deciding those near a step in exact arithmetic."""
+
+import math
+
+import numpy as np
+
+from opverify.dtypes import Array, saturate
+from oracle.answer import Block
+from oracle.boxes import Box
+from oracle.node import Node
+from oracle.readings import Reading
+from oracle.resample.taps import Filter
+
+# Lets fixed-point kernels nudge a sum over the step that it would reach in exact arithmetic.
+FIXED_POINT_SLACK = 2.0**-15
+
+
+def integer_block(node: Node, x: Array, filters: dict[int, Filter], box: Box, real: Block, largest: float) -> Block:
+    """`real` holds the float64 values and their bound; no input they read is above `largest`."""
+    assert real.bound is not None
+    dtype = x.dtype.name
+    rounds = node.reads(Reading.ROUND_INTEGERS)
+    to_whole = np.rint if rounds else np.trunc
+    denominators = [each.weight_denominator for each in filters.values()]
+    denominator = math.prod(each or 2**64 for each in denominators)
+    gain = math.prod(
+        float(np.abs(each.taps(box[axis].start, box[axis].stop).weights).sum(1).max()) for axis, each in filters.items()
+    )
+    noise = largest * gain * sum(each.width + 16 for each in filters.values()) * 2.0**-52
+    values = real.values
+    if denominator < 2**52 and noise * denominator < 0.25:
+        # Every exact value is a multiple of 1/denominator, and float64 is close enough to tell which.
+        values = np.rint(values * denominator) / denominator
+        whole = saturate(to_whole(values), dtype)
+    else:
+        whole = saturate(to_whole(values), dtype)
+        undecided = np.nonzero(to_whole(values - noise) != to_whole(values + noise))
+        if undecided[0].size:
+            whole[undecided] = saturate(_exactly(x, filters, box, undecided, rounds), dtype)
+
+    slack = real.bound + FIXED_POINT_SLACK
+    if _float32_is_exact(filters, denominator, largest * gain):
+        # Ties may still round either way.
+        slack = np.full_like(slack, 0.25 / denominator if rounds else 0)
+    low, high = (saturate(to_whole(values + sign * slack), dtype) for sign in (-1, 1))
+    return Block(whole, span=(np.minimum(low, whole), np.maximum(high, whole)), unrounded=values)
+
+
+def _float32_is_exact(filters: dict[int, Filter], denominator: int, largest: float) -> bool:
+    """With steps that are powers of two and short enough sums, no operation rounds."""
+    steps_are_exact = all(abs(each.axis.step).bit_count() <= 1 and not each.axis.crops for each in filters.values())
+    return steps_are_exact and denominator.bit_count() == 1 and 2 * denominator * max(largest, 1) < 2**24
+
+
+def _exactly(x: Array, filters: dict[int, Filter], box: Box, wanted: tuple[Array, ...], rounds: bool) -> Array:
+    """Python integers for the `wanted` positions of the box, computed on the smallest grid that holds them."""
+    grid, places = zip(*(np.unique(positions, return_inverse=True) for positions in wanted), strict=True)
+    needed = [positions + part.start for positions, part in zip(grid, box, strict=True)]
+    passes = {}
+    for axis, each in filters.items():
+        taps = each.exact_taps(needed[axis])
+        sources = taps.first[:, None] + np.arange(taps.weights.shape[1])
+        needed[axis], slots = np.unique(sources, return_inverse=True)
+        common = np.array([math.lcm(*(weight.denominator for weight in row)) for row in taps.weights], object)
+        numerators = np.frompyfunc(int, 1, 1)(taps.weights * common[:, None])
+        passes[axis] = slots.reshape(sources.shape), numerators, common
+
+    totals = x[np.ix_(*needed)].astype(object)
+    divisors: Array = np.ones(places[0].size, object)
+    for axis, (slots, numerators, common) in passes.items():
+        totals = np.moveaxis((np.moveaxis(totals, axis, -1)[..., slots] * numerators).sum(-1), -1, axis)
+        divisors = divisors * common[places[axis]]
+    totals = totals[places]
+    quotients, rests = abs(totals) // divisors, abs(totals) % divisors
+    if rounds:
+        quotients += (2 * rests + quotients % 2 > divisors).astype(object)
+    return np.asarray(np.sign(totals) * quotients)

@@ -1,0 +1,131 @@
+"""Applies the filters of all axes to one box of the output, with its error bound."""
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+
+from opverify.dtypes import Array, is_float
+from opverify.tensor import TensorType
+from oracle.answer import Block
+from oracle.boxes import Box
+from oracle.jit import loop_input
+from oracle.node import Node
+from oracle.precision import FLOAT32_ROUNDOFF, Precision
+from oracle.readings import Reading
+from oracle.resample.integers import integer_block
+from oracle.resample.loops import spread, weigh
+from oracle.resample.taps import Filter
+
+# Roundings in one weight and its product, in units that the gains already pad by a quarter.
+# A cubic's terms reach 8a before they cancel.
+_LINEAR_ROUNDINGS, _CUBIC_ROUNDINGS = 4, 48
+
+
+class Interpolation:
+    def __init__(self, node: Node, x: Array, filters: dict[int, Filter], fill: Array, output: TensorType) -> None:
+        self._node, self._x, self._filters, self._fill, self._dtype = node, x, filters, fill, output.dtype
+        self._precision = precision = Precision.of(node, output.dtype)
+        # Half-precision arithmetic is a reading for values only: as a coordinate it is a fault.
+        self._coordinate_roundoff = min(precision.roundoff, FLOAT32_ROUNDOFF)
+        self._terms = math.prod(each.width for each in filters.values())
+        weight_roundings = sum(
+            _LINEAR_ROUNDINGS if each.cubic_a is None else _CUBIC_ROUNDINGS * max(1, abs(float(each.cubic_a)))
+            for each in filters.values()
+        )
+        self._relative_error = precision.sum_error(self._terms) + weight_roundings * precision.roundoff
+
+        def cost(axis: int) -> tuple[bool, int]:
+            # Shrink first, by whole rows. Then grow from the last axis, whose pass does not vectorise.
+            grows = filters[axis].axis.resized >= filters[axis].axis.length
+            return grows, -axis if grows else axis
+
+        self._order = sorted(filters, key=cost)
+
+    def block(self, box: Box, bounded: bool) -> Block:
+        integers = not is_float(self._dtype)
+        reach = self._reach(box, bounded or integers)
+        x = loop_input(self._x[reach])
+        if not (bounded or integers):
+            block = Block(self._passes(box, reach, x, None)[0])
+            magnitudes = None
+        else:
+            magnitudes = np.abs(x)
+            block = Block(*self._passes(box, reach, x, magnitudes))
+        if integers:
+            assert magnitudes is not None
+            block = integer_block(self._node, self._x, self._filters, box, block, float(magnitudes.max()))
+        elif bounded or self._node.case.atol is not None or self._node.case.rtol is not None:
+            self._allow_for_non_finite(block, box, reach, x, bounded)
+        self._extrapolate(block, box)
+        return block
+
+    def _reach(self, box: Box, bounded: bool) -> Box:
+        """The part of the input that the box reads."""
+        reach = list(box)
+        for axis, each in self._filters.items():
+            start, stop = box[axis].start, box[axis].stop
+            if bounded:
+                sensitivity = each.sensitivity(start, stop, self._coordinate_roundoff)
+                first, width = sensitivity.first, sensitivity.gains.shape[1]
+            else:
+                first, width = each.taps(start, stop).first, each.width
+            # Coordinates run one way, so the ends hold the extremes.
+            reach[axis] = slice(min(first[0], first[-1]), max(first[0], first[-1]) + width)
+        return tuple(reach)
+
+    def _passes(self, box: Box, reach: Box, x: Array, magnitudes: Array | None) -> tuple[Array, Array | None]:
+        errors, pending = magnitudes, self._relative_error
+        if magnitudes is not None and self._precision.flushed_below:
+            errors = magnitudes + self._precision.flush_error(magnitudes) / x.dtype.type(pending)
+        # An axis that the box cuts thin goes first: the other passes then have the least to do.
+        for axis in sorted(self._order, key=lambda axis: box[axis].stop - box[axis].start > 1):
+            each, start, stop = self._filters[axis], box[axis].start, box[axis].stop
+            lines = (math.prod(x.shape[:axis]), x.shape[axis], -1)
+            shape = (*x.shape[:axis], stop - start, *x.shape[axis + 1 :])
+            source = loop_input(x.reshape(lines))
+            if errors is not None:
+                sensitivity = each.sensitivity(start, stop, self._coordinate_roundoff)
+                first = sensitivity.first - reach[axis].start
+                incoming = loop_input(errors.reshape(lines))
+                errors = spread(source, incoming, first, sensitivity.gains * pending, sensitivity.slopes)
+                errors, pending = errors.reshape(shape), 1.0
+            taps = each.taps(start, stop)
+            x = weigh(source, taps.first - reach[axis].start, taps.weights).reshape(shape)
+        if errors is not None:
+            errors += (self._terms + len(self._filters)) * self._precision.underflow
+        return x, errors
+
+    def _allow_for_non_finite(self, block: Block, box: Box, reach: Box, x: Array, bounded: bool) -> None:
+        # Below this no partial sum or difference of neighbours overflows.
+        safe = self._precision.largest / 2 ** (len(self._filters) + 1)
+        if max(float(x.max()), -float(x.min())) < safe:
+            return
+        if bounded:
+            finite = np.nan_to_num(x, posinf=0, neginf=0)
+            block.bound = self._passes(box, reach, finite, np.abs(finite))[1]
+        if self._node.reads(Reading.NON_FINITE_SPREADS):
+            block.also_right = self._near_non_finite(box, safe)
+
+    def _near_non_finite(self, box: Box, safe: float) -> Callable[[Array], Array]:
+        def accepts(actual: Array) -> Array:
+            reach = self._reach(box, bounded=True)
+            touched = loop_input(~(np.abs(loop_input(self._x[reach])) < np.float64(safe)))
+            for axis, each in self._filters.items():
+                windows = each.sensitivity(box[axis].start, box[axis].stop, self._coordinate_roundoff)
+                lines = loop_input(touched.reshape(math.prod(touched.shape[:axis]), touched.shape[axis], -1))
+                counts = weigh(lines, windows.first - reach[axis].start, np.ones_like(windows.gains))
+                touched = counts.reshape(*touched.shape[:axis], -1, *touched.shape[axis + 1 :])
+            return np.asarray((touched > 0) & ~np.isfinite(actual))
+
+        return accepts
+
+    def _extrapolate(self, block: Block, box: Box) -> None:
+        for axis, each in self._filters.items():
+            if each.axis.leaves_the_input:
+                outside = each.axis.locate(np.arange(box[axis].start, box[axis].stop))[2]
+                for array in (block.values, block.unrounded, *(block.span or ())):
+                    if array is not None:
+                        np.moveaxis(array, axis, 0)[outside] = self._fill
+                if block.bound is not None:
+                    np.moveaxis(block.bound, axis, 0)[outside] = 0

@@ -1,0 +1,1 @@
+"""verify(), the FastAPI app, the run store, the dashboard and the command line."""

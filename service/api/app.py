@@ -1,0 +1,63 @@
+"""Puts the FastAPI application together."""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from typing import Any
+
+from fastapi import FastAPI
+from fastapi_offline import FastAPIOffline
+from pydantic.json_schema import models_json_schema
+
+from opverify.case import Case, VerifyRequest
+from opverify.run import RunRequest, Submission
+from opverify.version import __version__
+from service.api import catalog_routes, dashboard_routes, errors, run_routes, verify_routes
+from service.api.bodies import Intake
+from service.api.context import Context
+from service.api.guard import Guard
+from service.settings import Settings
+
+
+def create_app(settings: Settings) -> FastAPI:
+    @asynccontextmanager
+    async def lifespan(app: FastAPI) -> AsyncIterator[None]:
+        app.state.context, app.state.intake = Context(settings), Intake(settings)
+        try:
+            yield
+        finally:
+            app.state.context.close()
+
+    app: FastAPI = FastAPIOffline(
+        title="opverify",
+        summary="Is this WebGPU result for this ONNX operator right, and if not, why?",
+        version=__version__,
+        lifespan=lifespan,
+        redoc_url=None,
+        responses=errors.DOCUMENTED,
+        separate_input_output_schemas=False,
+    )
+    for routes in (verify_routes, catalog_routes, run_routes, dashboard_routes):
+        app.include_router(routes.router)
+    errors.install(app)
+    app.add_middleware(Guard, settings=settings)
+    _document_bodies(app)
+    return app
+
+
+def _document_bodies(app: FastAPI) -> None:
+    """FastAPI does not know the models of bodies that the routes read themselves."""
+    generate = app.openapi
+
+    def openapi() -> dict[str, Any]:
+        document = generate()
+        _, found = models_json_schema(
+            [
+                (model, "validation")
+                for model in (Case, VerifyRequest, RunRequest, Submission, dashboard_routes.CaseFile)
+            ],
+            ref_template="#/components/schemas/{model}",
+        )
+        document["components"]["schemas"] |= found["$defs"]
+        return document
+
+    app.openapi = openapi  # type: ignore[method-assign]

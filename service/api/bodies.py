@@ -1,0 +1,91 @@
+"""Reads and writes bodies. The routes do this themselves, which is quicker and allows safetensors."""
+
+from collections.abc import Callable
+from typing import Any
+
+from anyio import CapacityLimiter, to_thread
+from pydantic import BaseModel
+from starlette.requests import Request
+from starlette.responses import Response
+
+from opverify import wire
+from opverify.errors import LimitExceeded
+from service.runs.manager import Busy
+from service.settings import Settings
+
+_SMALL_BODY = 1 << 20
+
+
+class Intake:
+    """Admits requests that compute, as long as the queue and the memory for their bodies last."""
+
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+        self._requests = self._bytes = 0
+        # Every admitted request gets a thread, so that none waits behind those that wait for a turn.
+        self._threads = CapacityLimiter(settings.max_queue)
+
+    @staticmethod
+    def of(request: Request) -> "Intake":
+        intake: Intake = request.app.state.intake
+        return intake
+
+    async def handle(
+        self, request: Request, model: type[wire.Model], work: Callable[[wire.Model], Response]
+    ) -> Response:
+        """Reads a `model` from the body and runs `work` on it in a thread."""
+        is_binary = request.headers.get("content-type", "").startswith(wire.SAFETENSORS)
+        setting = "max_body" if is_binary or self._settings.max_body < self._settings.max_json_body else "max_json_body"
+        self._check_size(setting, int(request.headers.get("content-length", 0)))
+        if self._requests >= self._settings.max_queue:
+            raise Busy(f"{self._requests} requests are waiting, which is the limit (max_queue)")
+        self._requests += 1
+        chunks, size = [], 0
+        try:
+            async for chunk in request.stream():
+                chunks.append(chunk)
+                size += len(chunk)
+                self._bytes += len(chunk)
+                self._check_size(setting, size)
+                if size > _SMALL_BODY and self._bytes > 2 * self._settings.max_body:
+                    raise Busy("too many large bodies are waiting")
+
+            def parse() -> wire.Model:
+                # Each copy of a large body is let go as soon as the next is made.
+                body = b"".join(chunks)
+                chunks.clear()
+                if is_binary:
+                    return wire.from_safetensors(model, body, wire.REQUEST_KEY)
+                return wire.from_json(model, body.removeprefix(b"\xef\xbb\xbf"))
+
+            return await to_thread.run_sync(lambda: work(parse()), limiter=self._threads)
+        finally:
+            self._requests -= 1
+            self._bytes -= size
+
+    def _check_size(self, setting: str, size: int) -> None:
+        if size > (limit := getattr(self._settings, setting)):
+            advice = "; send large tensors as safetensors" if setting == "max_json_body" else ""
+            raise LimitExceeded("body", f"it is above the limit of {limit:,} bytes ({setting}){advice}")
+
+
+def as_json(message: BaseModel, status: int = 200) -> Response:
+    return Response(message.model_dump_json(exclude_none=True), status, media_type=wire.JSON)
+
+
+def as_accepted(request: Request, message: BaseModel) -> Response:
+    """Safetensors for a client that asks for it, else JSON."""
+    if wire.SAFETENSORS in request.headers.get("accept", ""):
+        return Response(wire.to_safetensors(message, wire.REPLY_KEY), media_type=wire.SAFETENSORS)
+    return as_json(message)
+
+
+def documented(model: type[BaseModel], examples: dict[str, Any]) -> dict[str, Any]:
+    """The OpenAPI text for a body that `Intake` reads."""
+    as_text = {
+        "schema": {"$ref": f"#/components/schemas/{model.__name__}"},
+        "examples": {name: {"summary": name, "value": value} for name, value in examples.items()},
+    }
+    note = f"A safetensors file with this JSON under the metadata key `{wire.REQUEST_KEY}`."
+    as_binary = {"schema": {"type": "string", "format": "binary", "description": note}}
+    return {"requestBody": {"required": True, "content": {wire.JSON: as_text, wire.SAFETENSORS: as_binary}}}

@@ -1,0 +1,38 @@
+"""What the routes work with."""
+
+from functools import cached_property
+
+from starlette.requests import Request
+
+from service.engine import Engine
+from service.runs.heatmaps import Heatmaps
+from service.runs.manager import RunManager
+from service.runs.store import Store
+from service.settings import Settings
+
+
+class Context:
+    def __init__(self, settings: Settings) -> None:
+        self.settings = settings
+        self.engine = Engine(settings)
+
+    @staticmethod
+    def of(request: Request) -> "Context":
+        context: Context = request.app.state.context
+        return context
+
+    # Opened at first use, so that verifying works even where the data directory does not.
+    @cached_property
+    def runs(self) -> RunManager:
+        return RunManager(self.engine, Store(self.settings.data_dir, self.settings.max_disk))
+
+    @cached_property
+    def heatmaps(self) -> Heatmaps:
+        return Heatmaps(self.engine, self.runs.store)
+
+    def close(self) -> None:
+        if "runs" in vars(self):
+            self.runs.close()
+            # Before the workers go, so that a case they were running is not stored as a crash.
+            self.runs.store.close()
+        self.engine.close()

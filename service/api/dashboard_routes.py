@@ -1,0 +1,61 @@
+"""The dashboard's files, and the calls that only it makes."""
+
+from pathlib import Path, PurePath
+
+from fastapi import APIRouter, Request, Response
+from pydantic import BaseModel, Field
+from starlette.responses import FileResponse
+
+from opverify.case import Case
+from opverify.errors import InvalidCase
+from opverify.formats import read_text
+from opverify.model import Strict
+from service.api.bodies import Intake, as_json, documented
+from service.runs.store import NotFound
+
+router = APIRouter()
+_FOLDER = Path(__file__).parents[1] / "dashboard"
+_TYPES = {".html": "text/html", ".js": "text/javascript", ".css": "text/css", ".svg": "image/svg+xml"}
+_FILES = {file.relative_to(_FOLDER).as_posix(): file for file in _FOLDER.rglob("*") if file.suffix in _TYPES}
+_HEADERS = {
+    # No inline script can run, whatever a case's name holds.
+    "Content-Security-Policy": "default-src 'self'; frame-ancestors 'none'; base-uri 'none'",
+    "X-Content-Type-Options": "nosniff",
+    "Cache-Control": "no-cache",
+}
+
+
+class CaseFile(Strict):
+    text: str = Field(description="A native case file, a test.json or an ONNX Runtime Web .jsonc.")
+    name: str = Field(default="case", max_length=300)
+    op: str | None = Field(default=None, description="For a test.json that does not name its operator.")
+
+
+class Converted(BaseModel):
+    cases: list[Case]
+    problems: list[str]
+
+
+@router.get("/", include_in_schema=False)
+def index() -> Response:
+    return static("index.html")
+
+
+@router.get("/static/{name:path}", include_in_schema=False)
+def static(name: str) -> Response:
+    if name not in _FILES:
+        raise NotFound("there is no such file")
+    return FileResponse(_FILES[name], headers=_HEADERS, media_type=_TYPES[_FILES[name].suffix])
+
+
+@router.post("/v1/convert", tags=["catalog"], response_model=Converted, openapi_extra=documented(CaseFile, {}))
+async def convert(request: Request) -> Response:
+    """Reads the text of a case file in any of the JSON formats into native cases."""
+
+    def work(file: CaseFile) -> Response:
+        entries = read_text(file.text.encode(), Path("/", PurePath(file.name).name), file.op)
+        cases = [entry.case for entry in entries if isinstance(entry.case, Case)]
+        problems = [f"{entry.name}: {entry.case}" for entry in entries if isinstance(entry.case, InvalidCase)]
+        return as_json(Converted(cases=cases, problems=problems))
+
+    return await Intake.of(request).handle(request, CaseFile, work)

@@ -1,0 +1,83 @@
+"""Who may call: the Host and Origin checks, and the token."""
+
+import hashlib
+import ipaddress
+import secrets
+from pathlib import Path
+from urllib.parse import parse_qs, urlsplit
+
+from starlette.requests import Request
+from starlette.responses import HTMLResponse, RedirectResponse, Response
+from starlette.types import ASGIApp, Receive, Scope, Send
+
+from service.api.errors import Refusal, refuse
+from service.settings import Settings
+
+_COOKIE = "opverify"
+_LOGIN_BODY_BYTES = 4096
+_LOGIN_PAGE = Path(__file__).parents[1] / "dashboard" / "login.html"
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"
+
+
+def _authority(url: str) -> tuple[str, str]:
+    """A URL's host name, and that with its port."""
+    try:
+        parts = urlsplit(url)
+        return parts.hostname or "", parts.netloc.lower()
+    except ValueError:
+        return "", ""
+
+
+class Guard:
+    def __init__(self, app: ASGIApp, settings: Settings) -> None:
+        self._app, self._token = app, settings.token
+        self._hosts = {name.strip().lower() for name in settings.allowed_hosts.split(",")} - {""}
+        # Off loopback the server cannot know its names, and the token already defeats DNS rebinding.
+        self._any_host = bool(settings.token) and not is_loopback(settings.host) and not self._hosts
+        # Cookies go to every port of a host, so the token itself is never put in one.
+        self._session = hashlib.sha256(f"session {self._token}".encode()).hexdigest()
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        answer = await self._turn_away(Request(scope, receive)) if scope["type"] == "http" else None
+        await (answer or self._app)(scope, receive, send)
+
+    async def _turn_away(self, request: Request) -> Response | None:
+        headers, path = request.headers, request.scope["path"]
+        name, host = _authority("//" + headers.get("host", ""))
+        if not (self._any_host or is_loopback(name) or name in self._hosts):
+            return refuse(400, Refusal(detail="the Host header names another server; see allowed_hosts"))
+        if "origin" in headers:
+            origin_name, origin = _authority(headers["origin"])
+            if origin != host and origin_name not in self._hosts:
+                return refuse(403, Refusal(detail="requests from pages of another origin are refused"))
+        if not self._token or path == "/healthz":
+            return None
+        if path == "/login":
+            return await self._log_in(request)
+        scheme, _, credential = headers.get("authorization", "").partition(" ")
+        if scheme.lower() == "bearer" and secrets.compare_digest(credential.encode("latin-1"), self._token.encode()):
+            return None
+        if secrets.compare_digest(request.cookies.get(_COOKIE, "").encode(), self._session.encode()):
+            return None
+        if request.method == "GET" and "text/html" in headers.get("accept", ""):
+            return HTMLResponse(_LOGIN_PAGE.read_text(encoding="utf-8"), 401)
+        return refuse(401, Refusal(detail="this server needs its token: send 'Authorization: Bearer TOKEN'"))
+
+    async def _log_in(self, request: Request) -> Response:
+        body = b""
+        async for chunk in request.stream():
+            if len(body := body + chunk) > _LOGIN_BODY_BYTES:
+                break
+        offered = parse_qs(body.decode(errors="replace")).get("token", [""])[0].strip()
+        if not secrets.compare_digest(offered.encode(), (self._token or "").encode()):
+            return refuse(401, Refusal(detail="that is not this server's token"))
+        response = RedirectResponse("./", 303)
+        is_secure = request.headers.get("origin", "").startswith("https:")
+        response.set_cookie(_COOKIE, self._session, httponly=True, samesite="lax", secure=is_secure)
+        return response

@@ -1,0 +1,183 @@
+"""/v1/runs."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from typing import Annotated
+
+from fastapi import APIRouter, Header, Path, Query, Request, Response
+from pydantic import BaseModel
+from starlette.concurrency import run_in_threadpool
+from starlette.responses import StreamingResponse
+
+from opverify import wire
+from opverify.case import Case
+from opverify.program import Program
+from opverify.run import Result, ResultDetail, Run, RunDifference, RunRequest, Submission
+from opverify.tensor import as_bytes
+from service.api import examples
+from service.api.bodies import Intake, as_json, documented
+from service.api.context import Context
+from service.runs.details import describe, replay_request
+from service.runs.difference import difference
+from service.runs.heatmaps import Heatmap
+from service.runs.store import NotFound, Store
+
+router = APIRouter(prefix="/v1/runs", tags=["runs"])
+Position = Annotated[int, Path(ge=0, lt=2**31)]
+Numbers = Annotated[list[int], Query(default_factory=list)]
+_POLL_SECONDS = 0.1
+
+
+class Runs(BaseModel):
+    runs: list[Run]
+
+
+class Results(BaseModel):
+    results: list[Result]
+
+
+def _store(request: Request) -> Store:
+    return Context.of(request).runs.store
+
+
+@router.post("", status_code=201, response_model=Run, openapi_extra=documented(RunRequest, examples.RUNS))
+async def start_run(request: Request) -> Response:
+    """Starts a run of the bundled fixtures, some of them, or uploaded cases."""
+    return await Intake.of(request).handle(
+        request, RunRequest, lambda body: as_json(Context.of(request).runs.start(body), 201)
+    )
+
+
+@router.get("")
+def list_runs(
+    request: Request,
+    limit: Annotated[int, Query(ge=1, le=1000)] = 100,
+    offset: Annotated[int, Query(ge=0, lt=2**31)] = 0,
+) -> Runs:
+    """The newest first."""
+    return Runs(runs=_store(request).runs(limit, offset))
+
+
+@router.get("/{run}")
+def get_run(request: Request, run: str) -> Run:
+    return _store(request).run(run)
+
+
+@router.delete("/{run}", status_code=204)
+def delete_run(request: Request, run: str) -> None:
+    _store(request).delete(run)
+
+
+@router.post("/{run}/cancel")
+def cancel_run(request: Request, run: str) -> Run:
+    """Keeps the results so far."""
+    return _store(request).end(run, "cancelled")
+
+
+@router.post("/{run}/finish")
+def finish_run(request: Request, run: str) -> Run:
+    """Ends a run whose results the caller has submitted."""
+    return _store(request).end(run, "done")
+
+
+@router.get("/{run}/events", response_class=StreamingResponse, responses={200: {"content": {"text/event-stream": {}}}})
+async def follow_run(
+    request: Request, run: str, last_event_id: Annotated[int, Header(ge=0, lt=2**31)] = 0
+) -> StreamingResponse:
+    """Server-sent events: `results` with those that are new, and `run` with the state, until the run ends."""
+    store = await run_in_threadpool(_store, request)
+    await run_in_threadpool(store.run, run)
+
+    async def events() -> AsyncIterator[str]:
+        sequence, previous = last_event_id, None
+        while True:
+            try:
+                # The state first: if it says that the run has ended, the results read next are all there are.
+                state = await run_in_threadpool(store.run, run)
+            except NotFound:
+                return
+            if rows := await run_in_threadpool(store.completed_after, run, sequence):
+                sequence = rows[-1][0]
+                yield f"id: {sequence}\nevent: results\ndata: [{','.join(summary for _, summary in rows)}]\n\n"
+            if state != previous:
+                yield f"event: run\ndata: {state.model_dump_json()}\n\n"
+            if state.state != "running":
+                return
+            previous = state
+            await asyncio.sleep(_POLL_SECONDS)
+
+    return StreamingResponse(events(), media_type="text/event-stream", headers={"X-Accel-Buffering": "no"})
+
+
+@router.get("/{before}/compare/{after}", response_model=RunDifference)
+def compare_runs(request: Request, before: str, after: str) -> Response:
+    """Which cases newly fail, are fixed or are slower in the second run."""
+    return as_json(difference(_store(request).results(before), _store(request).results(after)))
+
+
+@router.get("/{run}/results", response_model=Results)
+def list_results(request: Request, run: str) -> Response:
+    return Response(f'{{"results":[{",".join(_store(request).summaries(run))}]}}', media_type=wire.JSON)
+
+
+@router.put(
+    "/{run}/results/{position}",
+    response_model=Result,
+    openapi_extra=documented(Submission, examples.SUBMISSIONS),
+)
+async def submit_result(request: Request, run: str, position: Position) -> Response:
+    """Judges and stores one case. Repeating the call is harmless."""
+    return await Intake.of(request).handle(
+        request, Submission, lambda body: as_json(Context.of(request).runs.submit(run, position, body))
+    )
+
+
+@router.get("/{run}/results/{position}", response_model=ResultDetail)
+def get_result(request: Request, run: str, position: Position) -> Response:
+    return as_json(describe(_store(request), Context.of(request).engine, run, position))
+
+
+@router.get("/{run}/results/{position}/case", response_model=Case)
+def get_case(request: Request, run: str, position: Position) -> Response:
+    """The case as a file."""
+    return Response(_store(request).case(run, position).model_dump_json(exclude_defaults=True), media_type=wire.JSON)
+
+
+@router.get("/{run}/results/{position}/request", response_model=Case)
+def get_request(request: Request, run: str, position: Position) -> Response:
+    """The body for /v1/verify that replays the result: the case with its device, Program or outputs."""
+    replay = replay_request(_store(request), Context.of(request).engine, run, position)
+    return Response(replay.model_dump_json(exclude_defaults=True), media_type=wire.JSON)
+
+
+@router.get("/{run}/results/{position}/program", response_model=Program)
+def get_program(request: Request, run: str, position: Position) -> Response:
+    """The Program that ran, or that the caller's device should run; 409 if that device cannot."""
+    return as_json(Context.of(request).runs.program(run, position))
+
+
+@router.get(
+    "/{run}/results/{position}/inputs/{index}",
+    response_class=Response,
+    responses={200: {"content": {"application/octet-stream": {}}}},
+)
+def get_input(request: Request, run: str, position: Position, index: Position) -> Response:
+    """One input's little-endian bytes."""
+    with Context.of(request).engine.resolved(_store(request).case(run, position)) as operator:
+        if (tensor := operator.node.optional(index)) is None:
+            raise NotFound(f"the case has no input {index}")
+        return Response(as_bytes(tensor.numpy()), media_type="application/octet-stream")
+
+
+@router.get("/{run}/results/{position}/heatmaps/{tensor}", response_model=Heatmap)
+def get_heatmap(
+    request: Request,
+    run: str,
+    position: Position,
+    tensor: str,
+    axes: Numbers,
+    index: Numbers,
+    window: Numbers,
+) -> Response:
+    """A plane of `input0`, `oracle0`, `actual0`, `error0` and so on, in at most 128 by 128 cells."""
+    return as_json(Context.of(request).heatmaps.draw(run, position, tensor, axes, index, window))

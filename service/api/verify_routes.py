@@ -1,0 +1,42 @@
+"""/v1/oracle and /v1/verify."""
+
+from typing import Annotated, Literal
+
+from fastapi import APIRouter, Query, Request, Response
+
+from opverify.case import Case, VerifyRequest
+from opverify.run import Submission
+from opverify.tensor import Tensor
+from opverify.verdict import OracleReply, Verdict
+from service.api import examples
+from service.api.bodies import Intake, as_accepted, documented
+from service.api.context import Context
+
+router = APIRouter(prefix="/v1", tags=["verify"])
+
+
+@router.post("/verify", response_model=Verdict, openapi_extra=documented(VerifyRequest, examples.VERIFICATIONS))
+async def verify(
+    request: Request, outputs: Annotated[bool, Query(description="Whether the reply holds tensors.")] = True
+) -> Response:
+    """Judges the built-in kernels, supplied `outputs` or a `program`. A verdict is 200 whatever its status."""
+
+    def work(body: VerifyRequest) -> Response:
+        submission = Submission(outputs=body.outputs, program=body.program, device=body.device, time=body.time)
+        return as_accepted(request, Context.of(request).engine.verify(body, submission, outputs).verdict)
+
+    return await Intake.of(request).handle(request, VerifyRequest, work)
+
+
+@router.post("/oracle", response_model=OracleReply, openapi_extra=documented(Case, examples.CASES))
+async def oracle(
+    request: Request, dtype: Annotated[Literal["float64"] | None, Query(description="Unrounded.")] = None
+) -> Response:
+    """The right outputs, rounded once to their dtype. Needs no GPU."""
+
+    def work(case: Case) -> Response:
+        with Context.of(request).engine.resolved(case) as operator:
+            arrays = [answer.unrounded() if dtype else answer.rounded() for answer in operator.answers()]
+            return as_accepted(request, OracleReply(outputs=[Tensor.from_numpy(array) for array in arrays]))
+
+    return await Intake.of(request).handle(request, Case, work)

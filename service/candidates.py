@@ -1,0 +1,77 @@
+"""A candidate is anything that turns a case into outputs."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, field
+
+from gpu.bandwidth import copy_bandwidth
+from gpu.host import GpuHost, make_job, typed_outputs
+from gpu.job import Job
+from gpu.registry import build_program
+from opverify.device import Device
+from opverify.dtypes import Array
+from opverify.errors import CandidateError, Unsupported
+from opverify.program import Program
+from opverify.run import Problem
+from opverify.verdict import Finding, Timing
+from oracle.operator import Operator
+
+
+@dataclass
+class Computed:
+    outputs: list[Array]
+    faults: list[Finding] = field(default_factory=list)
+    """Misbehaviour that fails the case whatever the values."""
+    remarks: list[Finding] = field(default_factory=list)
+
+
+class Candidate(ABC):
+    name: str | None = None
+    """What the verdict gives as its device."""
+    adapter: Device | None = None
+    program: Program | None = None
+    """What ran, once `compute` has been called."""
+
+    @abstractmethod
+    def compute(self, operator: Operator) -> Computed:
+        """Raises Unsupported or CandidateError if there are no outputs."""
+
+    def time(self, operator: Operator) -> Timing:
+        raise Unsupported("only WGSL that runs on the server can be timed")
+
+
+class Reported(Candidate):
+    """What was computed elsewhere, or why it could not be."""
+
+    def __init__(self, outcome: Computed | Problem, name: str | None) -> None:
+        self._outcome = outcome
+        self.name = name or "supplied outputs"
+
+    def compute(self, operator: Operator) -> Computed:
+        if isinstance(self._outcome, Computed):
+            return self._outcome
+        raise (Unsupported if self._outcome.status == "unsupported" else CandidateError)(self._outcome.message)
+
+
+class Kernels(Candidate):
+    """A user's Program, or without one the built-in kernels, on one of this machine's devices."""
+
+    _job: Job
+
+    def __init__(self, gpus: GpuHost, device: str | None, program: Program | None = None) -> None:
+        self._gpus, self._device, self.program = gpus, device, program
+        self._is_built_in = program is None
+
+    def compute(self, operator: Operator) -> Computed:
+        self.adapter = self._gpus.pick(self._device)
+        self.name = self.adapter.name
+        self.program = self.program or build_program(operator, self.adapter)
+        self._job = make_job(operator, self.program, strict=not self._is_built_in)
+        result = self._gpus.run(self.adapter, self._job)
+        return Computed(typed_outputs(operator, result.outputs), result.faults, result.remarks)
+
+    def time(self, operator: Operator) -> Timing:
+        assert self.adapter is not None
+        microseconds = self._gpus.time(self.adapter, self._job)
+        moved = sum(each.size for each in self._job.inputs.values()) + sum(each.nbytes for each in operator.outputs)
+        rate = moved / microseconds / 1000 if microseconds > 0 else 0.0
+        return Timing(kernel_us=microseconds, gb_per_s=rate, copy_share=rate / copy_bandwidth(self._gpus, self.adapter))

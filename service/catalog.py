@@ -1,0 +1,41 @@
+"""What each operator supports, from its schema and its classes."""
+
+from functools import cache
+
+from pydantic import BaseModel, Field
+
+from gpu.registry import find_kernel
+from opverify.dtypes import NUMPY_DTYPES
+from opverify.schemas import allowed_dtypes, find_schema, versions
+from oracle.operator import operators
+
+
+class OperatorInfo(BaseModel):
+    name: str
+    opsets: list[int] = Field(description="Where the definition changed. Every opset from the first on is covered.")
+    inputs: list[str]
+    attributes: list[str]
+    dtypes: list[str] = Field(description="Of the first input, at the newest opset.")
+    kernel_dtypes: list[str] = Field(description="Those that the built-in kernels take.")
+    kernel_note: str = ""
+
+
+@cache
+def catalog() -> list[OperatorInfo]:
+    described = []
+    for name, kind in operators().items():
+        schema, kernel = find_schema(name, None), find_kernel(kind)
+        first = (schema.inputs or schema.outputs)[0]
+        dtypes = [each for each in NUMPY_DTYPES if each in allowed_dtypes(name, schema.since_version, first.type_str)]
+        described.append(
+            OperatorInfo(
+                name=name,
+                opsets=sorted({max(version, kind.since) for version in versions()[name]}),
+                inputs=[formal.name for formal in schema.inputs],
+                attributes=sorted(schema.attributes),
+                dtypes=dtypes,
+                kernel_dtypes=[each for each in dtypes if kernel and each not in kernel.without],
+                kernel_note=kernel.note if kernel else "",
+            )
+        )
+    return described

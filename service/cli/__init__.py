@@ -1,0 +1,22 @@
+"""The command line. Each command's module is imported only when it runs, so that --help is quick."""
+
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+
+from opverify.errors import OpverifyError
+from service.cli.parser import make_parser
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    options = make_parser().parse_args(arguments)
+    try:
+        return int(import_module(f"service.cli.{options.command}").run(options))
+    except OpverifyError as problem:
+        print(f"opverify: {problem}", file=sys.stderr)
+        return 2
+    except OSError as problem:
+        print(f"opverify: {problem.filename or options.command}: {problem.strerror or problem}", file=sys.stderr)
+        return 2
+    except KeyboardInterrupt:
+        return 130

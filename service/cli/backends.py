@@ -1,0 +1,152 @@
+"""Where a command's cases are judged and recorded: in this process, or on a server."""
+
+import sys
+from abc import ABC, abstractmethod
+from argparse import Namespace
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, suppress
+
+from opverify.case import Case
+from opverify.device import Device
+from opverify.errors import InvalidCase, OpverifyError
+from opverify.run import Result, RunRequest, Submission
+from opverify.verdict import Verdict
+from service.settings import Settings
+
+
+class Backend(ABC):
+    link: str | None = None
+    """Where to look at the recorded run."""
+
+    @abstractmethod
+    def devices(self) -> list[Device]: ...
+
+    @abstractmethod
+    def verify(self, case: Case, submission: Submission) -> Verdict:
+        """Judges without recording."""
+
+    @abstractmethod
+    def start(self, request: RunRequest) -> None: ...
+
+    @abstractmethod
+    def submit(self, position: int, submission: Submission) -> Result:
+        """Judges and records."""
+
+    @abstractmethod
+    def end(self, finished: bool) -> None: ...
+
+    @abstractmethod
+    def close(self) -> None: ...
+
+    @contextmanager
+    def recording(self, request: RunRequest) -> Iterator[None]:
+        self.start(request)
+        try:
+            yield
+        except BaseException:
+            with suppress(OpverifyError):
+                self.end(finished=False)
+            raise
+        self.end(finished=True)
+
+
+class Local(Backend):
+    """Verdicts never depend on the store: if that fails, the check goes on and says so."""
+
+    def __init__(self, settings: Settings, stores: bool) -> None:
+        from service.engine import Engine
+        from service.runs.store import Store
+
+        self._engine = Engine(settings)
+        self._store: Store | None = None
+        self._run = ""
+        if stores:
+            with self._storing():
+                self._store = Store(settings.data_dir, settings.max_disk)
+
+    def devices(self) -> list[Device]:
+        return self._engine.gpus.devices()
+
+    def verify(self, case: Case, submission: Submission) -> Verdict:
+        return self._engine.verify(case, submission).verdict
+
+    def start(self, request: RunRequest) -> None:
+        if self._store:
+            with self._storing():
+                self._run = self._store.create(request, request.total or 0, owned=True).id
+                self.link = f"#/runs/{self._run} in the dashboard of `opverify serve`"
+
+    def submit(self, position: int, submission: Submission) -> Result:
+        from service.runs.records import make_record, summarise
+
+        evaluation = self._engine.evaluate(submission.case, submission)
+        result = summarise(position, submission.case, submission, evaluation)
+        if store := self._store:
+            with self._storing():
+                store.put(self._run, make_record(result, submission.case, submission, evaluation))
+        return result
+
+    def end(self, finished: bool) -> None:
+        if self._store:
+            with self._storing():
+                self._store.end(self._run, "done" if finished else "cancelled")
+
+    def close(self) -> None:
+        self._engine.close()
+        if self._store:
+            self._store.close()
+
+    @contextmanager
+    def _storing(self) -> Iterator[None]:
+        try:
+            yield
+        except OpverifyError as problem:
+            print(f"opverify: results are not being stored: {problem}", file=sys.stderr)
+            self._store = self.link = None
+
+
+class Remote(Backend):
+    def __init__(self, url: str) -> None:
+        from opverify.client import Client
+
+        self._client = Client(url)
+        self._run = ""
+
+    def devices(self) -> list[Device]:
+        return self._client.devices()
+
+    def verify(self, case: Case, submission: Submission) -> Verdict:
+        if submission.problem is not None:
+            return Verdict(status=submission.problem.status, message=submission.problem.message)
+        return self._client.verify(
+            case,
+            outputs=submission.outputs,
+            program=submission.program,
+            device=submission.device,
+            tensors=False,
+        )
+
+    def start(self, request: RunRequest) -> None:
+        self._run = self._client.start_run(request).id
+        self.link = f"{self._client.url}/#/runs/{self._run}"
+
+    def submit(self, position: int, submission: Submission) -> Result:
+        try:
+            return self._client.submit(self._run, position, submission)
+        except InvalidCase as problem:
+            # The server's limits on bodies may refuse one case; the others still count.
+            refused = submission.model_dump(include={"name", "op", "file", "candidate"})
+            refused["problem"] = {"status": "error", "message": f"invalid case: {problem}"}
+            return self._client.submit(self._run, position, Submission.model_validate(refused))
+
+    def end(self, finished: bool) -> None:
+        (self._client.finish_run if finished else self._client.cancel_run)(self._run)
+
+    def close(self) -> None:
+        self._client.close()
+
+
+@contextmanager
+def open_backend(options: Namespace, settings: Settings) -> Iterator[Backend]:
+    with closing(Remote(options.server) if options.server else Local(settings, not options.no_store)) as backend:
+        yield backend

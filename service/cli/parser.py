@@ -1,0 +1,65 @@
+"""The flags of every command."""
+
+from argparse import SUPPRESS, ArgumentParser
+from pathlib import Path
+
+from opverify.version import __version__
+
+
+def make_parser() -> ArgumentParser:
+    parser = ArgumentParser(
+        prog="opverify",
+        description="Is this WebGPU result for this ONNX operator right, and if not, why?",
+        epilog="Settings can also be OPVERIFY_* variables, such as OPVERIFY_DATA_DIR and OPVERIFY_TOKEN.",
+    )
+    parser.add_argument("--version", action="version", version=f"opverify {__version__}")
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+
+    def command(name: str, summary: str) -> ArgumentParser:
+        return commands.add_parser(name, help=summary, description=summary.capitalize() + ".")
+
+    _serve(command("serve", "start the HTTP service and its dashboard"))
+    _remote(command("devices", "list the WebGPU adapters"))
+    _check(command("check", "verify case files, or the bundled fixtures"))
+    return parser
+
+
+def _data_dir(parser: ArgumentParser) -> None:
+    parser.add_argument("--data-dir", type=Path, metavar="DIR", help="where runs are stored")
+
+
+def _remote(parser: ArgumentParser) -> None:
+    parser.add_argument("--server", metavar="URL", help="use this server's GPUs; its token is OPVERIFY_TOKEN")
+
+
+def _serve(parser: ArgumentParser) -> None:
+    parser.add_argument("--host", help="default 127.0.0.1; any other address requires a token")
+    parser.add_argument("--port", type=int, help="default 8000; 0 picks a free one")
+    parser.add_argument("--device", help="the adapter for cases that name none")
+    parser.add_argument("--private", action="store_true", help=SUPPRESS)
+    _data_dir(parser)
+
+
+def _judging(parser: ArgumentParser) -> None:
+    """The flags of every command that judges a candidate and records a run."""
+    _remote(parser)
+    parser.add_argument("--device", help="an id or part of a name; add ':baseline' for WebGPU's default limits")
+    parser.add_argument("--timeout", dest="case_timeout", type=float, metavar="SECONDS", help="for one case")
+    parser.add_argument("--strict", action="store_true", help="do not accept `ambiguous`")
+    parser.add_argument("--json", type=Path, metavar="FILE", help="write a JSON report")
+    parser.add_argument("--junit", type=Path, metavar="FILE", help="write a JUnit report")
+    parser.add_argument("--markdown", type=Path, metavar="FILE", help="write a Markdown report")
+    parser.add_argument("--no-store", action="store_true", help="do not keep a local run")
+    _data_dir(parser)
+
+
+def _check(parser: ArgumentParser) -> None:
+    parser.add_argument("paths", nargs="*", type=Path, metavar="PATH", help="files or folders of cases")
+    parser.add_argument("--op", metavar="NAME", help="only this operator; also names it for a test.json")
+    parser.add_argument("--match", metavar="TEXT", help="only cases whose name contains this")
+    parser.add_argument("--time", action="store_true", help="also time the kernels whose outputs are right")
+    parser.add_argument(
+        "--baseline", type=Path, metavar="FILE", help="an earlier JSON report: fail only on regressions"
+    )
+    parser.add_argument("-v", "--verbose", action="store_true", help="list passing cases too")
+    _judging(parser)

@@ -1,0 +1,66 @@
+"""What the judging commands print."""
+
+from collections.abc import Iterable, Iterator
+
+from rich.console import Console
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeElapsedColumn
+from rich.text import Text
+
+from opverify.run import Result
+from service.reports import Report, explanation
+from service.templating import printable
+
+_STYLES = {
+    "pass": "green",
+    "ambiguous": "yellow",
+    "fail": "bold red",
+    "unsupported": "cyan",
+    "error": "magenta",
+}
+
+
+class Terminal:
+    def __init__(self, verbose: bool = False) -> None:
+        self._verbose = verbose
+        self._out = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
+
+    def say(self, text: str, style: str = "") -> None:
+        self._out.print(Text(printable(text), style))
+
+    def note(self, text: str) -> None:
+        Console(stderr=True, soft_wrap=True).print(Text(printable(f"opverify: {text}")))
+
+    def progress(self) -> Progress:
+        columns = BarColumn(), MofNCompleteColumn(), TimeElapsedColumn()
+        return Progress(*columns, console=self._out, transient=True, disable=not self._out.is_terminal)
+
+    def follow(self, results: Iterable[Result], total: int) -> Iterator[Result]:
+        """Passes results through, printing the noteworthy ones above a progress bar."""
+        with self.progress() as progress:
+            for result in progress.track(results, total):
+                if self._verbose or result.status != "pass":
+                    self.show(result)
+                yield result
+
+    def show(self, result: Result) -> None:
+        status = result.status or ""
+        line = Text.assemble((status.upper(), _STYLES[status]), printable(f" {result.op} {result.name}"))
+        if result.file and status != "pass":
+            line.append(printable(f"  ({result.file})"), "dim")
+        if timing := result.timing:
+            line.append(f"  {timing.kernel_us:,.1f} us, {timing.gb_per_s:,.1f} GB/s, {timing.copy_share:.0%} of copy")
+        self._out.print(line)
+        for text in explanation(result):
+            self.say("    " + text.replace("\n", "\n    "))
+
+    def summarise(self, report: Report) -> None:
+        for cause, (count, detail) in report.warnings.items():
+            self.say(f"warning, {cause} ({count} of the cases; the first: {detail})", "yellow")
+        if report.changes is not None:
+            for label, changes in report.change_lists:
+                self.say(f"{label}: {len(changes)}")
+                for result in changes:
+                    self.say(f"    {result.op} {result.name}")
+        self.say(report.headline, "green" if report.is_success else "bold red")
+        if report.link:
+            self.say(f"run: {report.link}")

@@ -1,0 +1,83 @@
+"""Holds what lives as long as the process, and picks the candidate that a request names."""
+
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
+from dataclasses import dataclass
+
+from gpu.host import GpuHost
+from opverify.case import Case
+from opverify.device import Device
+from opverify.dtypes import Array
+from opverify.errors import InvalidCase, NotCovered
+from opverify.program import Program
+from opverify.run import Submission
+from opverify.verdict import Verdict
+from oracle.operator import Operator, resolve
+from service.candidates import Candidate, Computed, Kernels, Reported
+from service.settings import Settings
+from service.verify import verify
+
+# Cases above either figure take turns, which bounds memory and leaves a core for the small ones.
+_LARGE_BYTES = 32 << 20
+_LARGE_WORK = 10**8
+
+
+@dataclass
+class Evaluation:
+    verdict: Verdict
+    outputs: list[Array] | None = None
+    program: Program | None = None
+    adapter: Device | None = None
+    seconds: float = 0.0
+
+
+class Engine:
+    def __init__(self, settings: Settings) -> None:
+        self.settings = settings
+        self.gpus = GpuHost(settings.workers, settings.case_timeout)
+        self._large_turn = threading.Lock()
+
+    @contextmanager
+    def resolved(self, case: Case) -> Iterator[Operator]:
+        """The case's operator, once it is the case's turn."""
+        operator = resolve(case, self.settings.limits)
+        with self._large_turn if operator.nbytes > _LARGE_BYTES or operator.work > _LARGE_WORK else nullcontext():
+            yield operator
+
+    def verify(self, case: Case, submission: Submission, with_tensors: bool = False) -> Evaluation:
+        """Raises InvalidCase for a case that cannot be judged."""
+        with self.resolved(case) as operator:
+            started = time.perf_counter()
+            candidate = self._candidate(submission)
+            verdict, outputs = verify(operator, candidate, with_tensors=with_tensors, timed=submission.time)
+            return Evaluation(verdict, outputs, candidate.program, candidate.adapter, time.perf_counter() - started)
+
+    def evaluate(self, case: Case | None, submission: Submission) -> Evaluation:
+        """For one case among many: one that cannot be judged is a result too."""
+        if case is None:
+            if submission.problem is None:
+                raise InvalidCase("case", "the run does not hold this case, so the submission must")
+            return Evaluation(Verdict(status=submission.problem.status, message=submission.problem.message))
+        try:
+            return self.verify(case, submission)
+        except NotCovered as problem:
+            return Evaluation(Verdict(status="unsupported", message=str(problem)))
+        except InvalidCase as problem:
+            return Evaluation(Verdict(status="error", message=f"invalid case: {problem}"))
+
+    def close(self) -> None:
+        self.gpus.close()
+
+    def _candidate(self, submission: Submission) -> Candidate:
+        if sum(each is not None for each in (submission.outputs, submission.program, submission.problem)) > 1:
+            raise InvalidCase("outputs", "give outputs or a program, not both")
+        if submission.problem is not None:
+            return Reported(submission.problem, submission.candidate)
+        if submission.outputs is not None:
+            limits = self.settings.limits
+            limits.check("max_case_bytes", sum(each.nbytes for each in submission.outputs), "outputs", "bytes")
+            outputs = [tensor.numpy() for tensor in submission.outputs]
+            return Reported(Computed(outputs, submission.faults, submission.remarks), submission.candidate)
+        return Kernels(self.gpus, submission.device or self.settings.device, submission.program)

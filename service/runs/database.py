@@ -1,0 +1,100 @@
+"""The SQLite file: its version, its size limit and its transactions."""
+
+import sqlite3
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from opverify.errors import OpverifyError
+
+SCHEMA_VERSION = 1
+_PAGE_BYTES = 4096
+# Room that only `reserve=True` may use, so that a full store can still end and delete runs.
+_RESERVE_PAGES = 64
+
+
+class StoreError(OpverifyError):
+    """The run store is full or cannot be used."""
+
+
+class Database:
+    def __init__(self, folder: Path, max_bytes: int) -> None:
+        self.path = folder / "runs.sqlite3"
+        self._max_bytes = max_bytes
+        self._write_lock, self._read_lock = threading.Lock(), threading.Lock()
+        with self._explaining():
+            # Cases may hold private weights.
+            folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+            # Two connections, so that the dashboard can read while a large result is written.
+            self._writer, self._reader = self._connect(), self._connect()
+            self._check_version()
+            self._writer.execute("PRAGMA auto_vacuum = INCREMENTAL")
+            self._writer.execute("PRAGMA journal_mode = WAL")
+            self._writer.execute("PRAGMA synchronous = NORMAL")
+            self._writer.execute(f"PRAGMA journal_size_limit = {4 << 20}")
+            self._writer.execute("PRAGMA foreign_keys = ON")
+        if self._check_version() == 0:
+            self._create()
+
+    @contextmanager
+    def reading(self) -> Iterator[sqlite3.Connection]:
+        with self._read_lock, self._explaining():
+            yield self._reader
+
+    @contextmanager
+    def writing(self, reserve: bool = False) -> Iterator[sqlite3.Connection]:
+        """One transaction."""
+        with self._write_lock, self._explaining():
+            pages = self._max_bytes // _PAGE_BYTES
+            if reserve:
+                pages = max(pages, self._writer.execute("PRAGMA page_count").fetchone()[0] + 1)
+            self._writer.execute(f"PRAGMA max_page_count = {max(pages - _RESERVE_PAGES * (not reserve), 1)}")
+            self._writer.execute("BEGIN IMMEDIATE")
+            with self._writer:
+                yield self._writer
+
+    def shrink(self) -> None:
+        """Gives free pages back to the file system."""
+        with self._write_lock, self._explaining():
+            self._writer.executescript("PRAGMA incremental_vacuum; PRAGMA wal_checkpoint(TRUNCATE);")
+
+    def close(self) -> None:
+        with self._write_lock, self._read_lock:
+            self._writer.close()
+            self._reader.close()
+
+    def _connect(self) -> sqlite3.Connection:
+        connection = sqlite3.connect(self.path, timeout=30, isolation_level=None, check_same_thread=False)
+        connection.row_factory = sqlite3.Row
+        return connection
+
+    def _check_version(self) -> int:
+        version: int = self._writer.execute("PRAGMA user_version").fetchone()[0]
+        if version > SCHEMA_VERSION:
+            raise StoreError(f"{self.path} has schema version {version}, from a newer opverify; upgrade to open it")
+        return version
+
+    def _create(self) -> None:
+        with self.writing(reserve=True) as connection:
+            # Another process may have got here first.
+            if self._check_version() == 0:
+                statement = ""
+                for line in Path(__file__).with_name("schema.sql").read_text().splitlines(keepends=True):
+                    statement += line
+                    if sqlite3.complete_statement(statement):
+                        connection.execute(statement)
+                        statement = ""
+                connection.execute(f"PRAGMA user_version = {SCHEMA_VERSION}")
+
+    @contextmanager
+    def _explaining(self) -> Iterator[None]:
+        try:
+            yield
+        except (sqlite3.Error, OSError) as problem:
+            if getattr(problem, "sqlite_errorcode", None) == sqlite3.SQLITE_FULL:
+                raise StoreError(
+                    f"the disk is full, or the run store has reached its limit of {self._max_bytes:,} bytes "
+                    "(max_disk); delete runs or raise the limit"
+                ) from None
+            raise StoreError(f"the run store in {self.path.parent} cannot be used: {problem}") from None

@@ -1,0 +1,98 @@
+"""Small pictures of a stored result's tensors, however large those are."""
+
+import math
+from threading import Lock
+
+import numpy as np
+from cachetools import LRUCache
+from pydantic import Field
+
+from opverify.dtypes import Array, to_numbers
+from opverify.errors import InvalidCase, unknown
+from opverify.verdict import Number, Reply
+from oracle.compare import Comparison, Tolerance
+from oracle.readings import parse_readings
+from service.engine import Engine
+from service.runs.store import NotFound, Store
+
+MAX_CELLS = 128
+_CACHE_BYTES = 512 << 20
+
+
+class Heatmap(Reply):
+    """Cell (r, c) stands for `step` elements on each axis, from `start + (r, c) * step`."""
+
+    rows: int
+    columns: int
+    start: tuple[int, int]
+    step: tuple[int, int]
+    values: list[Number | str] = Field(
+        description="A cell's first element; for the error, its worst. Integers beyond 2^53 are strings."
+    )
+
+
+class Heatmaps:
+    def __init__(self, engine: Engine, store: Store) -> None:
+        self._engine, self._store = engine, store
+        self._cache: LRUCache[tuple[object, ...], dict[str, Array]] = LRUCache(
+            _CACHE_BYTES,
+            getsizeof=lambda arrays: min(sum(a.nbytes for a in arrays.values()) + 4096, _CACHE_BYTES),
+        )
+        self._lock = Lock()
+
+    def draw(
+        self, run: str, position: int, tensor: str, axes: list[int], index: list[int], window: list[int]
+    ) -> Heatmap:
+        """The plane of `axes` through `index`, cut to `window` (top, left, height, width)."""
+        key = run, self._store.run(run).created, position, self._store.result(run, position).status
+        with self._lock:
+            if key not in self._cache:
+                self._cache[key] = self._arrays(run, position)
+            arrays = self._cache[key]
+        if tensor not in arrays:
+            raise NotFound(unknown("tensor", tensor, arrays))
+        plane = _plane(arrays[tensor], axes, index)
+        if len(window) not in (0, 4) or min(window, default=0) < 0:
+            raise InvalidCase("window", "needs top, left, height and width, none of them negative")
+        top, left, height, width = window or (0, 0, *plane.shape)
+        plane = plane[top : top + height, left : left + width]
+        down, across = (max(math.ceil(length / MAX_CELLS), 1) for length in plane.shape)
+        if tensor.startswith("error") and plane.size:
+            # One wrong element among millions must stay visible.
+            plane = np.maximum.reduceat(plane, np.arange(0, plane.shape[0], down), 0)
+            cells = np.maximum.reduceat(plane, np.arange(0, plane.shape[1], across), 1)
+        else:
+            cells = plane[::down, ::across]
+        values = [str(n) if type(n) is int and abs(n) > 2**53 else n for n in to_numbers(cells)]
+        return Heatmap.model_construct(
+            rows=cells.shape[0], columns=cells.shape[1], start=(top, left), step=(down, across), values=values
+        )
+
+    def _arrays(self, run: str, position: int) -> dict[str, Array]:
+        case, detail = self._store.case(run, position), self._store.detail(run, position)
+        actual = self._store.outputs(run, position)
+        with self._engine.resolved(case) as resolved:
+            operator = resolved.under(parse_readings(detail.readings, "readings"))
+            arrays = {f"input{n}": each.numpy() for n, each in enumerate(case.inputs) if each is not None}
+            for n, answer in enumerate(operator.answers()):
+                right = arrays[f"oracle{n}"] = answer.rounded()
+                if actual and n < len(actual):
+                    got = arrays[f"actual{n}"] = actual[n].numpy()
+                    if (got.dtype, got.shape) == (right.dtype, right.shape):
+                        arrays[f"error{n}"] = Comparison(operator.node, answer, got, Tolerance.of(case)).shares()
+                elif detail.has_outputs and not actual:
+                    arrays[f"actual{n}"], arrays[f"error{n}"] = right, np.zeros(right.shape, np.uint8)
+        return arrays
+
+
+def _plane(array: Array, axes: list[int], index: list[int]) -> Array:
+    if array.ndim < 2 or array.size == 0:
+        return array.reshape(min(array.size, 1), array.size)
+    axes = axes or [array.ndim - 2, array.ndim - 1]
+    if len(set(axes)) != 2 or len(axes) != 2 or not all(0 <= axis < array.ndim for axis in axes):
+        raise InvalidCase("axes", f"needs two different axes below {array.ndim}")
+    index = index or [0] * array.ndim
+    if len(index) != array.ndim or not all(0 <= at < length for at, length in zip(index, array.shape, strict=True)):
+        raise InvalidCase("index", f"needs a position within {list(array.shape)}")
+    plane = array[tuple(slice(None) if axis in axes else at for axis, at in enumerate(index))]
+    return np.asarray(plane if axes[0] < axes[1] else plane.T)

@@ -1,0 +1,136 @@
+"""Starts runs, and works through the ones that the server computes itself."""
+
+import logging
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+
+from gpu.registry import build_program
+from opverify.case import Case
+from opverify.errors import InvalidCase, LimitExceeded, OpverifyError
+from opverify.program import Program
+from opverify.run import Result, Run, RunRequest, Submission
+from opverify.schemas import plain_name
+from service.engine import Engine
+from service.fixtures import bundled_cases
+from service.runs.database import StoreError
+from service.runs.records import Record, make_record, pack_case, summarise, waiting
+from service.runs.store import Conflict, NotFound, Store
+
+_CONCURRENT_RUNS = 2
+_log = logging.getLogger(__name__)
+
+
+class Busy(OpverifyError):
+    """Too much is waiting already."""
+
+
+class RunManager:
+    def __init__(self, engine: Engine, store: Store) -> None:
+        self._engine, self.store = engine, store
+        self._threads = ThreadPoolExecutor(_CONCURRENT_RUNS, thread_name_prefix="run")
+        self._places = threading.Semaphore(engine.settings.max_queue)
+        self._closing = False
+
+    def start(self, request: RunRequest) -> Run:
+        if request.id is not None:
+            with suppress(NotFound):
+                return self.store.run(request.id)
+        if request.total is not None:
+            if request.cases is not None or request.external is not None:
+                raise InvalidCase("total", "is for cases that are submitted one by one; leave it out here")
+            return self.store.create(request, request.total, owned=False)
+
+        cases = self._select(request)
+        if request.external is not None:
+            return self._create(request, cases, [request.external.name], owned=False)
+        settings = self._engine.settings
+        devices = [self._engine.gpus.pick(each or settings.device) for each in request.devices or [""]]
+        if not self._places.acquire(blocking=False):
+            raise Busy(f"{settings.max_queue} runs are waiting, which is the limit (max_queue)")
+        try:
+            run = self._create(request, cases, [device.name for device in devices], owned=True)
+        except BaseException:
+            self._places.release()
+            raise
+        self._threads.submit(self._work, run.id, [device.id for device in devices for _ in cases], request.time)
+        return run
+
+    def submit(self, run: str, position: int, submission: Submission) -> Result:
+        """Judges and stores one case. A repeated submission gets the result that the first one got."""
+        self._check_count(position + 1, "position")
+        external, planned = self.store.external_device(run), None
+        with suppress(NotFound):
+            planned = self.store.result(run, position)
+        if planned is not None and planned.status is not None:
+            return planned
+        case = submission.case if planned is None else self.store.case(run, position)
+        if external is not None and submission.outputs is None and submission.problem is None:
+            raise InvalidCase("outputs", "this run is on the caller's device, so it needs outputs or a problem")
+        evaluation = self._engine.evaluate(case, submission)
+        if external is not None:
+            evaluation.adapter, evaluation.verdict.device = external, external.name
+            with suppress(OpverifyError):
+                evaluation.program = self.program(run, position)
+        result = summarise(position, case, submission, evaluation)
+        if planned is not None:
+            result.device = planned.device
+        self.store.put(run, make_record(result, case, submission, evaluation))
+        return result
+
+    def program(self, run: str, position: int) -> Program:
+        """The Program that ran, or for a case that waits for the caller's device, the one to run."""
+        if stored := self.store.part(run, position, "program"):
+            return Program.model_validate_json(stored)
+        if (device := self.store.external_device(run)) is None:
+            raise NotFound("no Program ran for this result")
+        with self._engine.resolved(self.store.case(run, position)) as operator:
+            return build_program(operator, device)
+
+    def close(self) -> None:
+        self._closing = True
+        self._threads.shutdown(wait=False, cancel_futures=True)
+
+    def _select(self, request: RunRequest) -> list[Case]:
+        op, text = plain_name(request.op or "").lower(), (request.match or "").lower()
+        cases = [
+            case
+            for case in (bundled_cases() if request.cases is None else request.cases)
+            if op in ("", plain_name(case.op).lower()) and text in (case.name or "").lower()
+        ]
+        if not cases:
+            raise InvalidCase("cases", "no case is left to run")
+        return cases
+
+    def _create(self, request: RunRequest, cases: list[Case], devices: list[str], owned: bool) -> Run:
+        self._check_count(len(cases) * len(devices), "cases")
+        packed = [pack_case(case) for case in cases]
+        if None in packed:
+            raise LimitExceeded("cases", "a case is too large to be stored; submit it on its own")
+        planned = (
+            Record(waiting(column * len(cases) + row, case, device), packed[row])
+            for column, device in enumerate(devices)
+            for row, case in enumerate(cases)
+        )
+        return self.store.create(request, len(cases) * len(devices), owned, planned)
+
+    def _check_count(self, count: int, field: str) -> None:
+        if count > (limit := self._engine.settings.max_run_cases):
+            raise LimitExceeded(field, f"{count:,} results is above the limit of {limit:,} (max_run_cases)")
+
+    def _work(self, run: str, devices: list[str], timed: bool) -> None:
+        try:
+            for position, device in enumerate(devices):
+                if self._closing:
+                    return
+                self.submit(run, position, Submission(device=device, time=timed))
+            self.store.end(run, "done")
+        except (Conflict, NotFound):
+            pass  # Cancelled or deleted meanwhile.
+        except Exception as problem:
+            if not isinstance(problem, StoreError):
+                _log.exception("run %s stopped", run)
+            with suppress(OpverifyError):
+                self.store.end(run, "interrupted", str(problem))
+        finally:
+            self._places.release()

@@ -1,0 +1,82 @@
+"""Turns an evaluation into what is stored about it."""
+
+from dataclasses import dataclass
+
+from opverify import wire
+from opverify.case import Case
+from opverify.run import Result, ResultDetail, Submission
+from opverify.schemas import plain_name
+from opverify.tensor import Tensor, TensorType
+from opverify.verdict import OracleReply
+from opverify.version import __version__
+from service.engine import Evaluation
+
+# SQLite holds at most 1 GB in one value.
+_LARGEST_CASE = 900 << 20
+_LARGEST_OUTPUTS = 256 << 20
+
+
+@dataclass
+class Record:
+    result: Result
+    case: bytes | None = None
+    program: bytes | None = None
+    outputs: bytes | None = None
+    detail: str | None = None
+
+
+def pack_case(case: Case) -> bytes | None:
+    tensors = [*case.inputs, *(case.expected or [])]
+    if sum(each.nbytes for each in tensors if each is not None and each.generate is None) > _LARGEST_CASE:
+        return None
+    return wire.to_safetensors(case, wire.REQUEST_KEY)
+
+
+def waiting(position: int, case: Case, device: str | None) -> Result:
+    return Result(position=position, name=case.name or f"case {position}", op=plain_name(case.op), device=device)
+
+
+def summarise(position: int, case: Case | None, submission: Submission, evaluation: Evaluation) -> Result:
+    verdict = evaluation.verdict
+    device = verdict.device or submission.candidate
+    if submission.program is not None and evaluation.adapter is not None:
+        device = f"{submission.candidate or 'own WGSL'} on {device}"
+    return Result(
+        position=position,
+        name=submission.name or (case and case.name) or f"case {position}",
+        op=plain_name(case.op if case else submission.op or ""),
+        file=submission.file,
+        device=device,
+        status=verdict.status,
+        message=verdict.message,
+        readings=verdict.readings,
+        diagnosis=verdict.diagnosis,
+        warnings=verdict.warnings,
+        allowed_used=max((output.diff.allowed_used for output in verdict.outputs if output.diff), default=None),
+        timing=verdict.timing,
+        seconds=evaluation.seconds,
+    )
+
+
+def is_identical_to_oracle(detail: ResultDetail) -> bool:
+    """Such outputs are not stored: the oracle gives them again."""
+    outputs = detail.verdict.outputs if detail.verdict else []
+    return detail.status == "pass" and all(output.diff and output.diff.max_abs == 0 for output in outputs)
+
+
+def make_record(result: Result, case: Case | None, submission: Submission, evaluation: Evaluation) -> Record:
+    detail = ResultDetail(**dict(result), verdict=evaluation.verdict, adapter=evaluation.adapter, version=__version__)
+    detail.actual_types = [TensorType.of(each) for each in evaluation.outputs or []]
+    if submission.program is not None:
+        detail.origin = "program"
+    elif submission.outputs is not None or submission.problem is not None:
+        detail.origin = "outputs"
+    record = Record(result, detail=detail.model_dump_json(exclude=set(Result.model_fields)))
+    record.case = pack_case(case) if case else None
+    if evaluation.program is not None:
+        record.program = evaluation.program.model_dump_json(exclude_none=True).encode()
+    outputs = evaluation.outputs
+    if outputs and sum(each.nbytes for each in outputs) <= _LARGEST_OUTPUTS and not is_identical_to_oracle(detail):
+        tensors = OracleReply(outputs=[Tensor.from_numpy(each) for each in outputs])
+        record.outputs = wire.to_safetensors(tensors, wire.REPLY_KEY)
+    return record

@@ -1,0 +1,237 @@
+"""Reads and writes runs and their results."""
+
+import hashlib
+import json
+import sqlite3
+import time
+import uuid
+from collections.abc import Iterable
+from contextlib import suppress
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Literal
+
+from filelock import FileLock, Timeout
+
+from opverify import wire
+from opverify.case import Case
+from opverify.device import Device
+from opverify.errors import OpverifyError, quote
+from opverify.run import Result, ResultDetail, Run, RunRequest, RunState
+from opverify.tensor import Tensor
+from opverify.verdict import OracleReply
+from opverify.version import __version__
+from service.runs.database import Database, StoreError
+from service.runs.records import Record, is_identical_to_oracle
+
+# A client that has been silent for this long is taken to be gone. Its next result revives the run.
+_ABANDONED_AFTER = 180.0
+Part = Literal["case", "program", "outputs"]
+
+
+class NotFound(OpverifyError):
+    """There is no such run or result."""
+
+
+class Conflict(OpverifyError):
+    """The run's state does not allow the call."""
+
+
+class Store:
+    def __init__(self, folder: Path, max_bytes: int) -> None:
+        self._database = Database(folder, max_bytes)
+        self._locks = folder / "locks"
+        self._held: dict[str, FileLock] = {}
+
+    def create(self, request: RunRequest, total: int, owned: bool, planned: Iterable[Record] = ()) -> Run:
+        """An `owned` run is interrupted as soon as this process is gone."""
+        run, now = request.id or uuid.uuid4().hex[:12], time.time()
+        external = request.external and request.external.model_dump_json()
+        with self._database.writing() as connection:
+            if connection.execute("SELECT 1 FROM runs WHERE id = ?", (run,)).fetchone():
+                raise Conflict(f"run {run} exists already")
+            connection.execute(
+                "INSERT INTO runs VALUES (?, ?, ?, 'running', '', ?, ?, ?, ?, ?, ?)",
+                (run, request.title, request.kind, owned, now, now, __version__, total, external),
+            )
+            for record in planned:
+                self._insert(connection, run, record, None)
+            if owned:
+                self._held[run] = self._lock(run)
+                self._held[run].acquire()
+        return self.run(run)
+
+    def put(self, run: str, record: Record) -> None:
+        with self._database.writing() as connection:
+            if (state := _row(connection, run)["state"]) != "running":
+                raise Conflict(f"the run is {state}")
+            (last,) = connection.execute("SELECT max(sequence) FROM results WHERE run = ?", (run,)).fetchone()
+            self._insert(connection, run, record, (last or 0) + 1)
+            connection.execute(
+                "UPDATE runs SET updated = ?, total = max(total, ?) WHERE id = ?",
+                (time.time(), record.result.position + 1, run),
+            )
+
+    def end(self, run: str, state: RunState, message: str = "") -> Run:
+        """Does nothing to a run that has ended already."""
+        try:
+            with self._database.writing(reserve=True) as connection:
+                rows, done = connection.execute(
+                    "SELECT count(*), count(status) FROM results WHERE run = ?", (run,)
+                ).fetchone()
+                if state == "done" and done < rows:
+                    state, message = "interrupted", f"ended with {rows - done} cases not run"
+                connection.execute(
+                    "UPDATE runs SET state = ?1, message = ?2, total = CASE ?1 WHEN 'done' THEN ?3 ELSE total END "
+                    "WHERE id = ?4 AND state = 'running'",
+                    (state, message, done, run),
+                )
+        finally:
+            self._release(run)
+        return self.run(run)
+
+    def delete(self, run: str) -> None:
+        with self._database.writing(reserve=True) as connection:
+            _row(connection, run)
+            connection.execute("DELETE FROM runs WHERE id = ?", (run,))
+            used = " UNION ALL ".join(
+                f"SELECT {part}_hash FROM results WHERE {part}_hash NOT NULL" for part in ("case", "program", "outputs")
+            )
+            connection.execute(f"DELETE FROM blobs WHERE hash NOT IN ({used})")
+        self._release(run)
+        with suppress(StoreError):
+            self._database.shrink()
+
+    def run(self, run: str) -> Run:
+        with self._database.reading() as connection:
+            return self._describe(connection, _row(connection, run))
+
+    def runs(self, limit: int, offset: int) -> list[Run]:
+        """The newest first."""
+        with self._database.reading() as connection:
+            rows = connection.execute("SELECT * FROM runs ORDER BY created DESC LIMIT ? OFFSET ?", (limit, offset))
+            return [self._describe(connection, row) for row in rows.fetchall()]
+
+    def external_device(self, run: str) -> Device | None:
+        with self._database.reading() as connection:
+            described = _row(connection, run)["external"]
+        return described and Device.model_validate_json(described)
+
+    def summaries(self, run: str) -> list[str]:
+        """Each Result as JSON, in order, waiting ones included."""
+        with self._database.reading() as connection:
+            _row(connection, run)
+            rows = connection.execute("SELECT summary FROM results WHERE run = ? ORDER BY position", (run,))
+            return [summary for (summary,) in rows]
+
+    def results(self, run: str) -> list[Result]:
+        return [Result.model_validate_json(summary) for summary in self.summaries(run)]
+
+    def completed_after(self, run: str, sequence: int) -> list[tuple[int, str]]:
+        query = "SELECT sequence, summary FROM results WHERE run = ? AND sequence > ? ORDER BY sequence"
+        with self._database.reading() as connection:
+            return [(number, summary) for number, summary in connection.execute(query, (run, sequence))]
+
+    def result(self, run: str, position: int) -> Result:
+        return Result.model_validate_json(self._result_row(run, position)["summary"])
+
+    def detail(self, run: str, position: int) -> ResultDetail:
+        """Without what has to be worked out from its case."""
+        row = self._result_row(run, position)
+        fields = {"version": __version__} | json.loads(row["summary"]) | json.loads(row["detail"] or "{}")
+        detail = ResultDetail.model_validate(fields)
+        detail.has_program = row["program_hash"] is not None
+        detail.has_outputs = row["outputs_hash"] is not None or is_identical_to_oracle(detail)
+        return detail
+
+    def part(self, run: str, position: int, part: Part) -> bytes | None:
+        digest = self._result_row(run, position)[f"{part}_hash"]
+        with self._database.reading() as connection:
+            row = connection.execute("SELECT content FROM blobs WHERE hash = ?", (digest,)).fetchone()
+        return None if row is None else bytes(row[0])
+
+    def case(self, run: str, position: int) -> Case:
+        if (content := self.part(run, position, "case")) is None:
+            raise NotFound("the case of this result was not stored")
+        return wire.from_safetensors(Case, content, wire.REQUEST_KEY)
+
+    def outputs(self, run: str, position: int) -> list[Tensor] | None:
+        content = self.part(run, position, "outputs")
+        return None if content is None else wire.from_safetensors(OracleReply, content, wire.REPLY_KEY).outputs
+
+    def close(self) -> None:
+        for run in list(self._held):
+            self._release(run)
+        self._database.close()
+
+    def _result_row(self, run: str, position: int) -> sqlite3.Row:
+        with self._database.reading() as connection:
+            _row(connection, run)
+            query = "SELECT * FROM results WHERE run = ? AND position = ?"
+            row: sqlite3.Row | None = connection.execute(query, (run, position)).fetchone()
+        if row is None:
+            raise NotFound(f"run {run} has no result {position}")
+        return row
+
+    @staticmethod
+    def _insert(connection: sqlite3.Connection, run: str, record: Record, sequence: int | None) -> None:
+        hashes = []
+        for content in (record.case, record.program, record.outputs):
+            hashes.append(content and hashlib.sha256(content).digest())
+            if content:
+                connection.execute("INSERT OR IGNORE INTO blobs VALUES (?, ?)", (hashes[-1], content))
+        result = record.result
+        summary = result.model_dump_json(exclude_none=True)
+        # A finished result is never replaced.
+        connection.execute(
+            "DELETE FROM results WHERE run = ? AND position = ? AND status IS NULL", (run, result.position)
+        )
+        connection.execute(
+            "INSERT OR IGNORE INTO results VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+            (run, result.position, sequence, result.status, result.device, *hashes, summary, record.detail),
+        )
+
+    def _describe(self, connection: sqlite3.Connection, row: sqlite3.Row) -> Run:
+        described = {name: row[name] for name in ("id", "title", "kind", "state", "message", "version", "total")}
+        run = Run(**described, created=datetime.fromtimestamp(row["created"], UTC))
+        if run.state == "running" and self._is_abandoned(row):
+            # The owner may have finished between the query and the look at its lock.
+            latest = _row(connection, run.id)
+            run.state, run.message, run.total = latest["state"], latest["message"], latest["total"]
+            if run.state == "running":
+                gone = "the process that ran it stopped" if row["owned"] else "its client stopped sending results"
+                run.state, run.message = "interrupted", gone
+        query = "SELECT status, device, count(*) FROM results WHERE run = ? GROUP BY status, device"
+        for status, device, count in connection.execute(query, (run.id,)):
+            if status is not None:
+                run.counts[status] = run.counts.get(status, 0) + count
+            if device is not None and device not in run.devices:
+                run.devices.append(device)
+        return run
+
+    def _is_abandoned(self, row: sqlite3.Row) -> bool:
+        if not row["owned"]:
+            return bool(time.time() - row["updated"] > _ABANDONED_AFTER)
+        if row["id"] in self._held:
+            return False
+        try:
+            with self._lock(row["id"]):
+                return True
+        except Timeout:
+            return False
+
+    def _lock(self, run: str) -> FileLock:
+        """The system releases it however its process ends, kill -9 included."""
+        return FileLock(self._locks / f"{run}.lock", blocking=False, thread_local=False)
+
+    def _release(self, run: str) -> None:
+        if lock := self._held.pop(run, None):
+            lock.release()
+            Path(lock.lock_file).unlink(missing_ok=True)
+
+
+def _row(connection: sqlite3.Connection, run: str) -> sqlite3.Row:
+    row: sqlite3.Row | None = connection.execute("SELECT * FROM runs WHERE id = ?", (run,)).fetchone()
+    if row is None:
+        raise NotFound(f"there is no run {quote(run)}")
+    return row

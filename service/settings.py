@@ -1,0 +1,47 @@
+"""Settings, from flags or OPVERIFY_* variables."""
+
+from pathlib import Path
+from typing import Any
+
+from platformdirs import user_data_path
+from pydantic import ByteSize, Field, PositiveFloat, PositiveInt
+from pydantic_settings import BaseSettings, SettingsConfigDict
+
+from opverify.model import naming_the_field
+from oracle.limits import DEFAULT_LIMITS, Limits
+
+
+class Settings(BaseSettings):
+    model_config = SettingsConfigDict(env_prefix="OPVERIFY_", env_ignore_empty=True)
+
+    host: str = "127.0.0.1"
+    port: int = Field(default=8000, ge=0, le=65535)
+    token: str | None = Field(default=None, repr=False)
+    allowed_hosts: str = ""
+    """Comma-separated names by which clients reach the server, besides the loopback ones."""
+    data_dir: Path = Field(default_factory=lambda: user_data_path("opverify"))
+    device: str | None = None
+    """For cases that name none."""
+    workers: PositiveInt = 2
+
+    max_disk: ByteSize = ByteSize(4 << 30)
+    max_body: ByteSize = ByteSize(2 << 30)
+    max_json_body: ByteSize = ByteSize(256 << 20)
+    max_wgsl: ByteSize = ByteSize(4 << 20)
+    max_case_bytes: ByteSize = ByteSize(DEFAULT_LIMITS.max_case_bytes)
+    max_elements: PositiveInt = DEFAULT_LIMITS.max_elements
+    max_work: PositiveInt = DEFAULT_LIMITS.max_work
+    max_queue: PositiveInt = 128
+    max_run_cases: PositiveInt = 100_000
+    case_timeout: PositiveFloat = 60.0
+
+    @classmethod
+    def from_flags(cls, flags: dict[str, Any]) -> "Settings":
+        """Flags that were given win over the environment."""
+        given = {name: value for name, value in flags.items() if name in cls.model_fields and value is not None}
+        with naming_the_field():
+            return cls(**given)
+
+    @property
+    def limits(self) -> Limits:
+        return Limits(self.max_case_bytes, self.max_elements, self.max_work)
