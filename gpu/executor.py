@@ -28,8 +28,10 @@ class Executor:
     def time(self, device: Device, job: Job, repeats: int) -> float:
         with self._runner(device).load(job) as loaded:
             loaded.run()
-            # A slow device gets fewer repeats, so that timing a case takes about as long anywhere.
-            return loaded.time(int(min(max(_TIMING_BUDGET_US / max(loaded.time(1), 1), 3), repeats)))
+            if device.software:
+                # Fewer repeats of a slow case, so that timing it takes about as long as on a GPU.
+                repeats = int(min(max(_TIMING_BUDGET_US / max(loaded.time(1), 1), 3), repeats))
+            return loaded.time(repeats)
 
     def compiles(self) -> int:
         """How many pipelines this process has compiled."""

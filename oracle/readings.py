@@ -34,7 +34,7 @@ class Reading(StrEnum):
         "non_finite_spreads",
         "a NaN, an infinity or an overflow reaches outputs in which its weight is zero, or turns into NaN",
     )
-    NAN_IGNORED = "nan_ignored", "a maximum or minimum skips NaN"
+    NAN_IGNORED = "nan_ignored", "a maximum or minimum may skip NaN"
     ANY_DUPLICATE = "any_duplicate", "of several writes to one index any may win, not only the last"
     FLUSH_SUBNORMALS = "flush_subnormals", "subnormal numbers are flushed to zero"
     FLOAT16_ARITHMETIC = "float16_arithmetic", "16-bit tensors are computed in 16 bits, not in float32"

@@ -32,6 +32,8 @@ class Arithmetic:
         magnitudes = [np.abs(each.taps(0, each.axis.resized).weights) for each in filters]
         largest = max(high, -low) * math.prod(float(each.sum(1).max()) for each in magnitudes)
         denominator = math.prod(each.weight_denominator or 2**32 for each in filters)
+        if NUMPY_DTYPES[dtype].itemsize == 1 and denominator <= 256 and all(f.cubic_a is None for f in filters):
+            return cls("small", "int32", {"multiplier": math.ceil(2**24 / denominator)})
         if largest < 2**20 and denominator < 2**31 and (largest + 2) * denominator < 2**31:
             ends = {"lowest": np.int32(low), "highest": np.int32(high)}
             return cls(
@@ -51,7 +53,7 @@ class Arithmetic:
         weights = each.taps(0, each.axis.resized).weights
         if self.name == "float":
             return weights
-        scale = (each.weight_denominator or 0) if self.name == "whole" else 2**_WEIGHT_POINT
+        scale = 1 << _WEIGHT_POINT if self.name == "fixed" else each.weight_denominator or 0
         scaled = np.rint(weights * float(scale)).astype(np.int64)
         # The largest weight takes up the rounding of the others, so that a constant stays constant.
         scaled[np.arange(len(scaled)), scaled.argmax(1)] += scale - scaled.sum(1)
@@ -59,7 +61,7 @@ class Arithmetic:
 
     @property
     def one(self) -> float:
-        return {"float": 1.0, "whole": 1, "fixed": 1 << _WEIGHT_POINT}[self.name]
+        return {"float": 1.0, "fixed": 1 << _WEIGHT_POINT}.get(self.name, 1)
 
     def encode(self, weights: Array) -> Array:
         """As the shader's Weight. Adding 0 turns -0.0 into the zero that it tests for."""

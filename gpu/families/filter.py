@@ -13,6 +13,9 @@ from opverify.dtypes import Array
 _LONGEST_WINDOW = 256
 _CHUNK = 64
 _TILE = 32
+_UNROLL = 2
+_ACROSS_UNROLL = 1
+_BACKWARDS = True
 
 
 def filter_axis(
@@ -44,7 +47,8 @@ def filter_axis(
         vectors = "across" if inner % 4 == 0 else "along" if inner == 1 and length % 4 == 0 and taps > 4 else None
     # Vectors along the window start at a multiple of four, so the weights move right by the rest.
     lead = first % 4 if vectors == "along" else np.zeros_like(first)
-    groups = math.ceil((taps + lead.max()) / 4)
+    unroll = _UNROLL if vectors == "along" else _ACROSS_UNROLL
+    groups = math.ceil((taps + lead.max()) / (4 * unroll)) * unroll
     padded = np.zeros((resized, groups * 4), weights.dtype)
     np.put_along_axis(padded, lead[:, None] + np.arange(taps), weights, 1)
     by_group = arithmetic.encode(np.ascontiguousarray(padded.reshape(resized, groups, 4).swapaxes(0, 1)))
@@ -67,6 +71,8 @@ def filter_axis(
         {**sizes, "tile": tile, "tiles": tiles, **arithmetic.uniforms},
         arithmetic=arithmetic.name,
         vectors=vectors,
+        unroll=unroll,
+        backwards=_BACKWARDS and vectors != "across",
         from_tensor=source.dtype != arithmetic.sum_dtype,
         to_tensor=target.dtype != arithmetic.sum_dtype,
     )

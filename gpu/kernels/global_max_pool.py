@@ -8,7 +8,7 @@ from oracle.ops.global_max_pool import GlobalMaxPool
 from oracle.readings import Reading
 
 _UNROLL = 4
-_LONGEST_LOOP = 8
+_LONGEST_LOOP = 2
 """Iterations of one invocation. A longer row is cut into chunks, whose maxima another pass reduces."""
 
 

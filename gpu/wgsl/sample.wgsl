@@ -1,7 +1,7 @@
 {% import "lanes.wgsl" as pack %}
 {% set copies = arithmetic == "bits" %}
-{% set lane_count = words * y.per_word %}
 {% set units = 1 if x.lanes > 1 else lane_count %}
+{% set taps = column_taps or 1 %}
 // Resamples several axes at once from tables, with the output seen as [batch, plane, row, column, inner].
 // An invocation owns a few neighbouring columns, whose table entries it keeps in registers, and walks
 // down a strip of rows.
@@ -25,76 +25,87 @@ load_table(p.{{ level }}_table + {{ position }} * {{ taps }}u + {{ k }}u)
 {%- endif %}
 {% endmacro %}
 var<private> planes: array<{{ entry_type }}, {{ plane_taps or 1 }}>;
-var<private> columns: array<{{ entry_type }}, {{ units * (column_taps or 1) }}>;
+var<private> columns: array<{{ entry_type }}, {{ units * taps }}>;
 
+{# The load that tap k of lane l reads. Stretched columns overlap, so their lanes share one window. #}
+{% macro loaded(q, l, k) %}
+{% if x.lanes > 1 %}
+lane_x(x{{ q }}_{{ k }}, {{ l }}u)
+{%- else %}
+x{{ q }}_{{ k if shares_window else l * taps + k }}
+{%- endif %}
+{% endmacro %}
+{% macro mix(careful) %}
+{% for l in range(lane_count) %}
+  lanes[{{ l }}] = Sum();
+{% for q in range(plane_taps or 1) %}
+  across = {{ "Sum()" if taps > 1 else "widen(%s)" % loaded(q, l, 0) }};
+{% for k in range(taps if taps > 1 else 0) %}
+  across = add_tap(across, columns[{{ l % units * taps + k }}].y, widen({{ loaded(q, l, k) }}), {{ careful }});
+{% endfor %}
+  lanes[{{ l }}] = {{ "add_tap(lanes[%d], planes[%d].y, across, %s)" % (l, q, careful) if plane_taps > 1 else "across" }};
+{% endfor %}
+{% endfor %}
+{% endmacro %}
 // This invocation's columns of the source row at `row`, resampled over planes and columns.
 fn source_row(row: u32) -> Lanes {
   var lanes: Lanes;
 {% for q in range(plane_taps or 1) %}
-{% for u in range(units) %}
-  {
-{% for k in range(column_taps or 1) %}
-    let column{{ k }} = columns[{{ u * (column_taps or 1) + k }}]{{ offset }};
-{% if fills %}
-    let outside = ((planes[0] | row | column0) & OUTSIDE) != 0u;
-{% endif %}
-    let at{{ k }} = (planes[{{ q }}]{{ offset }} + row + column{{ k }}){{ " & ~OUTSIDE" if fills }};
-    let tap{{ k }} = {{ "load_x(at%d / %du)" % (k, x.lanes) if x.lanes > 1 else "bits_x(at%d)" % k }};
+  let base{{ q }} = planes[{{ q }}]{{ offset }} + row;
+{% for n in range(taps if shares_window else units * taps) %}
+  let at{{ q }}_{{ n }} = (base{{ q }} + {{ "columns[0].x + %du" % n if shares_window else "columns[%d]%s" % (n, offset) }}){{ " & ~OUTSIDE" if fills }};
+  let x{{ q }}_{{ n }} = {{ "load_x(at%d_%d / %du)" % (q, n, x.lanes) if x.lanes > 1 else "bits_x(at%d_%d)" % (q, n) }};
 {% endfor %}
-{% for l in (range(lane_count) if x.lanes > 1 else [u]) %}
-{% set tap = "lane_x(tap%%d, %du)" % l if x.lanes > 1 else "tap%d" %}
+{% endfor %}
 {% if copies %}
-    lanes[{{ l }}] = {{ "select(%s, p.fill%d, outside)" % (tap % 0, l % 2) if fills else tap % 0 }};
-{% else %}
-{% if column_taps > 1 %}
-    var across{{ l }} = Sum();
-{% for k in range(column_taps) %}
-    across{{ l }} = add_tap(across{{ l }}, columns[{{ u * column_taps + k }}].y, widen({{ tap % k }}));
+{% for l in range(lane_count) %}
+  lanes[{{ l }}] = {{ "select(%s, p.fill%d, (planes[0] | row | columns[%d]) >= OUTSIDE)" % (loaded(0, l, 0), l % 2, l % units) if fills else loaded(0, l, 0) }};
 {% endfor %}
 {% else %}
-    let across{{ l }} = widen({{ tap % 0 }});
+  var across: Sum;
+{{ mix("false") }}
+{%- if arithmetic == "float" and (taps > 1 or plane_taps > 1) %}
+  if is_nan({% for l in range(lane_count) %}{{ " + " if l }}lanes[{{ l }}]{% endfor %}) {
+{{ mix("true") | indent(2, true) }}  }
 {% endif %}
-    lanes[{{ l }}] = {{ "add_tap(lanes[%d], planes[%d].y, across%d)" % (l, q, l) if plane_taps > 1 else "across%d" % l }};
 {% endif %}
-{% endfor %}
-  }
-{% endfor %}
-{% endfor %}
   return lanes;
 }
 
 fn run(thread: u32, local: u32) {
   if thread >= p.threads { return; }
-  let place = thread % p.threads_per_row;
   let strip = thread / p.threads_per_row % p.strips;
   let plane = thread / p.threads_per_row / p.strips;
   var row = strip / p.row_step * p.row_step * p.strip_rows + strip % p.row_step;
-  let end_row = min(row + p.row_step * p.strip_rows, p.rows);
   var start = (plane * p.rows + row) * p.width;
-
-{% if aligned %}
-{% for w in range(words) %}
-  let first{{ w }} = (place * {{ words }}u + {{ w }}u) * {{ y.per_word }}u;
-{% endfor %}
+  // Lanes line up with memory, not with the row. `row_step` keeps that shift the same down a strip.
+  let shift = start % {{ lane_count }}u;
+{% if seams %}
+  // This pass does the two ends of each row, which share their vectors with other rows.
+  let place = thread % 2u * ((shift + p.width - 1u) / {{ lane_count }}u);
 {% else %}
-  // Rows begin inside a word, but `row_step` keeps that position the same down a strip. The words of an
-  // invocation are spread out, so that each store is coalesced.
-  let shift = start % {{ y.per_word }}u;
-{% for w in range(words) %}
-  let first{{ w }} = (place + {{ w }}u * p.threads_per_row) * {{ y.per_word }}u - shift;
-  let mask{{ w }} = {% for k in range(y.per_word) %}{{ " | " if k }}select(0u, {{ "0x%xu" % ((256 ** y.itemsize - 1) * 256 ** (y.itemsize * k)) }}, first{{ w }} + {{ k }}u < p.width){% endfor %};
-{% endfor %}
+  let place = thread % p.threads_per_row;
 {% endif %}
-{% for u in range(units) %}
-  {
-    let column = min(first{{ u // y.per_word }} + {{ u % y.per_word }}u, p.width - 1u);
-{% for k in range(column_taps or 1) %}
-    columns[{{ u * (column_taps or 1) + k }}] = {{ entry("column", column_taps, k, "(column / p.inner)" if has_inner else "column") }};
-{% if has_inner %}
-    columns[{{ u * (column_taps or 1) + k }}]{{ offset }} += column % p.inner;
+  let first = place * {{ lane_count }}u - shift;
+  let is_whole = first < p.width && first + {{ lane_count }}u <= p.width;
+  if {{ "is_whole || place < thread % 2u" if seams else "!is_whole" }} { return; }
+  // The last row may be cut short, if it holds several items of the batch.
+  let end_row = min(row + p.row_step * p.strip_rows, p.rows - u32(place >= p.last_row_places));
+
+{% if x.lanes > 1 %}
+  let slot = first / p.inner;
+{% else %}
+  let slot = shift / p.shift_step * p.places + place;
 {% endif %}
-{% endfor %}
-  }
+{% for n in range(units * taps) %}
+{% if column_taps %}
+  columns[{{ n }}] = load_table({{ n }}u * p.slots + slot);
+{% else %}
+  columns[{{ n }}] = {{ entry_type }}({{ "0u" if x.lanes > 1 else "min(first + %du, p.width - 1u)" % n }});
+{% endif %}
+{% if x.lanes > 1 %}
+  columns[{{ n }}]{{ offset }} += first % p.inner;
+{% endif %}
 {% endfor %}
 {% for q in range(plane_taps or 1) %}
   planes[{{ q }}] = {{ entry("plane", plane_taps, q, "(plane % p.planes)") }};
@@ -108,9 +119,16 @@ fn run(thread: u32, local: u32) {
 {% endif %}
 {% endfor %}
   for (; row < end_row; row += p.row_step) {
-{% for k in range(row_taps or 1) %}
-    let tap{{ k }} = {{ entry("row", row_taps, k, "row") }};
+{% if row_taps > 1 %}
+{% for k in range(row_taps) %}
+{% if k is even %}
+    let pair{{ k // 2 }} = load_row_pairs(row * {{ (row_taps + 1) // 2 }}u + {{ k // 2 }}u);
+{% endif %}
+    let tap{{ k }} = pair{{ k // 2 }}.{{ "xy" if k is even else "zw" }};
 {% endfor %}
+{% else %}
+    let tap0 = {{ entry("row", row_taps, 0, "row") }};
+{% endif %}
 {% for k in range(row_taps or 1) %}
 {% if slides %}
     // When rows are stretched, the last output row has already read most of what this one needs.
@@ -130,22 +148,17 @@ fn run(thread: u32, local: u32) {
 {% if copies %}
     let out{{ l }} = held0[{{ l }}];
 {% elif row_taps > 1 %}
-    let out{{ l }} = narrow({% for k in range(row_taps) %}add_tap({% endfor %}Sum(){% for k in range(row_taps) %}, tap{{ k }}.y, held{{ k }}[{{ l }}]){% endfor %});
+    let out{{ l }} = narrow({% for k in range(row_taps) %}add_tap({% endfor %}Sum(){% for k in range(row_taps) %}, tap{{ k }}.y, held{{ k }}[{{ l }}], true){% endfor %});
 {% else %}
     let out{{ l }} = narrow(held0[{{ l }}]);
 {% endif %}
 {% endfor %}
-{% if aligned %}
-    store_y(start / {{ lane_count }}u + place, {{ pack.unit(y, "out%d") }});
-{% else %}
-{% for w in range(words) %}
-    let at{{ w }} = (start + first{{ w }}) / {{ y.per_word }}u;
-    let word{{ w }} = {{ pack.word(y, "out%d", w * y.per_word) }};
-    if mask{{ w }} == 0xffffffffu { store_y(at{{ w }}, word{{ w }}); }
-{% if y.per_word > 1 %}
-    else if mask{{ w }} != 0u { merge_y(at{{ w }}, word{{ w }}, mask{{ w }}); }
-{% endif %}
+{% if seams %}
+{% for l in range(lane_count) %}
+    if first + {{ l }}u < p.width { put_y(start + first + {{ l }}u, out{{ l }}); }
 {% endfor %}
+{% else %}
+    store_y(start / {{ lane_count }}u + place, {{ pack.unit(y, "out%d") }});
 {% endif %}
     start += p.row_step * p.width;
   }

@@ -4,20 +4,26 @@
 alias Sum = f32;
 alias Weight = u32;
 fn widen(bits: u32) -> Sum { return decode_x(bits); }
-// A tap of weight zero is left out, so that an infinity there has no effect.
-fn add_tap(sum: Sum, weight: Weight, value: Sum) -> Sum {
-  return select(sum, fma(bitcast<f32>(weight), value, sum), weight != 0u);
+// A `careful` sum leaves out a tap of weight zero, so that an infinity there has no effect. It is only
+// needed where the quick one gave NaN.
+fn add_tap(sum: Sum, weight: Weight, value: Sum, careful: bool) -> Sum {
+  return select(sum, fma(bitcast<f32>(weight), value, sum), weight != 0u || !careful);
 }
+fn is_nan(sum: Sum) -> bool { return (bitcast<u32>(sum) & 0x7fffffffu) > 0x7f800000u; }
 fn narrow(sum: Sum) -> u32 { return encode_y(sum); }
 
-{% elif arithmetic == "whole" %}
+{% elif arithmetic in ("whole", "small") %}
 // Weights are numerators over one denominator, so the sums are exact.
 alias Sum = i32;
 alias Weight = u32;
 fn widen(bits: u32) -> Sum { return i32(decode_x(bits)); }
-fn add_tap(sum: Sum, weight: Weight, value: Sum) -> Sum { return sum + bitcast<i32>(weight) * value; }
+fn add_tap(sum: Sum, weight: Weight, value: Sum, careful: bool) -> Sum { return sum + bitcast<i32>(weight) * value; }
 fn narrow(sum: Sum) -> u32 {
-{% if to_tensor %}
+{% if to_tensor and arithmetic == "small" %}
+  // Sums stay within the dtype, and are small enough for a division by multiplying.
+  let quotient = (u32(abs(sum)) * p.multiplier) >> 24u;
+  return {{ "quotient" if y.number == "u32" else "encode_y(select(i32(quotient), -i32(quotient), sum < 0))" }};
+{% elif to_tensor %}
   // A float estimate and one correction are much quicker than a division.
   var quotient = i32(f32(abs(sum)) * p.reciprocal);
   let rest = abs(sum) - quotient * p.denominator;
@@ -51,7 +57,7 @@ fn widen(bits: {{ x.bits }}) -> Sum {
   return bits;
 {% endif %}
 }
-fn add_tap(sum: Sum, weight: Weight, value: Sum) -> Sum {
+fn add_tap(sum: Sum, weight: Weight, value: Sum, careful: bool) -> Sum {
   let a = negated_if(weight, is_negative(weight));
   let b = negated_if(value, is_negative(value));
   // Words 1 to 3 of the 128-bit product. Both high words are below 2^31, so `middle` cannot overflow.

@@ -64,6 +64,9 @@ def to_model(case: Case, attributes: Mapping[str, Any], outputs: Sequence[Tensor
         ]
 
     graph = helper.make_graph([node], schema.name, declare(inputs), declare(results))
-    # The oldest opset with this definition is the one that most runtimes know.
-    opset = helper.make_opsetid("", max(schema.since_version, min(case.opset or 7, 7)))
-    return helper.make_model_gen_version(graph, opset_imports=[opset], producer_name="opverify")
+    # The oldest opset with this definition is the one that most runtimes know; few go below 7.
+    opset = helper.make_opsetid("", schema.since_version)
+    if opset.version < 7 and find_schema(case.op, 7).since_version == opset.version:
+        opset.version = 7
+    ir_version = helper.find_min_ir_version_for([helper.make_opsetid("", max(opset.version, 7))])
+    return helper.make_model(graph, opset_imports=[opset], ir_version=ir_version, producer_name="opverify")

@@ -38,13 +38,10 @@ class GlobalMaxPool(Operator, ops=["GlobalMaxPool"]):
             planes = x[box[:2]]
             # An empty plane gives minus infinity, as ReduceMax specifies.
             values = planes.max(spatial, keepdims=True, initial=-np.inf)
-            if not (np.isnan(values).any() and self.node.reads(Reading.NAN_IGNORED)):
+            if not ((has_nan := np.isnan(values)).any() and self.node.reads(Reading.NAN_IGNORED)):
                 return Block(values)
+            # Whether a compare-and-keep loop skips a NaN depends on where it stands, so each plane may differ.
             values = np.fmax.reduce(planes, spatial, keepdims=True, initial=-np.inf)
-
-            def nothing_but_nan(actual: Array) -> Array:
-                return np.asarray(np.isnan(actual) & np.isnan(planes).all(spatial, keepdims=True))
-
-            return Block(values, also_right=nothing_but_nan)
+            return Block(values, also_right=lambda actual: np.isnan(actual) & has_nan)
 
         return [Answer(self.outputs[0], block)]

@@ -56,7 +56,7 @@ class Pad(Operator, ops=["Pad"]):
 
     @classmethod
     def draw(cls, dice: Dice) -> Case:
-        version = dice.opset(since=2)
+        version = dice.opset()
         mode = dice.pick(_modes(version), "mode")
         rank, dtype = dice.rank(1), dice.dtype()
         shape = dice.shape(rank, filled=() if mode == "constant" else range(rank))

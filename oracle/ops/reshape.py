@@ -38,7 +38,7 @@ class Reshape(Operator, ops=["Reshape"]):
 
     @classmethod
     def draw(cls, dice: Dice) -> Case:
-        dice.opset(since=5)
+        dice.opset()
         shape = dice.shape(dice.rank(0))
         target = list(shape)
         for _ in range(dice.integer(0, 3)):

@@ -1,0 +1,103 @@
+"""The built-in kernels beside ONNX Runtime WebGPU and PyTorch CUDA: python -m benchmarks.gpu"""
+
+import statistics
+from argparse import ArgumentParser
+from collections.abc import Iterable
+
+from benchmarks.measure import header, mean, row, seconds
+from benchmarks.peers import PeerTime, time_onnxruntime, time_torch
+from benchmarks.rows import case, drawn_rows, fixed_rows, noise
+from gpu.adapters import list_devices
+from gpu.host import make_job, pick_device, typed_outputs
+from gpu.registry import build_program
+from gpu.runner import Runner
+from opverify.case import Case
+from opverify.dtypes import Array
+from oracle.dice import int64s
+from oracle.judge import judge
+from oracle.operator import Operator, resolve
+
+# It is there to show a cliff, and would swamp the mean.
+_OUTSIDE_THE_MEAN = "gmp_few"
+
+
+class Bench:
+    def __init__(self, device: str | None) -> None:
+        self.runner = Runner(pick_device(list_devices(), device))
+        copy = resolve(case("copy", "Reshape", [noise([1 << 26]), int64s([-1])]))
+        self.copy_rate = copy.nbytes / self.kernel_time(copy)
+        info = self.runner.info
+        print(f"{info.name}, {info.driver}: a copy moves {self.copy_rate / 1e3:,.0f} GB/s")
+
+    def kernel_time(self, operator: Operator) -> float:
+        """Microseconds, the median of 20. The output is verified first."""
+        with self.runner.load(make_job(operator, build_program(operator, self.runner.info))) as loaded:
+            verdict = judge(operator, typed_outputs(operator, loaded.run()))
+            if verdict.status != "pass":
+                raise SystemExit(f"{operator.node.case.name}: {verdict.status}: {verdict.message}")
+            return loaded.time(20)
+
+    def through_host(self, given: Case) -> list[Array]:
+        operator = resolve(given)
+        with self.runner.load(make_job(operator, build_program(operator, self.runner.info))) as loaded:
+            return loaded.run()
+
+    def floor(self, operator: Operator) -> float:
+        """Microseconds. MaxUnpool's indices count as 32-bit, though they are read as ONNX's 64."""
+        excess = 4 * operator.node.input(1).size if operator.node.op == "MaxUnpool" else 0
+        return (operator.nbytes - excess) / self.copy_rate
+
+
+def peer_cell(peer: PeerTime | None) -> str:
+    return "-" if peer is None else f"{peer.microseconds:,.0f}" + (f" ({peer.status})" if peer.status != "pass" else "")
+
+
+def fixed_table(bench: Bench, rows: Iterable[Case]) -> None:
+    header("row", "opverify, us", "of copy", "ORT WebGPU, us", "torch CUDA, us", "host to host, ms", "ORT host, ms")
+    over_ort, over_torch, over_host = [], [], []
+    for each in rows:
+        operator = resolve(each)
+        ours, ort, torch = bench.kernel_time(operator), time_onnxruntime(operator, True), time_torch(operator)
+        host = seconds(lambda each=each: bench.through_host(each), 3) * 1e3  # type: ignore[misc]
+        share = f"{bench.floor(operator) / ours:.0%}"
+        row(each.name, ours, share, peer_cell(ort), peer_cell(torch), host, ort and ort.host_ms)
+        if ort and ort.host_ms and each.name != _OUTSIDE_THE_MEAN:
+            over_ort.append(ort.microseconds / ours)
+            over_host.append(ort.host_ms / host)
+        if torch:
+            over_torch.append(torch.microseconds / ours)
+    print(f"\nAgainst ONNX Runtime WebGPU: {mean(over_ort)}; from host to host: {mean(over_host)}")
+    print(f"Against PyTorch CUDA: {mean(over_torch)}")
+
+
+def drawn_table(bench: Bench, seed: int) -> None:
+    header(f"shape, seed {seed}", "MB", "us", "of copy")
+    shares = []
+    for each in drawn_rows(seed):
+        operator = resolve(each)
+        ours = bench.kernel_time(operator)
+        shares.append(bench.floor(operator) / ours)
+        row(each.name, operator.nbytes / 1e6, ours, f"{shares[-1]:.0%}")
+    print(f"\nMedian {statistics.median(shares):.0%} of copy bandwidth, lowest {min(shares):.0%}")
+
+
+def main() -> None:
+    parser = ArgumentParser(description=__doc__)
+    parser.add_argument("--tables", nargs="+", choices=["fixed", "drawn"], default=["fixed", "drawn"])
+    parser.add_argument("--rows", nargs="+", help="only the rows whose name holds one of these")
+    parser.add_argument("--seed", type=int, default=2027, help="of the drawn shapes")
+    parser.add_argument("--device")
+    options = parser.parse_args()
+    bench = Bench(options.device)
+
+    def chosen(rows: Iterable[Case]) -> Iterable[Case]:
+        return (each for each in rows if any(part in (each.name or "") for part in options.rows or [""]))
+
+    if "fixed" in options.tables:
+        fixed_table(bench, chosen(fixed_rows()))
+    if "drawn" in options.tables:
+        drawn_table(bench, options.seed)
+
+
+if __name__ == "__main__":
+    main()
