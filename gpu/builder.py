@@ -16,7 +16,7 @@ from opverify.program import Binding, Buffer, Pass, Program, Role
 from opverify.tensor import as_bytes
 from oracle.operator import Operator
 
-_DEFAULT_WORKGROUP_SIZE = 256
+_DEFAULT_WORKGROUP_SIZE = 128
 _VECTOR_BYTES = 16
 Scalar = int | float | np.int32
 """A uniform: u32, f32 or i32."""
@@ -52,7 +52,8 @@ class Storage:
 @dataclass(frozen=True)
 class Use:
     storage: Storage
-    mode: Literal["read", "write", "atomic"]
+    mode: Literal["read", "write", "atomic", "halves"]
+    """`halves` reads float16 as f16, which needs the shader-f16 feature and has `load` as its only accessor."""
     lanes: int
 
 
@@ -122,7 +123,7 @@ class Builder:
         self._buffers.append(Buffer(name=uniform, role="uniform", size=_padded(len(data)), data=data))
 
         bindings = [
-            Binding(buffer=page, access="read" if use.mode == "read" else "read_write")
+            Binding(buffer=page, access="read_write" if use.mode in ("write", "atomic") else "read")
             for use in uses.values()
             for page in use.storage.pages
         ]

@@ -1,13 +1,11 @@
 """The calls that the GPU worker process answers."""
 
-import numpy as np
 
+from gpu import inspection
 from gpu.adapters import list_devices
-from gpu.job import POISONS, Job, Result
-from gpu.runner import Loaded, Runner
+from gpu.job import Job, Result
+from gpu.runner import Runner
 from opverify.device import Device
-from opverify.dtypes import Array
-from opverify.verdict import Finding
 
 _TIMING_BUDGET_US = 200_000
 
@@ -20,10 +18,20 @@ class Executor:
         return list_devices()
 
     def run(self, device: Device, job: Job) -> Result:
-        with self._runner(device).load(job) as loaded:
+        runner = self._runner(device)
+        with runner.load(job) as loaded:
             result = Result(loaded.run())
-            result.faults += _unwritten(loaded, job, result.outputs)
-            return result
+            if job.strict:
+                result.faults += inspection.changed_inputs(loaded, job)
+            result.faults += inspection.unwritten(loaded, job, result.outputs)
+            if job.strict and not result.faults:
+                inspection.repeat(loaded, result)
+        if job.strict:
+            inspection.overruns(runner, job, result)
+        return result
+
+    def meets_loop_cap(self, device: Device, job: Job) -> bool:
+        return inspection.meets_loop_cap(self._runner(device), job)
 
     def time(self, device: Device, job: Job, repeats: int) -> float:
         with self._runner(device).load(job) as loaded:
@@ -41,25 +49,3 @@ class Executor:
         if device.id not in self._runners:
             self._runners[device.id] = Runner(device)
         return self._runners[device.id]
-
-
-def _unwritten(loaded: Loaded, job: Job, outputs: list[Array]) -> list[Finding]:
-    """The poison may be the right value by chance, so a second run with another poison decides."""
-
-    def poisoned(contents: list[Array], poison: int) -> list[Array]:
-        return [
-            content.view(f"u{size}") == int.from_bytes(bytes([poison]) * size)
-            for content, (_, size) in zip(contents, job.outputs, strict=True)
-        ]
-
-    suspects = poisoned(outputs, POISONS[0])
-    if not any(mask.any() for mask in suspects):
-        return []
-    findings = []
-    for position, (first, second) in enumerate(
-        zip(suspects, poisoned(loaded.run(POISONS[1]), POISONS[1]), strict=True)
-    ):
-        if count := int(np.count_nonzero(both := first & second)):
-            detail = f"{count:,} elements of output {position} were never written, from flat index {both.argmax()}"
-            findings.append(Finding(cause="unwritten_output", detail=detail))
-    return findings

@@ -47,6 +47,9 @@ class GpuHost:
     def time(self, device: Device, job: Job, repeats: int = 20) -> float:
         return float((self.untrusted if job.strict else self.trusted).call("time", device, job, repeats))
 
+    def meets_loop_cap(self, device: Device, job: Job) -> bool:
+        return bool(self.untrusted.call("meets_loop_cap", device, job))
+
     def close(self) -> None:
         self.trusted.close()
         self.untrusted.close()

@@ -27,4 +27,6 @@ class Result:
     """Bytes."""
     faults: list[Finding] = field(default_factory=list)
     """Misbehaviour that makes the run a failure whatever the values."""
+    other_outputs: list[list[Array]] = field(default_factory=list)
+    """Of repeats that gave something else."""
     remarks: list[Finding] = field(default_factory=list)

@@ -78,7 +78,7 @@ class Loaded:
         self._runner, self._job, self._buffers = runner, job, buffers
         self._device = runner.device
         self._steps = [self._bind(step) for step in job.program.passes]
-        self._written = {
+        self.written = {
             binding.buffer for step in job.program.passes for binding in step.bindings if binding.access == "read_write"
         }
         self._has_run = False
@@ -94,7 +94,7 @@ class Loaded:
                     encoder.copy_buffer_to_buffer(self._runner.poisons[poison], 0, target, start, size)
             elif not self._has_run:
                 self._runner.transfers.upload(target, content)
-            elif buffer.name in self._written:
+            elif buffer.name in self.written:
                 self._runner.transfers.upload(target, np.pad(content, (0, buffer.size - content.size)))
         self._has_run = True
         self._encode(encoder)

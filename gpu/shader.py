@@ -39,7 +39,16 @@ class View:
 
     @property
     def unit(self) -> str:
-        return "u32" if self.words == 1 else f"vec{self.words}<u32>"
+        return "f16" if self.mode == "halves" else "u32" if self.words == 1 else f"vec{self.words}<u32>"
+
+    @property
+    def per_unit(self) -> int:
+        """Elements."""
+        return 1 if self.mode == "halves" else 4 * self.words // self.itemsize
+
+    @property
+    def writes(self) -> bool:
+        return self.mode in ("write", "atomic")
 
     @property
     def per_word(self) -> int:
@@ -74,4 +83,7 @@ def render(
         **dict(constants),
     }
     # The kernel comes first, for whoever reads the result; WGSL does not mind the order.
-    return "\n\n".join(_TEMPLATES.get_template(f"{name}.wgsl").render(variables) for name in (template, "prelude"))
+    header = "enable f16;\n" if any(view.unit == "f16" for view in views) else ""
+    return header + "\n\n".join(
+        _TEMPLATES.get_template(f"{name}.wgsl").render(variables) for name in (template, "prelude")
+    )

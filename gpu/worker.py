@@ -1,6 +1,7 @@
 """Runs an object's methods in child processes, because a driver can abort or hang and the server must not."""
 
 import contextlib
+import os
 import pickle
 import signal
 import subprocess
@@ -18,13 +19,15 @@ _PIPE_BYTES = 1 << 20
 class Worker:
     """One child that holds an instance of `target`, written as "module:Class"."""
 
-    def __init__(self, target: str) -> None:
+    def __init__(self, target: str, *arguments: str) -> None:
         # -P keeps a gpu/ or service/ in the user's current folder from shadowing ours.
         self.process = subprocess.Popen(
-            [sys.executable, "-P", "-m", "gpu.worker_main", target],
+            [sys.executable, "-P", "-m", "gpu.worker_main", target, *arguments],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             pipesize=_PIPE_BYTES,
+            # A group of its own: Ctrl-C does not reach it, and its children can be killed with it.
+            start_new_session=True,
         )
         self._deadline = float("inf")
         self._timed_out = False
@@ -57,18 +60,24 @@ class Worker:
         return result
 
     def close(self) -> None:
-        self.process.kill()
+        self._kill()
         self.process.wait()
         for pipe in (self.process.stdin, self.process.stdout):
             with contextlib.suppress(OSError):
                 assert pipe
                 pipe.close()
 
+    def _kill(self) -> None:
+        if self.process.returncode is None and hasattr(os, "killpg"):
+            with contextlib.suppress(OSError):
+                os.killpg(self.process.pid, signal.SIGKILL)
+        self.process.kill()
+
     def _watch(self) -> None:
         while self.is_alive:
             if time.monotonic() > self._deadline:
                 self._timed_out = True
-                self.process.kill()
+                self._kill()
             time.sleep(_WATCH_INTERVAL)
 
     def _why_it_died(self, timeout: float) -> str:
@@ -82,8 +91,8 @@ class Worker:
 class WorkerPool:
     """Up to `size` workers, started when first needed and again after one has died."""
 
-    def __init__(self, target: str, size: int, timeout: float) -> None:
-        self._target, self._timeout = target, timeout
+    def __init__(self, target: str, size: int, timeout: float, *arguments: str) -> None:
+        self._command, self._timeout = (target, *arguments), timeout
         self._slots = threading.Semaphore(size)
         self._lock = threading.Lock()
         self._idle: list[Worker] = []
@@ -111,6 +120,6 @@ class WorkerPool:
                     return worker
                 worker.close()
                 self.workers.discard(worker)
-            worker = Worker(self._target)
+            worker = Worker(*self._command)
             self.workers.add(worker)
             return worker

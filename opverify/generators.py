@@ -152,7 +152,7 @@ class Random(_Generator):
             bits = stream.random_raw(index.size)
             if is_float(dtype):
                 share = (bits >> 11) * 2.0**-53
-                return float(low) * (1 - share) + float(high) * share
+                return np.asarray(float(low) * (1 - share) + float(high) * share)
             if (choices := int(high) - int(low) + 1) < 2**64:
                 bits %= np.uint64(choices)
             return np.asarray(bits + np.uint64(int(low) % 2**64)).astype(dtype)

@@ -13,6 +13,8 @@ from opverify.tensor import Tensor, TensorType
 from opverify.verdict import Finding, Reply, Status, Timing, Verdict
 
 RunState = Literal["running", "done", "cancelled", "interrupted"]
+INVALID_CASE = "invalid case: "
+"""Begins the message of an `error` that is the fault of the case."""
 RunKind = Literal["check", "playground", "hunt", "model"]
 
 

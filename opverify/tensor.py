@@ -141,8 +141,12 @@ class Tensor(TensorType):
         elif self.size <= MAX_LISTED_ELEMENTS:
             written["values"] = to_numbers(self.numpy())
         else:
-            written["base64"] = b64encode(as_bytes(self.numpy())).decode()
+            written["base64"] = to_base64(self.numpy())
         return written
+
+
+def to_base64(array: Array) -> str:
+    return b64encode(as_bytes(array)).decode()
 
 
 def as_bytes(array: Array) -> memoryview:

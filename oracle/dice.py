@@ -15,11 +15,11 @@ from oracle.patterns import make_tensor, patterns_for
 
 Option = TypeVar("Option")
 SIZES = ("small", "medium", "large")
-_SMALL_ELEMENTS = 600
+_SMALL_ELEMENTS = (4, 8, 16, 32, 64, 128, 300, 600, 600, 600)
 # Just past a vector, a workgroup, float16's last exact integer, and old lavapipe's loop cap.
 _MEDIUM_LENGTHS = (31, 63, 255, 1023, 2047, 4095)
 # Just past 65,535 workgroups of 64 and of 256 invocations.
-_LARGE_ELEMENTS = (65536 * 64, 65536 * 256)
+_LARGE_ELEMENTS = (65536 * 64, 65536 * 64, 65536 * 256)
 
 
 class Excluded(OpverifyError):
@@ -38,12 +38,15 @@ class Dice:
         op: str,
         integer: Callable[[int, int], int],
         only: Mapping[str, Collection[str]] | None = None,
-        sizes: Sequence[str] = SIZES[:1],
+        size: str = "small",
     ) -> None:
         self.op, self.integer, self._only = op, integer, only or {}
         self.offered: dict[str, set[str]] = {}
         """The named choices met so far, and their values."""
-        self.size = self.pick(sizes, "size")
+        self.picked: set[tuple[str, str]] = set()
+        self.size = size
+        # Drawn first and once, so that lowering one integer shrinks the whole case.
+        self._room = self.pick(_SMALL_ELEMENTS)
         self._schema = find_schema(op, None)
 
     def pick(self, options: Sequence[Option], name: str | None = None) -> Option:
@@ -54,7 +57,10 @@ class Dice:
                 options = [option for option in options if _spelt(option) in self._only[name]]
         if not options:
             raise Excluded(f"no value of {name} is allowed here")
-        return options[self.integer(0, len(options) - 1)]
+        option = options[self.integer(0, len(options) - 1)]
+        if name is not None:
+            self.picked.add((name, _spelt(option)))
+        return option
 
     def flag(self, name: str | None = None, one_in: int = 2) -> bool:
         return self.pick([False] * (one_in - 1) + [True], name)
@@ -88,9 +94,9 @@ class Dice:
         """Odd lengths, ones and vector tails; now and then an empty axis, but none of those in `filled`."""
         size = size or self.size
         shape = [self.pick([1, 2, 2, 3, 3, 4, 4, 5, 6, 7, 8, 9, 12, 14, 16, 17, 28]) for _ in range(rank)]
-        while math.prod(shape) > (_SMALL_ELEMENTS if size == "small" else 64):
-            axis = next(axis for axis, length in enumerate(shape) if length > 1)
-            shape[axis] //= 2
+        while math.prod(shape) > min(self._room, 64 if size != "small" else self._room):
+            # The outer axes give way first, but not so far that only the last is left.
+            shape[max(range(rank), key=lambda axis: (shape[axis] - 1) * (rank + 1 - axis))] //= 2
         if rank and size == "medium":
             shape[rank - 1 - self.pick([0, *range(rank)])] = self.pick(_MEDIUM_LENGTHS) + self.integer(0, 70)
         elif rank and size == "large":

@@ -3,6 +3,8 @@
 from collections.abc import Callable, Sequence
 from itertools import combinations
 
+import numpy as np
+
 from opverify.dtypes import Array
 from opverify.errors import InvalidCase
 from opverify.tensor import Tensor, TensorType
@@ -50,6 +52,18 @@ def audit(operator: Operator) -> Verdict | None:
     if readings:
         message += f"; to take its side, set `readings` to {sorted(reading.value for reading in readings)}"
     return Verdict(status="error", message=message, diagnosis=_findings(readings))
+
+
+def is_too_weak(operator: Operator, passing: Sequence[Array]) -> bool:
+    """Whether zeros would pass as well. A look at the first of the `passing` elements mostly settles it."""
+    tolerance = Tolerance.of(operator.node.case)
+    atol, rtol = (tolerance.atol, tolerance.rtol) if tolerance else (0.0, 0.0)
+    for output in passing:
+        first = np.abs(output.ravel()[:256].astype(np.float64))
+        if rtol < 1 and not (first * (1 - rtol) <= 2 * atol).all():
+            return False
+    zeros = [np.zeros(output.shape, output.dtype) for output in passing]
+    return any(output.size for output in passing) and matches(operator, zeros, tolerance)
 
 
 def matches(operator: Operator, outputs: Sequence[Array], tolerance: Tolerance | None) -> bool:

@@ -6,12 +6,12 @@ from typing import Any, NoReturn
 
 from onnx.defs import OpSchema
 
+from opverify.attributes import resolve_attributes
 from opverify.case import Case
 from opverify.dtypes import Array, Shape
 from opverify.errors import InvalidCase, LimitExceeded, quote, unknown
 from opverify.schemas import allowed_dtypes, find_schema
 from opverify.tensor import MAX_RANK, Tensor, TensorType
-from oracle.attributes import resolve_attributes
 from oracle.limits import Limits
 from oracle.readings import Reading, parse_readings
 
@@ -37,6 +37,8 @@ class Node:
         self._names = [formal.name for formal in formals]
         self._check_inputs(formals)
         self.readings = parse_readings(case.readings or [], "readings")
+        self.choices: dict[str, Collection[str | int]] = {}
+        """The values that each enumerated attribute could have had, for the diagnosis to try."""
         self.open_questions: set[Reading] = set()
         """The readings that could change this node's answer, gathered as the operator asks."""
 
@@ -89,6 +91,7 @@ class Node:
 
     def choice(self, name: str, choices: Collection[str]) -> str:
         value: str = self.attributes[name]
+        self.choices[name] = choices
         if value not in choices:
             self.refuse(name, unknown(f"{name} at this opset", value, choices))
         return value
@@ -96,6 +99,8 @@ class Node:
     def flag(self, name: str) -> bool:
         """A 0-or-1 attribute; False at opsets that lack it."""
         value = self.attributes.get(name) or 0
+        if name in self.attributes:
+            self.choices[name] = (0, 1)
         if value not in (0, 1):
             self.refuse(name, f"must be 0 or 1, not {value}")
         return bool(value)

@@ -54,7 +54,7 @@ class Operator(ABC):
 
     def under(self, readings: frozenset[Reading]) -> "Operator":
         """The same node under further readings."""
-        return _checked(type(self)(self.node.under(readings)))
+        return checked(type(self)(self.node.under(readings)))
 
 
 @cache
@@ -64,20 +64,26 @@ def operators() -> dict[str, type[Operator]]:
     return dict(sorted(_REGISTRY.items()))
 
 
-def resolve(case: Case, limits: Limits = DEFAULT_LIMITS) -> Operator:
-    """Raises InvalidCase unless `case` is a valid node that is covered and within `limits`."""
-    name = find_schema(case.op, case.opset).name
+def covered_name(op: str, opset: int | None = None) -> str:
+    name: str = find_schema(op, opset).name
     if name not in operators():
         raise NotCovered("op", f"{name} is not covered; /v1/ops lists the operators that are")
+    return name
+
+
+def resolve(case: Case, limits: Limits = DEFAULT_LIMITS) -> Operator:
+    """Raises InvalidCase unless `case` is a valid node that is covered and within `limits`."""
+    name = covered_name(case.op, case.opset)
     if case.opset is not None and case.opset < (since := operators()[name].since):
         raise NotCovered("opset", f"{name} is covered from opset {since} on")
-    operator = _checked(operators()[name](Node(case, limits)))
+    operator = checked(operators()[name](Node(case, limits)))
     if case.output_count not in (None, len(operator.outputs)):
         raise InvalidCase("output_count", f"this {name} has {len(operator.outputs)}, not {case.output_count}")
     return operator
 
 
-def _checked(operator: Operator) -> Operator:
+def checked(operator: Operator) -> Operator:
+    """Raises LimitExceeded for one that asks for too much."""
     node = operator.node
     node.limits.check("max_case_bytes", operator.nbytes, "case", "bytes of tensors")
     node.limits.check("max_work", operator.work, "case", "multiplications")

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from opverify.dtypes import Shape, float_info, integer_range, is_float, round_floats, saturate
+from opverify.dtypes import Array, Shape, float_info, integer_range, is_float, round_floats, saturate
 from opverify.tensor import Tensor
 
 ORDINARY = ("ramp", "random", "negative", "offset", "ties")
@@ -34,7 +34,7 @@ def make_tensor(pattern: str, dtype: str, shape: Shape, seed: int) -> Tensor:
     """Above a few thousand elements the pattern repeats, which keeps a large case a small file."""
     size = math.prod(shape)
     count, random = min(size, _PERIOD), np.random.default_rng(seed)
-    values = random.standard_normal(count) * (1 if is_float(dtype) else 30)
+    values: Array = random.standard_normal(count) * (1 if is_float(dtype) else 30)
     match pattern:
         case "ramp":
             values = np.arange(count) % 101 + 1.0

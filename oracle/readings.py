@@ -30,6 +30,10 @@ class Reading(StrEnum):
         "an axis whose scale is 1 is copied, whatever its roi or the coordinate mode",
     )
     OPSET10_FLOOR = "opset10_floor", "nearest at opset 10 also rounds down when it shrinks an axis"
+    FILTERS_UNCHANGED_AXES = (
+        "filters_unchanged_axes",
+        "axes of scale 1 go through the filter too, where rounding lets their neighbours leak in",
+    )
     NON_FINITE_SPREADS = (
         "non_finite_spreads",
         "a NaN, an infinity or an overflow reaches outputs in which its weight is zero, or turns into NaN",

@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
 
+from gpu.admission import check_limits
 from gpu.bandwidth import copy_bandwidth
 from gpu.host import GpuHost, make_job, typed_outputs
 from gpu.job import Job
@@ -22,6 +23,8 @@ class Computed:
     faults: list[Finding] = field(default_factory=list)
     """Misbehaviour that fails the case whatever the values."""
     remarks: list[Finding] = field(default_factory=list)
+    other_outputs: list[list[Array]] = field(default_factory=list)
+    """Of repeats that gave something else."""
 
 
 class Candidate(ABC):
@@ -34,6 +37,10 @@ class Candidate(ABC):
     @abstractmethod
     def compute(self, operator: Operator) -> Computed:
         """Raises Unsupported or CandidateError if there are no outputs."""
+
+    def excuse(self) -> str | None:
+        """Asked after a failure: why it says nothing about the candidate."""
+        return None
 
     def time(self, operator: Operator) -> Timing:
         raise Unsupported("only WGSL that runs on the server can be timed")
@@ -65,9 +72,19 @@ class Kernels(Candidate):
         self.adapter = self._gpus.pick(self._device)
         self.name = self.adapter.name
         self.program = self.program or build_program(operator, self.adapter)
+        remarks = [] if self._is_built_in else check_limits(self.program, self.adapter)
         self._job = make_job(operator, self.program, strict=not self._is_built_in)
         result = self._gpus.run(self.adapter, self._job)
-        return Computed(typed_outputs(operator, result.outputs), result.faults, result.remarks)
+        first, *others = (typed_outputs(operator, each) for each in [result.outputs, *result.other_outputs])
+        return Computed(first, result.faults, remarks + result.remarks, others)
+
+    def excuse(self) -> str | None:
+        if self._is_built_in or self.adapter is None or not self._gpus.meets_loop_cap(self.adapter, self._job):
+            return None
+        return (
+            f"the output is wrong, but {self.adapter.driver} silently ends loops after 65,535 turns, and the "
+            "program loops about that often here; try a newer lavapipe or a GPU"
+        )
 
     def time(self, operator: Operator) -> Timing:
         assert self.adapter is not None

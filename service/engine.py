@@ -6,13 +6,14 @@ from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 
+from gpu.admission import check_program
 from gpu.host import GpuHost
 from opverify.case import Case
 from opverify.device import Device
 from opverify.dtypes import Array
 from opverify.errors import InvalidCase, NotCovered
 from opverify.program import Program
-from opverify.run import Submission
+from opverify.run import INVALID_CASE, Submission
 from opverify.verdict import Verdict
 from oracle.operator import Operator, resolve
 from service.candidates import Candidate, Computed, Kernels, Reported
@@ -50,7 +51,7 @@ class Engine:
         """Raises InvalidCase for a case that cannot be judged."""
         with self.resolved(case) as operator:
             started = time.perf_counter()
-            candidate = self._candidate(submission)
+            candidate = self._candidate(operator, submission)
             verdict, outputs = verify(operator, candidate, with_tensors=with_tensors, timed=submission.time)
             return Evaluation(verdict, outputs, candidate.program, candidate.adapter, time.perf_counter() - started)
 
@@ -65,12 +66,12 @@ class Engine:
         except NotCovered as problem:
             return Evaluation(Verdict(status="unsupported", message=str(problem)))
         except InvalidCase as problem:
-            return Evaluation(Verdict(status="error", message=f"invalid case: {problem}"))
+            return Evaluation(Verdict(status="error", message=f"{INVALID_CASE}{problem}"))
 
     def close(self) -> None:
         self.gpus.close()
 
-    def _candidate(self, submission: Submission) -> Candidate:
+    def _candidate(self, operator: Operator, submission: Submission) -> Candidate:
         if sum(each is not None for each in (submission.outputs, submission.program, submission.problem)) > 1:
             raise InvalidCase("outputs", "give outputs or a program, not both")
         if submission.problem is not None:
@@ -80,4 +81,6 @@ class Engine:
             limits.check("max_case_bytes", sum(each.nbytes for each in submission.outputs), "outputs", "bytes")
             outputs = [tensor.numpy() for tensor in submission.outputs]
             return Reported(Computed(outputs, submission.faults, submission.remarks), submission.candidate)
+        if submission.program is not None:
+            check_program(operator, submission.program, self.settings.max_wgsl)
         return Kernels(self.gpus, submission.device or self.settings.device, submission.program)

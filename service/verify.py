@@ -3,35 +3,53 @@
 from opverify.dtypes import Array
 from opverify.errors import CandidateError, Unsupported
 from opverify.verdict import Finding, Verdict
-from oracle.judge import audit, judge
+from oracle.diagnosis import diagnose
+from oracle.diagnosis.regions import PREFIX
+from oracle.judge import audit, is_too_weak, judge
 from oracle.operator import Operator
-from service.candidates import Candidate
+from service.candidates import Candidate, Computed
 
 
 def verify(
     operator: Operator, candidate: Candidate, *, with_tensors: bool = False, timed: bool = False
 ) -> tuple[Verdict, list[Array] | None]:
-    """The verdict, and the candidate's outputs if it gave any."""
+    """The verdict, and the outputs that it is about if the candidate gave any."""
     if verdict := audit(operator):
         verdict.device = candidate.name
         return verdict, None
     try:
-        computed = candidate.compute(operator)
+        verdict, outputs = _judge_all(operator, candidate.compute(operator), with_tensors)
+        if verdict.status == "fail" and (excuse := candidate.excuse()):
+            raise Unsupported(excuse)
     except Unsupported as problem:
         return Verdict(status="unsupported", message=str(problem), device=candidate.name), None
     except CandidateError as problem:
         return Verdict(status="error", message=str(problem), device=candidate.name), None
-
-    verdict = judge(operator, computed.outputs, with_tensors)
     verdict.device = candidate.name
-    verdict.warnings += computed.remarks
-    if computed.faults:
-        verdict.message = verdict.message if verdict.status == "fail" else computed.faults[0].detail
-        verdict.status, verdict.readings = "fail", []
-        verdict.diagnosis = computed.faults + verdict.diagnosis
-    if timed and verdict.ok:
+    if verdict.ok and is_too_weak(operator, outputs):
+        verdict.warnings.append(Finding(cause="weak_case", detail="an output of zeros would pass this case too"))
+    if verdict.ok and timed:
         try:
             verdict.timing = candidate.time(operator)
         except (Unsupported, CandidateError) as problem:
             verdict.warnings.append(Finding(cause="not_timed", detail=str(problem)))
-    return verdict, computed.outputs
+    return verdict, outputs
+
+
+def _judge_all(operator: Operator, computed: Computed, with_tensors: bool) -> tuple[Verdict, list[Array]]:
+    """Of repeats that differ, the worst counts."""
+    judged = [(judge(operator, each, with_tensors), each) for each in [computed.outputs, *computed.other_outputs]]
+    verdict, outputs = max(judged, key=lambda each: ["pass", "ambiguous", "fail"].index(each[0].status))
+    faults = list(computed.faults)
+    verdict.warnings += computed.remarks
+    if computed.other_outputs:
+        varies = Finding(cause="results_vary", detail="the output differs from one run to the next")
+        (verdict.warnings if verdict.ok else faults).append(varies)
+    if verdict.status == "fail" and not verdict.diagnosis:
+        # Where the errors lie adds nothing to a fault that was seen directly.
+        found = diagnose(operator, outputs)
+        verdict.diagnosis = [each for each in found if not faults or not each.cause.startswith(PREFIX)]
+    if faults:
+        verdict.message = verdict.message if verdict.status == "fail" else faults[0].detail
+        verdict.status, verdict.readings, verdict.diagnosis = "fail", [], faults + verdict.diagnosis
+    return verdict, outputs

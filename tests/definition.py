@@ -11,10 +11,8 @@ HALF = Fraction(1, 2)
 
 def simplest(value):
     """By search, where the oracle uses continued fractions."""
-    for denominator in itertools.count(1):
-        numerator = round(float(value) * denominator)
-        if np.float32(numerator / denominator) == value:
-            return Fraction(numerator, denominator)
+    nearest = (Fraction(round(float(value) * denominator), denominator) for denominator in itertools.count(1))
+    return next(fraction for fraction in nearest if np.float32(fraction) == value)
 
 
 def arrays(case, count):

@@ -13,9 +13,6 @@ from opverify.dtypes import Array
 _LONGEST_WINDOW = 256
 _CHUNK = 64
 _TILE = 32
-_UNROLL = 2
-_ACROSS_UNROLL = 1
-_BACKWARDS = True
 
 
 def filter_axis(
@@ -47,7 +44,7 @@ def filter_axis(
         vectors = "across" if inner % 4 == 0 else "along" if inner == 1 and length % 4 == 0 and taps > 4 else None
     # Vectors along the window start at a multiple of four, so the weights move right by the rest.
     lead = first % 4 if vectors == "along" else np.zeros_like(first)
-    unroll = _UNROLL if vectors == "along" else _ACROSS_UNROLL
+    unroll = 2 if vectors == "along" else 1
     groups = math.ceil((taps + lead.max()) / (4 * unroll)) * unroll
     padded = np.zeros((resized, groups * 4), weights.dtype)
     np.put_along_axis(padded, lead[:, None] + np.arange(taps), weights, 1)
@@ -72,7 +69,6 @@ def filter_axis(
         arithmetic=arithmetic.name,
         vectors=vectors,
         unroll=unroll,
-        backwards=_BACKWARDS and vectors != "across",
         from_tensor=source.dtype != arithmetic.sum_dtype,
         to_tensor=target.dtype != arithmetic.sum_dtype,
     )

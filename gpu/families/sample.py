@@ -106,7 +106,9 @@ def _entries(table: Table, stride: int, arithmetic: Arithmetic | None) -> Array:
     offsets = np.where(table.sources == OUTSIDE, _OUTSIDE_BIT, table.sources * stride).astype(np.uint32)
     if arithmetic is None:
         return offsets[..., None]
-    return np.stack([offsets, np.zeros_like(offsets) if table.weights is None else arithmetic.encode(table.weights)], -1)
+    return np.stack(
+        [offsets, np.zeros_like(offsets) if table.weights is None else arithmetic.encode(table.weights)], -1
+    )
 
 
 def _tables(
@@ -149,6 +151,8 @@ def _dispatch(
     shifts, places = _shifts(levels, lanes.count)
     uses, locations = _tables(build, levels, lanes, arithmetic)
     uses["x"] = source.read(lanes.count if lanes.contiguous else 1)
+    if source.dtype == "float16" and not lanes.contiguous and "shader-f16" in build.device.features:
+        uses["x"] = Use(source, "halves", 1)
     sizes = {
         "planes": levels.planes.resized,
         "rows": rows.resized,
@@ -182,12 +186,16 @@ def _dispatch(
     row_step = len(shifts)
     slides = rows.taps > 0 and rows.resized * rows.taps > rows.length * row_step * (1 + (rows.taps > 1))
     # Short strips suit the memory; long ones spread the cost of setting up, which narrow elements feel more.
-    longest = _SLIDING_ROWS_PER_TAP * rows.taps if slides else max(_STRIP_ROWS, _STRIP_ROWS_PER_TAP * lanes.columns.taps)
+    longest = (
+        _SLIDING_ROWS_PER_TAP * rows.taps if slides else max(_STRIP_ROWS, _STRIP_ROWS_PER_TAP * lanes.columns.taps)
+    )
     longest *= 1 if target.itemsize == 4 else 2
     if not slides:
         # Interleaving short rows lets a warp cover neighbouring ones.
         row_step *= max(1, min(32 // places, rows.resized // (longest * row_step)))
     if levels.width >= lanes.count:
-        add_pass(places, row_step, min(longest, 2 + planes * rows.resized * places // _BUSY_THREADS), slides, seams=False)
+        add_pass(
+            places, row_step, min(longest, 2 + planes * rows.resized * places // _BUSY_THREADS), slides, seams=False
+        )
     if levels.width % lanes.count:
         add_pass(2, 1, 1, slides=False, seams=True)

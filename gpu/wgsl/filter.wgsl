@@ -10,7 +10,7 @@
 
 fn run(index: u32, local: u32) {
   if index >= p.threads { return; }
-{% if backwards %}
+{% if vectors != "across" %}
   // What the pass before wrote last is still in the cache.
   let thread = p.threads - 1u - index;
 {% else %}

@@ -21,7 +21,7 @@ fn main(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_index
 
 {# Runs the caller's statement on unit i, in whichever page holds it. #}
 {% macro paged(v) %}
-{% set per_page = v.page_bytes // (4 * v.words) %}
+{% set per_page = v.page_bytes // (v.per_unit * v.itemsize) %}
 {% if v.pages == 1 %}
   {{ caller(v.name ~ "_0[i]") }}
 {%- else %}
@@ -40,13 +40,13 @@ fn main(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_index
 
 // {{ n }}: {{ v.dtype }}
 {% for page in range(v.pages) %}
-@group(0) @binding({{ slot.next }}) var<storage, {{ "read" if v.mode == "read" else "read_write" }}> {{ n }}_{{ page }}: array<{{ "atomic<u32>" if v.mode == "atomic" else v.unit }}>;
+@group(0) @binding({{ slot.next }}) var<storage, {{ "read_write" if v.writes else "read" }}> {{ n }}_{{ page }}: array<{{ "atomic<u32>" if v.mode == "atomic" else v.unit }}>;
 {% set slot.next = slot.next + 1 %}
 {% endfor %}
 fn load_{{ n }}(i: u32) -> {{ v.unit }} {
 {% call(at) paged(v) %}return {{ "atomicLoad(&%s)" % at if v.mode == "atomic" else at }};{% endcall +%}
 }
-{% if v.mode != "read" %}
+{% if v.writes %}
 fn store_{{ n }}(i: u32, unit: {{ v.unit }}) {
 {% call(at) paged(v) %}{{ "atomicStore(&%s, unit)" % at if v.mode == "atomic" else at ~ " = unit" }};{% endcall +%}
 }
@@ -61,7 +61,7 @@ fn raise_{{ n }}(i: u32, word: u32) {
 {% call(at) paged(v) %}atomicMax(&{{ at }}, word);{% endcall +%}
 }
 {% endif %}
-{% if v.itemsize < 8 %}
+{% if v.itemsize < 8 and v.unit != "f16" %}
 fn lane_{{ n }}(unit: {{ v.unit }}, k: u32) -> u32 {
 {% set word = "unit" if v.words == 1 else "unit[k / %du]" % v.per_word %}
   return {{ word if v.itemsize == 4 else "(%s >> (k %% %du * %du)) & %s" % (word, v.per_word, width, mask) }};
@@ -78,7 +78,7 @@ fn decode_{{ n }}(bits: {{ v.bits }}) -> {{ v.number }} {
   return bitcast<{{ v.number }}>(bits);
 {% endif %}
 }
-{% if v.mode != "read" %}
+{% if v.writes %}
 fn encode_{{ n }}(number: {{ v.number }}) -> {{ v.bits }} {
 {% if v.dtype == "float16" %}
   return pack2x16float(vec2(number, 0.0));
@@ -91,12 +91,12 @@ fn encode_{{ n }}(number: {{ v.number }}) -> {{ v.bits }} {
 {% endif %}
 }
 {% endif %}
-{% if v.lanes == 1 %}
+{% if v.lanes == 1 and v.unit != "f16" %}
 fn bits_{{ n }}(i: u32) -> {{ v.bits }} {
   return {{ "load_%s(i)" % n if width >= 32 else "lane_%s(load_%s(i / %du), i)" % (n, n, v.per_word) }};
 }
 fn get_{{ n }}(i: u32) -> {{ v.number }} { return decode_{{ n }}(bits_{{ n }}(i)); }
-{% if v.mode != "read" %}
+{% if v.writes %}
 fn put_{{ n }}(i: u32, bits: {{ v.bits }}) {
 {% if width >= 32 %}
   store_{{ n }}(i, bits);

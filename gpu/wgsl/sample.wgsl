@@ -1,6 +1,7 @@
 {% import "lanes.wgsl" as pack %}
 {% set copies = arithmetic == "bits" %}
 {% set units = 1 if x.lanes > 1 else lane_count %}
+{% set result = "sum%d" if copies else "narrow(sum%d)" %}
 {% set taps = column_taps or 1 %}
 // Resamples several axes at once from tables, with the output seen as [batch, plane, row, column, inner].
 // An invocation owns a few neighbouring columns, whose table entries it keeps in registers, and walks
@@ -54,7 +55,7 @@ fn source_row(row: u32) -> Lanes {
   let base{{ q }} = planes[{{ q }}]{{ offset }} + row;
 {% for n in range(taps if shares_window else units * taps) %}
   let at{{ q }}_{{ n }} = (base{{ q }} + {{ "columns[0].x + %du" % n if shares_window else "columns[%d]%s" % (n, offset) }}){{ " & ~OUTSIDE" if fills }};
-  let x{{ q }}_{{ n }} = {{ "load_x(at%d_%d / %du)" % (q, n, x.lanes) if x.lanes > 1 else "bits_x(at%d_%d)" % (q, n) }};
+  let x{{ q }}_{{ n }} = {{ "load_x(at%d_%d / %du)" % (q, n, x.lanes) if x.lanes > 1 or x.unit == "f16" else "bits_x(at%d_%d)" % (q, n) }};
 {% endfor %}
 {% endfor %}
 {% if copies %}
@@ -146,19 +147,19 @@ fn run(thread: u32, local: u32) {
 {% endfor %}
 {% for l in range(lane_count) %}
 {% if copies %}
-    let out{{ l }} = held0[{{ l }}];
+    let sum{{ l }} = held0[{{ l }}];
 {% elif row_taps > 1 %}
-    let out{{ l }} = narrow({% for k in range(row_taps) %}add_tap({% endfor %}Sum(){% for k in range(row_taps) %}, tap{{ k }}.y, held{{ k }}[{{ l }}], true){% endfor %});
+    let sum{{ l }} = {% for k in range(row_taps) %}add_tap({% endfor %}Sum(){% for k in range(row_taps) %}, tap{{ k }}.y, held{{ k }}[{{ l }}], true){% endfor %};
 {% else %}
-    let out{{ l }} = narrow(held0[{{ l }}]);
+    let sum{{ l }} = held0[{{ l }}];
 {% endif %}
 {% endfor %}
 {% if seams %}
 {% for l in range(lane_count) %}
-    if first + {{ l }}u < p.width { put_y(start + first + {{ l }}u, out{{ l }}); }
+    if first + {{ l }}u < p.width { put_y(start + first + {{ l }}u, {{ result % l }}); }
 {% endfor %}
 {% else %}
-    store_y(start / {{ lane_count }}u + place, {{ pack.unit(y, "out%d") }});
+    store_y(start / {{ lane_count }}u + place, {{ pack.halves(y, "sum%d") if y.dtype == "float16" else pack.unit(y, result) }});
 {% endif %}
     start += p.row_step * p.width;
   }

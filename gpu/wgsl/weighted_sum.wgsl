@@ -3,7 +3,7 @@
 {% if arithmetic == "float" %}
 alias Sum = f32;
 alias Weight = u32;
-fn widen(bits: u32) -> Sum { return decode_x(bits); }
+fn widen(loaded: {{ "f16" if x.unit == "f16" else "u32" }}) -> Sum { return {{ "f32(loaded)" if x.unit == "f16" else "decode_x(loaded)" }}; }
 // A `careful` sum leaves out a tap of weight zero, so that an infinity there has no effect. It is only
 // needed where the quick one gave NaN.
 fn add_tap(sum: Sum, weight: Weight, value: Sum, careful: bool) -> Sum {

@@ -1,5 +1,6 @@
 """ONNX test folders: model.onnx beside test_data_set_*/, as `onnx.backend.test` writes them."""
 
+from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -12,6 +13,7 @@ from opverify.dtypes import Array
 from opverify.errors import InvalidCase, NotCovered
 from opverify.formats.entry import Entry, read_entry
 from opverify.formats.onnx_model import node_fields
+from opverify.tensor import Tensor
 
 MODEL = "model.onnx"
 
@@ -34,6 +36,15 @@ def read(file: Path) -> list[Entry]:
         read_entry(file, name if len(sets) == 1 else f"{name}/{each.name}", op, partial(_convert, model, each))
         for each in sets
     ]
+
+
+def write(folder: Path, model: onnx.ModelProto, inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> None:
+    data_set = folder / "test_data_set_0"
+    data_set.mkdir(parents=True)
+    onnx.save(model, folder / MODEL)
+    for role, tensors, values in (("input", inputs, model.graph.input), ("output", outputs, model.graph.output)):
+        for position, (tensor, value) in enumerate(zip(tensors, values, strict=True)):
+            onnx.save_tensor(numpy_helper.from_array(tensor.numpy(), value.name), data_set / f"{role}_{position}.pb")
 
 
 def _convert(model: onnx.ModelProto, data_set: Path) -> dict[str, Any]:

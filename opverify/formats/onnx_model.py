@@ -54,8 +54,8 @@ def to_model(case: Case, attributes: Mapping[str, Any], outputs: Sequence[Tensor
     for name in case.attributes:
         if (value := attributes[name]) is not None:
             value = numpy_helper.from_array(value.numpy()) if isinstance(value, Tensor) else value
-            kind: Any = int(schema.attributes[name].type)
-            node.attribute.append(helper.make_attribute(name, value, attr_type=kind))
+            kind: Any = schema.attributes[name].type
+            node.attribute.append(helper.make_attribute(name, value, attr_type=kind.value))
 
     def declare(tensors: Mapping[str, TensorType]) -> list[onnx.ValueInfoProto]:
         return [

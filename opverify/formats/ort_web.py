@@ -1,15 +1,22 @@
 """ONNX Runtime Web's operator tests (.jsonc)."""
 
+import json
+from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
 
+import onnx
 from pydantic import Field, RootModel
 
+from opverify.case import Case
+from opverify.dtypes import to_numbers
 from opverify.errors import InvalidCase
 from opverify.formats.entry import Entry, index_dtype, read_entry
+from opverify.formats.onnx_model import plain_attribute
 from opverify.model import Strict, naming_the_field
 from opverify.schemas import find_schema
+from opverify.tensor import Tensor
 
 # The expected values come from ONNX Runtime, and so follow it where it departs from the spec.
 _RUNTIME_READINGS = {"Resize": ["unit_scale_skips_axis"]}
@@ -48,6 +55,8 @@ class _Group(Strict):
     # These steer that project's runner and do not change the right answer.
     inputShapeDefinitions: Any = None
     platformCondition: Any = None
+    # Written by opverify, whose expected values follow the spec.
+    readings: list[str] | None = None
 
 
 class _File(RootModel[list[_Group]]):
@@ -84,7 +93,7 @@ def _convert(raw: dict[str, Any], op: str, group: _Group) -> dict[str, Any]:
         "inputs": [_tensor(each) for each in case.inputs],
         "expected": expected,
         "expected_tolerance": {"atol": 1e-3, "rtol": 1e-5},
-        "readings": _RUNTIME_READINGS.get(op),
+        "readings": _RUNTIME_READINGS.get(op) if group.readings is None else group.readings,
     }
 
 
@@ -93,3 +102,27 @@ def _tensor(tensor: _Tensor) -> dict[str, Any] | None:
         return None
     shape = tensor.dims if tensor.dims or tensor.data else [0]
     return {"dtype": tensor.type, "shape": shape, "values": tensor.data}
+
+
+def write(case: Case, model: onnx.ModelProto, expected: Sequence[Tensor]) -> str:
+    """The text of a file with this one case. `model` is the case as `to_model` gives it."""
+
+    def tensor(given: Tensor | None) -> dict[str, Any]:
+        if given is None:
+            return {"data": None, "type": "float32"}
+        return {"data": to_numbers(given.numpy()), "dims": given.shape, "type": given.dtype}
+
+    (node,) = model.graph.node
+    kinds = onnx.AttributeProto.AttributeType
+    group = {
+        "name": node.op_type,
+        "operator": node.op_type,
+        "opset": {"domain": "", "version": model.opset_import[0].version},
+        "attributes": [
+            {"name": each.name, "data": plain_attribute(each), "type": kinds.Name(each.type).lower()}
+            for each in node.attribute
+        ],
+        "readings": case.readings or [],
+        "cases": [{"name": case.name, "inputs": [*map(tensor, case.inputs)], "outputs": [*map(tensor, expected)]}],
+    }
+    return json.dumps([group]) + "\n"

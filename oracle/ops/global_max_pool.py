@@ -5,7 +5,6 @@ import math
 import numpy as np
 
 from opverify.case import Case
-from opverify.dtypes import Array
 from oracle.answer import Answer, Block
 from oracle.boxes import Box
 from oracle.dice import Dice

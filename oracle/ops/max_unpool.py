@@ -70,8 +70,8 @@ class MaxUnpool(Operator, ops=["MaxUnpool"]):
                 indices = random.integers(0, max(size, 1), shape)
             case _:
                 indices = random.integers(-2, size + 3, shape) + (random.integers(0, 8, shape) // 7 << 32)
-        inputs = [dice.tensor(dice.dtype(), shape), indices, int64s(unpooled) if is_given else None]
-        return dice.case(inputs, kernel_shape=kernel, strides=strides, pads=pads)
+        x, given = dice.tensor(dice.dtype(), shape), int64s(unpooled) if is_given else None
+        return dice.case([x, indices, given], kernel_shape=kernel, strides=strides, pads=pads)
 
     def answers(self) -> list[Answer]:
         (output,) = self.outputs

@@ -21,7 +21,7 @@ class Pad(Operator, ops=["Pad"]):
     def __init__(self, node: Node) -> None:
         super().__init__(node)
         self.data = node.input("data")
-        mode = node.choice("mode", _modes(node.version))
+        self.mode = mode = node.choice("mode", _modes(node.version))
         shape = list(self.data.shape)
         given_axes = node.numbers("axes")
         axes = range(len(shape)) if given_axes is None else node.axes("axes", given_axes, len(shape))
@@ -37,10 +37,9 @@ class Pad(Operator, ops=["Pad"]):
             shape[axis] = length + begin + end
             if shape[axis] < 0:
                 node.refuse(field, f"{begin} and {end} remove more than the {length} elements of axis {axis}")
-            kept = length + min(begin, 0) + min(end, 0)
-            has_no_source |= kept <= 0
+            has_no_source |= length + min(begin, 0) + min(end, 0) <= 0
             if begin or end:
-                sources[axis] = partial(_sources, mode, begin, max(kept, 0))
+                sources[axis] = partial(self.sources, length, begin, end)
         if has_no_source and mode != "constant" and all(shape):
             node.refuse(field, f"mode {mode!r} needs an element to repeat, and an axis is left with none")
         self.outputs = [node.output(self.data.dtype, shape)]
@@ -80,19 +79,21 @@ class Pad(Operator, ops=["Pad"]):
     def answers(self) -> list[Answer]:
         return [self.remap.answer(self.data.numpy(), self.outputs[0])]
 
+    def sources(self, length: int, begin: int, end: int, start: int, stop: int) -> Array:
+        """Negative pads crop first; the elements that remain are what is repeated."""
+        kept = length + min(begin, 0) + min(end, 0)
+        if kept <= 0:
+            return np.full(stop - start, OUTSIDE)
+        folded = self.fold(np.arange(start, stop) - max(begin, 0), kept)
+        return np.where(folded == OUTSIDE, OUTSIDE, folded - min(begin, 0))
 
-def _sources(mode: str, begin: int, kept: int, start: int, stop: int) -> Array:
-    """Negative pads crop first; the `kept` elements that remain are what is repeated."""
-    if kept == 0:
-        return np.full(stop - start, OUTSIDE)
-    cropped = max(-begin, 0)
-    position = np.arange(start, stop) - max(begin, 0)
-    if mode == "constant":
-        return np.where((position >= 0) & (position < kept), position + cropped, OUTSIDE)
-    if mode == "edge":
-        return np.clip(position, 0, kept - 1) + cropped
-    if mode == "wrap":
-        return position % kept + cropped
-    period = max(2 * (kept - 1), 1)
-    phase = position % period
-    return np.minimum(phase, period - phase) + cropped
+    def fold(self, position: Array, kept: int) -> Array:
+        """Where a position before, within or after `kept` elements reads."""
+        if self.mode == "constant":
+            return np.where((position >= 0) & (position < kept), position, OUTSIDE)
+        if self.mode == "edge":
+            return np.clip(position, 0, kept - 1)
+        if self.mode == "wrap":
+            return position % kept
+        period = max(2 * (kept - 1), 1)
+        return np.asarray(np.minimum(position % period, -position % period))

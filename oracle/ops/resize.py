@@ -14,7 +14,7 @@ from oracle.dice import Dice
 from oracle.node import Node
 from oracle.operator import Operator
 from oracle.readings import Reading
-from oracle.remap import Remap
+from oracle.remap import Remap, Sources
 from oracle.resample.axis import NEAREST_MODES, Axis, coordinate_modes
 from oracle.resample.cases import draw_resize
 from oracle.resample.interpolate import Interpolation
@@ -24,10 +24,14 @@ from oracle.resample.taps import Filter
 MAX_TAPS = 1 << 20
 _HALF = Fraction(1, 2)
 _CROP = "tf_crop_and_resize"
+_SHIFTING = (_CROP, "tf_half_pixel_for_nn")
+"""The modes that move an axis even at scale 1."""
 
 
 class Resize(Operator, ops=["Resize"]):
     """Either `remap` alone gives the output, or `filters` do and `remap` says what is extrapolated."""
+
+    filter_kind: type[Filter] = Filter
 
     def __init__(self, node: Node) -> None:
         super().__init__(node)
@@ -41,28 +45,33 @@ class Resize(Operator, ops=["Resize"]):
         listed = node.numbers("axes")
         resizable = node.axes("axes", listed, rank) if listed else list(range(rank))
         regions = self._regions(len(resizable))
-        targets = self._targets([self.x.shape[axis] for axis in resizable], regions)
+        targets = self.targets([self.x.shape[axis] for axis in resizable], regions)
         shape = list(self.x.shape)
         for axis, (_, resized) in zip(resizable, targets, strict=True):
             shape[axis] = resized
         self.outputs = [node.output(self.x.dtype, shape)]
 
-        self.filters: dict[int, Filter] = {}
-        sources: list[partial[np.ndarray] | None] = [None] * rank
-        make_filter = self._filter_maker()
         # The spec does not allow this reading, so it is never tried: only a case can take that side.
         skips_unit_scale = Reading.UNIT_SCALE_SKIPS_AXIS in node.readings
-        skips_unit_scale |= self._transform not in (_CROP, "tf_half_pixel_for_nn")
-        for axis, (scale, resized), region in zip(resizable, targets, regions, strict=True):
+        make_filter, antialias = self._filter_maker(), node.flag("antialias")
+        self.filters: dict[int, Filter] = {}
+        sources: list[Sources | None] = [None] * rank
+        given = {axis: (scale, region) for axis, (scale, _), region in zip(resizable, targets, regions, strict=True)}
+        for axis, length in enumerate(self.x.shape):
+            scale, region = given.get(axis, (Fraction(1), None))
             rounding = self._nearest_mode(scale)
-            if 0 in shape or (scale == 1 and skips_unit_scale):
+            if 0 in shape:
                 continue
-            line = self._axis(self.x.shape[axis], resized, scale, region)
-            squeeze = min(scale, Fraction(1)) if node.flag("antialias") else Fraction(1)
+            line = Axis(length, length, step=1, offset=0, denominator=1)
+            if region is not None and not (scale == 1 and (skips_unit_scale or self._transform not in _SHIFTING)):
+                line = self.axis(length, shape[axis], scale, region)
+            squeeze = min(scale, Fraction(1)) if antialias else Fraction(1)
+            interpolates = self._mode != "nearest"
             if line.is_identity and squeeze == 1:
-                continue
-            sources[axis] = partial(line.nearest, rounding)
-            if self._mode != "nearest":
+                interpolates = interpolates and length > 1 and node.reads(Reading.FILTERS_UNCHANGED_AXES)
+            else:
+                sources[axis] = partial(line.nearest, rounding)
+            if interpolates:
                 self.filters[axis] = make_filter(line, squeeze=squeeze)
         self._estimate_work(shape)
         fill = np.array(node.attributes.get("extrapolation_value", 0.0))
@@ -96,7 +105,7 @@ class Resize(Operator, ops=["Resize"]):
             self.node.refuse("roi", f"{_CROP} needs {2 * count} entries (starts, then ends), not {len(roi)}")
         return list(zip(roi[:count], roi[count:], strict=True))
 
-    def _targets(self, lengths: list[int], regions: list[tuple[Fraction, Fraction]]) -> list[tuple[Fraction, int]]:
+    def targets(self, lengths: list[int], regions: list[tuple[Fraction, Fraction]]) -> list[tuple[Fraction, int]]:
         """The scale and the output length of each resizable axis."""
         node = self.node
         scales, sizes = self._fractions("scales"), node.numbers("sizes") or []
@@ -131,7 +140,7 @@ class Resize(Operator, ops=["Resize"]):
         scale = pick((Fraction(size, length) for size, length in pairs if length), default=Fraction(1))
         return [(scale, math.floor(scale * length + _HALF)) for length in lengths]
 
-    def _axis(self, length: int, resized: int, scale: Fraction, region: tuple[Fraction, Fraction]) -> Axis:
+    def axis(self, length: int, resized: int, scale: Fraction, region: tuple[Fraction, Fraction]) -> Axis:
         step, offset, cancelled = 1 / scale, Fraction(0), 0.0
         match self._transform:
             case "half_pixel":
@@ -170,7 +179,7 @@ class Resize(Operator, ops=["Resize"]):
             if not abs(a := self.node.attributes["cubic_coeff_a"]) <= 1000:
                 self.node.refuse("cubic_coeff_a", f"must lie between -1000 and 1000, not {a}")
             cubic_a = simplest_fraction(a, "float32")
-        return partial(Filter, cubic_a=cubic_a, exclude_outside=self.node.flag("exclude_outside"))
+        return partial(self.filter_kind, cubic_a=cubic_a, exclude_outside=self.node.flag("exclude_outside"))
 
     def _estimate_work(self, shape: list[int]) -> None:
         for axis, each in self.filters.items():

@@ -17,9 +17,8 @@ from oracle.resample.integers import integer_block
 from oracle.resample.loops import spread, weigh
 from oracle.resample.taps import Filter
 
-# Roundings in one weight and its product, in units that the gains already pad by a quarter.
-# A cubic's terms reach 8a before they cancel.
-_LINEAR_ROUNDINGS, _CUBIC_ROUNDINGS = 4, 48
+# In a weight, its product with the others and with the element, and a division by the sum of weights.
+_ROUNDINGS_PER_AXIS = 4
 
 
 class Interpolation:
@@ -29,11 +28,7 @@ class Interpolation:
         # Half-precision arithmetic is a reading for values only: as a coordinate it is a fault.
         self._coordinate_roundoff = min(precision.roundoff, FLOAT32_ROUNDOFF)
         self._terms = math.prod(each.width for each in filters.values())
-        weight_roundings = sum(
-            _LINEAR_ROUNDINGS if each.cubic_a is None else _CUBIC_ROUNDINGS * max(1, abs(float(each.cubic_a)))
-            for each in filters.values()
-        )
-        self._relative_error = precision.sum_error(self._terms) + weight_roundings * precision.roundoff
+        self._relative_error = precision.sum_error(self._terms) + _ROUNDINGS_PER_AXIS * len(filters) * precision.roundoff
 
         def cost(axis: int) -> tuple[bool, int]:
             # Shrink first, by whole rows. Then grow from the last axis, whose pass does not vectorise.
@@ -88,7 +83,8 @@ class Interpolation:
                 sensitivity = each.sensitivity(start, stop, self._coordinate_roundoff)
                 first = sensitivity.first - reach[axis].start
                 incoming = loop_input(errors.reshape(lines))
-                errors = spread(source, incoming, first, sensitivity.gains * pending, sensitivity.slopes)
+                leaks = sensitivity.leaks * self._precision.roundoff
+                errors = spread(source, incoming, first, sensitivity.gains * pending, leaks, sensitivity.slopes)
                 errors, pending = errors.reshape(shape), 1.0
             taps = each.taps(start, stop)
             x = weigh(source, taps.first - reach[axis].start, taps.weights).reshape(shape)
@@ -128,4 +124,12 @@ class Interpolation:
                     if array is not None:
                         np.moveaxis(array, axis, 0)[outside] = self._fill
                 if block.bound is not None:
-                    np.moveaxis(block.bound, axis, 0)[outside] = 0
+                    # A separable implementation goes on to filter the value along the other axes.
+                    np.moveaxis(block.bound, axis, 0)[outside] = abs(float(self._fill)) * self._error_of_constant(box)
+
+    def _error_of_constant(self, box: Box) -> float:
+        leaks = (
+            each.sensitivity(box[axis].start, box[axis].stop, self._coordinate_roundoff).leaks.sum(1).max()
+            for axis, each in self._filters.items()
+        )
+        return self._relative_error + float(sum(leaks)) * self._precision.roundoff

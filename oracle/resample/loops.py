@@ -35,8 +35,8 @@ def weigh(x: Array, first: Array, weights: Array) -> Array:
 
 
 @compiled
-def spread(x: Array, errors: Array, first: Array, gains: Array, slopes: Array) -> Array:
-    """The error of the weighted sums: what came in, plus the coordinate's drift times the slope."""
+def spread(x: Array, errors: Array, first: Array, gains: Array, leaks: Array, slopes: Array) -> Array:
+    """The error of the weighted sums: what came in, that of the weights, and the coordinate's drift times the slope."""
     outer, _, inner = x.shape
     count, width = gains.shape
     y = np.empty((outer, count, inner))
@@ -46,10 +46,11 @@ def spread(x: Array, errors: Array, first: Array, gains: Array, slopes: Array) -
             for j in range(count):
                 at = np.uint64(first[j])
                 previous = np.float64(line[at])
-                total = gains[j, 0] * incoming[at]
+                total = gains[j, 0] * incoming[at] + leaks[j, 0] * abs(previous)
                 for k in range(1, width):
                     here = np.float64(line[at + np.uint64(k)])
                     total += gains[j, k] * incoming[at + np.uint64(k)] + slopes[j, k - 1] * abs(here - previous)
+                    total += leaks[j, k] * abs(here)
                     previous = here
                 result[j] = total
             continue
@@ -57,10 +58,11 @@ def spread(x: Array, errors: Array, first: Array, gains: Array, slopes: Array) -
             row = y[o, j]
             row[:] = 0.0
             for k in range(width):
-                gain, slope = gains[j, k], slopes[j, k]
+                gain, leak, slope = gains[j, k], leaks[j, k], slopes[j, k]
                 if gain != 0 or slope > 1e-15:
                     at = first[j] + k
                     incoming, source, following = errors[o, at], x[o, at], x[o, at + (k + 1 < width)]
                     for i in range(inner):
-                        row[i] += gain * incoming[i] + slope * abs(np.float64(following[i]) - source[i])
+                        here = np.float64(source[i])
+                        row[i] += gain * incoming[i] + leak * abs(here) + slope * abs(following[i] - here)
     return y

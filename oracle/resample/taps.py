@@ -14,6 +14,8 @@ from oracle.resample.axis import Axis
 
 # A scale is rounded once, a WGSL division may be 2.5 ulp (5 roundings) off, and two sums follow.
 _COORDINATE_ROUNDINGS = 8
+# The absolute error of a cubic weight, for each unit of a. The terms of a far one reach 20a and then cancel.
+_NEAR_ROUNDINGS, _FAR_ROUNDINGS = 12, 64
 
 
 @dataclass(frozen=True)
@@ -31,6 +33,8 @@ class Sensitivity:
     first: Array
     gains: Array
     """Of an error in each input."""
+    leaks: Array
+    """Of each input's magnitude, in roundings: the error of its weight."""
     slopes: Array
     """Of the difference between inputs k + 1 and k, when the coordinate is rounded."""
 
@@ -77,7 +81,7 @@ class Filter:
         floors, rest, _ = self.axis.locate(np.arange(start, stop))
         if self.only_picks:
             return Taps(np.clip(floors, 0, self.axis.length - 1), np.ones((stop - start, 1)))
-        weights = self._weights(floors, self._distances(rest, self.reach))
+        weights = self.weights(floors, self._distances(rest, self.reach))
         if not np.isfinite(weights).all():
             raise InvalidCase("attributes.cubic_coeff_a", "with this value the weights of an output sum to 0")
         return Taps(*self._fold(floors, weights))
@@ -87,7 +91,7 @@ class Filter:
         floors, rest, _ = self.axis.locate(positions)
         coordinates = np.array([Fraction(int(each), self.axis.denominator) for each in rest])
         offsets = np.arange(1 - self.reach, self.reach + 1).astype(object)
-        return Taps(*self._fold(floors, self._weights(floors, (offsets - coordinates[:, None]) * self.squeeze)))
+        return Taps(*self._fold(floors, self.weights(floors, (offsets - coordinates[:, None]) * self.squeeze)))
 
     @array_cache
     def sensitivity(self, start: int, stop: int, roundoff: float) -> Sensitivity:
@@ -98,16 +102,22 @@ class Filter:
         drift = np.minimum(_COORDINATE_ROUNDINGS * roundoff * size, 1)[:, None] * float(self.squeeze)
         # One more tap on each side, which a drifting coordinate can reach.
         distances = self._distances(rest, self.reach + 1)
-        weights = self._weights(floors, distances)
-        moved = [np.nan_to_num(self._weights(floors, distances + by) - weights) for by in (drift, -drift)]
-        # A weight's own error does not shrink with the weight: 1 - t is off by an ulp of 1.
-        support = np.abs(distances) < (1 if self.cubic_a is None else 2) + drift
-        gains = np.abs(weights) + np.maximum(*map(np.abs, moved)) + support * (0.25 * float(self.squeeze))
-        first, gains = self._fold(floors, gains)
+        weights = self.weights(floors, distances)
+        moved = [np.nan_to_num(self.weights(floors, distances + by) - weights) for by in (drift, -drift)]
+        t = np.abs(distances)
+        support = (t < (1 if self.cubic_a is None else 2) + drift) / np.abs(self._raw(floors, distances).sum(1))[:, None]
+        # a + t * (b - a) rounds at the size of a even where a's weight is nearly 0.
+        first, gains = self._fold(floors, np.abs(weights) + np.maximum(*map(np.abs, moved)) + support / 4)
+        leaks = support
+        if self.cubic_a is not None:
+            leaks = support * np.where(t < 1 - drift, _NEAR_ROUNDINGS, _FAR_ROUNDINGS) * max(abs(float(self.cubic_a)), 0.75)
+        if self.exclude_outside or self.squeeze != 1:
+            # Dividing by the sum hands each weight a share of all their errors.
+            leaks = leaks + np.abs(weights) * np.sqrt(np.square(leaks).sum(1))[:, None]
         # Weights sum to 1 wherever the coordinate lies, so summation by parts turns their change into
         # a weighting of the differences between neighbours.
         slopes = np.maximum(*(np.abs(self._fold(floors, each)[1].cumsum(1)) for each in moved))
-        return Sensitivity(first, gains, slopes)
+        return Sensitivity(first, gains, self._fold(floors, leaks)[1], slopes)
 
     def _distances(self, rest: Array, reach: int) -> Array:
         """From each coordinate to its taps. One division of integers, so that 1 and 2 come out exact."""
@@ -118,8 +128,13 @@ class Filter:
         numerators = (offsets * self.axis.denominator - rest[:, None]) * self.squeeze.numerator
         return np.asarray(numerators / denominator, np.float64)
 
-    def _weights(self, floors: Array, distances: Array) -> Array:
+    def weights(self, floors: Array, distances: Array) -> Array:
         """Normalised weights, for distances in floats or in Fractions."""
+        weights = self._raw(floors, distances)
+        with np.errstate(all="ignore"):
+            return np.asarray(weights / weights.sum(1, keepdims=True))
+
+    def _raw(self, floors: Array, distances: Array) -> Array:
         t = np.abs(distances)
         if self.cubic_a is None:
             weights = np.maximum(1 - t, 0 * t)
@@ -129,10 +144,12 @@ class Filter:
             near, far = (t - 1) * ((a + 2) * t * t - t - 1), a * (t - 1) * (t - 2) ** 2
             weights = np.where(t <= 1, near, np.where(t < 2, far, 0 * t))
         if self.exclude_outside:
-            sources = self._sources(floors, t.shape[1])
-            weights = weights * ((sources >= 0) & (sources < self.axis.length))
-        with np.errstate(all="ignore"):
-            return np.asarray(weights / weights.sum(1, keepdims=True))
+            weights = weights * self.inside(floors, t.shape[1])
+        return np.asarray(weights)
+
+    def inside(self, floors: Array, count: int) -> Array:
+        sources = self._sources(floors, count)
+        return np.asarray((sources >= 0) & (sources < self.axis.length))
 
     @staticmethod
     def _sources(floors: Array, count: int) -> Array:

@@ -4,7 +4,7 @@ import sys
 from collections.abc import Sequence
 from importlib import import_module
 
-from opverify.errors import OpverifyError
+from opverify.errors import NoAdapter, OpverifyError
 from service.cli.parser import make_parser
 
 
@@ -14,7 +14,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return int(import_module(f"service.cli.{options.command}").run(options))
     except OpverifyError as problem:
         print(f"opverify: {problem}", file=sys.stderr)
-        return 2
+        # Without an adapter no case was checked, but nothing is wrong with the input.
+        return 1 if isinstance(problem, NoAdapter) else 2
     except OSError as problem:
         print(f"opverify: {problem.filename or options.command}: {problem.strerror or problem}", file=sys.stderr)
         return 2

@@ -2,14 +2,13 @@
 
 import sys
 from abc import ABC, abstractmethod
-from argparse import Namespace
 from collections.abc import Iterator
-from contextlib import closing, contextmanager, suppress
+from contextlib import contextmanager, suppress
 
 from opverify.case import Case
 from opverify.device import Device
 from opverify.errors import InvalidCase, OpverifyError
-from opverify.run import Result, RunRequest, Submission
+from opverify.run import INVALID_CASE, Result, RunRequest, Submission
 from opverify.verdict import Verdict
 from service.settings import Settings
 
@@ -136,7 +135,7 @@ class Remote(Backend):
         except InvalidCase as problem:
             # The server's limits on bodies may refuse one case; the others still count.
             refused = submission.model_dump(include={"name", "op", "file", "candidate"})
-            refused["problem"] = {"status": "error", "message": f"invalid case: {problem}"}
+            refused["problem"] = {"status": "error", "message": f"{INVALID_CASE}{problem}"}
             return self._client.submit(self._run, position, Submission.model_validate(refused))
 
     def end(self, finished: bool) -> None:
@@ -144,9 +143,3 @@ class Remote(Backend):
 
     def close(self) -> None:
         self._client.close()
-
-
-@contextmanager
-def open_backend(options: Namespace, settings: Settings) -> Iterator[Backend]:
-    with closing(Remote(options.server) if options.server else Local(settings, not options.no_store)) as backend:
-        yield backend

@@ -1,72 +1,58 @@
 """opverify check."""
 
 from argparse import Namespace
-from collections import deque
 from concurrent.futures import ThreadPoolExecutor
 
-from gpu.host import pick_device
-from opverify.errors import InvalidCase, NoAdapter, NotCovered
+from opverify.case import Case
+from opverify.errors import NotCovered
 from opverify.formats import Entry, collect, fixtures_folder
-from opverify.run import Problem, Result, RunRequest, Submission
-from service.cli.backends import open_backend
+from opverify.run import INVALID_CASE, Problem, Result, RunRequest, Submission
+from service.cli.session import Session, open_session
 from service.cli.terminal import Terminal
-from service.reports import Report, read_baseline
-from service.settings import Settings
-
-INVALID = "invalid case: "
+from service.reports import read_baseline
 
 
 def run(options: Namespace) -> int:
-    settings, terminal = Settings.from_flags(vars(options)), Terminal(options.verbose or options.time)
+    terminal = Terminal(options.verbose or options.time)
     baseline = options.baseline and read_baseline(options.baseline)
-    found = collect(options.paths or [fixtures_folder()], options.op)
-    for file in found.ignored:
-        terminal.note(f"{file} holds no cases and was left out")
-    text = (options.match or "").lower()
-    # Taken out as they are checked, which frees the tensors that their generators have made.
-    entries = deque(entry for entry in found.entries if text in entry.name.lower() or not entry.op)
-    del found
-    if not entries:
-        terminal.note("no case was checked")
-        Report([], options.strict).write(options)
-        return 1
-
-    title = "check " + (" ".join(map(str, options.paths)) or "fixtures")
-    with open_backend(options, settings) as backend:
-        try:
-            device = pick_device(backend.devices(), settings.device).id
-        except NoAdapter as problem:
-            terminal.note(str(problem))
-            return 1
-
-        def check(position: int, entry: Entry) -> Result:
-            submission = _submission(entry, bundled=not options.paths)
-            submission.device, submission.time = device, options.time
-            return backend.submit(position, submission)
-
+    with open_session(options) as session:
+        entries = _entries(options, session, terminal)
         total = len(entries)
+        title = "check " + (" ".join(map(str, options.paths)) or "fixtures")
+
+        def check(position: int) -> Result:
+            # Taken out, which frees the tensors that its generators make.
+            return session.backend.submit(position, _submission(session, entries.pop(position)))
+
         # A second case keeps the oracle busy while the first is on the device, but would disturb a timing.
         threads = ThreadPoolExecutor(1 if options.time else 4 if options.server else 2)
-        with backend.recording(RunRequest(title=title[:300], total=total)):
+        with session.backend.recording(RunRequest(title=title[:300], total=total)):
             try:
-                pending = threads.map(check, range(total), (entries.popleft() for _ in range(total)))
-                results = list(terminal.follow(pending, total))
+                results = list(terminal.follow(threads.map(check, range(total)), total))
             finally:
                 threads.shutdown(cancel_futures=True)
-        report = Report(results, options.strict, baseline, backend.link)
-    report.write(options)
-    terminal.summarise(report)
-    if any(result.message.startswith(INVALID) for result in results):
+        report = session.conclude(terminal, results, baseline)
+    if any(result.message.startswith(INVALID_CASE) for result in results):
         return 2
     return 0 if report.is_success else 1
 
 
-def _submission(entry: Entry, bundled: bool) -> Submission:
-    submission = Submission(name=entry.name, op=entry.op, file=None if bundled else str(entry.file))
-    if isinstance(entry.case, NotCovered):
-        submission.problem = Problem(status="unsupported", message=str(entry.case))
-    elif isinstance(entry.case, InvalidCase):
-        submission.problem = Problem(status="error", message=f"{INVALID}{entry.case}")
+def _entries(options: Namespace, session: Session, terminal: Terminal) -> dict[int, Entry]:
+    # A kernel for one operator is not held to the bundled fixtures of the others.
+    op = options.op or (None if options.paths else session.source.op)
+    found, text = collect(options.paths or [fixtures_folder()], op), (options.match or "").lower()
+    for file in found.ignored:
+        terminal.note(f"{file} holds no cases and was left out")
+    return dict(enumerate(entry for entry in found.entries if text in entry.name.lower() or not entry.op))
+
+
+def _submission(session: Session, entry: Entry) -> Submission:
+    if isinstance(entry.case, Case):
+        submission = session.submission(entry.case)
+    elif isinstance(entry.case, NotCovered):
+        submission = Submission(problem=Problem(status="unsupported", message=str(entry.case)))
     else:
-        submission.case = entry.case
+        submission = Submission(problem=Problem(status="error", message=f"{INVALID_CASE}{entry.case}"))
+    submission.name, submission.op, submission.time = entry.name, entry.op, session.options.time
+    submission.file = str(entry.file) if session.options.paths else None
     return submission

@@ -21,6 +21,8 @@ def make_parser() -> ArgumentParser:
     _serve(command("serve", "start the HTTP service and its dashboard"))
     _remote(command("devices", "list the WebGPU adapters"))
     _check(command("check", "verify case files, or the bundled fixtures"))
+    _hunt(command("hunt", "generate cases, and shrink the ones that fail"))
+    _init(command("init", "write a working kernel folder to start from"))
     return parser
 
 
@@ -42,6 +44,13 @@ def _serve(parser: ArgumentParser) -> None:
 
 def _judging(parser: ArgumentParser) -> None:
     """The flags of every command that judges a candidate and records a run."""
+    parser.add_argument(
+        "--with",
+        dest="candidate",
+        metavar="CANDIDATE",
+        help="a kernel folder, onnxruntime:cpu, onnxruntime:webgpu, python:FILE.py:FUNCTION or command:PROGRAM; "
+        "by default the built-in kernels",
+    )
     _remote(parser)
     parser.add_argument("--device", help="an id or part of a name; add ':baseline' for WebGPU's default limits")
     parser.add_argument("--timeout", dest="case_timeout", type=float, metavar="SECONDS", help="for one case")
@@ -63,3 +72,29 @@ def _check(parser: ArgumentParser) -> None:
     )
     parser.add_argument("-v", "--verbose", action="store_true", help="list passing cases too")
     _judging(parser)
+
+
+def _hunt(parser: ArgumentParser) -> None:
+    parser.add_argument("op", metavar="OP")
+    parser.add_argument("--seconds", type=float, default=30.0, help="the time budget (default 30)")
+    parser.add_argument("--cases", type=int, help="stop after this many cases")
+    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument(
+        "--only",
+        action="append",
+        default=[],
+        metavar="NAME=VALUES",
+        help="confine the cases, as in dtype=float32, rank=4 or mode=linear,cubic; may be repeated",
+    )
+    parser.add_argument("--first", action="store_true", help="stop soon after the first failure")
+    _out(parser)
+    _judging(parser)
+
+
+def _out(parser: ArgumentParser) -> None:
+    parser.add_argument("--out", type=Path, default=Path("opverify-findings"), metavar="DIR", help="for failing cases")
+
+
+def _init(parser: ArgumentParser) -> None:
+    parser.add_argument("op", metavar="OP")
+    parser.add_argument("folder", nargs="?", type=Path, metavar="FOLDER", help="default: OP-kernel, in lower case")

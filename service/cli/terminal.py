@@ -1,9 +1,10 @@
 """What the judging commands print."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 
 from rich.console import Console
-from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeElapsedColumn
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
 from rich.text import Text
 
 from opverify.run import Result
@@ -33,6 +34,20 @@ class Terminal:
     def progress(self) -> Progress:
         columns = BarColumn(), MofNCompleteColumn(), TimeElapsedColumn()
         return Progress(*columns, console=self._out, transient=True, disable=not self._out.is_terminal)
+
+    @contextmanager
+    def status(self, title: str) -> Iterator[Callable[[str], None]]:
+        """A spinner, and a function that sets the text beside it."""
+        with Progress(
+            SpinnerColumn(),
+            TextColumn("{task.description}", markup=False),
+            TimeElapsedColumn(),
+            console=self._out,
+            transient=True,
+            disable=not self._out.is_terminal,
+        ) as progress:
+            task = progress.add_task(title)
+            yield lambda text: progress.update(task, description=f"{title}: {text}")
 
     def follow(self, results: Iterable[Result], total: int) -> Iterator[Result]:
         """Passes results through, printing the noteworthy ones above a progress bar."""

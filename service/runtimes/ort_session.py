@@ -2,6 +2,7 @@
 
 import ctypes
 import os
+import re
 from functools import cache
 from typing import Any
 
@@ -85,4 +86,9 @@ def _from_value(value: Any) -> Array:
 
 
 def _brief(problem: Exception) -> str:
-    return " ".join(str(problem).split())[:600]
+    """Without the C++ source locations and signatures."""
+    text = " ".join(str(problem).split())
+    if "fallback to CPU EP has been explicitly disabled" in text or "IsNodeCompatibleWithProvider" in text:
+        return "the provider has no kernel for this operator, opset and dtype"
+    text = re.sub(r"/\S+:\d+ \S+\(.*?\) \[with [^]]*\] ", "", text)
+    return re.split(r" was false\. |\.(?:h|cc):\d+ \w+ (?=[A-Z'])|Status Message: ", text)[-1][:600]

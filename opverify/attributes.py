@@ -18,7 +18,7 @@ def _specification(op: str, version: int) -> dict[str, tuple[str, bool, Any]]:
     """For each attribute its kind, whether it is required, and its default."""
     return {
         name: (
-            AttributeProto.AttributeType.Name(int(attribute.type)),
+            str(attribute.type).removeprefix("AttrType."),
             attribute.required,
             None
             if attribute.default_value.type == AttributeProto.UNDEFINED
@@ -26,6 +26,10 @@ def _specification(op: str, version: int) -> dict[str, tuple[str, bool, Any]]:
         )
         for name, attribute in find_schema(op, version).attributes.items()
     }
+
+
+def default_attributes(schema: Schema) -> dict[str, Any]:
+    return {name: default for name, (_, _, default) in _specification(schema.name, schema.since_version).items()}
 
 
 def resolve_attributes(schema: Schema, given: dict[str, Any]) -> dict[str, Any]:

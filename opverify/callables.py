@@ -1,0 +1,31 @@
+"""Calls a Python function as a kernel."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from opverify.attributes import resolve_attributes
+from opverify.case import Case
+from opverify.dtypes import Array
+from opverify.errors import Unsupported
+from opverify.schemas import find_schema
+from opverify.tensor import Tensor
+
+Function = Callable[..., Any]
+"""`function(*inputs, **attributes)` returns an array, or a tuple or list of them."""
+
+
+def call(function: Function, case: Case) -> list[Array]:
+    """Inputs are copies, None where omitted; attributes include the defaults."""
+    inputs = [None if tensor is None else tensor.numpy().copy() for tensor in case.inputs]
+    attributes = {
+        name: value.numpy().copy() if isinstance(value, Tensor) else value
+        for name, value in resolve_attributes(find_schema(case.op, case.opset), case.attributes).items()
+        if value is not None
+    }
+    try:
+        result = function(*inputs, **attributes)
+    except NotImplementedError as refusal:
+        raise Unsupported(str(refusal) or "the function raised NotImplementedError") from None
+    return [np.asarray(each) for each in (result if isinstance(result, tuple | list) else [result])]

@@ -1,0 +1,56 @@
+"""opverify hunt."""
+
+from argparse import Namespace
+from collections import Counter
+
+from opverify.errors import InvalidCase
+from opverify.run import RunRequest
+from oracle.operator import covered_name
+from service.cli.session import open_session
+from service.cli.terminal import Terminal
+from service.export import export_case, free_folder
+from service.hunt.hunt import Plan, hunt
+from service.reports import Report
+
+
+def run(options: Namespace) -> int:
+    op, terminal = covered_name(options.op), Terminal()
+    with open_session(options) as session:
+        only = session.source.hunt_only | _restrictions(options.only)
+        plan = Plan(op, options.seconds, options.seed, options.cases, only, options.strict, options.first)
+        with terminal.status(f"hunting {op}") as show:
+            outcome = hunt(plan, session.judge, lambda statuses: show(_tally(statuses)))
+        summary = f"{op}, seed {plan.seed}: {_tally(outcome.statuses)}"
+
+        results = []
+        with session.backend.recording(RunRequest(title=f"hunt {summary}", kind="hunt", total=len(outcome.groups))):
+            for position, group in enumerate(outcome.groups):
+                case = group.example.case.model_copy(update={"name": group.cause})
+                results.append(session.backend.submit(position, session.submission(case)))
+                folder = free_folder(options.out, f"{op}-{group.cause}")
+                export_case(folder, case, results[-1], options.candidate)
+                terminal.show(results[-1])
+                inputs = ", ".join(str(tensor) for tensor in case.inputs if tensor is not None)
+                terminal.say(f"    {group.count} of the failures; shrunk to {inputs}: {folder / 'report.md'}")
+        Report(results, options.strict, link=session.backend.link).write(options)
+    for message, count in outcome.refusals.most_common(3):
+        terminal.say(f"unsupported, {count} of the cases: {message}", "cyan")
+    is_clean = not outcome.groups and outcome.statuses.total() > outcome.statuses["unsupported"]
+    terminal.say(summary, "green" if is_clean else "bold red")
+    if outcome.groups and session.backend.link:
+        terminal.say(f"run: {session.backend.link}")
+    return 0 if is_clean else 1
+
+
+def _restrictions(flags: list[str]) -> dict[str, list[str]]:
+    only: dict[str, list[str]] = {}
+    for flag in flags:
+        name, _, values = flag.partition("=")
+        if not values:
+            raise InvalidCase("--only", f"write NAME=VALUE or NAME=VALUE,VALUE, not {flag!r}")
+        only.setdefault(name.strip(), []).extend(value.strip() for value in values.split(","))
+    return only
+
+
+def _tally(statuses: Counter[str]) -> str:
+    return f"{statuses.total()} cases" + "".join(f", {count} {status}" for status, count in statuses.most_common())

@@ -1,0 +1,51 @@
+"""What the judging commands share: a candidate, a place to judge it, and a terminal."""
+
+from argparse import Namespace
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
+
+from gpu.host import pick_device
+from opverify.case import Case
+from opverify.run import Result, Submission
+from opverify.verdict import Verdict
+from service.cli.backends import Backend, Local, Remote
+from service.cli.terminal import Terminal
+from service.reports import Report
+from service.settings import Settings
+from service.sources import Source, open_source
+
+
+@dataclass
+class Session:
+    options: Namespace
+    settings: Settings
+    source: Source
+    backend: Backend
+    device: str | None
+
+    def submission(self, case: Case) -> Submission:
+        submission = self.source.submission(case)
+        submission.device = self.device
+        return submission
+
+    def judge(self, case: Case) -> Verdict:
+        return self.backend.verify(case, self.submission(case))
+
+    def conclude(self, terminal: Terminal, results: list[Result], baseline: list[Result] | None = None) -> Report:
+        report = Report(results, self.options.strict, baseline, self.backend.link)
+        report.write(self.options)
+        terminal.summarise(report)
+        return report
+
+
+@contextmanager
+def open_session(options: Namespace) -> Iterator[Session]:
+    """Raises NoAdapter if the candidate needs a device and there is none."""
+    settings = Settings.from_flags(vars(options))
+    with (
+        closing(open_source(options.candidate, settings)) as source,
+        closing(Remote(options.server) if options.server else Local(settings, not options.no_store)) as backend,
+    ):
+        device = pick_device(backend.devices(), settings.device).id if source.needs_device else None
+        yield Session(options, settings, source, backend, device)

@@ -1,0 +1,1 @@
+"""Generates cases, groups the failures by cause and shrinks one of each."""

@@ -1,0 +1,63 @@
+"""Sorts failures by cause."""
+
+from collections import Counter
+from dataclasses import dataclass
+
+from opverify.verdict import Verdict
+from oracle.diagnosis.regions import PREFIX
+from service.hunt.search import Attempt
+
+
+def causes(verdict: Verdict, strict: bool) -> tuple[str, ...]:
+    """Empty for a verdict that is acceptable."""
+    if verdict.status == "fail":
+        return tuple(finding.cause for finding in verdict.diagnosis) or ("wrong_output",)
+    if verdict.status == "error":
+        return ("error",)
+    return tuple(verdict.readings) if strict else ()
+
+
+@dataclass
+class Group:
+    cause: str
+    count: int
+    example: Attempt
+
+    @property
+    def is_explained(self) -> bool:
+        return not self.cause.startswith(PREFIX)
+
+
+def elements(attempt: Attempt) -> int:
+    """An empty tensor counts as large: a report shows a fault better on a few values than on none."""
+    sizes = [tensor.size for tensor in attempt.case.inputs if tensor is not None]
+    return sum(sizes) + 1000 * (sizes[:1] == [0])
+
+
+class Failures:
+    """Keeps a count and the smallest example for each combination of causes."""
+
+    def __init__(self, strict: bool) -> None:
+        self._strict = strict
+        self.counts: Counter[tuple[str, ...]] = Counter()
+        self._smallest: dict[tuple[str, ...], Attempt] = {}
+
+    def add(self, attempt: Attempt) -> None:
+        if kind := causes(attempt.verdict, self._strict):
+            self.counts[kind] += 1
+            self._smallest[kind] = min(self._smallest.get(kind, attempt), attempt, key=elements)
+
+    def groups(self) -> list[Group]:
+        """A small case often fits several causes; it goes to the one that explains the most failures."""
+        left, groups = Counter(self.counts), []
+        while left:
+            votes: Counter[str] = Counter()
+            for kind, count in left.items():
+                votes.update(dict.fromkeys(kind, count))
+            cause, count = votes.most_common(1)[0]
+            kinds = [kind for kind in left if cause in kind]
+            clearest = min(kinds, key=lambda kind: (len(kind), elements(self._smallest[kind])))
+            groups.append(Group(cause, count, self._smallest[clearest]))
+            for kind in kinds:
+                del left[kind]
+        return sorted(groups, key=lambda group: not group.is_explained)

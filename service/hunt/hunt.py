@@ -1,0 +1,78 @@
+"""One hunt from start to end."""
+
+import time
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from opverify.verdict import Verdict
+from service.hunt.groups import Failures, Group, causes
+from service.hunt.search import Judge, Only, Search, check_restrictions
+from service.hunt.shrink import shrink
+
+_SEARCH_SHARE = 0.6
+"""Of the budget, once something has failed. The rest is for shrinking."""
+# With `first`, a few more failures still help to tell apart the causes that fit the first one.
+_FURTHER_FAILURES, _FURTHER_CASES = 12, 200
+
+
+@dataclass
+class Plan:
+    op: str
+    seconds: float = 30.0
+    seed: int = 0
+    cases: int | None = None
+    only: Only = field(default_factory=dict)
+    strict: bool = False
+    first: bool = False
+
+
+@dataclass
+class Outcome:
+    statuses: Counter[str]
+    refusals: Counter[str]
+    groups: list[Group]
+    first_failure_after: float | None
+    """Seconds."""
+
+
+def hunt(plan: Plan, judge: Judge, on_case: Callable[[Counter[str]], None] = lambda _: None) -> Outcome:
+    check_restrictions(plan.op, plan.only)
+    started = time.monotonic()
+    deadline = started + plan.seconds
+    search, failures = Search(plan.op, plan.only, plan.seed, judge), Failures(plan.strict)
+    first_after, since_first = None, 0
+    for attempt in search.attempts(deadline, plan.cases):
+        failures.add(attempt)
+        on_case(search.statuses)
+        if not failures.counts:
+            continue
+        elapsed, since_first = time.monotonic() - started, since_first + 1
+        first_after = first_after or elapsed
+        has_enough = failures.counts.total() >= _FURTHER_FAILURES or since_first >= _FURTHER_CASES
+        if elapsed > _SEARCH_SHARE * plan.seconds or (plan.first and has_enough):
+            break
+
+    groups: list[Group] = []
+    waiting = failures.groups()
+    while waiting:
+        group = waiting.pop(0)
+        known = {each.cause for each in groups if each.is_explained}
+        allowed = set(causes(group.example.verdict, plan.strict))
+
+        def keeps(verdict: Verdict, group: Group = group, known: set[str] = known, allowed: set[str] = allowed) -> bool:
+            found = set(causes(verdict, plan.strict))
+            if group.is_explained:
+                # A smaller case that fits further causes as well would make the report less clear.
+                return group.cause in found and found <= allowed
+            return verdict.status == "fail" and not found & known
+
+        share = max(deadline - time.monotonic(), 0) / min(len(waiting) + 1, 4)
+        group.example = shrink(group.example, plan.op, plan.only, judge, keeps, time.monotonic() + share)
+        if not group.is_explained:
+            group.cause = causes(group.example.verdict, plan.strict)[0]
+        if twin := next((each for each in groups if each.cause == group.cause), None):
+            twin.count += group.count
+        else:
+            groups.append(group)
+    return Outcome(search.statuses, search.refusals, groups, first_after)

@@ -1,0 +1,102 @@
+"""What `--with` names: turns each case into the submission that has it judged."""
+
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from gpu.worker import WorkerPool
+from opverify.case import Case
+from opverify.errors import CandidateError, InvalidCase, OpverifyError, Unsupported, unknown
+from opverify.run import Problem, Submission
+from opverify.tensor import Tensor
+from oracle.operator import Operator, resolve
+from service.kernel_folder import MANIFEST, KernelFolder
+from service.settings import Settings
+
+_RUNTIMES = {
+    "onnxruntime": "service.runtimes.onnxruntime:OnnxRuntime",
+    "python": "service.runtimes.python:Python",
+    "command": "service.runtimes.command:Command",
+}
+
+
+class Source:
+    """The built-in kernels, and the base of the others."""
+
+    name: str | None = None
+    needs_device = True
+
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+        self.hunt_only: dict[str, list[str]] = {}
+        self.op: str | None = None
+        """The one operator that it implements, if so."""
+
+    def submission(self, case: Case) -> Submission:
+        submission = Submission(case=case, candidate=self.name)
+        if self.name is None:
+            return submission
+        try:
+            operator = resolve(case, self._settings.limits)
+        except InvalidCase:
+            # Whoever judges the case will say the same, in the usual way.
+            return submission
+        try:
+            self._fill(submission, operator)
+        except Unsupported as refusal:
+            submission.problem = Problem(status="unsupported", message=str(refusal)[:20_000])
+        except (CandidateError, InvalidCase) as failure:
+            submission.problem = Problem(status="error", message=str(failure)[:20_000])
+        return submission
+
+    def close(self) -> None:
+        pass
+
+    def _fill(self, submission: Submission, operator: Operator) -> None:
+        raise NotImplementedError
+
+
+class _Folder(Source):
+    def __init__(self, settings: Settings, path: Path) -> None:
+        super().__init__(settings)
+        self._folder = KernelFolder(path)
+        self.name, self.op, self.hunt_only = path.resolve().name, self._folder.op, self._folder.hunt_only
+
+    def _fill(self, submission: Submission, operator: Operator) -> None:
+        submission.program = self._folder.render(operator)
+
+
+class RuntimeSource(Source):
+    needs_device = False
+
+    def __init__(self, settings: Settings, target: str, argument: str) -> None:
+        super().__init__(settings)
+        self._worker = WorkerPool(target, 1, settings.case_timeout, argument)
+        try:
+            self.name = str(self.call("describe"))[:300]
+        except OpverifyError:
+            self.close()
+            raise
+
+    def call(self, method: str, *arguments: Any) -> Any:
+        return self._worker.call(method, *arguments)
+
+    def _fill(self, submission: Submission, operator: Operator) -> None:
+        case = operator.node.case.model_copy(update={"expected": None})
+        submission.outputs = [Tensor.from_numpy(each) for each in self.call("compute", case, operator.outputs)]
+
+    def close(self) -> None:
+        self._worker.close()
+
+
+def open_source(spec: str | None, settings: Settings) -> Source:
+    if spec in (None, "builtin"):
+        return Source(settings)
+    kind, _, argument = str(spec).partition(":")
+    if kind in _RUNTIMES and not Path(str(spec)).is_dir():
+        return RuntimeSource(settings, _RUNTIMES[kind], argument)
+    with suppress(OSError):
+        if (path := Path(str(spec))).is_dir() or path.name == MANIFEST:
+            return _Folder(settings, path if path.is_dir() else path.parent)
+    known = ["builtin", "onnxruntime:cpu", "onnxruntime:webgpu", "python:FILE.py:FUNCTION", "command:PROGRAM"]
+    raise OpverifyError(f"--with names no kernel folder, and is an {unknown('candidate', spec, known)}")
