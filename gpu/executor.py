@@ -1,6 +1,5 @@
 """The calls that the GPU worker process answers."""
 
-
 from gpu import inspection
 from gpu.adapters import list_devices
 from gpu.job import Job, Result

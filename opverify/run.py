@@ -112,6 +112,15 @@ class Run(Reply):
     devices: list[str] = Field(default_factory=list)
 
 
+class Cell(Reply):
+    """How one operator did on one device."""
+
+    op: str
+    device: str
+    run: str
+    counts: dict[Status, int] = Field(default_factory=dict)
+
+
 class Change(Reply):
     before: Result | None
     after: Result | None

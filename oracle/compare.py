@@ -12,7 +12,7 @@ from oracle.boxes import Box, box_shape, each_box, within
 from oracle.jit import loop_input
 from oracle.measure import find_worst, measure_floats
 from oracle.node import Node
-from oracle.readings import Reading
+from oracle.readings import DIRECTED_ROUNDING, FLUSH_SUBNORMALS
 
 WORST_ELEMENTS = 8
 _NO_BOUND = loop_input(np.empty(0))
@@ -120,7 +120,7 @@ class Comparison:
         info = float_info(self._dtype)
         tolerance = self._tolerance or Tolerance(0.0, 0.0)
         derived = self._tolerance is None and block.bound is not None
-        directed = derived and info.bits == 16 and self._node.reads(Reading.DIRECTED_ROUNDING)
+        directed = derived and info.bits == 16 and self._node.reads(DIRECTED_ROUNDING)
         exact = loop_input(block.values.astype(np.float64, copy=False).ravel())
         bound = _NO_BOUND
         if derived and block.bound is not None:
@@ -141,7 +141,7 @@ class Comparison:
             used,
             allowed,
         )
-        if self._node.reads(Reading.FLUSH_SUBNORMALS):
+        if self._node.reads(FLUSH_SUBNORMALS):
             used[(actual == 0) & (np.abs(exact) - allowed < float(info.smallest_normal))] = 0
         return Errors(used, allowed, max_abs, max_ulp)
 

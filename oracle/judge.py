@@ -11,7 +11,7 @@ from opverify.tensor import Tensor, TensorType
 from opverify.verdict import Diff, Finding, OutputVerdict, Verdict
 from oracle.compare import Comparison, Tolerance
 from oracle.operator import Operator
-from oracle.readings import Reading, parse_readings
+from oracle.readings import READINGS, Reading, parse_readings
 
 
 def judge(operator: Operator, outputs: Sequence[Array], with_tensors: bool = False) -> Verdict:
@@ -25,7 +25,7 @@ def judge(operator: Operator, outputs: Sequence[Array], with_tensors: bool = Fal
             operator = operator.under(readings)
             verdict = _against(operator, outputs, tolerance)
             verdict.status = "ambiguous"
-            verdict.readings = sorted(reading.value for reading in readings)
+            verdict.readings = sorted(reading.name for reading in readings)
             verdict.message = "right only if " + "; and ".join(each.meaning for each in sorted(readings))
     if with_tensors:
         for output, answer, actual in zip(verdict.outputs, operator.answers(), outputs, strict=False):
@@ -50,7 +50,7 @@ def audit(operator: Operator) -> Verdict | None:
     message = f"the case's `expected` disagrees with the oracle: {_against(operator, expected, tolerance).message}"
     readings = _explaining(operator, lambda other: matches(other, expected, tolerance))
     if readings:
-        message += f"; to take its side, set `readings` to {sorted(reading.value for reading in readings)}"
+        message += f"; to take its side, set `readings` to {sorted(reading.name for reading in readings)}"
     return Verdict(status="error", message=message, diagnosis=_findings(readings))
 
 
@@ -92,7 +92,7 @@ def _explaining(operator: Operator, fits: Callable[[Operator], bool]) -> frozens
     tried: set[frozenset[Reading]] = {frozenset()}
     # Trying one reading can open another question, so the list is made anew until it stops growing.
     while True:
-        questions = [reading for reading in Reading if reading in node.open_questions - node.readings]
+        questions = [reading for reading in READINGS.values() if reading in node.open_questions - node.readings]
         subsets = (frozenset(some) for size in range(len(questions) + 1) for some in combinations(questions, size))
         untried = [readings for readings in subsets if readings not in tried]
         if not untried:
@@ -126,4 +126,4 @@ def _describe(position: int, diff: Diff) -> str:
 
 
 def _findings(readings: frozenset[Reading]) -> list[Finding]:
-    return [Finding(cause=reading.value, detail=reading.meaning) for reading in sorted(readings)]
+    return [Finding(cause=reading.name, detail=reading.meaning) for reading in sorted(readings)]

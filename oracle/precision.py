@@ -7,7 +7,7 @@ import numpy as np
 
 from opverify.dtypes import Array, float_info, is_float
 from oracle.node import Node
-from oracle.readings import Reading
+from oracle.readings import FLOAT16_ARITHMETIC, FLOAT32_ARITHMETIC, FLUSH_SUBNORMALS
 
 FLOAT32_ROUNDOFF = 2.0**-24
 
@@ -26,12 +26,12 @@ class Precision:
     def of(cls, node: Node, dtype: str) -> "Precision":
         """The arithmetic that `node`'s readings allow for tensors of `dtype`."""
         working = "float32"
-        if dtype == "float64" and not node.reads(Reading.FLOAT32_ARITHMETIC):
+        if dtype == "float64" and not node.reads(FLOAT32_ARITHMETIC):
             working = "float64"
-        if dtype in ("float16", "bfloat16") and node.reads(Reading.FLOAT16_ARITHMETIC):
+        if dtype in ("float16", "bfloat16") and node.reads(FLOAT16_ARITHMETIC):
             working = dtype
         info = float_info(working)
-        flushes = is_float(dtype) and node.reads(Reading.FLUSH_SUBNORMALS)
+        flushes = is_float(dtype) and node.reads(FLUSH_SUBNORMALS)
         return cls(
             # In float64 the oracle rounds as much as the candidate does.
             roundoff=float(info.eps) * (1 if working == "float64" else 0.5),

@@ -7,7 +7,7 @@ from opverify.tensor import TensorType
 from oracle.answer import Answer, Block
 from oracle.boxes import Box
 from oracle.node import Node
-from oracle.readings import Reading
+from oracle.readings import ANY_DUPLICATE
 
 
 def scattered(node: Node, output: TensorType, flat: Array, targets: Array, updates: Array) -> Answer:
@@ -17,7 +17,7 @@ def scattered(node: Node, output: TensorType, flat: Array, targets: Array, updat
     values = flat.reshape(output.shape)
     bits = f"u{flat.itemsize}"
     lost = flat.view(bits).take(targets) != updates.view(bits)
-    if not (lost.any() and node.reads(Reading.ANY_DUPLICATE)):
+    if not (lost.any() and node.reads(ANY_DUPLICATE)):
         return Answer.whole(output, values)
     order = np.argsort(targets[lost])
     lost_targets, lost_updates = targets[lost][order], updates[lost][order]

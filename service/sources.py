@@ -1,5 +1,6 @@
 """What `--with` names: turns each case into the submission that has it judged."""
 
+from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -8,9 +9,13 @@ from gpu.worker import WorkerPool
 from opverify.case import Case
 from opverify.errors import CandidateError, InvalidCase, OpverifyError, Unsupported, unknown
 from opverify.run import Problem, Submission
+from opverify.schemas import versions
 from opverify.tensor import Tensor
+from oracle.compare import Tolerance
+from oracle.judge import matches
 from oracle.operator import Operator, resolve
 from service.kernel_folder import MANIFEST, KernelFolder
+from service.runtimes.ort_session import NO_KERNEL
 from service.settings import Settings
 
 _RUNTIMES = {
@@ -83,10 +88,30 @@ class RuntimeSource(Source):
 
     def _fill(self, submission: Submission, operator: Operator) -> None:
         case = operator.node.case.model_copy(update={"expected": None})
-        submission.outputs = [Tensor.from_numpy(each) for each in self.call("compute", case, operator.outputs)]
+        for opset in _equivalent_opsets(operator):
+            try:
+                outputs = self.call("compute", case.model_copy(update={"opset": opset}), operator.outputs)
+            except Unsupported as refusal:
+                if str(refusal) != NO_KERNEL:
+                    raise
+            else:
+                submission.outputs = [Tensor.from_numpy(each) for each in outputs]
+                return
+        raise Unsupported(NO_KERNEL)
 
     def close(self) -> None:
         self._worker.close()
+
+
+def _equivalent_opsets(operator: Operator) -> Iterator[int | None]:
+    """The case's opset and, if it names none, the older ones at which its answer is the same."""
+    case = operator.node.case
+    yield case.opset
+    for opset in reversed(versions()[operator.node.op][:-1] if case.opset is None else []):
+        with suppress(InvalidCase):
+            older = resolve(case.model_copy(update={"opset": max(opset, 7)}), operator.node.limits)
+            if matches(operator, [answer.rounded() for answer in older.answers()], Tolerance(0, 0)):
+                yield max(opset, 7)
 
 
 def open_source(spec: str | None, settings: Settings) -> Source:

@@ -5,7 +5,7 @@ import math
 from gpu.builder import Builder
 from gpu.registry import kernel
 from oracle.ops.global_max_pool import GlobalMaxPool
-from oracle.readings import Reading
+from oracle.readings import NAN_IGNORED
 
 _UNROLL = 4
 _LONGEST_LOOP = 2
@@ -30,7 +30,7 @@ def global_max_pool(op: GlobalMaxPool, build: Builder) -> None:
             {"x": source.read(lanes), "y": target.write()},
             {"length": length, "team": team, "chunks": chunks, "chunk_length": chunk_length},
             unroll=_UNROLL,
-            skips_nan=Reading.NAN_IGNORED in op.node.readings,
+            skips_nan=NAN_IGNORED in op.node.readings,
         )
         if chunks == 1:
             return

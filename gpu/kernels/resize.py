@@ -14,7 +14,7 @@ from gpu.registry import kernel
 from opverify.dtypes import Array, is_float
 from opverify.errors import Unsupported
 from oracle.ops.resize import Resize
-from oracle.readings import Reading
+from oracle.readings import ROUND_INTEGERS
 from oracle.remap import OUTSIDE, Remap
 from oracle.resample.axis import Axis
 from oracle.resample.taps import Filter
@@ -26,7 +26,7 @@ def resize(op: Resize, build: Builder) -> None:
     if all(each.only_picks for each in op.filters.values()):
         gather(build, build.input(), build.output(), (op.x.shape, output.shape), op.remap)
         return
-    if Reading.ROUND_INTEGERS in op.node.readings and not is_float(output.dtype):
+    if ROUND_INTEGERS in op.node.readings and not is_float(output.dtype):
         raise Unsupported("the built-in kernels truncate integers, and the case asks for round_integers")
     leaving = {axis: each.axis for axis, each in op.filters.items() if each.axis.leaves_the_input}
     if not leaving:

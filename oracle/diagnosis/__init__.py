@@ -44,10 +44,10 @@ def diagnose(operator: Operator, outputs: Sequence[Array]) -> list[Finding]:
 
 
 def _particular(trial: Trial) -> Iterator[Suspect]:
-    yield from option_suspects(trial)
     for kind, suspects in SUSPECTS.items():
         if isinstance(trial.operator, kind):
             yield from suspects(trial.operator, trial)
+    yield from option_suspects(trial)
 
 
 def _confirmed(suspects: Iterator[Suspect]) -> list[Finding]:

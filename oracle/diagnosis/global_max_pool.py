@@ -26,7 +26,9 @@ def global_max_pool_suspects(op: GlobalMaxPool, trial: Trial) -> Iterator[Suspec
     for start in got[trial.wrong(trial.variant(), actual).ravel()][:1]:
         if np.isfinite(start) and (start == 0 or not (planes == start).any()):
             with_start = np.concatenate([planes, np.full((len(planes), 1), start)], 1)
-            yield Suspect("finite_start_value", f"the maximum starts from {start}, not -inf", partial(is_max_of, with_start))
+            yield Suspect(
+                "finite_start_value", f"the maximum starts from {start}, not -inf", partial(is_max_of, with_start)
+            )
     for group in (2, 4, 8, 16, 32, 64, 128, 256, 512, 1024):
         if length % group:
             detail = f"the last {length % group} of each plane's {length} elements are left out (its size mod {group})"

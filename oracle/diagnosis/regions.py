@@ -29,7 +29,9 @@ def _descriptions(wrong: Array) -> Iterator[tuple[str, str]]:
     """Each is true of the mask; the most telling come first."""
     flat, width = wrong.ravel(), wrong.shape[-1]
     count, first = int(np.count_nonzero(flat)), int(flat.argmax())
-    by_axis: list[Any] = [wrong.any(tuple(other for other in range(wrong.ndim) if other != axis)) for axis in range(wrong.ndim)]
+    by_axis: list[Any] = [
+        wrong.any(tuple(other for other in range(wrong.ndim) if other != axis)) for axis in range(wrong.ndim)
+    ]
     if count == flat.size:
         yield "everywhere", "every element is wrong"
     if width > 4 and width % 4 and not by_axis[-1][: width - width % 4].any() and by_axis[-1][-(width % 4) :].all():

@@ -14,7 +14,7 @@ from opverify.dtypes import Array
 from oracle.diagnosis.trial import Suspect, Trial, suspects_of
 from oracle.dice import int64s
 from oracle.ops.resize import Resize
-from oracle.readings import Reading
+from oracle.readings import UNIT_SCALE_SKIPS_AXIS
 from oracle.resample.axis import Axis
 from oracle.resample.taps import Filter
 
@@ -23,7 +23,7 @@ _Region = tuple[Fraction, Fraction]
 
 @suspects_of(Resize)
 def resize_suspects(op: Resize, trial: Trial) -> Iterator[Suspect]:
-    node, attributes = op.node, op.node.attributes
+    attributes = op.node.attributes
     mode, shape = attributes["mode"], op.outputs[0].shape
     if mode == "cubic":
         for a in {-0.75, -0.5, -1.0, 0.75, 0.5} - {attributes["cubic_coeff_a"]}:
@@ -37,10 +37,10 @@ def resize_suspects(op: Resize, trial: Trial) -> Iterator[Suspect]:
     yield trial.suspect(
         "scale_from_shapes", "coordinates use output length / input length, not the scale", kind=_ScaleFromShapes
     )
-    skipped = frozenset({Reading.UNIT_SCALE_SKIPS_AXIS})
+    skipped = frozenset({UNIT_SCALE_SKIPS_AXIS})
     yield Suspect(
-        Reading.UNIT_SCALE_SKIPS_AXIS.value,
-        Reading.UNIT_SCALE_SKIPS_AXIS.meaning,
+        UNIT_SCALE_SKIPS_AXIS.name,
+        UNIT_SCALE_SKIPS_AXIS.meaning,
         lambda: trial.fits(trial.variant().under(skipped)),
     )
     if mode == "nearest" or attributes.get("coordinate_transformation_mode") == "tf_crop_and_resize":

@@ -12,12 +12,10 @@ from oracle.compare import Comparison, Tolerance
 from oracle.judge import matches
 from oracle.node import Node
 from oracle.operator import Operator, checked
-from oracle.readings import Reading
+from oracle.readings import ANY_DUPLICATE, FLUSH_SUBNORMALS, NAN_IGNORED, NON_FINITE_SPREADS
 
 # What honest arithmetic does to unusual values should not hide a fault that has nothing to do with them.
-_FORGIVEN = frozenset(
-    {Reading.NON_FINITE_SPREADS, Reading.FLUSH_SUBNORMALS, Reading.NAN_IGNORED, Reading.ANY_DUPLICATE}
-)
+_FORGIVEN = frozenset({NON_FINITE_SPREADS, FLUSH_SUBNORMALS, NAN_IGNORED, ANY_DUPLICATE})
 
 
 @dataclass(frozen=True)

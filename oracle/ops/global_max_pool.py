@@ -10,7 +10,7 @@ from oracle.boxes import Box
 from oracle.dice import Dice
 from oracle.node import Node
 from oracle.operator import Operator
-from oracle.readings import Reading
+from oracle.readings import NAN_IGNORED
 
 
 class GlobalMaxPool(Operator, ops=["GlobalMaxPool"]):
@@ -37,7 +37,7 @@ class GlobalMaxPool(Operator, ops=["GlobalMaxPool"]):
             planes = x[box[:2]]
             # An empty plane gives minus infinity, as ReduceMax specifies.
             values = planes.max(spatial, keepdims=True, initial=-np.inf)
-            if not ((has_nan := np.isnan(values)).any() and self.node.reads(Reading.NAN_IGNORED)):
+            if not ((has_nan := np.isnan(values)).any() and self.node.reads(NAN_IGNORED)):
                 return Block(values)
             # Whether a compare-and-keep loop skips a NaN depends on where it stands, so each plane may differ.
             values = np.fmax.reduce(planes, spatial, keepdims=True, initial=-np.inf)

@@ -13,7 +13,14 @@ from oracle.answer import Answer
 from oracle.dice import Dice
 from oracle.node import Node
 from oracle.operator import Operator
-from oracle.readings import Reading
+from oracle.readings import (
+    EXACT_FLOAT_SCALE,
+    FILTERS_UNCHANGED_AXES,
+    FRACTIONAL_LENGTH,
+    OPSET10_FLOOR,
+    ROI_SCALES_LENGTH,
+    UNIT_SCALE_SKIPS_AXIS,
+)
 from oracle.remap import Remap, Sources
 from oracle.resample.axis import NEAREST_MODES, Axis, coordinate_modes
 from oracle.resample.cases import draw_resize
@@ -52,7 +59,7 @@ class Resize(Operator, ops=["Resize"]):
         self.outputs = [node.output(self.x.dtype, shape)]
 
         # The spec does not allow this reading, so it is never tried: only a case can take that side.
-        skips_unit_scale = Reading.UNIT_SCALE_SKIPS_AXIS in node.readings
+        skips_unit_scale = UNIT_SCALE_SKIPS_AXIS in node.readings
         make_filter, antialias = self._filter_maker(), node.flag("antialias")
         self.filters: dict[int, Filter] = {}
         sources: list[Sources | None] = [None] * rank
@@ -68,7 +75,7 @@ class Resize(Operator, ops=["Resize"]):
             squeeze = min(scale, Fraction(1)) if antialias else Fraction(1)
             interpolates = self._mode != "nearest"
             if line.is_identity and squeeze == 1:
-                interpolates = interpolates and length > 1 and node.reads(Reading.FILTERS_UNCHANGED_AXES)
+                interpolates = interpolates and length > 1 and node.reads(FILTERS_UNCHANGED_AXES)
             else:
                 sources[axis] = partial(line.nearest, rounding)
             if interpolates:
@@ -93,7 +100,7 @@ class Resize(Operator, ops=["Resize"]):
             self.node.refuse(name, f"must be finite, not {quote(values)}")
         tensor = self.node.optional(name)
         simplest = [simplest_fraction(value, tensor.dtype if tensor else "float32") for value in values]
-        if simplest != values and self.node.reads(Reading.EXACT_FLOAT_SCALE):
+        if simplest != values and self.node.reads(EXACT_FLOAT_SCALE):
             return [Fraction(value) for value in values]
         return simplest
 
@@ -124,7 +131,7 @@ class Resize(Operator, ops=["Resize"]):
             if min(scales) <= 0:
                 node.refuse("scales", f"must be above 0, not {float(min(scales))}")
             extents = [end - start for start, end in regions]
-            if any(extent != 1 for extent in extents) and node.reads(Reading.ROI_SCALES_LENGTH):
+            if any(extent != 1 for extent in extents) and node.reads(ROI_SCALES_LENGTH):
                 spans = [length * abs(extent) for length, extent in zip(lengths, extents, strict=True)]
                 return [(scale, math.floor(span * scale)) for scale, span in zip(scales, spans, strict=True)]
             return [(scale, math.floor(length * scale)) for scale, length in zip(scales, lengths, strict=True)]
@@ -154,7 +161,7 @@ class Resize(Operator, ops=["Resize"]):
                 offset = step / 2
             case "align_corners":
                 span = Fraction(resized)
-                if length * scale != resized and self.node.reads(Reading.FRACTIONAL_LENGTH):
+                if length * scale != resized and self.node.reads(FRACTIONAL_LENGTH):
                     span = length * scale
                 step = (length - 1) / (span - 1) if resized > 1 else Fraction(0)
             case "tf_crop_and_resize":
@@ -171,7 +178,7 @@ class Resize(Operator, ops=["Resize"]):
             return self.node.choice("nearest_mode", NEAREST_MODES)
         # Opset 10 does not say; its node tests and ONNX Runtime round up when shrinking.
         shrinks = self._mode == "nearest" and scale < 1
-        return "ceil" if shrinks and not self.node.reads(Reading.OPSET10_FLOOR) else "floor"
+        return "ceil" if shrinks and not self.node.reads(OPSET10_FLOOR) else "floor"
 
     def _filter_maker(self) -> partial[Filter]:
         cubic_a = None

@@ -8,7 +8,7 @@ from opverify.dtypes import Array, saturate
 from oracle.answer import Block
 from oracle.boxes import Box
 from oracle.node import Node
-from oracle.readings import Reading
+from oracle.readings import ROUND_INTEGERS
 from oracle.resample.taps import Filter
 
 # Lets fixed-point kernels nudge a sum over the step that it would reach in exact arithmetic.
@@ -19,7 +19,7 @@ def integer_block(node: Node, x: Array, filters: dict[int, Filter], box: Box, re
     """`real` holds the float64 values and their bound; no input they read is above `largest`."""
     assert real.bound is not None
     dtype = x.dtype.name
-    rounds = node.reads(Reading.ROUND_INTEGERS)
+    rounds = node.reads(ROUND_INTEGERS)
     to_whole = np.rint if rounds else np.trunc
     denominators = [each.weight_denominator for each in filters.values()]
     denominator = math.prod(each or 2**64 for each in denominators)

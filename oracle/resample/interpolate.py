@@ -12,7 +12,7 @@ from oracle.boxes import Box
 from oracle.jit import loop_input
 from oracle.node import Node
 from oracle.precision import FLOAT32_ROUNDOFF, Precision
-from oracle.readings import Reading
+from oracle.readings import NON_FINITE_SPREADS
 from oracle.resample.integers import integer_block
 from oracle.resample.loops import spread, weigh
 from oracle.resample.taps import Filter
@@ -28,7 +28,9 @@ class Interpolation:
         # Half-precision arithmetic is a reading for values only: as a coordinate it is a fault.
         self._coordinate_roundoff = min(precision.roundoff, FLOAT32_ROUNDOFF)
         self._terms = math.prod(each.width for each in filters.values())
-        self._relative_error = precision.sum_error(self._terms) + _ROUNDINGS_PER_AXIS * len(filters) * precision.roundoff
+        self._relative_error = (
+            precision.sum_error(self._terms) + _ROUNDINGS_PER_AXIS * len(filters) * precision.roundoff
+        )
 
         def cost(axis: int) -> tuple[bool, int]:
             # Shrink first, by whole rows. Then grow from the last axis, whose pass does not vectorise.
@@ -100,7 +102,7 @@ class Interpolation:
         if bounded:
             finite = np.nan_to_num(x, posinf=0, neginf=0)
             block.bound = self._passes(box, reach, finite, np.abs(finite))[1]
-        if self._node.reads(Reading.NON_FINITE_SPREADS):
+        if self._node.reads(NON_FINITE_SPREADS):
             block.also_right = self._near_non_finite(box, safe)
 
     def _near_non_finite(self, box: Box, safe: float) -> Callable[[Array], Array]:

@@ -105,12 +105,16 @@ class Filter:
         weights = self.weights(floors, distances)
         moved = [np.nan_to_num(self.weights(floors, distances + by) - weights) for by in (drift, -drift)]
         t = np.abs(distances)
-        support = (t < (1 if self.cubic_a is None else 2) + drift) / np.abs(self._raw(floors, distances).sum(1))[:, None]
+        support = (t < (1 if self.cubic_a is None else 2) + drift) / np.abs(self._raw(floors, distances).sum(1))[
+            :, None
+        ]
         # a + t * (b - a) rounds at the size of a even where a's weight is nearly 0.
         first, gains = self._fold(floors, np.abs(weights) + np.maximum(*map(np.abs, moved)) + support / 4)
         leaks = support
         if self.cubic_a is not None:
-            leaks = support * np.where(t < 1 - drift, _NEAR_ROUNDINGS, _FAR_ROUNDINGS) * max(abs(float(self.cubic_a)), 0.75)
+            leaks = (
+                support * np.where(t < 1 - drift, _NEAR_ROUNDINGS, _FAR_ROUNDINGS) * max(abs(float(self.cubic_a)), 0.75)
+            )
         if self.exclude_outside or self.squeeze != 1:
             # Dividing by the sum hands each weight a share of all their errors.
             leaks = leaks + np.abs(weights) * np.sqrt(np.square(leaks).sum(1))[:, None]

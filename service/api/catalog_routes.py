@@ -8,7 +8,7 @@ from opverify.case import Case
 from opverify.device import Device
 from opverify.errors import quote
 from opverify.version import __version__
-from oracle.readings import Reading
+from oracle.readings import READINGS
 from service.api.context import Context
 from service.catalog import OperatorInfo, catalog
 from service.fixtures import bundled_cases
@@ -50,7 +50,8 @@ async def healthz() -> Health:
 
 @router.get("/v1/ops")
 def ops() -> Operators:
-    return Operators(ops=catalog(), readings={reading.value: reading.meaning for reading in Reading})
+    described = catalog()
+    return Operators(ops=described, readings={reading.name: reading.meaning for reading in READINGS.values()})
 
 
 @router.get("/v1/devices")

@@ -10,7 +10,9 @@ from opverify.case import Case
 from opverify.errors import InvalidCase
 from opverify.formats import read_text
 from opverify.model import Strict
+from opverify.run import Cell
 from service.api.bodies import Intake, as_json, documented
+from service.api.context import Context
 from service.runs.store import NotFound
 
 router = APIRouter()
@@ -31,8 +33,13 @@ class CaseFile(Strict):
     op: str | None = Field(default=None, description="For a test.json that does not name its operator.")
 
 
+class Matrix(BaseModel):
+    cells: list[Cell]
+
+
 class Converted(BaseModel):
-    cases: list[Case]
+    names: list[str]
+    cases: list[str] = Field(description="Each as JSON text, which a browser can edit without rounding an int64.")
     problems: list[str]
 
 
@@ -48,6 +55,12 @@ def static(name: str) -> Response:
     return FileResponse(_FILES[name], headers=_HEADERS, media_type=_TYPES[_FILES[name].suffix])
 
 
+@router.get("/v1/matrix", tags=["runs"])
+def matrix(request: Request) -> Matrix:
+    """Operators by devices, each cell from the latest of the last 100 checks that covers it."""
+    return Matrix(cells=Context.of(request).runs.store.matrix())
+
+
 @router.post("/v1/convert", tags=["catalog"], response_model=Converted, openapi_extra=documented(CaseFile, {}))
 async def convert(request: Request) -> Response:
     """Reads the text of a case file in any of the JSON formats into native cases."""
@@ -56,6 +69,10 @@ async def convert(request: Request) -> Response:
         entries = read_text(file.text.encode(), Path("/", PurePath(file.name).name), file.op)
         cases = [entry.case for entry in entries if isinstance(entry.case, Case)]
         problems = [f"{entry.name}: {entry.case}" for entry in entries if isinstance(entry.case, InvalidCase)]
-        return as_json(Converted(cases=cases, problems=problems))
+        names, texts = (
+            [case.name or "" for case in cases],
+            [case.model_dump_json(exclude_defaults=True) for case in cases],
+        )
+        return as_json(Converted(names=names, cases=texts, problems=problems))
 
     return await Intake.of(request).handle(request, CaseFile, work)

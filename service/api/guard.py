@@ -7,13 +7,14 @@ from pathlib import Path
 from urllib.parse import parse_qs, urlsplit
 
 from starlette.requests import Request
-from starlette.responses import HTMLResponse, RedirectResponse, Response
+from starlette.responses import HTMLResponse, Response
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from service.api.errors import Refusal, refuse
 from service.settings import Settings
 
 _COOKIE = "opverify"
+_PUBLIC = ("/healthz", "/static/style.css", "/static/icon.svg", "/static/login.js")
 _LOGIN_BODY_BYTES = 4096
 _LOGIN_PAGE = Path(__file__).parents[1] / "dashboard" / "login.html"
 
@@ -56,7 +57,7 @@ class Guard:
             origin_name, origin = _authority(headers["origin"])
             if origin != host and origin_name not in self._hosts:
                 return refuse(403, Refusal(detail="requests from pages of another origin are refused"))
-        if not self._token or path == "/healthz":
+        if not self._token or path in _PUBLIC:
             return None
         if path == "/login":
             return await self._log_in(request)
@@ -77,7 +78,7 @@ class Guard:
         offered = parse_qs(body.decode(errors="replace")).get("token", [""])[0].strip()
         if not secrets.compare_digest(offered.encode(), (self._token or "").encode()):
             return refuse(401, Refusal(detail="that is not this server's token"))
-        response = RedirectResponse("./", 303)
+        response = Response(status_code=204)
         is_secure = request.headers.get("origin", "").startswith("https:")
         response.set_cookie(_COOKIE, self._session, httponly=True, samesite="lax", secure=is_secure)
         return response

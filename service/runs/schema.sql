@@ -26,6 +26,7 @@ CREATE TABLE results (
     sequence INTEGER,
     status TEXT,
     device TEXT,
+    op TEXT NOT NULL,
     case_hash BLOB,
     program_hash BLOB,
     outputs_hash BLOB,
@@ -35,4 +36,4 @@ CREATE TABLE results (
     PRIMARY KEY (run, position)
 );
 CREATE INDEX results_by_sequence ON results (run, sequence);
-CREATE INDEX results_by_status ON results (run, status, device);
+CREATE INDEX results_by_status ON results (run, status, device, op);

@@ -17,7 +17,7 @@ from opverify import wire
 from opverify.case import Case
 from opverify.device import Device
 from opverify.errors import OpverifyError, quote
-from opverify.run import Result, ResultDetail, Run, RunRequest, RunState
+from opverify.run import Cell, Result, ResultDetail, Run, RunRequest, RunState
 from opverify.tensor import Tensor
 from opverify.verdict import OracleReply
 from opverify.version import __version__
@@ -26,6 +26,7 @@ from service.runs.records import Record, is_identical_to_oracle
 
 # A client that has been silent for this long is taken to be gone. Its next result revives the run.
 _ABANDONED_AFTER = 180.0
+_MATRIX_RUNS = 100
 Part = Literal["case", "program", "outputs"]
 
 
@@ -112,6 +113,20 @@ class Store:
             rows = connection.execute("SELECT * FROM runs ORDER BY created DESC LIMIT ? OFFSET ?", (limit, offset))
             return [self._describe(connection, row) for row in rows.fetchall()]
 
+    def matrix(self) -> list[Cell]:
+        """For each operator and device, the counts of the latest check that has both."""
+        cells: dict[tuple[str, str], Cell] = {}
+        latest = "SELECT id FROM runs WHERE kind = 'check' ORDER BY created DESC LIMIT ?"
+        counts = "SELECT op, device, status, count(*) FROM results WHERE run = ? GROUP BY status, device, op"
+        with self._database.reading() as connection:
+            for (run,) in connection.execute(latest, (_MATRIX_RUNS,)).fetchall():
+                for op, device, status, count in connection.execute(counts, (run,)):
+                    if status and device:
+                        cell = cells.setdefault((op, device), Cell(op=op, device=device, run=run))
+                        if cell.run == run:
+                            cell.counts[status] = count
+        return list(cells.values())
+
     def external_device(self, run: str) -> Device | None:
         with self._database.reading() as connection:
             described = _row(connection, run)["external"]
@@ -187,8 +202,8 @@ class Store:
             "DELETE FROM results WHERE run = ? AND position = ? AND status IS NULL", (run, result.position)
         )
         connection.execute(
-            "INSERT OR IGNORE INTO results VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
-            (run, result.position, sequence, result.status, result.device, *hashes, summary, record.detail),
+            "INSERT OR IGNORE INTO results VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+            (run, result.position, sequence, result.status, result.device, result.op, *hashes, summary, record.detail),
         )
 
     def _describe(self, connection: sqlite3.Connection, row: sqlite3.Row) -> Run:

@@ -13,6 +13,7 @@ from opverify.dtypes import NUMPY_DTYPES, Array
 from opverify.errors import CandidateError, OpverifyError, Unsupported
 
 PROVIDERS = ("cpu", "webgpu")
+NO_KERNEL = "the provider has no kernel for this operator, opset and dtype"
 _INSTALL = 'install opverify with its "onnxruntime" extra'
 
 
@@ -89,6 +90,6 @@ def _brief(problem: Exception) -> str:
     """Without the C++ source locations and signatures."""
     text = " ".join(str(problem).split())
     if "fallback to CPU EP has been explicitly disabled" in text or "IsNodeCompatibleWithProvider" in text:
-        return "the provider has no kernel for this operator, opset and dtype"
+        return NO_KERNEL
     text = re.sub(r"/\S+:\d+ \S+\(.*?\) \[with [^]]*\] ", "", text)
     return re.split(r" was false\. |\.(?:h|cc):\d+ \w+ (?=[A-Z'])|Status Message: ", text)[-1][:600]

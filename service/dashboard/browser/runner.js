@@ -1,0 +1,114 @@
+// Runs a Program with navigator.gpu, by the same rules as the server's runner.
+import { byteLength, itemSize } from "../tensors.js";
+
+const POISONS = [0x7b, 0x84];
+const BINDING_TYPES = { read: "read-only-storage", read_write: "storage", uniform: "uniform" };
+
+export class Runner {
+  #device;
+  #pipelines = new Map();
+  isLost = false;
+
+  constructor(device) {
+    this.#device = device;
+    device.lost.then(() => (this.isLost = true));
+  }
+
+  /** `inputs` maps a tensor's position to its bytes. Returns each output's bytes, and any faults. */
+  async run(program, inputs, outputTypes) {
+    const outputs = await this.#runOnce(program, inputs, outputTypes, POISONS[0]);
+    const suspects = outputs.map((bytes, n) => poisoned(bytes, outputTypes[n], POISONS[0]));
+    if (!suspects.some((positions) => positions.length)) return { outputs, faults: [] };
+    // The poison may be the right value by chance, so a second run with another poison decides.
+    const again = await this.#runOnce(program, inputs, outputTypes, POISONS[1]);
+    const faults = suspects.flatMap((positions, n) => {
+      const size = itemSize(outputTypes[n].dtype);
+      const unwritten = positions.filter((position) => holds(again[n], position * size, size, POISONS[1]));
+      const detail = `${unwritten.length} elements of output ${n} were never written, from flat index ${unwritten[0]}`;
+      return unwritten.length ? [{ cause: "unwritten_output", detail }] : [];
+    });
+    return { outputs, faults };
+  }
+
+  close() {
+    this.#device.destroy();
+  }
+
+  async #runOnce(program, inputs, outputTypes, poison) {
+    const device = this.#device;
+    const pipelines = await Promise.all(program.passes.map((pass) => this.#pipeline(pass)));
+    const [buffers, stages] = [new Map(), []];
+    const scopes = ["validation", "out-of-memory"];
+    scopes.forEach((scope) => device.pushErrorScope(scope));
+    try {
+      try {
+        for (const buffer of program.buffers) buffers.set(buffer.name, this.#create(buffer, inputs, poison));
+        const encoder = device.createCommandEncoder();
+        const compute = encoder.beginComputePass();
+        program.passes.forEach((pass, n) => {
+          const entries = pass.bindings.map(({ buffer }, binding) => ({ binding, resource: { buffer: buffers.get(buffer) } }));
+          compute.setPipeline(pipelines[n]);
+          compute.setBindGroup(0, device.createBindGroup({ layout: pipelines[n].getBindGroupLayout(0), entries }));
+          compute.dispatchWorkgroups(...pass.workgroups);
+        });
+        compute.end();
+        for (const buffer of program.buffers.filter(({ role }) => role === "output")) {
+          const stage = device.createBuffer({ size: buffer.size, usage: GPUBufferUsage.MAP_READ | GPUBufferUsage.COPY_DST });
+          encoder.copyBufferToBuffer(buffers.get(buffer.name), 0, stage, 0, buffer.size);
+          stages.push({ ...buffer, stage });
+        }
+        device.queue.submit([encoder.finish()]);
+      } finally {
+        const problem = (await Promise.all(scopes.map(() => device.popErrorScope()))).find(Boolean);
+        if (problem) throw new Error(problem.message);
+      }
+      const outputs = outputTypes.map((type) => new Uint8Array(byteLength(type)).fill(poison));
+      for (const { tensor, offset, stage } of stages) {
+        await stage.mapAsync(GPUMapMode.READ);
+        const target = outputs[tensor].subarray(offset, offset + stage.size);
+        target.set(new Uint8Array(stage.getMappedRange(), 0, target.length));
+      }
+      return outputs;
+    } finally {
+      [...buffers.values(), ...stages.map(({ stage }) => stage)].forEach((buffer) => buffer.destroy());
+    }
+  }
+
+  #create({ role, size, tensor, offset, data }, inputs, poison) {
+    const usage = (role === "uniform" ? GPUBufferUsage.UNIFORM : GPUBufferUsage.STORAGE) | GPUBufferUsage.COPY_SRC;
+    const buffer = this.#device.createBuffer({ size, usage, mappedAtCreation: true });
+    const content = new Uint8Array(buffer.getMappedRange());
+    if (role === "input") content.set(inputs.get(tensor).subarray(offset, offset + size));
+    else if (data == null) content.fill(poison);
+    else content.set(Uint8Array.from(atob(data), (character) => character.charCodeAt(0)));
+    buffer.unmap();
+    return buffer;
+  }
+
+  #pipeline({ wgsl, entry_point, bindings }) {
+    const key = [wgsl, entry_point, ...bindings.map((binding) => binding.access)].join();
+    if (!this.#pipelines.has(key)) this.#pipelines.set(key, this.#compile(wgsl, entry_point, bindings));
+    return this.#pipelines.get(key);
+  }
+
+  async #compile(code, entryPoint, bindings) {
+    const device = this.#device;
+    const module = device.createShaderModule({ code });
+    const failure = (await module.getCompilationInfo()).messages.find(({ type }) => type === "error");
+    if (failure) throw new Error(`WGSL does not compile, line ${failure.lineNum}: ${failure.message}`);
+    const entries = bindings.map(({ access }, binding) => ({ binding, visibility: GPUShaderStage.COMPUTE, buffer: { type: BINDING_TYPES[access] } }));
+    const layout = device.createPipelineLayout({ bindGroupLayouts: [device.createBindGroupLayout({ entries })] });
+    return device.createComputePipelineAsync({ layout, compute: { module, entryPoint } });
+  }
+}
+
+function holds(bytes, start, size, poison) {
+  for (let at = start; at < start + size; at++) if (bytes[at] !== poison) return false;
+  return true;
+}
+
+function poisoned(bytes, { dtype }, poison) {
+  const [size, positions] = [itemSize(dtype), []];
+  for (let at = 0; at < bytes.length; at += size) if (holds(bytes, at, size, poison)) positions.push(at / size);
+  return positions;
+}

@@ -1,0 +1,61 @@
+import { fill, h } from "./dom.js";
+import { current } from "./router.js";
+import { comparePage } from "./views/compare.js";
+import { historyPage } from "./views/history.js";
+import { overviewPage } from "./views/overview.js";
+import { playgroundPage } from "./views/playground.js";
+import { resultPage } from "./views/result.js";
+import { runPage } from "./views/run.js";
+
+const ROUTES = [
+  [/^$/, overviewPage],
+  [/^runs$/, historyPage],
+  [/^runs\/([\w-]+)$/, runPage],
+  [/^runs\/([\w-]+)\/(\d+)$/, resultPage],
+  [/^compare\/([\w-]+)\/([\w-]+)$/, comparePage],
+  [/^playground$/, playgroundPage],
+];
+const main = document.querySelector("main");
+let leaving = new AbortController();
+
+async function show(event) {
+  leaving.abort();
+  const { signal } = (leaving = new AbortController());
+  const { path, query } = current();
+  const section = path.startsWith("compare") ? "runs" : path.split("/")[0];
+  for (const item of document.querySelectorAll(".top nav a")) {
+    item.ariaCurrent = item.getAttribute("href") === `#/${section}` ? "page" : null;
+  }
+  main.ariaBusy = "true";
+  let content;
+  try {
+    const [pattern, page] = ROUTES.find(([pattern]) => pattern.test(path)) ?? [];
+    if (!page) throw new Error("There is no such page.");
+    content = await page({ query, signal }, ...pattern.exec(path).slice(1));
+  } catch (problem) {
+    content = h(".hero", h("h1", "This page cannot be shown"), h("p", problem.message), h("a", { href: "#/" }, "Overview"));
+  }
+  if (signal.aborted) return;
+  fill(main, content).ariaBusy = null;
+  document.title = `${main.querySelector("h1")?.textContent ?? ""} · opverify`;
+  if (event) {
+    scrollTo(0, 0);
+    main.focus({ preventScroll: true });
+  }
+}
+
+const root = document.documentElement;
+root.style.colorScheme = localStorage.getItem("theme") ?? "";
+document.getElementById("theme").addEventListener("click", () => {
+  const isDark = root.style.colorScheme ? root.style.colorScheme === "dark" : matchMedia("(prefers-color-scheme: dark)").matches;
+  localStorage.setItem("theme", (root.style.colorScheme = isDark ? "light" : "dark"));
+});
+addEventListener("keydown", (event) => {
+  const search = main.querySelector("input[type=search]");
+  if (event.key === "/" && search && !event.target.matches("input, textarea, select")) {
+    event.preventDefault();
+    search.focus();
+  }
+});
+addEventListener("hashchange", show);
+show();

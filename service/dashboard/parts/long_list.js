@@ -1,0 +1,48 @@
+// A list of any length that holds only the rows in view.
+import { h } from "../dom.js";
+
+const ROW_HEIGHT = 52;
+const SPARE_ROWS = 12;
+
+/** Items are compared by identity, so a row that stays keeps its element and with it the focus. */
+export function longList(label, renderRow, signal) {
+  const element = h("ol.rows", { "aria-label": label });
+  const shown = new Map();
+  let items = [];
+
+  function draw() {
+    const first = Math.max(Math.floor(-element.getBoundingClientRect().top / ROW_HEIGHT) - SPARE_ROWS, 0);
+    const visible = items.slice(first, first + Math.ceil(innerHeight / ROW_HEIGHT) + 2 * SPARE_ROWS);
+    const wanted = new Set(visible);
+    for (const [item, row] of shown) {
+      if (!wanted.has(item) && shown.delete(item)) row.remove();
+    }
+    let next = element.firstChild;
+    visible.forEach((item, offset) => {
+      if (!shown.has(item)) shown.set(item, h("li", renderRow(item)));
+      const row = shown.get(item);
+      Object.assign(row, { ariaPosInSet: first + offset + 1, ariaSetSize: items.length });
+      row.style.top = `${(first + offset) * ROW_HEIGHT}px`;
+      if (row === next) next = next.nextSibling;
+      else element.insertBefore(row, next);
+    });
+  }
+
+  addEventListener("scroll", draw, { signal, passive: true });
+  addEventListener("resize", draw, { signal });
+  element.addEventListener("keydown", (event) => {
+    const row = event.target.closest("li");
+    const target = { ArrowDown: row?.nextSibling, ArrowUp: row?.previousSibling }[event.key];
+    if (!target) return;
+    event.preventDefault();
+    target.querySelector("a").focus();
+  });
+  return {
+    element,
+    show(newItems) {
+      items = newItems;
+      element.style.height = `${items.length * ROW_HEIGHT}px`;
+      draw();
+    },
+  };
+}

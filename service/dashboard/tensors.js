@@ -1,0 +1,17 @@
+// Tensors as bytes.
+
+export const itemSize = (dtype) => (dtype.match(/\d+/)?.[0] ?? 8) / 8;
+export const byteLength = ({ dtype, shape }) => shape.reduce((size, length) => size * length, itemSize(dtype));
+
+/** A safetensors body: `message` with its `outputs` referring to `contents`, one for each of `types`. */
+export function withOutputs(message, types, contents) {
+  const outputs = types.map((type, n) => ({ ...type, ref: `y${n}` }));
+  const header = { __metadata__: { case: JSON.stringify({ ...message, outputs }) } };
+  let end = 0;
+  outputs.forEach(({ dtype, shape, ref }, n) => {
+    const code = dtype.replace("float", "f").replace("uint", "u").replace("int", "i").toUpperCase();
+    header[ref] = { dtype: code, shape, data_offsets: [end, (end += contents[n].length)] };
+  });
+  const text = new TextEncoder().encode(JSON.stringify(header));
+  return new Blob([BigUint64Array.of(BigInt(text.length)), text, ...contents]);
+}

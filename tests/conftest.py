@@ -1,0 +1,71 @@
+import os
+import subprocess
+import sys
+from contextlib import closing, contextmanager
+
+import httpx
+import pytest
+from hypothesis import HealthCheck, settings
+
+from opverify.run import Submission
+from service.engine import Engine
+from service.settings import Settings
+from service.sources import open_source
+
+settings.register_profile(
+    "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def own_settings(tmp_path_factory):
+    """No test reads the user's settings or touches their runs."""
+    with pytest.MonkeyPatch.context() as patch:
+        for name in [name for name in os.environ if name.startswith("OPVERIFY_")]:
+            patch.delenv(name)
+        patch.setenv("OPVERIFY_DATA_DIR", str(tmp_path_factory.mktemp("data")))
+        yield
+
+
+@pytest.fixture(scope="session")
+def engine():
+    with closing(Engine(Settings())) as made:
+        yield made
+
+
+@pytest.fixture(scope="session")
+def on_kernels(engine):
+    """The verdict on the built-in kernels."""
+    return lambda case, device=None: engine.verify(case, Submission(device=device)).verdict
+
+
+@pytest.fixture(scope="session")
+def on_onnxruntime(engine):
+    """The verdict on ONNX Runtime's CPU provider, which runs in a worker because some cases crash it."""
+    with closing(open_source("onnxruntime:cpu", Settings())) as source:
+        yield lambda case: engine.verify(case, source.submission(case)).verdict
+
+
+@contextmanager
+def serving(data_dir, *flags, environment=None, **changes):
+    """A real server on a free loopback port. The client that it yields has `url` and `process` too."""
+    variables = {f"OPVERIFY_{name.upper()}": str(value) for name, value in changes.items()}
+    command = [sys.executable, "-m", "service", "serve", "--port", "0", "--data-dir", str(data_dir), *flags]
+    with subprocess.Popen(
+        command, stdout=subprocess.PIPE, text=True, env=os.environ | variables | (environment or {})
+    ) as process:
+        try:
+            address = next(line for line in process.stdout if line.startswith("opverify is at ")).split()[3]
+            url = f"http://127.0.0.1:{address.rpartition(':')[2]}"
+            with httpx.Client(base_url=url, timeout=120, trust_env=False) as client:
+                client.url, client.process = url, process
+                yield client
+        finally:
+            process.terminate()
+
+
+@pytest.fixture(scope="session")
+def server(tmp_path_factory):
+    with serving(tmp_path_factory.mktemp("server")) as client:
+        yield client

@@ -1,0 +1,182 @@
+"""Resize and GlobalMaxPool."""
+
+import numpy as np
+
+from opverify import Tensor
+from oracle.operator import resolve
+from tests.known import PeerFault
+from tests.support import f32, i64, node
+
+
+def example(expected, op, *inputs, opset=19, **attributes):
+    case = node(op, *inputs, opset=opset, **attributes)
+    case.expected = [Tensor.from_numpy(np.array(expected, inputs[0].dtype))]
+    return case
+
+
+def diagnosed(cause):
+    return lambda case, verdict: cause in [finding.cause for finding in verdict.diagnosis]
+
+
+def resize_where(condition):
+    return lambda case, verdict: case.op == "Resize" and condition(case, case.attributes, case.inputs[0])
+
+
+def transform(attributes):
+    return attributes.get("coordinate_transformation_mode")
+
+
+def has_non_finite(x):
+    return not np.isfinite(x.numpy().astype(float)).all()
+
+
+def has_whole_coordinate(case):
+    axes = [each.axis for each in resolve(case).filters.values()]
+    return any((axis.locate(np.arange(axis.resized))[1] == 0).any() for axis in axes)
+
+
+def moves_an_outer_axis(case):
+    return any(resolve(case).remap.sources[:-2])
+
+
+def keeps_an_axis_length(case):
+    operator = resolve(case)
+    pairs = zip(operator.x.shape, operator.outputs[0].shape, operator.remap.sources, strict=True)
+    return any(length == resized and sources for length, resized, sources in pairs)
+
+
+CROP = {"coordinate_transformation_mode": "tf_crop_and_resize"}
+PEER_FAULTS = [
+    PeerFault(
+        "onnxruntime",
+        "a tie is lost to float32",
+        diagnosed("tie_lost_to_float32"),
+        example([7, 21], "Resize", f32(range(28)), None, None, i64([2]), nearest_mode="round_prefer_ceil"),
+    ),
+    PeerFault(
+        "onnxruntime",
+        "an axis that keeps its length is copied, whatever its roi or coordinate mode",
+        resize_where(
+            lambda case, a, x: (
+                transform(a) in (CROP["coordinate_transformation_mode"], "tf_half_pixel_for_nn")
+                and keeps_an_axis_length(case)
+            )
+        ),
+        example([[2, 4]], "Resize", f32([[0, 4]]), f32([0, 0.5, 1, 1]), f32([1, 1]), mode="linear", **CROP),
+    ),
+    PeerFault(
+        "onnxruntime",
+        "the aspect ratio policy skips axes given as negative",
+        resize_where(
+            lambda case, a, x: min(a.get("axes", [0])) < 0 and a.get("keep_aspect_ratio_policy", "stretch") != "stretch"
+        ),
+        example([[1, 1]], "Resize", f32([[1]]), None, None, i64([2]), axes=[-1], keep_aspect_ratio_policy="not_larger"),
+    ),
+    PeerFault(
+        "onnxruntime",
+        "antialias on integers clamps at 0, and rounds after each axis",
+        resize_where(lambda case, a, x: a.get("antialias") and "int" in x.dtype),
+        example([[-3, -3]], "Resize", np.array([[-3]], np.int8), None, f32([1, 2]), mode="linear", antialias=1),
+    ),
+    PeerFault(
+        "onnxruntime",
+        "channels-last 8-bit Resize uses 10-bit weights",
+        resize_where(
+            lambda case, a, x: (
+                x.dtype.endswith("int8") and a["mode"] == "linear" and len(x.shape) == 4 and moves_an_outer_axis(case)
+            )
+        ),
+        # 2/3 of 251 and 1/3 of 1 are 167.67; 1/3 and 2/3 are 84.33. With 682/1024 the second is 84.5.
+        example(
+            np.reshape([253, 168, 84, 0], (1, 4, 1, 1)),
+            "Resize",
+            np.array([253, 0], np.uint8).reshape(1, 2, 1, 1),
+            None,
+            None,
+            i64([1, 4, 1, 1]),
+            mode="linear",
+            coordinate_transformation_mode="align_corners",
+        ),
+    ),
+    PeerFault(
+        "onnxruntime",
+        "a crop of an outer axis is extrapolated in the wrong places",
+        resize_where(
+            lambda case, a, x: (
+                transform(a) == "tf_crop_and_resize"
+                and moves_an_outer_axis(case)
+                and (a.get("antialias") or a["mode"] == "cubic")
+            )
+        ),
+        example(
+            np.reshape([1, 1, 9, 9, 9, 9], (1, 3, 2, 1)),
+            "Resize",
+            np.ones((1, 2, 1, 1), np.float32),
+            f32([0, 0, 0, 0, 1, 4, 1, 1]),
+            None,
+            i64([1, 3, 2, 1]),
+            mode="linear",
+            antialias=1,
+            extrapolation_value=9.0,
+            **CROP,
+        ),
+    ),
+    PeerFault(
+        "onnxruntime",
+        "a maximum starts from the lowest finite float",
+        diagnosed("finite_start_value"),
+        example([[[-np.inf]]], "GlobalMaxPool", f32([[[-np.inf] * 8]])),
+    ),
+    PeerFault(
+        "onnxruntime",
+        "a NaN erases the maximum so far",
+        lambda case, verdict: case.op == "GlobalMaxPool" and has_non_finite(case.inputs[0]),
+        example([[[np.nan]]], "GlobalMaxPool", f32([[[9] * 4 + [np.nan] * 4 + [1] * 4]])),
+    ),
+    PeerFault(
+        "reference",
+        "an infinity becomes the largest finite float, and even nearest multiplies it by 0",
+        resize_where(lambda case, a, x: has_non_finite(x)),
+        example([np.inf], "Resize", f32([np.inf]), None, f32([1])),
+    ),
+    PeerFault(
+        "reference",
+        "64-bit integers pass through float64",
+        resize_where(lambda case, a, x: x.dtype.endswith("int64") and np.abs(x.numpy().astype(float)).max() > 2**53),
+        example([2**53 + 1] * 2, "Resize", i64([2**53 + 1]), None, f32([2])),
+    ),
+    PeerFault(
+        "reference",
+        "a coordinate within an ulp of a whole number takes its weights from one side and its taps from the other",
+        resize_where(
+            lambda case, a, x: (
+                a["mode"] != "nearest"
+                and transform(a) in ("half_pixel_symmetric", "tf_crop_and_resize")
+                and has_whole_coordinate(case)
+            )
+        ),
+        example(
+            [1, 3, 5],
+            "Resize",
+            f32(range(7)),
+            None,
+            f32([0.5]),
+            mode="linear",
+            coordinate_transformation_mode="half_pixel_symmetric",
+        ),
+    ),
+    PeerFault(
+        "reference",
+        "a tie is lost to float64",
+        diagnosed("tie_lost_to_float32"),
+        example(
+            [1, 3, 5],
+            "Resize",
+            f32(range(7)),
+            None,
+            f32([0.5]),
+            nearest_mode="ceil",
+            coordinate_transformation_mode="half_pixel_symmetric",
+        ),
+    ),
+]

@@ -1,0 +1,111 @@
+"""Every operator on generated cases: the kernels against the oracle, and the oracle against its peers."""
+
+import os
+import warnings
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from onnx.reference import ReferenceEvaluator
+
+from opverify import Tensor, Verdict
+from opverify.formats.onnx_model import to_model
+from opverify.run import Submission
+from oracle.judge import audit
+from oracle.operator import operators, resolve
+from tests.known import PEER_FAULTS
+from tests.support import cases, verdict_on
+
+EFFORT = int(os.environ.get("EFFORT", "1"))
+"""Multiplies the number of cases, for a longer look than CI can afford."""
+OPS = list(operators())
+
+
+def examples(op, count):
+    # The operators with the most options get the most cases.
+    return settings(
+        max_examples=count * EFFORT * {"Resize": 25, "Pad": 10, "MaxUnpool": 5, "GlobalMaxPool": 5}.get(op, 1)
+    )
+
+
+@pytest.fixture(scope="session")
+def on_reference(engine):
+    def verdict(case):
+        operator = resolve(case)
+        feeds = {f"input{n}": tensor.numpy() for n, tensor in enumerate(case.inputs) if tensor is not None}
+        model = to_model(case, operator.node.attributes, operator.outputs)
+        try:
+            with warnings.catch_warnings(action="ignore"):
+                outputs = ReferenceEvaluator(model).run(None, feeds)
+        except Exception as refusal:
+            return Verdict(status="unsupported", message=str(refusal))
+        return engine.verify(
+            case, Submission(outputs=[Tensor.from_numpy(np.asarray(each)) for each in outputs])
+        ).verdict
+
+    return verdict
+
+
+@pytest.mark.parametrize("op", OPS)
+def test_kernels_match_the_oracle(op, on_kernels):
+    statuses = set()
+
+    @examples(op, 8)
+    @given(cases(op, sizes=("small", "small", "medium")), st.sampled_from([None, "baseline"]))
+    def check(case, device):
+        verdict = on_kernels(case, device)
+        statuses.add(verdict.status)
+        assert verdict.ok or verdict.status == "unsupported", verdict.message
+
+    check()
+    assert "pass" in statuses
+
+
+@pytest.mark.parametrize("peer", ["onnxruntime", "reference"])
+@pytest.mark.parametrize("op", OPS)
+def test_peers_differ_only_by_a_reading_or_a_shown_fault(op, peer, request):
+    on_peer = request.getfixturevalue(f"on_{peer}")
+
+    @examples(op, 25)
+    @given(cases(op))
+    def check(case):
+        verdict = on_peer(case)
+        # A peer that crashes has given no answer to disagree with.
+        if verdict.status == "fail":
+            assert any(fault.applies(case, verdict) for fault in PEER_FAULTS if fault.peer == peer), verdict.message
+
+    check()
+
+
+@pytest.mark.parametrize("fault", PEER_FAULTS, ids=lambda fault: f"{fault.peer}: {fault.name}")
+def test_each_peer_fault_is_shown(fault, request):
+    assert fault.example.expected is not None
+    assert audit(resolve(fault.example)) is None
+    verdict = request.getfixturevalue(f"on_{fault.peer}")(fault.example.model_copy(update={"expected": None}))
+    assert verdict.status == "fail"
+    assert fault.applies(fault.example, verdict)
+
+
+@pytest.mark.parametrize("op", OPS)
+def test_the_right_output_passes_and_one_wrong_element_fails(op):
+    failures = []
+
+    @examples(op, 10)
+    @given(cases(op, values=["ramp", "random"]))
+    def check(case):
+        outputs = [answer.rounded() for answer in resolve(case).answers()]
+        assert verdict_on(case, *outputs).status == "pass"
+        if outputs[0].size:
+            last = outputs[0].reshape(-1)[-1:]
+            with np.errstate(all="ignore"):
+                last[:] = (
+                    ~last
+                    if last.dtype.kind in "biu"
+                    else np.where(np.isfinite(last), -3 * last - np.sign(last) - (last == 0), 1)
+                )
+            failures.append(verdict_on(case, *outputs).status == "fail")
+
+    check()
+    # Another reading may happen to allow the changed value, but only now and then.
+    assert sum(failures) > 0.8 * len(failures)

@@ -1,0 +1,56 @@
+"""Small helpers that many tests share."""
+
+from pathlib import Path
+
+import numpy as np
+import pytest
+from hypothesis import reject
+from hypothesis import strategies as st
+
+from opverify import Case
+from oracle.dice import Dice, Excluded
+from oracle.judge import judge
+from oracle.operator import operators, resolve
+
+ROOT = Path(__file__).parents[1]
+SHARED = ROOT.parent / "shared"
+SEEDS = ROOT / "fixtures" / "seeds"
+needs_shared = pytest.mark.skipif(not SHARED.is_dir(), reason="../shared is absent")
+
+
+def f32(values):
+    return np.array(values, np.float32)
+
+
+def i64(values):
+    return np.array(values, np.int64)
+
+
+def noise(*shape, dtype="float32", seed=0):
+    random = np.random.default_rng(seed)
+    if np.dtype(dtype).kind in "iu":
+        return random.integers(np.iinfo(dtype).min, np.iinfo(dtype).max, shape, dtype, endpoint=True)
+    return random.standard_normal(shape).astype(dtype)
+
+
+def node(op, *inputs, opset=None, **attributes):
+    return Case(op=op, opset=opset, inputs=list(inputs), attributes=attributes)
+
+
+def right(case):
+    """The oracle's first output."""
+    return resolve(case).answers()[0].rounded()
+
+
+def verdict_on(case, *outputs):
+    return judge(resolve(case), [np.asarray(each) for each in outputs])
+
+
+@st.composite
+def cases(draw, op, sizes=("small",), **only):
+    """Hypothesis draws what `opverify hunt` does."""
+    dice = Dice(op, lambda low, high: draw(st.integers(low, high)), only, draw(st.sampled_from(sizes)))
+    try:
+        return operators()[op].draw(dice)
+    except Excluded:
+        reject()
