@@ -6,7 +6,7 @@ from collections.abc import Iterable
 
 from benchmarks.measure import header, mean, row, seconds
 from benchmarks.peers import PeerTime, time_onnxruntime, time_torch
-from benchmarks.rows import case, drawn_rows, fixed_rows, noise
+from benchmarks.rows import case, drawn_rows, family_rows, fixed_rows, noise
 from gpu.adapters import list_devices
 from gpu.host import make_job, pick_device, typed_outputs
 from gpu.registry import build_program
@@ -19,6 +19,7 @@ from oracle.operator import Operator, resolve
 
 # It is there to show a cliff, and would swamp the mean.
 _OUTSIDE_THE_MEAN = "gmp_few"
+_TABLES = ["fixed", "drawn", "families"]
 
 
 class Bench:
@@ -81,22 +82,33 @@ def drawn_table(bench: Bench, seed: int) -> None:
     print(f"\nMedian {statistics.median(shares):.0%} of copy bandwidth, lowest {min(shares):.0%}")
 
 
+def family_table(bench: Bench, rows: Iterable[tuple[str, Case]]) -> None:
+    header("family", "row", "opverify, us", "of copy", "ORT WebGPU, us", "against ORT")
+    for family, each in rows:
+        operator = resolve(each)
+        ours, ort = bench.kernel_time(operator), time_onnxruntime(operator)
+        ratio = ort and f"{ort.microseconds / ours:.2f}x"
+        row(family, each.name, ours, f"{bench.floor(operator) / ours:.0%}", peer_cell(ort), ratio)
+
+
 def main() -> None:
     parser = ArgumentParser(description=__doc__)
-    parser.add_argument("--tables", nargs="+", choices=["fixed", "drawn"], default=["fixed", "drawn"])
-    parser.add_argument("--rows", nargs="+", help="only the rows whose name holds one of these")
+    parser.add_argument("--tables", nargs="+", choices=_TABLES, default=_TABLES)
+    parser.add_argument("--rows", nargs="+", help="only the rows whose name holds one of these, or of these families")
     parser.add_argument("--seed", type=int, default=2027, help="of the drawn shapes")
     parser.add_argument("--device")
     options = parser.parse_args()
     bench = Bench(options.device)
 
-    def chosen(rows: Iterable[Case]) -> Iterable[Case]:
-        return (each for each in rows if any(part in (each.name or "") for part in options.rows or [""]))
+    def is_chosen(each: Case, family: str = "") -> bool:
+        return any(part == family or part in (each.name or "") for part in options.rows or [""])
 
     if "fixed" in options.tables:
-        fixed_table(bench, chosen(fixed_rows()))
+        fixed_table(bench, filter(is_chosen, fixed_rows()))
     if "drawn" in options.tables:
         drawn_table(bench, options.seed)
+    if "families" in options.tables:
+        family_table(bench, ((family, each) for family, each in family_rows() if is_chosen(each, family)))
 
 
 if __name__ == "__main__":

@@ -74,7 +74,10 @@ def _time_session(session: Any, operator: Operator, feeds: dict[str, Array], thr
         ort.copy_tensors([fence[0]], [fence[1]])
         return time.perf_counter() - started
 
-    batch(2)
+    # The same warming up as our kernels get: an idle GPU has dropped its clocks.
+    warm = time.monotonic() + 0.5
+    while time.monotonic() < warm:
+        batch(4)
     extra = 60 if batch(2) < 0.02 else 3
     microseconds = statistics.median((batch(2 + extra) - batch(2)) / extra for _ in range(3)) * 1e6
     on_host = [ort.OrtValue.ortvalue_from_numpy(each) for each in results]

@@ -1,12 +1,15 @@
 """The workloads: fifteen fixed rows, and shapes drawn from a seed."""
 
 import math
+import pkgutil
 import random
 from collections.abc import Iterator, Sequence
+from importlib import import_module
 from typing import Any
 
 import numpy as np
 
+from benchmarks import families
 from opverify.case import Case
 from opverify.dtypes import Array
 from oracle.dice import int64s
@@ -69,6 +72,12 @@ def fixed_rows(for_cpu: bool = False) -> Iterator[Case]:
     yield case("gmp_256", "GlobalMaxPool", [noise([8, 64, 256, 256])])
     yield case("gmp_few", "GlobalMaxPool", [noise([1, 3, 4096, 4096])])
     yield _unpool("unpool", [8, 64, 128, 128], 2)
+
+
+def family_rows() -> Iterator[tuple[str, Case]]:
+    for module in pkgutil.iter_modules(families.__path__):
+        for each in import_module(f"{families.__name__}.{module.name}").rows():
+            yield module.name, each
 
 
 def drawn_rows(seed: int, count: int = 40) -> Iterator[Case]:

@@ -1,0 +1,1 @@
+"""Model-sized rows: each module has `rows()`, which yields cases."""
