@@ -1,5 +1,6 @@
 """Calls a Python function as a kernel."""
 
+import inspect
 from collections.abc import Callable
 from typing import Any
 
@@ -18,11 +19,17 @@ Function = Callable[..., Any]
 
 def call(function: Function, case: Case) -> list[Array]:
     """Inputs are copies, None where omitted; attributes include the defaults."""
+    schema = find_schema(case.op, case.opset)
     inputs = [None if tensor is None else tensor.numpy().copy() for tensor in case.inputs]
     attributes = {
         name: value.numpy().copy() if isinstance(value, Tensor) else value
-        for name, value in resolve_attributes(find_schema(case.op, case.opset), case.attributes).items()
+        for name, value in resolve_attributes(schema, case.attributes).items()
         if value is not None
+    }
+    # A function for several operators asks which it has by naming these parameters.
+    wanted = inspect.signature(function).parameters if inspect.isfunction(function) else {}
+    attributes |= {
+        name: value for name, value in (("op", schema.name), ("opset", schema.since_version)) if name in wanted
     }
     try:
         result = function(*inputs, **attributes)

@@ -61,6 +61,9 @@ class Submission(Strict):
     remarks: list[Finding] = Field(default_factory=list, description="Added to the verdict's warnings.")
     device: str | None = None
     time: bool = False
+    in_graph: bool = Field(
+        default=False, description="A node of a model: overflow is looked for, and a large one that passes is not kept."
+    )
 
 
 class Result(Reply):

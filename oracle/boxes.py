@@ -14,7 +14,7 @@ from opverify.dtypes import Array, Shape
 Box = tuple[slice, ...]
 """A range on every axis. The boxes of `split` are contiguous in row-major order."""
 
-BOX_ELEMENTS = 1 << 17
+_SMALLEST_BOX, _LARGEST_BOX = 1 << 15, 1 << 18
 _THREADS = min(os.cpu_count() or 1, 8)
 _POOL = ThreadPoolExecutor(_THREADS, thread_name_prefix="oracle")
 Result = TypeVar("Result")
@@ -24,11 +24,13 @@ def split(shape: Shape) -> Iterator[Box]:
     if 0 in shape:
         return
     whole = tuple(slice(0, length) for length in shape)
-    if math.prod(shape) <= BOX_ELEMENTS:
+    # A modest output may still read a large input, so it too is shared among the threads.
+    most = min(max(math.ceil(math.prod(shape) / _THREADS), _SMALLEST_BOX), _LARGEST_BOX)
+    if math.prod(shape) <= most:
         yield whole
         return
-    axis = next(axis for axis in range(len(shape)) if math.prod(shape[axis + 1 :]) <= BOX_ELEMENTS)
-    pieces = math.ceil(shape[axis] / (BOX_ELEMENTS // math.prod(shape[axis + 1 :])))
+    axis = next(axis for axis in range(len(shape)) if math.prod(shape[axis + 1 :]) <= most)
+    pieces = math.ceil(shape[axis] / (most // math.prod(shape[axis + 1 :])))
     step = math.ceil(shape[axis] / pieces)
     for leading in np.ndindex(shape[:axis]):
         for start in range(0, shape[axis], step):

@@ -17,6 +17,7 @@ from opverify.run import INVALID_CASE, Submission
 from opverify.verdict import Verdict
 from oracle.operator import Operator, resolve
 from service.candidates import Candidate, Computed, Kernels, Reported
+from service.model.overflow import overflow_findings
 from service.settings import Settings
 from service.verify import verify
 
@@ -53,6 +54,10 @@ class Engine:
             started = time.perf_counter()
             candidate = self._candidate(operator, submission)
             verdict, outputs = verify(operator, candidate, with_tensors=with_tensors, timed=submission.time)
+            if submission.in_graph and outputs:
+                # A node that gives zeros is no fault of a test's author.
+                verdict.warnings = [each for each in verdict.warnings if each.cause != "weak_case"]
+                verdict.warnings += overflow_findings(operator, outputs)
             return Evaluation(verdict, outputs, candidate.program, candidate.adapter, time.perf_counter() - started)
 
     def evaluate(self, case: Case | None, submission: Submission) -> Evaluation:

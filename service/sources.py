@@ -76,6 +76,7 @@ class RuntimeSource(Source):
 
     def __init__(self, settings: Settings, target: str, argument: str) -> None:
         super().__init__(settings)
+        self.runs_models = target == _RUNTIMES["onnxruntime"]
         self._worker = WorkerPool(target, 1, settings.case_timeout, argument)
         try:
             self.name = str(self.call("describe"))[:300]

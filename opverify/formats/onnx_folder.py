@@ -22,11 +22,16 @@ def data_sets(folder: Path) -> list[Path]:
     return sorted(folder.glob("test_data_set_*"))
 
 
-def read(file: Path) -> list[Entry]:
+def load_model(file: Path) -> onnx.ModelProto:
+    """With its external data, which onnx refuses to read from outside the model's folder."""
     try:
-        model = onnx.load(file, format="protobuf")
+        return onnx.load(file, format="protobuf")
     except (DecodeError, onnx.checker.ValidationError, ValueError) as problem:
-        raise InvalidCase("", f"not a usable ONNX model: {problem}") from None
+        raise InvalidCase(file.name, f"not a usable ONNX model: {problem}") from None
+
+
+def read(file: Path) -> list[Entry]:
+    model = load_model(file)
     sets = data_sets(file.parent)
     if not sets:
         raise InvalidCase("", "there is no test_data_set_* folder beside the model")

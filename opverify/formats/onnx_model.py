@@ -23,7 +23,7 @@ def node_fields(model: onnx.ModelProto, node: onnx.NodeProto, arrays: Mapping[st
         "opset": opsets.get(node.domain or "ai.onnx"),
         "attributes": {each.name: plain_attribute(each) for each in node.attribute},
         "inputs": [arrays[name] if name else None for name in node.input],
-        "output_count": len(node.output),
+        "output_count": max((position + 1 for position, name in enumerate(node.output) if name), default=None),
     }
 
 

@@ -43,17 +43,14 @@ class Interpolation:
         integers = not is_float(self._dtype)
         reach = self._reach(box, bounded or integers)
         x = loop_input(self._x[reach])
-        if not (bounded or integers):
-            block = Block(self._passes(box, reach, x, None)[0])
-            magnitudes = None
-        else:
-            magnitudes = np.abs(x)
-            block = Block(*self._passes(box, reach, x, magnitudes))
-        if integers:
-            assert magnitudes is not None
+        # A reading about non-finite values counts under a case's own tolerance too.
+        has_tolerance = self._node.case.atol is not None or self._node.case.rtol is not None
+        magnitudes = np.abs(x) if bounded or integers or has_tolerance else None
+        block = Block(*self._passes(box, reach, x, magnitudes if bounded or integers else None))
+        if magnitudes is not None and integers:
             block = integer_block(self._node, self._x, self._filters, box, block, float(magnitudes.max()))
-        elif bounded or self._node.case.atol is not None or self._node.case.rtol is not None:
-            self._allow_for_non_finite(block, box, reach, x, bounded)
+        elif magnitudes is not None:
+            self._allow_for_non_finite(block, box, reach, x, float(magnitudes.max()))
         self._extrapolate(block, box)
         return block
 
@@ -75,6 +72,7 @@ class Interpolation:
         errors, pending = magnitudes, self._relative_error
         if magnitudes is not None and self._precision.flushed_below:
             errors = magnitudes + self._precision.flush_error(magnitudes) / x.dtype.type(pending)
+        floor = (self._terms + len(self._filters)) * self._precision.underflow
         # An axis that the box cuts thin goes first: the other passes then have the least to do.
         for axis in sorted(self._order, key=lambda axis: box[axis].stop - box[axis].start > 1):
             each, start, stop = self._filters[axis], box[axis].start, box[axis].stop
@@ -86,20 +84,18 @@ class Interpolation:
                 first = sensitivity.first - reach[axis].start
                 incoming = loop_input(errors.reshape(lines))
                 leaks = sensitivity.leaks * self._precision.roundoff
-                errors = spread(source, incoming, first, sensitivity.gains * pending, leaks, sensitivity.slopes)
+                errors = spread(source, incoming, first, sensitivity.gains * pending, leaks, sensitivity.slopes, floor)
                 errors, pending = errors.reshape(shape), 1.0
             taps = each.taps(start, stop)
             x = weigh(source, taps.first - reach[axis].start, taps.weights).reshape(shape)
-        if errors is not None:
-            errors += (self._terms + len(self._filters)) * self._precision.underflow
         return x, errors
 
-    def _allow_for_non_finite(self, block: Block, box: Box, reach: Box, x: Array, bounded: bool) -> None:
+    def _allow_for_non_finite(self, block: Block, box: Box, reach: Box, x: Array, largest: float) -> None:
         # Below this no partial sum or difference of neighbours overflows.
         safe = self._precision.largest / 2 ** (len(self._filters) + 1)
-        if max(float(x.max()), -float(x.min())) < safe:
+        if largest < safe:
             return
-        if bounded:
+        if block.bound is not None:
             finite = np.nan_to_num(x, posinf=0, neginf=0)
             block.bound = self._passes(box, reach, finite, np.abs(finite))[1]
         if self._node.reads(NON_FINITE_SPREADS):

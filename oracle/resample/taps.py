@@ -50,6 +50,10 @@ class Filter:
     """Below 1 under antialias: distances are multiplied by it."""
     exclude_outside: bool = False
 
+    def __hash__(self) -> int:
+        """Tables are looked up for every box, and hashing a Fraction is slow."""
+        return hash((self.axis.length, self.axis.resized, self.axis.step, self.axis.offset))
+
     @cached_property
     def reach(self) -> int:
         """Taps on each side of the coordinate."""
@@ -121,6 +125,8 @@ class Filter:
         # Weights sum to 1 wherever the coordinate lies, so summation by parts turns their change into
         # a weighting of the differences between neighbours.
         slopes = np.maximum(*(np.abs(self._fold(floors, each)[1].cumsum(1)) for each in moved))
+        # Where the sum has returned to 0, all that is left of it is float64's own rounding.
+        slopes[:, -1] = slopes[slopes < drift * 2.0**-20] = 0
         return Sensitivity(first, gains, self._fold(floors, leaks)[1], slopes)
 
     def _distances(self, rest: Array, reach: int) -> Array:

@@ -1,5 +1,6 @@
 """Reads and writes bodies. The routes do this themselves, which is quicker and allows safetensors."""
 
+import io
 from collections.abc import Callable
 from typing import Any
 
@@ -40,10 +41,10 @@ class Intake:
         if self._requests >= self._settings.max_queue:
             raise Busy(f"{self._requests} requests are waiting, which is the limit (max_queue)")
         self._requests += 1
-        chunks, size = [], 0
+        received, size = io.BytesIO(), 0
         try:
             async for chunk in request.stream():
-                chunks.append(chunk)
+                received.write(chunk)
                 size += len(chunk)
                 self._bytes += len(chunk)
                 self._check_size(setting, size)
@@ -51,9 +52,9 @@ class Intake:
                     raise Busy("too many large bodies are waiting")
 
             def parse() -> wire.Model:
-                # Each copy of a large body is let go as soon as the next is made.
-                body = b"".join(chunks)
-                chunks.clear()
+                # Hands over the buffer without a copy, and it is let go once the tensors are out of it.
+                body = received.getvalue()
+                received.close()
                 if is_binary:
                     return wire.from_safetensors(model, body, wire.REQUEST_KEY)
                 return wire.from_json(model, body.removeprefix(b"\xef\xbb\xbf"))

@@ -7,6 +7,7 @@ from contextlib import contextmanager, suppress
 
 from opverify.case import Case
 from opverify.device import Device
+from opverify.dtypes import Array
 from opverify.errors import InvalidCase, OpverifyError
 from opverify.run import INVALID_CASE, Result, RunRequest, Submission
 from opverify.verdict import Verdict
@@ -30,6 +31,10 @@ class Backend(ABC):
     @abstractmethod
     def submit(self, position: int, submission: Submission) -> Result:
         """Judges and records."""
+
+    @abstractmethod
+    def submit_for_outputs(self, position: int, submission: Submission) -> tuple[Result, list[Array] | None]:
+        """Also returns what the candidate computed."""
 
     @abstractmethod
     def end(self, finished: bool) -> None: ...
@@ -76,6 +81,9 @@ class Local(Backend):
                 self.link = f"#/runs/{self._run} in the dashboard of `opverify serve`"
 
     def submit(self, position: int, submission: Submission) -> Result:
+        return self.submit_for_outputs(position, submission)[0]
+
+    def submit_for_outputs(self, position: int, submission: Submission) -> tuple[Result, list[Array] | None]:
         from service.runs.records import make_record, summarise
 
         evaluation = self._engine.evaluate(submission.case, submission)
@@ -83,7 +91,7 @@ class Local(Backend):
         if store := self._store:
             with self._storing():
                 store.put(self._run, make_record(result, submission.case, submission, evaluation))
-        return result
+        return result, evaluation.outputs
 
     def end(self, finished: bool) -> None:
         if self._store:
@@ -137,6 +145,13 @@ class Remote(Backend):
             refused = submission.model_dump(include={"name", "op", "file", "candidate"})
             refused["problem"] = {"status": "error", "message": f"{INVALID_CASE}{problem}"}
             return self._client.submit(self._run, position, Submission.model_validate(refused))
+
+    def submit_for_outputs(self, position: int, submission: Submission) -> tuple[Result, list[Array] | None]:
+        result, tensors = self.submit(position, submission), submission.outputs
+        if tensors is None and submission.case is not None and result.status not in ("unsupported", "error"):
+            verdict = self._client.verify(submission.case, program=submission.program, device=submission.device)
+            tensors = [output.actual for output in verdict.outputs if output.actual is not None]
+        return result, None if tensors is None else [tensor.numpy() for tensor in tensors]
 
     def end(self, finished: bool) -> None:
         (self._client.finish_run if finished else self._client.cancel_run)(self._run)

@@ -22,6 +22,7 @@ def make_parser() -> ArgumentParser:
     _remote(command("devices", "list the WebGPU adapters"))
     _check(command("check", "verify case files, or the bundled fixtures"))
     _hunt(command("hunt", "generate cases, and shrink the ones that fail"))
+    _model(command("model", "find the nodes of a model that a runtime gets wrong"))
     _init(command("init", "write a working kernel folder to start from"))
     return parser
 
@@ -87,6 +88,16 @@ def _hunt(parser: ArgumentParser) -> None:
         help="confine the cases, as in dtype=float32, rank=4 or mode=linear,cubic; may be repeated",
     )
     parser.add_argument("--first", action="store_true", help="stop soon after the first failure")
+    _out(parser)
+    _judging(parser)
+
+
+def _model(parser: ArgumentParser) -> None:
+    parser.add_argument("model", type=Path, metavar="MODEL.onnx")
+    parser.add_argument("--inputs", type=Path, metavar="FILE.npz", help="inputs by name; the others are generated")
+    parser.add_argument("--dim", action="append", default=[], metavar="NAME=LENGTH", help="a symbolic dimension")
+    parser.add_argument("--seed", type=int, default=0, help="of the generated inputs")
+    parser.add_argument("-v", "--verbose", action="store_true", help="list passing nodes too")
     _out(parser)
     _judging(parser)
 

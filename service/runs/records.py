@@ -13,6 +13,7 @@ from service.engine import Evaluation
 
 # SQLite holds at most 1 GB in one value.
 _LARGEST_CASE = 900 << 20
+_LARGEST_PASSING_NODE = 1 << 20
 _LARGEST_OUTPUTS = 256 << 20
 
 
@@ -44,7 +45,7 @@ def summarise(position: int, case: Case | None, submission: Submission, evaluati
     return Result(
         position=position,
         name=submission.name or (case and case.name) or f"case {position}",
-        op=plain_name(case.op if case else submission.op or ""),
+        op=plain_name(submission.op or (case.op if case else "")),
         file=submission.file,
         device=device,
         status=verdict.status,
@@ -72,11 +73,16 @@ def make_record(result: Result, case: Case | None, submission: Submission, evalu
     elif submission.outputs is not None or submission.problem is not None:
         detail.origin = "outputs"
     record = Record(result, detail=detail.model_dump_json(exclude=set(Result.model_fields)))
+    outputs = evaluation.outputs
+    if submission.in_graph and case and result.status == "pass" and not result.warnings:
+        # Keeping every weight and activation would make each run of a model several times its size.
+        size = sum(each.nbytes for each in case.inputs if each) + sum(each.nbytes for each in outputs or [])
+        if size > _LARGEST_PASSING_NODE:
+            return record
     record.case = pack_case(case) if case else None
     if evaluation.program is not None:
         record.program = evaluation.program.model_dump_json(exclude_none=True).encode()
-    outputs = evaluation.outputs
     if outputs and sum(each.nbytes for each in outputs) <= _LARGEST_OUTPUTS and not is_identical_to_oracle(detail):
-        tensors = OracleReply(outputs=[Tensor.from_numpy(each) for each in outputs])
-        record.outputs = wire.to_safetensors(tensors, wire.REPLY_KEY)
+        reply = OracleReply(outputs=[Tensor.from_numpy(each) for each in outputs])
+        record.outputs = wire.to_safetensors(reply, wire.REPLY_KEY)
     return record

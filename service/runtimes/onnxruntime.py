@@ -41,3 +41,7 @@ class OnnxRuntime(Runtime):
         # Kept until the next is open: with its last session the provider would drop its device and shaders.
         self._session = open_session(model.SerializeToString(), self._provider)
         return run_session(self._session, feeds)
+
+    def run_model(self, path: str, feeds: dict[str, Array], optimise: bool) -> list[Array]:
+        """As an application would: nodes that the provider lacks run on the CPU."""
+        return run_session(open_session(path, self._provider, optimise, fallback=True), feeds)

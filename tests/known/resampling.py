@@ -51,7 +51,7 @@ PEER_FAULTS = [
         "onnxruntime",
         "a tie is lost to float32",
         diagnosed("tie_lost_to_float32"),
-        example([7, 21], "Resize", f32(range(28)), None, None, i64([2]), nearest_mode="round_prefer_ceil"),
+        example([0, 2, 3, 5, 7], "Resize", f32(range(9)), None, f32([0.6]), nearest_mode="floor"),
     ),
     PeerFault(
         "onnxruntime",
@@ -86,21 +86,21 @@ PEER_FAULTS = [
                 x.dtype.endswith("int8") and a["mode"] == "linear" and len(x.shape) == 4 and moves_an_outer_axis(case)
             )
         ),
-        # 2/3 of 251 and 1/3 of 1 are 167.67; 1/3 and 2/3 are 84.33. With 682/1024 the second is 84.5.
+        # 251 / 7 is 35.86, which 10 bits turn into 36.
         example(
-            np.reshape([253, 168, 84, 0], (1, 4, 1, 1)),
+            np.reshape([251, 215, 179, 143, 107, 71, 35, 0], (1, 8, 1, 1)),
             "Resize",
-            np.array([253, 0], np.uint8).reshape(1, 2, 1, 1),
+            np.array([251, 0], np.uint8).reshape(1, 2, 1, 1),
             None,
             None,
-            i64([1, 4, 1, 1]),
+            i64([1, 8, 1, 1]),
             mode="linear",
             coordinate_transformation_mode="align_corners",
         ),
     ),
     PeerFault(
         "onnxruntime",
-        "a crop of an outer axis is extrapolated in the wrong places",
+        "a crop of channels-last data is extrapolated in the wrong places",
         resize_where(
             lambda case, a, x: (
                 transform(a) == "tf_crop_and_resize"
@@ -109,12 +109,12 @@ PEER_FAULTS = [
             )
         ),
         example(
-            np.reshape([1, 1, 9, 9, 9, 9], (1, 3, 2, 1)),
+            np.reshape([1, 1, 9, 9, 9, 9], (1, 1, 3, 2)),
             "Resize",
-            np.ones((1, 2, 1, 1), np.float32),
-            f32([0, 0, 0, 0, 1, 4, 1, 1]),
+            np.ones((1, 2, 2, 2), np.float32),
+            f32([0, 0, 0, 0, 1, 1, 4, 1]),
             None,
-            i64([1, 3, 2, 1]),
+            i64([1, 1, 3, 2]),
             mode="linear",
             antialias=1,
             extrapolation_value=9.0,
@@ -142,7 +142,7 @@ PEER_FAULTS = [
     PeerFault(
         "reference",
         "64-bit integers pass through float64",
-        resize_where(lambda case, a, x: x.dtype.endswith("int64") and np.abs(x.numpy().astype(float)).max() > 2**53),
+        resize_where(lambda case, a, x: x.dtype.endswith("int64") and np.abs(x.numpy().astype(float)).max() >= 2**53),
         example([2**53 + 1] * 2, "Resize", i64([2**53 + 1]), None, f32([2])),
     ),
     PeerFault(
@@ -169,14 +169,6 @@ PEER_FAULTS = [
         "reference",
         "a tie is lost to float64",
         diagnosed("tie_lost_to_float32"),
-        example(
-            [1, 3, 5],
-            "Resize",
-            f32(range(7)),
-            None,
-            f32([0.5]),
-            nearest_mode="ceil",
-            coordinate_transformation_mode="half_pixel_symmetric",
-        ),
+        example([0, 0, 1, 2, 3, 3, 4, 5, 6], "Resize", f32(range(7)), None, None, i64([9]), nearest_mode="floor"),
     ),
 ]

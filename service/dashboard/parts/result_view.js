@@ -12,6 +12,8 @@ export async function resultView(run, position, signal, keepsUrl) {
   const viewing = { path, signal, keepsUrl };
   const content = [
     findings(result),
+    !result.spec && result.verdict?.outputs.map(({ diff }) => diff && figures(diff, result.timing)),
+    !result.spec && result.status === "pass" && card(null, h("p.empty", "This large node passed, so its tensors were not kept.")),
     result.output_types.map((_, n) => outputSection(result, n, viewing)),
     h(".columns", result.spec && specCard(result.spec), result.spec && result.output_types.length > 0 && inputCard(result, viewing)),
     program?.passes.length > 0 && wgslCard(program),

@@ -1,0 +1,23 @@
+"""Notices where a model's values outgrow float16."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from opverify.dtypes import Array, is_float
+from opverify.verdict import Finding
+from oracle.operator import Operator
+
+FLOAT16_OVERFLOW = "float16_overflow"
+
+
+def overflow_findings(operator: Operator, outputs: Sequence[Array]) -> list[Finding]:
+    """Only at the node where it begins. Such a node is right by its own lights, and the model is wrong all the same."""
+    given = [tensor.numpy() for tensor in operator.node.inputs if tensor is not None and is_float(tensor.dtype)]
+    for position, output in enumerate(outputs):
+        count = np.count_nonzero(np.isinf(output)) if output.dtype == np.float16 else 0
+        # A constant, such as a mask of minus infinity, is meant to be infinite.
+        if count and given and all(np.isfinite(array).all() for array in given):
+            detail = f"{count:,} elements of output {position} are infinite though the inputs are finite"
+            return [Finding(cause=FLOAT16_OVERFLOW, detail=f"{detail}; float16 ends at 65,504")]
+    return []
