@@ -80,11 +80,15 @@ class Dice:
         """Whether the operator has this attribute or input at the opset drawn."""
         return name in self._schema.attributes or any(formal.name == name for formal in self._schema.inputs)
 
-    def dtype(self, position: int = 0, among: Collection[str] = NUMPY_DTYPES) -> str:
+    def dtype(self, position: int = 0, among: Collection[str] = NUMPY_DTYPES, name: str | None = None) -> str:
         allowed = allowed_dtypes(self.op, self._schema.since_version, self._schema.inputs[position].type_str)
         usual = ["float32"] * (len(allowed) + 2) + ["float16"] * (len(allowed) // 4 + 1)
         options = [each for each in [*usual, *NUMPY_DTYPES] if each in allowed and each in among]
-        return self.pick(options, None if position else "dtype")
+        return self.pick(options, name if position else "dtype")
+
+    def output_dtype(self, name: str = "dtype") -> str:
+        allowed = allowed_dtypes(self.op, self._schema.since_version, self._schema.outputs[0].type_str)
+        return self.pick([each for each in ["float32", "int64", *NUMPY_DTYPES] if each in allowed], name)
 
     def rank(self, lowest: int, highest: int = 8) -> int:
         ranks = [*range(5), 2, 3, 4, 4, 4, 4, 4, 4, 5, 5, 6, 8]

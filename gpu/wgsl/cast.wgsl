@@ -1,0 +1,5 @@
+{% from "conversion.wgsl" import conversion %}
+{% if 8 in [a.itemsize, y.itemsize] %}
+{% include "float64.wgsl" +%}
+{% endif %}
+{{ conversion("convert", a, y) }}

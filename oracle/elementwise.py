@@ -1,0 +1,144 @@
+"""Operators whose every output element depends on one element of each operand."""
+
+from abc import abstractmethod
+from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property, partial
+
+import numpy as np
+
+from opverify.case import Case
+from opverify.dtypes import Array, float_info, is_float
+from opverify.tensor import Tensor, TensorType
+from oracle.answer import Answer, Block
+from oracle.boxes import Box, box_shape
+from oracle.broadcast import common_shape, draw_operand, draw_shapes, with_rank
+from oracle.compare import Comparison, Tolerance
+from oracle.dice import Dice
+from oracle.node import Node
+from oracle.operator import Operator
+from oracle.precision import Precision
+from oracle.readings import FLUSH_SUBNORMALS, NAN_IGNORED, Reading
+
+UNDEFINED_RESULT = Reading(
+    "undefined_result", "any value will do where ONNX defines none, as for an integer divided by zero or out of range"
+)
+LIMIT_AT_INFINITY = Reading(
+    "limit_at_infinity", "an infinite input gives the function's limit, not the NaN that its formula gives"
+)
+Bound = Callable[[], Array | float]
+
+
+class Elementwise(Operator):
+    since = 7
+    nan_may_act_as: tuple[float, ...] = ()
+    """What a NaN operand amounts to in an implementation whose max and min skip NaN."""
+    has_limits = False
+    """Whether the formula gives NaN at an infinity where the function has a limit."""
+    rounds = True
+    """False for one that only picks or compares floats, which then need no float64."""
+
+    def __init__(self, node: Node, dtype: str | None = None, operands: Sequence[Tensor] | None = None) -> None:
+        """By default every input is an operand, and the output has the first one's dtype."""
+        super().__init__(node)
+        self.operands = list(operands or map(node.input, range(len(node.inputs))))
+        self.shapes = [each.shape for each in self.operands]
+        """Of the operands, as they broadcast."""
+        self.dtype = dtype or self.operands[0].dtype
+        self.outputs = [node.output(self.dtype, common_shape(node, self.shapes))]
+
+    @abstractmethod
+    def compute(self, operands: list[Array], bounded: bool) -> Block:
+        """The operands have rank 1 or more and broadcast together; the result need only broadcast likewise."""
+
+    @classmethod
+    def draw(cls, dice: Dice) -> Case:
+        dice.opset()
+        return dice.case(draw_operands(dice, 1))
+
+    @cached_property
+    def precision(self) -> Precision:
+        return Precision.of(self.node, self.dtype)
+
+    @property
+    def ulp(self) -> float:
+        """The most that one unit in the last place is of a value."""
+        return 2 * self.precision.roundoff
+
+    def inexact(self, values: Array, bounded: bool, bound: Bound | None = None) -> Block:
+        """The default bound is that of one operation, which WGSL may round up or down."""
+        if not bounded or not is_float(self.dtype):
+            return Block(values)
+        error = bound() if bound else self.precision.roundoff * np.abs(values)
+        return Block(values, np.asarray(error + 2 * self.precision.underflow))
+
+    def undefined_at(self, block: Block, undefined: Array) -> Block:
+        if undefined.any() and self.node.reads(UNDEFINED_RESULT):
+            block.also_right = lambda actual: undefined
+        return block
+
+    def part(self, position: int, box: Box) -> Array:
+        """What the outputs in `box` read of an operand."""
+        shape = with_rank(self.shapes[position], len(box))
+        cuts = tuple(slice(None) if length == 1 else cut for length, cut in zip(shape, box, strict=True))
+        return self.operands[position].numpy().reshape(shape)[cuts]
+
+    def answers(self) -> list[Answer]:
+        for operand in self.operands:
+            operand.numpy()  # A generator runs here, once, and not in each thread.
+        return [Answer(self.outputs[0], self._block)]
+
+    def _block(self, box: Box, bounded: bool) -> Block:
+        shape = box_shape(box)
+        operands = [self.part(position, box or (slice(0, 1),)) for position in range(len(self.operands))]
+        for position, operand in enumerate(self.operands):
+            if is_float(operand.dtype):
+                wide = self.rounds or operand.dtype == "float64"
+                operands[position] = operands[position].astype(np.float64 if wide else np.float32, copy=False)
+        block = _fitted(self.compute(operands, bounded), shape)
+        if others := [_fitted(self.compute(each, bounded), shape) for each in self._read_otherwise(operands)]:
+            tests = [partial(self._accepts, other) for other in others] + list(filter(None, [block.also_right]))
+            block.also_right = lambda actual: np.any([test(actual) for test in tests], axis=0)
+        return block
+
+    def _read_otherwise(self, operands: list[Array]) -> Iterator[list[Array]]:
+        """The operands as an implementation may take them, under each reading that holds."""
+        node, dtypes = self.node, [each.dtype for each in self.operands]
+
+        def changed(change: Callable[[Array, str], Array]) -> list[Array]:
+            return [change(x, dtype) if is_float(dtype) else x for x, dtype in zip(operands, dtypes, strict=True)]
+
+        if not any(map(is_float, dtypes)):
+            return
+        if node.reads(FLUSH_SUBNORMALS):
+            yield changed(lambda x, dtype: np.where(np.abs(x) < float(float_info(dtype).smallest_normal), x * 0, x))
+        if self.has_limits and node.reads(LIMIT_AT_INFINITY):
+            yield changed(lambda x, dtype: np.where(np.isinf(x), np.copysign(1e100, x), x))
+        if self.nan_may_act_as and node.reads(NAN_IGNORED):
+            for value in self.nan_may_act_as:
+                yield changed(partial(_without_nan, value))
+
+    def _accepts(self, block: Block, actual: Array) -> Array:
+        answer = Answer(TensorType.of(actual), lambda box, bounded: block)
+        return Comparison(self.node, answer, actual, Tolerance.of(self.node.case)).shares() <= 1
+
+
+def draw_operands(dice: Dice, count: int, broadcasts: bool = True) -> list[Tensor]:
+    dtype = dice.dtype()
+    return [draw_operand(dice, dtype, shape) for shape in draw_shapes(dice, count, broadcasts)]
+
+
+def _without_nan(value: float, x: Array, dtype: str) -> Array:
+    return np.where(np.isnan(x), value, x)
+
+
+def _fitted(block: Block, shape: tuple[int, ...]) -> Block:
+    def fit(array: Array) -> Array:
+        return array if array.shape == shape else np.broadcast_to(array, shape or (1,)).reshape(shape)
+
+    marks = block.also_right
+    return Block(
+        fit(block.values),
+        None if block.bound is None else fit(block.bound),
+        None if block.span is None else (fit(block.span[0]), fit(block.span[1])),
+        also_right=None if marks is None else lambda actual: fit(marks(np.atleast_1d(actual))),
+    )

@@ -1,0 +1,153 @@
+"""Add, Sub, Mul, Div, Mod and Pow, and Min, Max, Sum and Mean of any number of operands. Integers wrap."""
+
+import math
+from functools import reduce
+
+import numpy as np
+
+from opverify.case import Case
+from opverify.dtypes import Array, integer_range, is_float, saturate
+from opverify.tensor import Tensor
+from oracle.accuracy import DIVISION_ULPS, power_error
+from oracle.answer import Block
+from oracle.broadcast import draw_operand, draw_shapes
+from oracle.dice import Dice
+from oracle.elementwise import Elementwise, draw_operands
+from oracle.node import Node
+from oracle.patterns import ORDINARY
+from oracle.readings import Reading
+
+ROUNDED_QUOTIENT = Reading(
+    "rounded_quotient", "a remainder of floats comes from their rounded quotient, as WGSL's % does, and is not exact"
+)
+_BASIC = {"Add": np.add, "Sub": np.subtract, "Mul": np.multiply}
+_FLOORED_FLOATS_SINCE = 28
+
+
+class Basic(Elementwise, ops=list(_BASIC)):
+    def compute(self, operands: list[Array], bounded: bool) -> Block:
+        return self.inexact(_BASIC[self.node.op](*operands), bounded)
+
+    @classmethod
+    def draw(cls, dice: Dice) -> Case:
+        dice.opset()
+        return dice.case(draw_operands(dice, 2))
+
+
+def _draw_division(dice: Dice) -> list[Tensor]:
+    """Dividing an integer by 0, or the lowest by -1, kills many a process, so those are rare."""
+    a, b = draw_operands(dice, 2)
+    if is_float(b.dtype) or (dice.size == "small" and dice.flag("undefined", one_in=30)):
+        return [a, b]
+    traps = (b.numpy() == 0) | ((b.numpy() == -1) & (a.numpy() == integer_range(a.dtype)[0]).any())
+    return [a, Tensor.from_numpy(np.where(traps, 7, b.numpy())) if traps.any() else b]
+
+
+class Div(Elementwise, ops=["Div"]):
+    def compute(self, operands: list[Array], bounded: bool) -> Block:
+        a, b = operands
+        if is_float(self.dtype):
+            y = a / b
+            return self.inexact(y, bounded, lambda: DIVISION_ULPS * self.ulp * np.abs(y))
+        overflows = (a == integer_range(self.dtype)[0]) & (b == -1)
+        return self.undefined_at(Block((a - np.fmod(a, b)) // b), (b == 0) | overflows)
+
+    @classmethod
+    def draw(cls, dice: Dice) -> Case:
+        dice.opset()
+        return dice.case(_draw_division(dice))
+
+
+class Mod(Elementwise, ops=["Mod"]):
+    def __init__(self, node: Node) -> None:
+        super().__init__(node)
+        self.truncates = node.flag("fmod")
+        if is_float(self.dtype) and not self.truncates and node.version < _FLOORED_FLOATS_SINCE:
+            node.refuse("fmod", f"must be 1 for {self.dtype} before opset {_FLOORED_FLOATS_SINCE}")
+
+    def compute(self, operands: list[Array], bounded: bool) -> Block:
+        a, b = operands
+        y = np.fmod(a, b) if self.truncates else np.mod(a, b)
+        if not is_float(self.dtype):
+            return self.undefined_at(Block(y), b == 0)
+        if self.node.reads(ROUNDED_QUOTIENT):
+            # Near a multiple of b, the quotient may land on the other side of a whole number.
+            error = (2 + DIVISION_ULPS) * self.ulp * np.abs(a) + self.ulp * np.abs(y)
+            wraps = np.minimum(np.abs(y), np.abs(b) - np.abs(y)) <= error
+            return self.inexact(y, bounded, lambda: error + np.where(wraps, np.abs(b), 0))
+        return Block(y) if self.truncates else self.inexact(y, bounded)
+
+    @classmethod
+    def draw(cls, dice: Dice) -> Case:
+        version, operands = dice.opset(), _draw_division(dice)
+        must_truncate = is_float(operands[0].dtype) and version < _FLOORED_FLOATS_SINCE
+        return dice.case(operands, fmod=dice.pick([1] if must_truncate else [0, 1], "fmod"))
+
+
+class Pow(Elementwise, ops=["Pow"]):
+    def compute(self, operands: list[Array], bounded: bool) -> Block:
+        base, exponent = operands
+        y = np.power(base.astype(np.float64, copy=False), exponent.astype(np.float64, copy=False))
+        if exponent.dtype.kind != "f":
+            # Above 2**53 the conversion has lost whether the exponent is odd.
+            y = np.where(np.signbit(base) & (exponent % 2 == 1), -np.abs(y), y)
+        if is_float(self.dtype):
+            return self.inexact(y, bounded, lambda: power_error(base, exponent.astype(float), y, self.ulp))
+        # A whole exponent gives an exact power. Any other goes through floats and is truncated.
+        is_exact = (exponent >= 0) & (exponent < 64) & (exponent % 1 == 0)
+        powers = np.power(base, np.where(is_exact, exponent, 0).astype(base.dtype))
+        error = np.where(exponent % 1 == 0, 0, np.nan_to_num(power_error(base, exponent.astype(float), y, self.ulp)))
+        fits = (np.abs(y) < 2.0 ** (8 * base.itemsize - 1)) | (is_exact & (np.abs(powers - y) < 2.0**20))
+        low, values, high = (
+            np.where(is_exact & fits, powers, saturate(each, self.dtype)) for each in (y - error, y, y + error)
+        )
+        return self.undefined_at(Block(values, span=(low, high)), ~fits)
+
+    @classmethod
+    def draw(cls, dice: Dice) -> Case:
+        version, dtype = dice.opset(), dice.dtype()
+        shapes = draw_shapes(dice, 2)
+        exponent_dtype = dice.dtype(1) if version >= 12 and dice.flag("mixed_dtypes") else dtype
+        if exponent_dtype == "bfloat16" and version < 15:
+            exponent_dtype = "float32"
+        exponent = draw_operand(dice, exponent_dtype, shapes[1], None if dice.flag(one_in=3) else ["ties"])
+        return dice.case([draw_operand(dice, dtype, shapes[0], None if is_float(dtype) else ORDINARY), exponent])
+
+
+class Variadic(Elementwise):
+    def __init__(self, node: Node) -> None:
+        super().__init__(node)
+        for position, shape in enumerate(self.shapes):
+            if node.version < 8 and shape != self.shapes[0]:
+                node.refuse(position, f"must have shape {list(self.shapes[0])}: {node.op} broadcasts from opset 8 on")
+        self.work = len(self.operands) * self.outputs[0].size
+
+    @classmethod
+    def draw(cls, dice: Dice) -> Case:
+        version = dice.opset()
+        count = dice.pick([1, 2, 2, 2, 3, 3] + [5, 9] * (dice.size != "large"), "inputs")
+        return dice.case(draw_operands(dice, count, broadcasts=version >= 8))
+
+
+class Extreme(Variadic, ops=["Min", "Max"]):
+    rounds = False
+
+    def __init__(self, node: Node) -> None:
+        super().__init__(node)
+        self.nan_may_act_as = (math.inf if node.op == "Min" else -math.inf,)
+
+    def compute(self, operands: list[Array], bounded: bool) -> Block:
+        return Block(reduce(np.minimum if self.node.op == "Min" else np.maximum, operands))
+
+
+class Total(Variadic, ops=["Sum", "Mean"]):
+    def compute(self, operands: list[Array], bounded: bool) -> Block:
+        count = len(operands)
+        divisor = count if self.node.op == "Mean" else 1
+
+        def bound() -> Array:
+            share = self.precision.sum_error(count) + (DIVISION_ULPS * self.ulp if divisor > 1 else 0)
+            magnitude: Array = reduce(np.add, map(np.abs, operands))
+            return share / divisor * magnitude + count * self.precision.underflow
+
+        return self.inexact(reduce(np.add, operands) / divisor, bounded, bound)

@@ -1,0 +1,47 @@
+"""Cast and CastLike."""
+
+import numpy as np
+
+from opverify.case import Case
+from opverify.dtypes import Array, integer_range, is_float, round_floats, saturate
+from oracle.answer import Block
+from oracle.dice import Dice
+from oracle.elementwise import Elementwise, draw_operands
+from oracle.node import Node
+from oracle.precision import FLOAT32_ROUNDOFF
+from oracle.type_codes import TYPE_CODES, named_dtype
+
+
+class Cast(Elementwise, ops=["Cast", "CastLike"]):
+    rounds = False
+
+    def __init__(self, node: Node) -> None:
+        dtype = named_dtype(node, "to") if node.op == "Cast" else node.input("target_type").dtype
+        if dtype is None:
+            node.refuse("to", "0 is not the number of an ONNX type")
+        super().__init__(node, dtype, [node.input(0)])
+
+    def compute(self, operands: list[Array], bounded: bool) -> Block:
+        (x,) = operands
+        if self.dtype == "bool":
+            return Block(x != 0)
+        if is_float(self.dtype):
+            y = x if x.dtype.kind == "f" else x.astype(np.float64)
+            if not bounded or self.dtype == "float64":
+                return Block(y)
+            # WGSL may convert to either neighbouring float32, and 16-bit types are reached by way of that.
+            y = y.astype(np.float64)
+            return Block(y, FLOAT32_ROUNDOFF * np.abs(y) * (round_floats(y, self.dtype) != y))
+        if x.dtype.kind != "f":
+            return Block(x.astype(self.dtype))
+        low, high = integer_range(self.dtype)
+        whole = np.trunc(x)
+        return self.undefined_at(Block(saturate(x, self.dtype)), ~((whole >= low) & (whole < float(high + 1))))
+
+    @classmethod
+    def draw(cls, dice: Dice) -> Case:
+        dice.opset()
+        (x,), target = draw_operands(dice, 1), dice.output_dtype("to")
+        if dice.op == "Cast":
+            return dice.case([x], to=TYPE_CODES[target])
+        return dice.case([x, dice.tensor(target, dice.pick([(), (2,), (0,)]))])

@@ -1,0 +1,94 @@
+"""Comparisons, tests, and operators on truth values and bits."""
+
+import numpy as np
+
+from opverify.case import Case
+from opverify.dtypes import NUMPY_DTYPES, Array
+from opverify.tensor import Tensor
+from oracle.answer import Block
+from oracle.dice import Dice
+from oracle.elementwise import Elementwise, draw_operands
+from oracle.node import Node
+
+_COMPARISONS = {
+    "Equal": np.equal,
+    "Less": np.less,
+    "LessOrEqual": np.less_equal,
+    "Greater": np.greater,
+    "GreaterOrEqual": np.greater_equal,
+}
+_CONNECTIVES = {"And": np.bitwise_and, "Or": np.bitwise_or, "Xor": np.bitwise_xor}
+_BINARY = _COMPARISONS | _CONNECTIVES | {f"Bitwise{name}": function for name, function in _CONNECTIVES.items()}
+_DIRECTIONS = ("LEFT", "RIGHT")
+_LONG_SHIFTS_SINCE = 28
+
+
+class Logic(Elementwise, ops=list(_BINARY)):
+    rounds = False
+
+    def __init__(self, node: Node) -> None:
+        super().__init__(node, "bool" if node.op in _COMPARISONS else None)
+
+    def compute(self, operands: list[Array], bounded: bool) -> Block:
+        return Block(_BINARY[self.node.op](*operands))
+
+    @classmethod
+    def draw(cls, dice: Dice) -> Case:
+        dice.opset()
+        a, b = draw_operands(dice, 2)
+        if dice.op in _COMPARISONS and a.dtype != "bool" and dice.size == "small" and dice.flag("neighbours", one_in=3):
+            # Equal, or different in the last bit alone, which a narrowing kernel loses.
+            bits = a.numpy().view(f"u{a.numpy().itemsize}")
+            flips = dice.random().integers(0, 2, a.shape).astype(bits.dtype) * np.isfinite(a.numpy())
+            b = Tensor.from_numpy(np.asarray(bits ^ flips).view(a.numpy().dtype))
+        return dice.case([a, b])
+
+
+class Classify(Elementwise, ops=["IsNaN", "IsInf"]):
+    rounds = False
+
+    def __init__(self, node: Node) -> None:
+        super().__init__(node, "bool")
+        self.negative, self.positive = node.flag("detect_negative"), node.flag("detect_positive")
+
+    def compute(self, operands: list[Array], bounded: bool) -> Block:
+        (x,) = operands
+        if self.node.op == "IsNaN":
+            return Block(np.isnan(x))
+        return Block(np.isinf(x) & np.where(x < 0, self.negative, self.positive))
+
+    @classmethod
+    def draw(cls, dice: Dice) -> Case:
+        dice.opset()
+        (x,) = draw_operands(dice, 1)
+        signs = {
+            name: dice.pick([None, 0, 1], name) for name in ("detect_negative", "detect_positive") if dice.has(name)
+        }
+        if dice.flag():
+            x = dice.tensor(x.dtype, x.shape, ["ramp", "non_finite"])
+        return dice.case([x], **signs)
+
+
+class BitShift(Elementwise, ops=["BitShift"]):
+    def __init__(self, node: Node) -> None:
+        super().__init__(node)
+        self.direction = node.choice("direction", _DIRECTIONS)
+
+    def compute(self, operands: list[Array], bounded: bool) -> Block:
+        x, amount = operands
+        width = 8 * x.itemsize
+        too_far = (amount < 0) | (amount >= width)
+        steps = np.where(too_far, width - 1, amount)
+        shifted = x << steps if self.direction == "LEFT" else x >> steps
+        keeps_sign = self.direction == "RIGHT" and x.dtype.kind == "i"
+        block = Block(shifted if keeps_sign else np.where(too_far, 0, shifted))
+        return self.undefined_at(block, too_far & (self.node.version < _LONG_SHIFTS_SINCE))
+
+    @classmethod
+    def draw(cls, dice: Dice) -> Case:
+        dice.opset()
+        x, amount = draw_operands(dice, 2)
+        if dice.size != "large" and not dice.flag("long_shifts", one_in=4):
+            width = 8 * NUMPY_DTYPES[x.dtype].itemsize
+            amount = Tensor.from_numpy(dice.random().integers(0, width, amount.shape).astype(x.dtype))
+        return dice.case([x, amount], direction=dice.pick(_DIRECTIONS, "direction"))

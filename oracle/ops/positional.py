@@ -1,0 +1,130 @@
+"""Outputs that depend on each element's position: Range, Trilu and EyeLike."""
+
+import math
+from fractions import Fraction
+
+import numpy as np
+
+from opverify.case import Case
+from opverify.dtypes import NUMPY_DTYPES, Array, integer_range, is_float, round_floats
+from oracle.answer import Answer, Block
+from oracle.boxes import Box
+from oracle.dice import Dice, int64s
+from oracle.node import Node
+from oracle.operator import Operator
+from oracle.precision import Precision
+from oracle.readings import Reading
+from oracle.type_codes import TYPE_CODES, named_dtype
+
+ROUNDED_RANGE_LENGTH = Reading("rounded_range_length", "Range works out its length in rounded arithmetic, not exactly")
+ACCUMULATED_RANGE = Reading("accumulated_range", "Range adds delta again and again, so that its roundings pile up")
+
+
+class Range(Operator, ops=["Range"]):
+    def __init__(self, node: Node) -> None:
+        super().__init__(node)
+        self.dtype = node.input(0).dtype
+        self.start, limit, self.delta = (self._finite(name) for name in ("start", "limit", "delta"))
+        if self.delta == 0:
+            node.refuse("delta", "must not be 0")
+        start, stop, delta = (Fraction(each.item()) for each in (self.start, limit, self.delta))
+        length = math.ceil((stop - start) / delta)
+        if is_float(self.dtype):
+            working = np.float64 if self.dtype == "float64" else np.float32
+            with np.errstate(all="ignore"):
+                rounded = np.ceil((limit.astype(working) - self.start.astype(working)) / self.delta.astype(working))
+            if np.isfinite(rounded) and int(rounded) != length and node.reads(ROUNDED_RANGE_LENGTH):
+                length = int(rounded)
+        self.outputs = [node.output(self.dtype, [max(length, 0)])]
+
+    def _finite(self, name: str) -> Array:
+        value = self.node.scalar(name)
+        if value is None or not np.isfinite(value):
+            self.node.refuse(name, f"must be finite, not {value}")
+        return value
+
+    def answers(self) -> list[Answer]:
+        def block(box: Box, bounded: bool) -> Block:
+            index = np.arange(box[0].start, box[0].stop)
+            if not is_float(self.dtype):
+                return Block((self.start + index * self.delta).astype(self.dtype))
+            steps = index * float(self.delta)
+            values, precision = float(self.start) + steps, Precision.of(self.node, self.dtype)
+            # The index is converted, multiplied and added.
+            magnitude = 2 * np.abs(steps) + np.abs(values)
+            if self.node.reads(ACCUMULATED_RANGE):
+                magnitude += index * np.maximum(abs(float(self.start)), np.abs(values))
+            return Block(values, precision.roundoff * magnitude + precision.underflow)
+
+        return [Answer(self.outputs[0], block)]
+
+    @classmethod
+    def draw(cls, dice: Dice) -> Case:
+        dice.opset()
+        dtype, (length,) = dice.dtype(), dice.shape(1)
+        if is_float(dtype):
+            start, delta = dice.pick([0, 1, -2.5, 0.3, 100]), dice.pick([1, 2, -1, 0.5, 0.1, -0.7])
+            length = min(length, 4096) if dtype == "float16" else length
+            ends = round_floats(np.array([start, start + delta * (length - dice.pick([0.5, 0])), delta], float), dtype)
+            return dice.case([np.asarray(each) for each in ends])
+        low, high = integer_range(dtype)
+        first, step = dice.pick([0, 1, -7, high // 2, low // 2]), dice.pick([1, 2, -1, -3, 7])
+        stop = min(max(first + step * length - dice.integer(0, 1), low), high)
+        return dice.case([np.array(each, dtype) for each in (first, stop, step)])
+
+
+class Diagonal(Operator):
+    """Keeps the elements of the last two axes whose column minus row is from `lowest` to `highest`."""
+
+    lowest: int
+    highest: int
+
+    def __init__(self, node: Node, dtype: str, k: int, below: bool, above: bool) -> None:
+        super().__init__(node)
+        self.data = node.input(0)
+        rows, columns = self.data.shape[-2:]
+        k = min(max(k, -rows), columns)
+        self.lowest, self.highest = -rows if below else k, columns if above else k
+        self.outputs = [node.output(dtype, self.data.shape)]
+
+    def kept(self, box: Box) -> Array:
+        rows, columns = (np.arange(cut.start, cut.stop) for cut in box[-2:])
+        return np.asarray((columns >= rows[:, None] + self.lowest) & (columns <= rows[:, None] + self.highest))
+
+
+class Trilu(Diagonal, ops=["Trilu"]):
+    def __init__(self, node: Node) -> None:
+        data, k, upper = node.input(0), node.scalar("k"), node.flag("upper")
+        if len(data.shape) < 2:
+            node.refuse(0, f"must have rank 2 or more, not shape {list(data.shape)}")
+        super().__init__(node, data.dtype, 0 if k is None else int(k), below=not upper, above=upper)
+
+    def answers(self) -> list[Answer]:
+        data = self.data.numpy()
+        zero = np.zeros((), data.dtype)
+        return [Answer(self.outputs[0], lambda box, bounded: Block(np.where(self.kept(box), data[box], zero)))]
+
+    @classmethod
+    def draw(cls, dice: Dice) -> Case:
+        dice.opset()
+        data, k = dice.tensor(dice.dtype(), dice.shape(dice.rank(2))), dice.pick([None, 0, 1, -1, 3, -2, 2**32, -40])
+        return dice.case([data, None if k is None else int64s([k]).reshape(())], upper=dice.pick([None, 0, 1], "upper"))
+
+
+class EyeLike(Diagonal, ops=["EyeLike"]):
+    def __init__(self, node: Node) -> None:
+        data = node.input(0)
+        if len(data.shape) != 2:
+            node.refuse(0, f"must have rank 2, not shape {list(data.shape)}")
+        super().__init__(node, named_dtype(node, "dtype") or data.dtype, node.attributes["k"], below=False, above=False)
+
+    def answers(self) -> list[Answer]:
+        dtype = NUMPY_DTYPES[self.outputs[0].dtype]
+        return [Answer(self.outputs[0], lambda box, bounded: Block(self.kept(box).astype(dtype)))]
+
+    @classmethod
+    def draw(cls, dice: Dice) -> Case:
+        dice.opset()
+        data = dice.tensor(dice.dtype(), dice.shape(2))
+        dtype = TYPE_CODES[dice.output_dtype("to")] if dice.flag() else None
+        return dice.case([data], dtype=dtype, k=dice.pick([None, 1, -1, 3, -2, 40]))

@@ -1,0 +1,196 @@
+"""Operators whose output is a strided view of their input, from Transpose to SpaceToDepth."""
+
+from abc import abstractmethod
+from itertools import chain
+
+import numpy as np
+
+from opverify.case import Case
+from opverify.dtypes import NUMPY_DTYPES, Array
+from opverify.errors import quote
+from oracle.answer import Answer
+from oracle.broadcast import common_shape, draw_narrower
+from oracle.dice import Dice, int64s
+from oracle.node import Node
+from oracle.operator import Operator
+
+_MODES = ("DCR", "CRD")
+
+
+class Rearrangement(Operator):
+    since = 7
+
+    def __init__(self, node: Node) -> None:
+        super().__init__(node)
+        self.data = node.input(0)
+
+    @abstractmethod
+    def view(self, data: Array, position: int) -> Array:
+        """A view, never a copy, that lists the elements of an output that is not empty. Its shape may differ."""
+
+    def answers(self) -> list[Answer]:
+        data, nothing = self.data.numpy(), np.empty(0, NUMPY_DTYPES[self.data.dtype])
+        return [
+            Answer.whole(output, self.view(data, position) if output.size else nothing)
+            for position, output in enumerate(self.outputs)
+        ]
+
+
+class Transpose(Rearrangement, ops=["Transpose"]):
+    def __init__(self, node: Node) -> None:
+        super().__init__(node)
+        axes, given = list(range(len(self.data.shape))), node.numbers("perm")
+        self.perm = axes[::-1] if given is None else given
+        if sorted(self.perm) != axes:
+            node.refuse("perm", f"{quote(given)} must list each of the {len(axes)} axes once, counted from 0")
+        self.outputs = [node.output(self.data.dtype, [self.data.shape[axis] for axis in self.perm])]
+
+    def view(self, data: Array, position: int) -> Array:
+        return data.transpose(self.perm)
+
+    @classmethod
+    def draw(cls, dice: Dice) -> Case:
+        dice.opset()
+        shape = list(dice.shape(rank := dice.rank(0)))
+        if rank > 1 and dice.size == "medium" and dice.flag():
+            # Two long axes, with tiles that are cut off along both.
+            shape = [min(length, 3) for length in shape]
+            for axis in (rank - 1, dice.integer(0, rank - 2)):
+                shape[axis] = dice.integer(12, 140)
+        left = list(range(rank))
+        perm = [left.pop(dice.integer(0, len(left) - 1)) for _ in range(rank)]
+        return dice.case([dice.tensor(dice.dtype(), shape)], perm=perm if rank and not dice.flag(one_in=5) else None)
+
+
+class Slice(Rearrangement, ops=["Slice"]):
+    def __init__(self, node: Node) -> None:
+        super().__init__(node)
+        shape, starts, ends = self.data.shape, node.numbers("starts") or [], node.numbers("ends") or []
+        axes, steps = node.numbers("axes"), node.numbers("steps")
+        for name, given in (("ends", ends), ("axes", axes), ("steps", steps)):
+            if given is not None and len(given) != len(starts):
+                node.refuse(name, f"needs {len(starts)} entries like starts, not {len(given)}")
+        if steps and 0 in steps:
+            node.refuse("steps", "a step must not be 0")
+        axes = node.axes("axes" if axes else "starts", axes or range(len(starts)), len(shape))
+        self.kept = [range(length) for length in shape]
+        for axis, start, end, step in zip(axes, starts, ends, steps or [1] * len(starts), strict=True):
+            length = shape[axis]
+            start, end = (each + length if each < 0 else each for each in (start, end))
+            last = length if step > 0 else length - 1
+            self.kept[axis] = range(min(max(start, 0), last), min(max(end, 0 if step > 0 else -1), last), step)
+        self.outputs = [node.output(self.data.dtype, [len(each) for each in self.kept])]
+
+    def view(self, data: Array, position: int) -> Array:
+        # A step that is never taken may be too large for a stride.
+        kept = [each if len(each) > 1 else range(each.start, each.start + 1) for each in self.kept]
+        cuts = [slice(each.start, each.stop if each.stop >= 0 else None, each.step) for each in kept]
+        return data[(*cuts, ...)]
+
+    @classmethod
+    def draw(cls, dice: Dice) -> Case:
+        version = dice.opset()
+        shape = dice.shape(rank := dice.rank(1))
+        axes = dice.axes(rank, negative=version >= 11) if dice.flag("axes") else None
+        has_steps, starts, ends, steps = version >= 10 and dice.flag("steps"), [], [], []
+        index = dice.pick(["int64", "int64", "int32"]) if version >= 10 else "int64"
+        for axis in axes or range(dice.integer(1, rank)):
+            length, step = shape[axis], dice.pick([1, 2, -1, -1, 3, -2]) if has_steps else 1
+            margins = [dice.integer(0, min(length // 2, 5)) for _ in range(2)]
+            far = int(np.iinfo(index).max)
+            low = dice.pick([margins[0], margins[0], margins[0] - length, -length - 2, -far - 1])
+            high = dice.pick([length - margins[1], -1 - margins[1], length + 2, far])
+            start, end = (low, high) if (step > 0) != dice.flag(one_in=20) else (high, low)
+            starts.append(start)
+            ends.append(end)
+            steps.append(step)
+        data = dice.tensor(dice.dtype(), shape)
+        if version < 10:
+            return dice.case([data], starts=starts, ends=ends, axes=axes)
+        lists = [starts, ends, axes, steps if has_steps else None]
+        return dice.case([data, *(None if each is None else np.array(each, index) for each in lists)])
+
+
+class Expand(Rearrangement, ops=["Expand"]):
+    def __init__(self, node: Node) -> None:
+        super().__init__(node)
+        self.outputs = [node.output(self.data.dtype, common_shape(node, [self.data.shape, lengths(node, "shape")]))]
+
+    def view(self, data: Array, position: int) -> Array:
+        return np.broadcast_to(data, self.outputs[0].shape)
+
+    @classmethod
+    def draw(cls, dice: Dice) -> Case:
+        dice.opset()
+        shape = dice.shape(dice.rank(0))
+        target = draw_narrower(dice, shape) if dice.flag(one_in=3) else shape
+        return dice.case([dice.tensor(dice.dtype(), draw_narrower(dice, shape)), int64s(target)])
+
+
+class Tile(Rearrangement, ops=["Tile"]):
+    def __init__(self, node: Node) -> None:
+        super().__init__(node)
+        shape, self.repeats = self.data.shape, lengths(node, "repeats")
+        if len(self.repeats) != len(shape):
+            node.refuse("repeats", f"needs {len(shape)} entries, one for each axis, not {len(self.repeats)}")
+        self.outputs = [node.output(self.data.dtype, [n * times for n, times in zip(shape, self.repeats, strict=True)])]
+
+    def view(self, data: Array, position: int) -> Array:
+        spaced = np.expand_dims(data, tuple(range(0, 2 * data.ndim, 2)))
+        return np.broadcast_to(spaced, tuple(chain(*zip(self.repeats, data.shape, strict=True))))
+
+    @classmethod
+    def draw(cls, dice: Dice) -> Case:
+        dice.opset()
+        shape = dice.shape(rank := dice.rank(0))
+        repeats = [1] * rank
+        for axis in dice.axes(rank)[: 1 if dice.size == "large" else 3] if rank else []:
+            repeats[axis] = 2 if dice.size == "large" else dice.pick([2, 2, 2, 3, 3, 4, 5, 1, 0])
+        return dice.case([dice.tensor(dice.dtype(), shape), int64s(repeats)])
+
+
+class Blocks(Rearrangement, ops=["DepthToSpace", "SpaceToDepth"]):
+    def __init__(self, node: Node) -> None:
+        super().__init__(node)
+        self.size = size = node.attributes["blocksize"]
+        self.mode = node.choice("mode", _MODES) if "mode" in node.attributes else "DCR"
+        if len(self.data.shape) != 4:
+            node.refuse(0, f"must have rank 4, not shape {list(self.data.shape)}")
+        if size < 1:
+            node.refuse("blocksize", f"must be at least 1, not {size}")
+        batch, channels, height, width = self.data.shape
+        if node.op == "DepthToSpace":
+            if channels % size**2:
+                node.refuse("blocksize", f"the square of {size} does not divide the {channels} channels")
+            shape = [batch, channels // size**2, height * size, width * size]
+        else:
+            if height % size or width % size:
+                node.refuse("blocksize", f"{size} does not divide both the height {height} and the width {width}")
+            shape = [batch, channels * size**2, height // size, width // size]
+        self.outputs = [node.output(self.data.dtype, shape)]
+
+    def view(self, data: Array, position: int) -> Array:
+        # y and x count within a block.
+        spatial, deep = "nchywx", "nyxchw" if self.mode == "DCR" else "ncyxhw"
+        to_space = self.node.op == "DepthToSpace"
+        source, target = (deep, spatial) if to_space else (spatial, deep)
+        batch, channels, height, width = (self.data if to_space else self.outputs[0]).shape
+        sizes = {"n": batch, "c": channels // self.size**2, "h": height, "w": width, "y": self.size, "x": self.size}
+        return data.reshape([sizes[axis] for axis in source]).transpose([source.index(axis) for axis in target])
+
+    @classmethod
+    def draw(cls, dice: Dice) -> Case:
+        dice.opset()
+        size = dice.pick([2] if dice.size == "large" else [2, 2, 3, 4, 1], "blocksize")
+        n, c, h, w = dice.shape(4)
+        shape = [n, c * size**2, h, w] if dice.op == "DepthToSpace" else [n, c, h * size, w * size]
+        mode = dice.pick([None, *_MODES], "mode") if dice.has("mode") else None
+        return dice.case([dice.tensor(dice.dtype(), shape)], blocksize=size, mode=mode)
+
+
+def lengths(node: Node, name: str) -> tuple[int, ...]:
+    """A list input of which no entry may be negative."""
+    given = node.numbers(name) or []
+    if min(given, default=0) < 0:
+        node.refuse(name, f"{quote(given)} has a negative entry")
+    return tuple(given)

@@ -1,0 +1,101 @@
+"""Split and Concat."""
+
+from itertools import accumulate, pairwise
+
+import numpy as np
+
+from opverify.case import Case
+from opverify.dtypes import Array, Shape
+from opverify.errors import InvalidCase, quote
+from oracle.answer import Answer
+from oracle.dice import Dice, int64s
+from oracle.node import Node
+from oracle.operator import Operator
+from oracle.ops.rearrange import Rearrangement, lengths
+
+_MOST_OUTPUTS = 1024
+
+
+def _with_length(shape: Shape, axis: int, length: int) -> Shape:
+    return (*shape[:axis], length, *shape[axis + 1 :])
+
+
+def _draw_parts(dice: Dice, length: int) -> list[int]:
+    """Lengths that add up to `length`. More parts than a device has bindings are among them."""
+    cuts = sorted(dice.integer(0, length) for _ in range(dice.pick([0, 1, 1, 1, 2, 2, 3, 9], "cuts")))
+    return [stop - start for start, stop in pairwise([0, *cuts, length])]
+
+
+class Split(Rearrangement, ops=["Split"]):
+    def __init__(self, node: Node) -> None:
+        super().__init__(node)
+        (self.axis,) = node.axes("axis", [node.attributes["axis"]], len(self.data.shape))
+        parts = self._parts(self.data.shape[self.axis])
+        self._starts = [0, *accumulate(parts)]
+        self.outputs = [node.output(self.data.dtype, _with_length(self.data.shape, self.axis, n)) for n in parts]
+
+    def _parts(self, length: int) -> list[int]:
+        node, count = self.node, self.node.attributes.get("num_outputs")
+        if parts := list(lengths(node, "split")):
+            if count is not None:
+                node.refuse("num_outputs", "must not be given together with split")
+            if sum(parts) != length:
+                node.refuse("split", f"{quote(parts)} does not add up to the axis's length of {length}")
+            return parts
+        if "num_outputs" not in node.attributes:
+            if (count := node.case.output_count) is None:
+                raise InvalidCase("output_count", "Split needs it when it has no split")
+            if length % count:
+                raise InvalidCase("output_count", f"{count} does not divide the axis's length of {length}")
+        if count is None or not 1 <= count <= _MOST_OUTPUTS:
+            node.refuse("num_outputs", f"must be from 1 to {_MOST_OUTPUTS} when there is no split, not {count}")
+        part = -(-length // count)
+        if part * (count - 1) > length:
+            node.refuse("num_outputs", f"{count - 1} parts of {part} are already more than the axis's {length}")
+        return [part] * (count - 1) + [length - part * (count - 1)]
+
+    def view(self, data: Array, position: int) -> Array:
+        return data[(slice(None),) * self.axis + (slice(*self._starts[position : position + 2]),)]
+
+    @classmethod
+    def draw(cls, dice: Dice) -> Case:
+        version = dice.opset()
+        shape = dice.shape(rank := dice.rank(1))
+        axis, data = dice.axis(rank, negative=version >= 11), dice.tensor(dice.dtype(), shape)
+        length = shape[axis]
+        if dice.flag("equal_parts", one_in=3):
+            fitting = [
+                n for n in range(1, 7) if length % n == 0 or (version >= 18 and -(-length // n) * (n - 1) < length)
+            ]
+            count = dice.pick(fitting)
+            return dice.case([data], count, axis=axis, num_outputs=count)
+        parts = _draw_parts(dice, length)
+        return dice.case([data, int64s(parts) if version >= 13 else None], len(parts), axis=axis, split=parts)
+
+
+class Concat(Operator, ops=["Concat"]):
+    since = 7
+
+    def __init__(self, node: Node) -> None:
+        super().__init__(node)
+        self.parts = [node.input(position) for position in range(len(node.inputs))]
+        first = self.parts[0]
+        (self.axis,) = node.axes("axis", [node.attributes["axis"]], len(first.shape))
+        for position, part in enumerate(self.parts):
+            if len(part.shape) != len(first.shape) or first.shape != _with_length(
+                part.shape, self.axis, first.shape[self.axis]
+            ):
+                node.refuse(position, f"shape {list(part.shape)} may differ from {list(first.shape)} only on the axis")
+        length = sum(part.shape[self.axis] for part in self.parts)
+        self.outputs = [node.output(first.dtype, _with_length(first.shape, self.axis, length))]
+
+    def answers(self) -> list[Answer]:
+        return [Answer.whole(self.outputs[0], np.concatenate([part.numpy() for part in self.parts], self.axis))]
+
+    @classmethod
+    def draw(cls, dice: Dice) -> Case:
+        version = dice.opset()
+        shape = dice.shape(rank := dice.rank(1))
+        axis, dtype = dice.axis(rank, negative=version >= 11), dice.dtype()
+        shapes = [_with_length(shape, axis % rank, length) for length in _draw_parts(dice, shape[axis])]
+        return dice.case([dice.tensor(dtype, each) for each in shapes], axis=axis)
