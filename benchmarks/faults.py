@@ -27,7 +27,7 @@ def judge_of(fault: Fault, folder: Path, engine: Engine) -> tuple[Judge, Plan]:
     def judge(case: Case) -> Verdict:
         return engine.verify(case, source.submission(case)).verdict
 
-    return judge, Plan(fault.op, only=source.hunt_only, first=True)
+    return judge, Plan(fault.op, only=source.hunt_only, first=True, shrinks=False)
 
 
 def is_named(fault: Fault, outcome: Outcome) -> bool:
@@ -36,7 +36,7 @@ def is_named(fault: Fault, outcome: Outcome) -> bool:
 
 
 def _catches(judge: Judge, cases: Iterable[Case]) -> bool:
-    """By values alone, as those suites' own runners compare: poison may show an unwritten element, guards do not count."""
+    """By values alone, as those suites' own runners compare. A write past the end does not count."""
     verdicts = map(judge, cases)
     return any(
         output.diff is None or output.diff.mismatches for v in verdicts if v.status == "fail" for output in v.outputs

@@ -87,7 +87,8 @@ FAULTS = [
             _WHOLE,
             "let inexact = f32(c.x + c.y / 2) * (1.0 / f32(c.y)) - f32(c.y / 2) / f32(c.y);\n    "
             + _WHOLE
-            + "\n    if p.mode == NEAREST && p.rounding == 2u && p.up[axis] != p.down[axis] { whole[axis] = i32(floor(inexact)); }",
+            + "\n    if p.mode == NEAREST && p.rounding == 2u && p.up[axis] != p.down[axis] {"
+            " whole[axis] = i32(floor(inexact)); }",
         ),
         ("scales taken from the shapes", "scale_from_shapes", "if scales and scales.size else []", "if false else []"),
         ("cubic_coeff_a fixed at -0.75", "wrong_cubic_coeff_a", "let a = p.a;", "let a = -0.75;"),
@@ -132,7 +133,8 @@ FAULTS = [
             "float16_coordinates",
             "let c = coordinate(axis, rest % p.resized[axis]);",
             "var c = coordinate(axis, rest % p.resized[axis]);\n"
-            "    if c.x / c.y > 1024 { c = vec2(i32(unpack2x16float(pack2x16float(vec2(f32(c.x) / f32(c.y)))).x), 1); }",
+            "    if c.x / c.y > 1024 {"
+            " c = vec2(i32(unpack2x16float(pack2x16float(vec2(f32(c.x) / f32(c.y)))).x), 1); }",
         ),
         (
             "only the last two axes are resized",

@@ -37,6 +37,10 @@ class Worker:
     def is_alive(self) -> bool:
         return self.process.poll() is None
 
+    @property
+    def is_busy(self) -> bool:
+        return self._deadline < float("inf")
+
     def call(self, method: str, arguments: tuple[Any, ...], timeout: float) -> Any:
         assert self.process.stdin and self.process.stdout
         self._deadline = time.monotonic() + timeout

@@ -1,5 +1,9 @@
 """Small helpers that many tests share."""
 
+import os
+import subprocess
+import sys
+import time
 from pathlib import Path
 
 import numpy as np
@@ -8,6 +12,7 @@ from hypothesis import reject
 from hypothesis import strategies as st
 
 from opverify import Case
+from opverify.formats import native
 from oracle.dice import Dice, Excluded
 from oracle.judge import judge
 from oracle.operator import operators, resolve
@@ -15,6 +20,7 @@ from oracle.operator import operators, resolve
 ROOT = Path(__file__).parents[1]
 SHARED = ROOT.parent / "shared"
 SEEDS = ROOT / "fixtures" / "seeds"
+NO_DRIVER = {"VK_ICD_FILENAMES": "/nonexistent.json", "VK_DRIVER_FILES": "/nonexistent.json"}
 needs_shared = pytest.mark.skipif(not SHARED.is_dir(), reason="../shared is absent")
 
 
@@ -54,3 +60,23 @@ def cases(draw, op, sizes=("small",), **only):
         return operators()[op].draw(dice)
     except Excluded:
         reject()
+
+
+def eventually(condition, patience=120):
+    """Waits for a true value and returns it. The patience only keeps a broken test from hanging."""
+    deadline = time.monotonic() + patience
+    while not (value := condition()):
+        assert time.monotonic() < deadline, "it never happened"
+        time.sleep(0.05)
+    return value
+
+
+def opverify(*arguments, cwd=None, **environment):
+    """Runs the command line in a new process."""
+    command = [sys.executable, "-P", "-m", "service", *map(str, arguments)]
+    return subprocess.run(command, capture_output=True, text=True, cwd=cwd, env=os.environ | environment, check=False)
+
+
+def write_cases(file, *given):
+    file.write_text(native.write(given))
+    return file

@@ -25,6 +25,7 @@ class Plan:
     only: Only = field(default_factory=dict)
     strict: bool = False
     first: bool = False
+    shrinks: bool = True
 
 
 @dataclass
@@ -53,8 +54,13 @@ def hunt(plan: Plan, judge: Judge, on_case: Callable[[Counter[str]], None] = lam
         if elapsed > _SEARCH_SHARE * plan.seconds or (plan.first and has_enough):
             break
 
+    groups = _shrunk(failures.groups(), plan, judge, deadline) if plan.shrinks else failures.groups()
+    return Outcome(search.statuses, search.refusals, groups, first_after)
+
+
+def _shrunk(waiting: list[Group], plan: Plan, judge: Judge, deadline: float) -> list[Group]:
+    """Failures that nothing explains may turn out alike once they are small, and are then merged."""
     groups: list[Group] = []
-    waiting = failures.groups()
     while waiting:
         group = waiting.pop(0)
         known = {each.cause for each in groups if each.is_explained}
@@ -75,4 +81,4 @@ def hunt(plan: Plan, judge: Judge, on_case: Callable[[Counter[str]], None] = lam
             twin.count += group.count
         else:
             groups.append(group)
-    return Outcome(search.statuses, search.refusals, groups, first_after)
+    return groups

@@ -1,6 +1,5 @@
 """The oracle and the kernels on other people's tests: ONNX's node tests, and the shared files."""
 
-
 import pytest
 
 from benchmarks.node_tests import write_node_tests

@@ -1,0 +1,125 @@
+"""What --with can name."""
+
+import shlex
+import sys
+from contextlib import closing
+
+import pytest
+
+from opverify import OpverifyError, load_cases
+from service.cli import main
+from service.cli.init import STARTERS
+from service.settings import Settings
+from service.sources import open_source
+from tests.support import SEEDS, f32, i64, node
+
+RESHAPE = node("Reshape", f32([1, 2]), i64([2, 1]))
+# Answers as the first input's length tells it to.
+PROGRAM = """
+import json, sys, time
+for line in sys.stdin:
+    case = json.loads(line)
+    x, (y,) = case["inputs"][0], case["outputs"]
+    match x["shape"][0]:
+        case 1: print(json.dumps({"unsupported": "too short"}))
+        case 3: sys.exit(7)
+        case 4: print("debugging")
+        case 5: time.sleep(1000)
+        case _: print(json.dumps({"outputs": [y | {"base64": x["base64"]}]}))
+    sys.stdout.flush()
+"""
+FUNCTION = """
+import os, time
+def reshape(x, shape, *, op, allowzero):
+    print("this must not disturb the replies")
+    match len(x):
+        case 1: raise NotImplementedError("too short")
+        case 3: os._exit(7)
+        case 4: raise ValueError("oops in " + op)
+        case 5: time.sleep(1000)
+    return x.reshape(shape)
+"""
+
+
+def verdicts(engine, spec, *given, timeout=60):
+    with closing(open_source(str(spec), Settings(case_timeout=timeout))) as source:
+        return [engine.verify(case, source.submission(case)).verdict for case in given]
+
+
+@pytest.mark.parametrize("kind", ["command", "python"])
+def test_a_refusal_a_crash_or_a_hang_costs_one_case(engine, tmp_path, kind):
+    file = tmp_path / "my kernel.py"
+    file.write_text(PROGRAM if kind == "command" else FUNCTION)
+    spec = f"command:{shlex.join([sys.executable, str(file)])}" if kind == "command" else f"python:{file}:reshape"
+    given = [node("Reshape", f32(range(1, n + 1)), i64([-1, 1])) for n in (2, 1, 3, 2, 4, 2, 5, 2)]
+    found = verdicts(engine, spec, *given, timeout=8)
+    assert [each.status for each in found] == ["pass", "unsupported", "error", "pass", "error", "pass", "error", "pass"]
+    assert found[1].message == "too short"
+    assert "status 7" in found[2].message
+    assert ("oops in Reshape" if kind == "python" else "cannot be read") in found[4].message
+    assert "case_timeout" in found[6].message
+
+
+@pytest.mark.parametrize(
+    "spec", ["command:no-such-program", "python:no_such_module:f", "onnxruntime:tpu", "no-such-folder"]
+)
+def test_a_candidate_that_cannot_start_is_one_clear_error(spec):
+    with pytest.raises(OpverifyError, match=spec.split(":")[min(1, spec.count(":"))]):
+        open_source(spec, Settings())
+
+
+def test_onnxruntime_on_the_cpu(on_onnxruntime):
+    verdict = on_onnxruntime(RESHAPE)
+    assert verdict.status == "pass"
+    assert verdict.device.startswith("onnxruntime 1.")
+    assert on_onnxruntime(node("Resize", i64([1, 2]), None, f32([2]))).status == "unsupported"
+
+
+@pytest.mark.parametrize("op", sorted(folder.name for folder in STARTERS.iterdir()))
+def test_init_writes_a_kernel_that_passes_all_that_it_takes(op, engine, tmp_path):
+    assert main(["init", op, str(tmp_path / "kernel")]) == 0
+    assert main(["init", op, str(tmp_path / "kernel")]) == 2
+    assert (
+        main(
+            [
+                "hunt",
+                op,
+                "--with",
+                str(tmp_path / "kernel"),
+                "--cases",
+                "60",
+                "--seconds",
+                "600",
+                "--out",
+                str(tmp_path),
+            ]
+        )
+        == 0
+    )
+    small = [case for case in load_cases(SEEDS, op) if case.inputs[0].size < 10_000]
+    assert {each.status for each in verdicts(engine, tmp_path / "kernel", *small)} <= {"pass", "unsupported"}
+
+
+@pytest.mark.parametrize(
+    ("file", "old", "new", "message"),
+    [
+        ("kernel.toml", "data.bytes", "data.byts", "byts"),
+        ("kernel.toml", '"reshaped"]', '"reshapd"]', "did you mean 'reshaped'"),
+        ("kernel.toml", "data.bytes", "data.__class__.__name__ | length", "unsafe"),
+        ("reshape.wgsl", "y[i] = x[i];", "{{ nothing }}", "'nothing' is undefined"),
+        ("reshape.wgsl", "y[i] = x[i];", "y[i] = x[i]", "wgsl:12:"),
+    ],
+)
+def test_a_mistake_in_a_kernel_folder_is_named(engine, tmp_path, file, old, new, message):
+    main(["init", "Reshape", str(tmp_path)])
+    (tmp_path / file).write_text((tmp_path / file).read_text().replace(old, new))
+    (verdict,) = verdicts(engine, tmp_path, RESHAPE)
+    assert verdict.status == "error"
+    assert message in verdict.message
+
+
+def test_a_server_gets_only_the_rendered_program(server, tmp_path):
+    main(["init", "Pad", str(tmp_path / "mine")])
+    assert main(["hunt", "Pad", "--with", str(tmp_path / "mine"), "--server", server.url, "--cases", "10"]) == 0
+    case = RESHAPE.model_dump(mode="json", exclude_defaults=True)
+    assert server.post("/v1/verify", json=case | {"with": f"command:touch {tmp_path}/ran"}).status_code == 422
