@@ -1,0 +1,28 @@
+"""Matrix products and convolutions from transformers, ResNet-50, MobileNet and a U-Net decoder."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from benchmarks.rows import case, noise
+from opverify.case import Case
+
+
+def _conv(name: str, x: list[int], w: list[int], op: str = "Conv", **attributes: Any) -> Case:
+    bias = noise([w[0] if op == "Conv" else w[1]], seed=3)
+    return case(name, op, [noise(x), noise(w, seed=2), bias], **attributes)
+
+
+def rows() -> Iterator[Case]:
+    yield case("matmul_square", "MatMul", [noise([2048, 2048]), noise([2048, 2048], seed=2)])
+    yield case("matmul_ffn", "MatMul", [noise([8, 384, 768]), noise([768, 3072], seed=2)])
+    yield case("matmul_attention", "MatMul", [noise([8, 12, 384, 384]), noise([8, 12, 384, 64], seed=2)])
+    yield case("matmul_one_token", "MatMul", [noise([1, 4096]), noise([4096, 11008], seed=2)])
+    yield case("gemm_classifier", "Gemm", [noise([256, 2048]), noise([1000, 2048], seed=2), noise([1000])], transB=1)
+    heads = [noise([8, 384, 12, 64], seed=seed) for seed in (1, 2)]
+    yield case("einsum_scores", "Einsum", heads, equation="bqhd,bkhd->bhqk")
+    yield _conv("conv_stem", [16, 3, 224, 224], [64, 3, 7, 7], strides=[2, 2], pads=[3] * 4)
+    yield _conv("conv_3x3", [16, 128, 28, 28], [128, 128, 3, 3], pads=[1] * 4)
+    yield _conv("conv_3x3_deep", [1, 512, 7, 7], [512, 512, 3, 3], pads=[1] * 4)
+    yield _conv("conv_1x1", [16, 256, 56, 56], [64, 256, 1, 1])
+    yield _conv("conv_depthwise", [32, 144, 56, 56], [144, 1, 3, 3], group=144, pads=[1] * 4)
+    yield _conv("conv_transpose", [4, 256, 64, 64], [256, 128, 4, 4], "ConvTranspose", strides=[2, 2], pads=[1] * 4)

@@ -1,0 +1,110 @@
+"""Contractions described by labelled axes, as Einsum writes them. MatMul and Gemm are special cases."""
+
+import itertools
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from opverify.dtypes import Array
+from opverify.tensor import Tensor
+from oracle.products.sums import SumOfProducts
+
+Labels = tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Step:
+    """Replaces one or two of the pending operands by their contraction, which joins the end of the list."""
+
+    taken: tuple[int, ...]
+    operands: tuple[Labels, ...]
+    result: Labels
+
+    def groups(self) -> tuple[Labels, Labels, Labels, Labels]:
+        """As a stack of matrix products: the labels of the batch, the rows, the columns and the inner sum."""
+        left, right = self.operands[0], self.operands[1] if len(self.operands) > 1 else ()
+        return (
+            tuple(label for label in self.result if label in left and label in right),
+            tuple(label for label in self.result if label not in right),
+            tuple(label for label in self.result if label not in left),
+            tuple(label for label in dict.fromkeys(left + right) if label not in self.result),
+        )
+
+
+def leading_labels(count: int) -> Labels:
+    """For axes that broadcast, and so line up from the right."""
+    return tuple(f"...{n}" for n in range(count, 0, -1))
+
+
+class Contraction(SumOfProducts):
+    """Axes of length 1 lose their labels, which is all that broadcasting takes."""
+
+    def describe(self, factors: Sequence[Tensor], operands: Sequence[Labels], result: Labels) -> None:
+        self.factors = list(factors)
+        self.lengths: dict[str, int] = {}
+        for position, (tensor, labels) in enumerate(zip(factors, operands, strict=True)):
+            for axis, (label, length) in enumerate(zip(labels, tensor.shape, strict=True)):
+                if length != 1 and self.lengths.setdefault(label, length) != length:
+                    self.node.refuse(position, f"axis {axis} of {tensor} must be {self.lengths[label]} long")
+        self.outputs = [self.node.output(factors[0].dtype, [self.lengths.get(label, 1) for label in result])]
+        self.operands = [
+            tuple(label for label, length in zip(labels, tensor.shape, strict=True) if length != 1)
+            for tensor, labels in zip(factors, operands, strict=True)
+        ]
+        self.result = tuple(label for label in result if label in self.lengths)
+        self.terms = self.size(self.lengths.keys() - self.result)
+        self.steps = self._plan()
+
+    def size(self, labels: Iterable[str]) -> int:
+        return math.prod(self.lengths[label] for label in labels)
+
+    def _plan(self) -> list[Step]:
+        """Sums over what only one operand has, then multiplies pairs, those with the smallest result first."""
+        pending, steps = list(self.operands), list[Step]()
+
+        def step(*taken: int) -> Step:
+            others = [labels for n, labels in enumerate(pending) if n not in taken]
+            needed = set(self.result).union(*others)
+            kept = tuple(label for label in dict.fromkeys(sum((pending[n] for n in taken), ())) if label in needed)
+            return Step(taken, tuple(pending[n] for n in taken), kept if others else self.result)
+
+        while len(pending) > 1 or not steps:
+            alone = [each for each in map(step, range(len(pending))) if each.groups()[3] or len(pending) == 1]
+            pairs = (step(*pair) for pair in itertools.combinations(range(len(pending)), 2))
+            steps.append(chosen := min(alone or pairs, key=lambda each: self.size(each.result)))
+            span = math.prod(max(self.lengths[label], 1) for label in chosen.result)
+            self.node.limits.check("max_elements", span, "inputs", "elements in a partial result")
+            self.work += self.size(set().union(*chosen.operands))
+            pending = [labels for n, labels in enumerate(pending) if n not in chosen.taken] + [chosen.result]
+        self.is_staged = len(steps) > 1
+        return steps
+
+    def contract(self, factors: list[Array], padding: float) -> Array:
+        if 0 in self.lengths.values():
+            return np.zeros(self.outputs[0].shape, factors[0].dtype)
+        pending = [each.squeeze() for each in factors]
+        for step in self.steps:
+            result = self._apply(step, [pending[n] for n in step.taken])
+            pending = [each for n, each in enumerate(pending) if n not in step.taken] + [result]
+        return pending[0].reshape(self.outputs[0].shape)
+
+    def _apply(self, step: Step, arrays: list[Array]) -> Array:
+        if len(arrays) == 1:
+            return _arrange(arrays[0], step.operands[0], step.result)
+        batch, rows, columns, inner = step.groups()
+        left, right = (
+            _arrange(array, labels, batch + first + second).reshape(-1, self.size(first), self.size(second))
+            for array, labels, first, second in zip(arrays, step.operands, (rows, inner), (inner, columns), strict=True)
+        )
+        labels = batch + rows + columns
+        product = left @ right if inner else left * right
+        return _arrange(product.reshape([self.lengths[label] for label in labels]), labels, step.result)
+
+
+def _arrange(array: Array, labels: Labels, wanted: Labels) -> Array:
+    """Transposes, takes diagonals, and sums over the labels that are not wanted."""
+    return np.asarray(
+        np.einsum(array, [labels.index(each) for each in labels], [labels.index(each) for each in wanted])
+    )

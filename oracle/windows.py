@@ -1,0 +1,187 @@
+"""The geometry of a sliding window, which convolutions and pools share."""
+
+import itertools
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from opverify.dtypes import Array, Shape
+from opverify.errors import LimitExceeded, quote
+from opverify.tensor import Tensor
+from oracle.boxes import Box
+from oracle.dice import Dice
+from oracle.node import Node
+from oracle.readings import Reading
+
+NEGATIVE_PADS = Reading(
+    "negative_pads", "a total padding that works out negative is split between both ends, not left at the far one"
+)
+AUTO_PADS = ("NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER")
+MAX_WINDOW = 1 << 20
+_MAX_COORDINATE = (1 << 31) - 1
+
+
+@dataclass(frozen=True)
+class Slide:
+    """Along one axis of `length`, tap t of window j lies at j * stride + t * dilation - before."""
+
+    length: int
+    count: int
+    kernel: int
+    stride: int = 1
+    dilation: int = 1
+    before: int = 0
+    after: int = 0
+
+    @property
+    def overlap(self) -> int:
+        """The most windows that share one position."""
+        return -(-self.kernel * math.gcd(self.stride, self.dilation) // self.stride)
+
+    def taps(self, windows: slice) -> Iterator[tuple[int, slice, slice]]:
+        """Each tap, the windows in which it is not padding (counted from the first asked for), and its positions."""
+        start, stop = windows.start, windows.stop
+        for tap in range(self.kernel):
+            shift = tap * self.dilation - self.before
+            first, last = max(start, -(shift // self.stride)), min(stop - 1, (self.length - 1 - shift) // self.stride)
+            if first <= last:
+                positions = slice(first * self.stride + shift, last * self.stride + shift + 1, self.stride)
+                yield tap, slice(first - start, last + 1 - start), positions
+
+    def counted(self, with_padding: bool) -> tuple[int, int]:
+        """The range of positions that an average counts."""
+        return (-self.before, self.length + self.after) if with_padding else (0, self.length)
+
+    def sizes(self, windows: slice, with_padding: bool = False) -> Array:
+        """How many taps of each window count."""
+        low, high = self.counted(with_padding)
+        origins = np.arange(windows.start, windows.stop) * self.stride - self.before
+        first = np.maximum(-((origins - low) // self.dilation), 0)
+        last = np.minimum((high - 1 - origins) // self.dilation, self.kernel - 1)
+        return np.asarray(np.maximum(last - first + 1, 0))
+
+
+def each_tap(slides: Sequence[Slide], windows: Box) -> Iterator[tuple[tuple[int | slice, ...], Box]]:
+    """For each tap, an index into [image, channel, *kernel, *windows], and one into [image, channel, *positions]."""
+    planes = (slice(None),) * 2
+    for parts in itertools.product(*(each.taps(part) for each, part in zip(slides, windows, strict=True))):
+        tap, inside, positions = zip(*parts, strict=True)
+        yield (*planes, *tap, *inside), (*planes, *positions)
+
+
+def spatial_lengths(node: Node, x: Tensor) -> Shape:
+    if len(x.shape) < 3:
+        node.refuse(0, f"needs batch, channel and spatial axes, and {x} has rank {len(x.shape)}")
+    return x.shape[2:]
+
+
+def per_axis(node: Node, name: str, count: int, lowest: int) -> list[int]:
+    """A list attribute that defaults to its lowest value."""
+    values = node.attributes.get(name)
+    if not values and not (name in node.schema.attributes and node.schema.attributes[name].required):
+        return [lowest] * count
+    if len(values or []) != count or min(values or []) < lowest:
+        node.refuse(name, f"needs {count} entries of {lowest} or more, not {quote(values)}")
+    return list(values or [])
+
+
+def sliding(node: Node, lengths: Shape, kernel: Sequence[int]) -> list[Slide]:
+    """The windows of a Conv or a pool over its input."""
+    auto_pad, rounds_up = node.choice("auto_pad", AUTO_PADS), node.flag("ceil_mode")
+    slides = []
+    for axis, (length, taps, stride, dilation, before, after) in enumerate(_axes(node, lengths, kernel)):
+        extent = (taps - 1) * dilation + 1
+        if auto_pad.startswith("SAME"):
+            count = -(-length // stride)
+            before, after = _split(node, (count - 1) * stride + extent - length, auto_pad)
+        else:
+            room = length + before + after - extent
+            count = room // stride + 1
+            if rounds_up and auto_pad == "NOTSET":
+                count = -(-room // stride) + 1
+                count -= count > 0 and (count - 1) * stride >= length + before
+            if count < 0:
+                node.refuse(0, f"axis {axis + 2} is {room + extent} long with its pads, and the window spans {extent}")
+        slides.append(Slide(length, count, taps, stride, dilation, before, after))
+    return _checked(slides)
+
+
+def transposed(node: Node, counts: Shape, kernel: Sequence[int]) -> list[Slide]:
+    """The windows of a ConvTranspose over its output, one for each input position."""
+    auto_pad, rank = node.choice("auto_pad", AUTO_PADS), len(counts)
+    extras, wanted = per_axis(node, "output_padding", rank, 0), node.attributes["output_shape"]
+    if wanted:
+        # Exporters often include the batch and the channels.
+        wanted = wanted[2:] if len(wanted) == rank + 2 else per_axis(node, "output_shape", rank, 0)
+    slides = []
+    for axis, (count, taps, stride, dilation, before, after) in enumerate(_axes(node, counts, kernel)):
+        if extras[axis] >= max(stride, dilation):
+            node.refuse("output_padding", f"{extras[axis]} must be less than its axis's stride or dilation")
+        full = (count - 1) * stride + (taps - 1) * dilation + 1 + extras[axis]
+        length = full - before - after
+        if wanted or auto_pad.startswith("SAME"):
+            length = wanted[axis] if wanted else count * stride
+            before, after = _split(node, full - length, auto_pad)
+        if length < 0:
+            node.refuse("output_shape" if wanted else "pads", f"axis {axis + 2} would have the length {length}")
+        slides.append(Slide(length, count, taps, stride, dilation, before, after))
+    return _checked(slides)
+
+
+def _axes(node: Node, lengths: Shape, kernel: Sequence[int]) -> Iterator[tuple[int, ...]]:
+    rank = len(lengths)
+    pads = per_axis(node, "pads", 2 * rank, 0)
+    if any(pads) and node.attributes["auto_pad"] != "NOTSET":
+        node.refuse("pads", "cannot be used together with auto_pad")
+    strides, dilations = per_axis(node, "strides", rank, 1), per_axis(node, "dilations", rank, 1)
+    return zip(lengths, kernel, strides, dilations, pads[:rank], pads[rank:], strict=True)
+
+
+def _split(node: Node, total: int, auto_pad: str) -> tuple[int, int]:
+    if total < 0 and not node.reads(NEGATIVE_PADS):
+        return 0, 0
+    before = total // 2 if auto_pad == "SAME_UPPER" else total - total // 2
+    return before, total - before
+
+
+def _checked(slides: list[Slide]) -> list[Slide]:
+    if math.prod(each.kernel for each in slides) > MAX_WINDOW:
+        raise LimitExceeded("attributes.kernel_shape", f"the window is above the limit of {MAX_WINDOW:,} elements")
+    for each in slides:
+        reach = max(each.count, 1) * each.stride + each.kernel * each.dilation
+        if max(reach, each.before + each.length + each.after) > _MAX_COORDINATE:
+            raise LimitExceeded("attributes", f"strides, dilations and pads reach past position {_MAX_COORDINATE:,}")
+    return slides
+
+
+def draw_window(dice: Dice, lengths: Shape, fits: bool = True) -> dict[str, Any]:
+    """The attributes of a window; if it `fits`, it is no longer than the padded input."""
+    auto_pad = dice.pick(["NOTSET"] * 5 + list(AUTO_PADS[1:]), "auto_pad")
+    is_padded = auto_pad == "NOTSET" and dice.flag("pads")
+    is_dilated = dice.has("dilations") and dice.flag("dilations", one_in=4)
+    is_strided = dice.flag("strides")
+    widths = [2, 1, 3, 3, 3, 4, 5, 7] if dice.size != "large" and len(lengths) < 3 else [2, 1, 3]
+    kernel, dilations, befores, afters = [], [], [], []
+    for length in lengths:
+        taps = dice.pick(widths)
+        dilation = min(dice.integer(1, 3), length) if is_dilated else 1
+        before, after = (dice.integer(0, taps - 1) if is_padded else 0 for _ in range(2))
+        while fits and not auto_pad.startswith("SAME") and (taps - 1) * dilation >= length + before + after:
+            taps -= 1
+            before, after = min(before, taps - 1), min(after, taps - 1)
+        kernel.append(taps)
+        dilations.append(dilation)
+        befores.append(before)
+        afters.append(after)
+    return {
+        "kernel_shape": kernel,
+        "auto_pad": None if auto_pad == "NOTSET" else auto_pad,
+        "pads": befores + afters if is_padded else None,
+        "dilations": dilations if is_dilated else None,
+        "strides": [dice.pick([2, 1, 2, 3][: 2 if dice.size == "large" else 4]) for _ in lengths]
+        if is_strided
+        else None,
+    }

@@ -1,0 +1,163 @@
+"""Matrix products, convolutions, pools and GridSample."""
+
+import numpy as np
+
+from opverify import Tensor
+from opverify.dtypes import is_float
+from oracle.operator import resolve
+from tests.known import Excepted, PeerFault
+from tests.known.resampling import example, has_non_finite
+from tests.support import f32, i64
+
+POOLS = ("MaxPool", "AveragePool", "LpPool")
+
+
+def where(ops, condition):
+    """`condition` takes the resolved operator and its attributes."""
+    return lambda case, verdict: case.op in ops and condition(op := resolve(case), op.node.attributes)
+
+
+def line(*values):
+    return f32([[values]])
+
+
+def with_indices(case, indices):
+    case.output_count = 2
+    case.expected.append(Tensor.from_numpy(i64(indices)))
+    return case
+
+
+def is_same(attributes):
+    return attributes["auto_pad"].startswith("SAME")
+
+
+def slack(slide):
+    """How far the padded axis reaches past its last window."""
+    reach = (slide.count - 1) * slide.stride + (slide.kernel - 1) * slide.dilation + 1
+    return slide.before + slide.length + slide.after - reach
+
+
+def has_window_of_padding(op):
+    return any(not each.sizes(slice(0, each.count)).all() for each in op.slides)
+
+
+def has_lowest_window(op):
+    """One whose maximum is the lowest value of its type, or would be without its NaNs."""
+    x = op.x.numpy().astype(float)
+    lowest = -np.inf if is_float(op.x.dtype) else np.iinfo(op.x.dtype).min
+    whole = tuple(slice(0, length) for length in op.outputs[0].shape)
+    return x.size and (op.fold(whole, x[op.reach(whole)], np.fmax, lowest) == lowest).any()
+
+
+def has_unit_steps(op):
+    return all(each.stride == each.dilation == 1 for each in op.slides)
+
+
+def sums_large_integers_alone(op):
+    has_own_sum = any(len(step.taken) == 1 and step.groups()[3] for step in op.steps)
+    largest = max(np.abs(each.numpy().astype(float)).max(initial=0) for each in op.factors)
+    return has_own_sum and not is_float(op.outputs[0].dtype) and largest > 2**24
+
+
+ONNXRUNTIME = [
+    PeerFault(
+        "onnxruntime",
+        "Einsum's integer sum within one operand goes through float64, and saturates",
+        where(["Einsum"], lambda op, a: sums_large_integers_alone(op)),
+        example(2**53 + 1, "Einsum", i64([2**53, 1]), equation="i->"),
+    ),
+    PeerFault(
+        "onnxruntime",
+        "a pool's auto_pad leaves out the dilations",
+        where(POOLS, lambda op, a: is_same(a) and any(each.dilation > 1 < each.kernel for each in op.slides)),
+        example([[[2, 3, 4, 3]]], "MaxPool", line(1, 2, 3, 4), kernel_shape=[2], dilations=[2], auto_pad="SAME_UPPER"),
+    ),
+    PeerFault(
+        "onnxruntime",
+        "ceil_mode adds a window to auto_pad VALID",
+        where(POOLS, lambda op, a: a["auto_pad"] == "VALID" and a.get("ceil_mode") and any(map(slack, op.slides))),
+        example([[[2]]], "MaxPool", line(1, 2, 3), kernel_shape=[2], strides=[2], auto_pad="VALID", ceil_mode=1),
+    ),
+    PeerFault(
+        "onnxruntime",
+        "MaxPool starts from the lowest finite value, and never names it",
+        where(["MaxPool"], lambda op, a: has_lowest_window(op)),
+        example([[[-np.inf]]], "MaxPool", line(-np.inf, -np.inf), kernel_shape=[2]),
+    ),
+    PeerFault(
+        "onnxruntime",
+        "a NaN makes float16 MaxPool forget the elements before it",
+        where(["MaxPool"], lambda op, a: op.x.dtype == "float16" and np.isnan(op.x.numpy()).any()),
+        example([[[[np.nan]]]], "MaxPool", np.float16([[[[5, np.nan], [1, 2]]]]), kernel_shape=[2, 2]),
+    ),
+    PeerFault(
+        "onnxruntime",
+        "ConvTranspose with auto_pad SAME stops where its last window does",
+        where(["ConvTranspose"], lambda op, a: is_same(a) and any(slack(each) > 0 for each in op.slides)),
+        example([[[3, 0, 6, 0]]], "ConvTranspose", line(1, 2), line(3), strides=[2], auto_pad="SAME_UPPER"),
+    ),
+]
+REFERENCE = [
+    PeerFault(
+        "reference",
+        "integer Gemm goes through float64",
+        where(["Gemm"], lambda op, a: not is_float(op.outputs[0].dtype)),
+        example([[2**53 + 1]], "Gemm", i64([[2**53 + 1]]), i64([[1]])),
+    ),
+    PeerFault(
+        "reference",
+        "ConvTranspose mixes up the weights and the biases of its groups",
+        where(["ConvTranspose"], lambda op, a: op.groups > 1 and (op.addend or op.w.shape[:2] != (op.groups, 1))),
+        example([[[11], [22]]], "ConvTranspose", f32([[[1], [2]]]), f32([[[1]], [[1]]]), f32([10, 20]), group=2),
+    ),
+    PeerFault(
+        "reference",
+        "the overhang of ceil_mode is spread over both ends, and counted",
+        where(POOLS[1:], lambda op, a: any(slack(each) < 0 for each in op.slides)),
+        # There are no pads to include, so the last window holds one element.
+        example(
+            [[[3, 6]]], "AveragePool", line(2, 4, 6), kernel_shape=[2], strides=[2], ceil_mode=1, count_include_pad=1
+        ),
+    ),
+    PeerFault(
+        "reference",
+        "a NaN is taken for padding",
+        where(POOLS[1:], lambda op, a: has_non_finite(op.x) and not a.get("count_include_pad")),
+        example([[[np.nan]]], "AveragePool", line(1, np.nan), kernel_shape=[2]),
+    ),
+    PeerFault(
+        "reference",
+        "MaxPool with unit steps misplaces its pads and its indices",
+        where(
+            ["MaxPool"],
+            lambda op, a: has_unit_steps(op) and (len(op.outputs) == 2 or any(n.before or n.after for n in op.slides)),
+        ),
+        with_indices(example([[[2], [4]]], "MaxPool", f32([[[2], [4]]]), kernel_shape=[1]), [[[0], [1]]]),
+    ),
+    PeerFault(
+        "reference",
+        "MaxPool rounds down and pads at the end for SAME_LOWER",
+        where(["MaxPool"], lambda op, a: a["auto_pad"] == "SAME_LOWER" and not has_unit_steps(op)),
+        example([[[1, 3]]], "MaxPool", line(1, 2, 3), kernel_shape=[2], strides=[2], auto_pad="SAME_LOWER"),
+    ),
+    PeerFault(
+        "reference",
+        "GridSample truncates its weights for integers",
+        where(["GridSample"], lambda op, a: not is_float(op.x.dtype) and op.width > 1),
+        example([[[15]]], "GridSample", np.int32([[[10, 20]]]), line(0), opset=20),
+    ),
+]
+PEER_FAULTS = ONNXRUNTIME + REFERENCE
+EXCEPTIONS = [
+    Excepted(
+        "test_einsum_(batch_diagonal|batch_matmul|inner_prod|scalar|sum|transpose)",
+        "unsupported",
+        "float64, which WGSL lacks.",
+    ),
+    Excepted(
+        "test_averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True",
+        "error",
+        "Its expected values come from onnx.reference, which counts the overhang of ceil_mode as padding although the "
+        "node has no pads. ONNX Runtime does not; the fault is shown above.",
+    ),
+]
