@@ -1,0 +1,16 @@
+"""Elementwise operators at the sizes of a transformer's and a convolutional network's activations."""
+
+from collections.abc import Iterator
+
+from benchmarks.rows import case, noise
+from opverify.case import Case
+from oracle.type_codes import TYPE_CODES
+
+
+def rows() -> Iterator[Case]:
+    tokens, planes, scores = [32, 512, 1024], [32, 256, 56, 56], [8, 12, 512, 512]
+    yield case("gelu", "Gelu", [noise([16, 512, 3072])], opset=20)
+    yield case("add_residual", "Add", [noise(tokens), noise(tokens, seed=2)])
+    yield case("mul_channels_7x7", "Mul", [noise([256, 2048, 7, 7]), noise([2048, 1, 1], seed=2)])
+    yield case("where_mask", "Where", [noise([8, 1, 512, 512], "bool"), noise(scores), noise([], seed=2)])
+    yield case("cast_to_f16", "Cast", [noise(planes)], to=TYPE_CODES["float16"])

@@ -1,0 +1,15 @@
+"""Data movement as attention, skip connections and super-resolution use it."""
+
+from collections.abc import Iterator
+
+from benchmarks.rows import case, noise
+from opverify.case import Case
+from oracle.dice import int64s
+
+
+def rows() -> Iterator[Case]:
+    yield case("transpose_to_nhwc", "Transpose", [noise([32, 256, 56, 56])], perm=[0, 2, 3, 1])
+    yield case("transpose_heads", "Transpose", [noise([48, 512, 16, 64])], perm=[0, 2, 1, 3])
+    yield case("concat_channels", "Concat", [noise([32, 192, 56, 56]), noise([32, 64, 56, 56], seed=2)], axis=1)
+    yield case("split_qkv", "Split", [noise([16, 512, 3072]), int64s([1024] * 3)], axis=2)
+    yield case("pixel_shuffle", "DepthToSpace", [noise([4, 256, 160, 160])], blocksize=2, mode="CRD")

@@ -1,0 +1,81 @@
+"""The elementwise operators."""
+
+import numpy as np
+
+from oracle.operator import resolve
+from tests.known import Excepted, PeerFault
+from tests.known.resampling import example
+from tests.support import f32, i64
+
+
+def magnitude(tensor):
+    return np.abs(tensor.numpy().astype(float))
+
+
+def shrinks_integers_from(limit):
+    return lambda case, verdict: (
+        case.op == "Shrink" and "int" in case.inputs[0].dtype and magnitude(case.inputs[0]).max() >= limit
+    )
+
+
+def has_long_integer_power(case, verdict):
+    if case.op != "Pow" or case.inputs[0].dtype != "int64":
+        return False
+    powers = np.abs(resolve(case).answers()[0].rounded().astype(float))
+    return ((powers > 2**53) & (powers < 2**63)).any()
+
+
+def has_quotient_past_int32(case, verdict):
+    if case.op != "QuantizeLinear":
+        return False
+    x, scale = case.inputs[:2]
+    limit = 65504 if x.dtype == "float16" else 2**31 - 2**17
+    return (magnitude(x) >= limit * magnitude(scale).min()).any()
+
+
+def quantized(expected, *inputs):
+    case = example([0], "QuantizeLinear", *inputs)
+    return case.model_validate(case.model_dump() | {"expected": [np.array(expected, np.uint8)]})
+
+
+PEER_FAULTS = [
+    PeerFault(
+        "onnxruntime",
+        "Shrink passes integers through float32",
+        shrinks_integers_from(2**23),
+        example([2**24 + 1], "Shrink", np.array([2**24 + 1], np.int32)),
+    ),
+    PeerFault(
+        "reference",
+        "Shrink passes 64-bit integers through float64",
+        shrinks_integers_from(2**52),
+        example([2**53 + 1], "Shrink", i64([2**53 + 1])),
+    ),
+    PeerFault(
+        "onnxruntime",
+        "Pow passes int64 through float64",
+        has_long_integer_power,
+        example([3**39, 3**38], "Pow", i64([3, 3]), f32([39, 38])),
+    ),
+    PeerFault(
+        "reference",
+        "Pow passes int64 through float64 when the exponent is of another type",
+        lambda case, verdict: has_long_integer_power(case, verdict) and case.inputs[1].dtype != "int64",
+        example([3**39, 3**38], "Pow", i64([3, 3]), f32([39, 38])),
+    ),
+    PeerFault(
+        "reference",
+        "QuantizeLinear converts to int32 before it saturates",
+        has_quotient_past_int32,
+        quantized([255], f32([1e10]), f32(1), np.uint8(0)),
+    ),
+    PeerFault(
+        "reference",
+        "PRelu multiplies a zero by the slope",
+        lambda case, verdict: (
+            case.op == "PRelu" and (case.inputs[0].numpy() == 0).any() and not np.isfinite(magnitude(case.inputs[1])).all()
+        ),
+        example([0], "PRelu", f32([0]), f32([np.inf])),
+    ),
+]
+EXCEPTIONS = [Excepted(r"test_mod_\w*float64\w*", "unsupported", "WGSL has no float64 arithmetic")]
