@@ -88,7 +88,7 @@ ONNXRUNTIME = [
         "onnxruntime",
         "a NaN makes float16 MaxPool forget the elements before it",
         where(["MaxPool"], lambda op, a: op.x.dtype == "float16" and np.isnan(op.x.numpy()).any()),
-        example([[[[np.nan]]]], "MaxPool", np.float16([[[[5, np.nan], [1, 2]]]]), kernel_shape=[2, 2]),
+        example([[[[np.nan]]]], "MaxPool", np.float16([[[[5, 1], [np.nan, 2]]]]), kernel_shape=[2, 2]),
     ),
     PeerFault(
         "onnxruntime",
