@@ -8,6 +8,7 @@ from gpu.registry import find_kernel
 from opverify.dtypes import NUMPY_DTYPES
 from opverify.schemas import allowed_dtypes, find_schema, versions
 from oracle.operator import operators
+from service.templating import TEMPLATES
 
 
 class OperatorInfo(BaseModel):
@@ -39,3 +40,7 @@ def catalog() -> list[OperatorInfo]:
             )
         )
     return described
+
+
+if __name__ == "__main__":
+    print(TEMPLATES.get_template("operators.md").render(ops=catalog()), end="")

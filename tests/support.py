@@ -17,6 +17,8 @@ from oracle.dice import Dice, Excluded
 from oracle.judge import judge
 from oracle.operator import operators, resolve
 
+EFFORT = int(os.environ.get("EFFORT", "1"))
+"""Multiplies the number of generated cases, for a longer look than CI can afford."""
 ROOT = Path(__file__).parents[1]
 SHARED = ROOT.parent / "shared"
 SEEDS = ROOT / "fixtures" / "seeds"

@@ -118,7 +118,8 @@ def test_workgroup_memory_is_laid_out_as_wgsl_says():
 
 
 def test_a_kernel_is_not_blamed_for_a_driver_that_ends_loops(engine):
-    slow = "var n = 0u; for (var k = 0u; k < 100000u * x[0]; k++) { n += x[k % 2u] & 1u; } if i < 100u { y[i] = x[i] + n - 50000u; }"
+    slow = "var n = 0u; for (var k = 0u; k < 100000u * x[0]; k++) { n += x[k % 2u] & 1u; }"
+    slow += "if i < 100u { y[i] = x[i] + n - 50000u; }"
     verdict = verdict_of(engine, program(slow))
     assert verdict.status == "pass" or (verdict.status == "unsupported" and "65,535" in verdict.message)
 

@@ -39,7 +39,7 @@ def pad_suspects(op: Pad, trial: Trial) -> Iterator[Suspect]:
         yield trial.suspect("negative_pads_ignored", "a negative begin does not skip elements", kind=_Unskipped)
     if mode == "constant" and "value" not in node.attributes and trial.outputs[0].shape == op.outputs[0].shape:
         wrong = trial.outputs[0][trial.wrong(op, trial.outputs[0])]
-        if wrong.size and wrong.dtype.name == op.data.dtype:
+        if wrong.size and wrong.dtype.name == op.data.dtype and wrong[0] != 0:
             yield trial.suspect(
                 "wrong_constant_value", f"padded with {wrong[0]}", {"constant_value": np.array(wrong[0])}
             )

@@ -73,7 +73,9 @@ PEER_FAULTS = [
         "reference",
         "PRelu multiplies a zero by the slope",
         lambda case, verdict: (
-            case.op == "PRelu" and (case.inputs[0].numpy() == 0).any() and not np.isfinite(magnitude(case.inputs[1])).all()
+            case.op == "PRelu"
+            and (case.inputs[0].numpy() == 0).any()
+            and not np.isfinite(magnitude(case.inputs[1])).all()
         ),
         example([0], "PRelu", f32([0]), f32([np.inf])),
     ),

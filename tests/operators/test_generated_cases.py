@@ -1,6 +1,5 @@
 """Every operator on generated cases: the kernels against the oracle, and the oracle against its peers."""
 
-import os
 import warnings
 
 import numpy as np
@@ -15,10 +14,8 @@ from opverify.run import Submission
 from oracle.judge import audit
 from oracle.operator import operators, resolve
 from tests.known import PEER_FAULTS
-from tests.support import cases, verdict_on
+from tests.support import EFFORT, cases, verdict_on
 
-EFFORT = int(os.environ.get("EFFORT", "1"))
-"""Multiplies the number of cases, for a longer look than CI can afford."""
 OPS = list(operators())
 
 
