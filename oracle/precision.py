@@ -23,13 +23,13 @@ class Precision:
     """Inputs of smaller magnitude may be read as zero."""
 
     @classmethod
-    def of(cls, node: Node, dtype: str) -> "Precision":
-        """The arithmetic that `node`'s readings allow for tensors of `dtype`."""
-        working = "float32"
-        if dtype == "float64" and not node.reads(FLOAT32_ARITHMETIC):
-            working = "float64"
-        if dtype in ("float16", "bfloat16") and node.reads(FLOAT16_ARITHMETIC):
-            working = dtype
+    def of(cls, node: Node, dtype: str, working: str | None = None) -> "Precision":
+        """The arithmetic that `node`'s readings allow for tensors of `dtype`. `working`: the node names a type."""
+        if working is None:
+            is_short = dtype in ("float16", "bfloat16") and node.reads(FLOAT16_ARITHMETIC)
+            working = dtype if is_short or dtype == "float64" else "float32"
+        if working == "float64" and node.reads(FLOAT32_ARITHMETIC):
+            working = "float32"
         info = float_info(working)
         flushes = is_float(dtype) and node.reads(FLUSH_SUBNORMALS)
         return cls(

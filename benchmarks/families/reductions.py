@@ -1,0 +1,17 @@
+"""Reductions along rows, along columns and over everything."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from benchmarks.rows import case, noise
+from opverify.case import Case
+from oracle.dice import int64s
+
+
+def rows() -> Iterator[Case]:
+    yield case("mean_of_tokens", "ReduceMean", [noise([64, 512, 1024]), int64s([-1])])
+    yield case("sum_over_sequence", "ReduceSum", [noise([64, 512, 1024]), int64s([1])])
+    yield case("average_pool_7x7", "GlobalAveragePool", [noise([320, 2048, 7, 7])])
+    yield case("argmax_of_vocabulary", "ArgMax", [noise([640, 50257])], axis=-1)
+    yield case("cumsum_of_rows", "CumSum", [noise([4096, 4096]), np.array(-1)])

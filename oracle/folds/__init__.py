@@ -1,0 +1,1 @@
+"""What reductions, normalisations and scatters share: combining groups of elements, with error bounds."""

@@ -1,0 +1,42 @@
+"""ArgMax and ArgMin."""
+
+import numpy as np
+
+from opverify.case import Case
+from oracle.answer import Answer
+from oracle.dice import Dice
+from oracle.folds.estimate import exact_answer
+from oracle.folds.ranking import best_position, has_nan
+from oracle.node import Node
+from oracle.operator import Operator
+from oracle.ops.reduce import reduced_output
+from oracle.readings import NAN_IGNORED
+
+
+class ArgExtreme(Operator, ops=["ArgMax", "ArgMin"]):
+    def __init__(self, node: Node) -> None:
+        super().__init__(node)
+        self.x = node.input("data")
+        (self.axis,) = node.axes("axis", [node.attributes["axis"]], len(self.x.shape))
+        self.largest, self.last = node.op == "ArgMax", node.flag("select_last_index")
+        self.outputs = [reduced_output(node, "int64", [self.axis])]
+        if self.x.shape[self.axis] == 0:
+            node.refuse("data", f"axis {self.axis} is empty, so there is no position to give")
+
+    @classmethod
+    def draw(cls, dice: Dice) -> Case:
+        version, rank = dice.opset(), dice.rank(1)
+        axis = dice.axis(rank, negative=version >= 11)
+        data = dice.tensor(dice.dtype(), dice.shape(rank, filled=[axis % rank]))
+        last = int(dice.has("select_last_index") and dice.flag("select_last_index"))
+        return dice.case([data], axis=axis, keepdims=dice.pick([1, 0], "keepdims"), select_last_index=last)
+
+    def answers(self) -> list[Answer]:
+        x, output = self.x.numpy(), self.outputs[0]
+        best = best_position(x, self.axis, self.largest, self.last)
+        if not (has_nan(np.take_along_axis(x, best, self.axis)) and self.node.reads(NAN_IGNORED)):
+            return [exact_answer(output, best)]
+        # A compare-and-keep loop never lets go of a NaN that it starts with, at either end.
+        first, last = (np.where(np.isnan(x.take([end], self.axis)), end, best) for end in (0, x.shape[self.axis] - 1))
+        skipping = best_position(x, self.axis, self.largest, self.last, skips_nan=True)
+        return [exact_answer(output, skipping, lambda actual, *ok: np.equal(actual, ok).any(0), best, first, last)]

@@ -1,0 +1,207 @@
+"""Layer, RMS, group, instance, Lp and mean-variance normalisation."""
+
+from abc import abstractmethod
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from opverify.case import Case
+from opverify.dtypes import Array, Shape, float_info
+from opverify.tensor import Tensor
+from oracle.answer import Answer
+from oracle.dice import Dice
+from oracle.folds.estimate import Estimate
+from oracle.folds.groups import AlongAxes, kept_shape, widened
+from oracle.folds.standardize import ONE_PASS_VARIANCE, Standardized, exactly, moments, reciprocal, root
+from oracle.folds.totals import Totals
+from oracle.node import Node
+from oracle.operator import Operator
+from oracle.patterns import ORDINARY
+from oracle.precision import Precision
+from oracle.type_codes import named_dtype
+
+_STASH_TYPES = ("float32", "float16", "float64", "bfloat16")
+
+
+def draw_epsilon(dice: Dice) -> float | None:
+    return dice.pick([None, None, 1e-3, 1e-12, 0.5])
+
+
+def draw_parameter(dice: Dice, dtype: str, shape: Sequence[int]) -> Tensor:
+    return dice.tensor(dtype, shape, among=ORDINARY)
+
+
+class Normalization(Operator):
+    """Statistics are taken over `axes` of `view`, a reshaping of x. Inputs 1 and 2 are the scale and the bias."""
+
+    view: Shape
+    axes: list[int]
+    parameter_shapes: list[Shape]
+    """Of the scale and the bias, where there are any, as they broadcast to `view`."""
+    statistic = "variance"
+    """Or `mean_square`, `l1` or `l2`, which do not centre x."""
+    epsilon_after_root = 0.0
+
+    def __init__(self, node: Node) -> None:
+        super().__init__(node)
+        self.x = node.input(0)
+        self.view, self.parameter_shapes = self.x.shape, []
+        self.epsilon: float = node.attributes.get("epsilon", 0.0)
+        self.stash = named_dtype(node, "stash_type", _STASH_TYPES)
+        self.outputs = [node.output(self.x.dtype, self.x.shape)]
+        self._settle(len(self.view))
+
+    @abstractmethod
+    def _settle(self, rank: int) -> None:
+        """Validates, and sets `axes` and whatever else differs from the defaults."""
+
+    def _require_shape(self, positions: Sequence[int], shape: Shape) -> None:
+        for position in positions:
+            if (given := self.node.input(position).shape) != shape:
+                self.node.refuse(position, f"must have shape {list(shape)}, not {list(given)}")
+
+    @np.errstate(all="ignore")
+    def answers(self) -> list[Answer]:
+        node, output = self.node, self.outputs[0]
+        # WGSL has nothing wider than float32, and a wider stash is of no use to a narrower tensor.
+        working = None if self.stash == "float64" else self.stash
+        precision = Precision.of(node, self.x.dtype, working)
+        x = self.x.numpy()
+        centre, spread = self._statistics(AlongAxes(x.reshape(self.view), self.axes), precision)
+        factor = self._factor(spread, precision)
+        shapes = enumerate(self.parameter_shapes, 1)
+        given = [self._over_x(node.input(position).numpy().reshape(shape)) for position, shape in shapes]
+        scale, bias = [*given, *[np.full([1] * x.ndim, each) for each in (1.0, 0.0)[len(given) :]]]
+        stats = [
+            Estimate(*map(self._over_x, np.broadcast_arrays(e.value, e.error, e.overflows))) for e in (centre, factor)
+        ]
+        result = Standardized(x, stats[0], stats[1], scale, bias)
+        if self.stash:
+            infos = [float_info(dtype) for dtype in (self.x.dtype, output.dtype)]
+            roundoff, underflow = max(float(i.eps) for i in infos) / 2, max(float(i.smallest_subnormal) for i in infos)
+            result = replace(result, cast_roundoff=roundoff, cast_underflow=underflow)
+        others = zip(self._other_outputs(centre, spread, factor, precision), self.outputs[1:], strict=False)
+        return [result.answer(node, output, precision), *(each.answer(node, described) for each, described in others)]
+
+    def _statistics(self, groups: AlongAxes, precision: Precision) -> tuple[Estimate, Estimate]:
+        if self.statistic == "variance":
+            return moments(self.node, groups, precision)
+        totals = Totals(self.node, groups, precision)
+        spread = totals.mean(2) if self.statistic == "mean_square" else totals.sum(int(self.statistic[1]))
+        return exactly(np.zeros([1] * len(self.view))), spread
+
+    def _factor(self, spread: Estimate, precision: Precision) -> Estimate:
+        floor = -np.inf if self.statistic == "variance" and self.node.reads(ONE_PASS_VARIANCE) else 0
+        # An epsilon is rounded to the working type too.
+        spread = replace(spread, error=spread.error + precision.underflow)
+        return reciprocal(root(spread, precision, self.epsilon, self.epsilon_after_root, floor), precision)
+
+    def _other_outputs(
+        self, centre: Estimate, spread: Estimate, factor: Estimate, precision: Precision
+    ) -> list[Estimate]:
+        return [centre, factor]
+
+    def _over_x(self, array: Array) -> Array:
+        """From broadcasting to `view`, to broadcasting to x."""
+        return array
+
+
+class LayerNormalization(Normalization, ops=["LayerNormalization", "RMSNormalization"]):
+    def _settle(self, rank: int) -> None:
+        node = self.node
+        (axis,) = node.axes("axis", [node.attributes["axis"]], rank)
+        self.axes = list(range(axis, rank))
+        for position in range(1, len(node.inputs)):
+            given = node.input(position).shape
+            shape = (1,) * (rank - len(given)) + given
+            if len(shape) > rank or any(n not in (1, whole) for n, whole in zip(shape, self.view, strict=True)):
+                node.refuse(position, f"shape {list(given)} does not broadcast to X's {list(self.view)}")
+            self.parameter_shapes.append(shape)
+        if node.op == "RMSNormalization":
+            self.statistic = "mean_square"
+            self.outputs = [node.output(node.input(1).dtype, self.view)]
+            return
+        if self.stash not in ("float32", "bfloat16"):
+            node.refuse("stash_type", "must be 1 or 16, since Mean and InvStdDev are float32 or bfloat16")
+        saved = node.output(self.stash, kept_shape(self.view, self.axes))
+        self.outputs += [saved, saved][: (node.case.output_count or 1) - 1]
+
+    @classmethod
+    def draw(cls, dice: Dice) -> Case:
+        dice.opset()
+        rank, dtype = dice.rank(1), dice.dtype()
+        axis = dice.axis(rank) if dice.flag() else -1
+        shape = dice.shape(rank, filled=range(axis % rank, rank))
+        covered = shape[axis:]
+        if dice.flag("broadcast", one_in=5):
+            covered = tuple(dice.pick([length, 1]) for length in shape[dice.integer(0, rank - 1) :])
+        inputs = [dice.tensor(dtype, shape), draw_parameter(dice, dtype, covered)]
+        if dice.has("B") and not dice.flag("no_bias", one_in=4):
+            inputs.append(draw_parameter(dice, dtype, covered))
+        outputs = dice.pick([1, 1, 3, 2], "outputs") if dice.has("B") else None
+        return dice.case(inputs, outputs, axis=axis, epsilon=draw_epsilon(dice))
+
+
+class GroupNormalization(Normalization, ops=["GroupNormalization", "InstanceNormalization"]):
+    since = 7
+
+    def _settle(self, rank: int) -> None:
+        node = self.node
+        if rank < 2:
+            node.refuse(0, f"needs batch and channel axes, and {self.x} has rank {rank}")
+        batch, channels, *spatial = self.x.shape
+        groups = node.attributes.get("num_groups", channels)
+        if "num_groups" in node.attributes and (groups < 1 or channels % groups or groups > max(channels, 1)):
+            node.refuse("num_groups", f"{groups} does not divide the {channels} channels")
+        members = channels // groups if groups else 1
+        self.view, self.axes = (batch, groups, members, *spatial), list(range(2, rank + 1))
+        is_per_group = node.op == "GroupNormalization" and node.version < 21
+        self._require_shape([1, 2], (groups if is_per_group else channels,))
+        self.parameter_shapes = [(1, groups, 1 if is_per_group else members, *[1] * len(spatial))] * 2
+
+    def _over_x(self, array: Array) -> Array:
+        by_channel = np.broadcast_to(array, (array.shape[0], *self.view[1:3], *array.shape[3:]))
+        return by_channel.reshape(array.shape[0], self.x.shape[1], *array.shape[3:])
+
+    @classmethod
+    def draw(cls, dice: Dice) -> Case:
+        version, rank, dtype = dice.opset(), dice.rank(3), dice.dtype()
+        shape = dice.shape(rank, filled=range(1, rank))
+        groups = dice.pick([n for n in range(1, min(shape[1], 64) + 1) if shape[1] % n == 0])
+        length = groups if dice.has("num_groups") and version < 21 else shape[1]
+        inputs = [dice.tensor(dtype, shape), *(draw_parameter(dice, dtype, [length]) for _ in range(2))]
+        return dice.case(inputs, num_groups=groups, epsilon=draw_epsilon(dice))
+
+
+class LpNormalization(Normalization, ops=["LpNormalization"]):
+    def _settle(self, rank: int) -> None:
+        node = self.node
+        self.axes = node.axes("axis", [node.attributes["axis"]], rank)
+        if node.attributes["p"] not in (1, 2):
+            node.refuse("p", f"must be 1 or 2, not {node.attributes['p']}")
+        self.statistic = f"l{node.attributes['p']}"
+
+    def _factor(self, spread: Estimate, precision: Precision) -> Estimate:
+        factor = reciprocal(spread if self.statistic == "l1" else root(spread, precision, 0, 0), precision)
+        is_zero = AlongAxes(self.x.numpy(), self.axes).fold(np.maximum, lambda x: np.abs(widened(x)), 0) == 0
+        return replace(factor, value=np.where(is_zero, 0, factor.value), error=np.where(is_zero, 0, factor.error))
+
+    @classmethod
+    def draw(cls, dice: Dice) -> Case:
+        dice.opset()
+        rank = dice.rank(1)
+        return dice.case([dice.tensor(dice.dtype(), dice.shape(rank))], axis=dice.axis(rank), p=dice.pick([2, 1], "p"))
+
+
+class MeanVarianceNormalization(Normalization, ops=["MeanVarianceNormalization"]):
+    def _settle(self, rank: int) -> None:
+        self.axes = self.node.axes("axes", self.node.numbers("axes") or range(rank), rank)
+        self.epsilon, self.epsilon_after_root = 0.0, self.node.attributes.get("epsilon", 1e-9)
+
+    @classmethod
+    def draw(cls, dice: Dice) -> Case:
+        dice.opset()
+        rank = dice.rank(1)
+        axes = None if rank == 4 and dice.flag() else dice.axes(rank)
+        return dice.case([dice.tensor(dice.dtype(), dice.shape(rank))], axes=axes, epsilon=draw_epsilon(dice))

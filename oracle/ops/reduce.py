@@ -1,0 +1,147 @@
+"""The Reduce operators, GlobalAveragePool and GlobalLpPool."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from opverify.case import Case
+from opverify.dtypes import Array, is_float
+from opverify.tensor import TensorType
+from oracle.answer import Answer
+from oracle.dice import Dice, int64s
+from oracle.folds.estimate import (
+    Estimate,
+    chain_error,
+    exact_answer,
+    finite_or_zero,
+    log_roundings,
+    power_roundings,
+)
+from oracle.folds.exponentials import Exponentials
+from oracle.folds.groups import AlongAxes, kept_shape, widened
+from oracle.folds.totals import Totals
+from oracle.node import Node
+from oracle.operator import Operator
+
+_KINDS = ["Sum", "Mean", "Max", "Min", "Prod", "L1", "L2", "SumSquare", "LogSum", "LogSumExp"]
+POWERS = {"L1": 1, "L2": 2, "SumSquare": 2}
+"""The kinds that add up a power of the magnitudes."""
+
+
+def reduced_output(node: Node, dtype: str, axes: Sequence[int]) -> TensorType:
+    shape = kept_shape(node.input(0).shape, axes)
+    if "keepdims" in node.attributes and not node.flag("keepdims"):
+        shape = tuple(length for axis, length in enumerate(shape) if axis not in axes)
+    return node.output(dtype, shape)
+
+
+class Reduce(Operator, ops=[f"Reduce{kind}" for kind in _KINDS]):
+    p = 0
+    """The exponent of the kind Lp."""
+
+    def __init__(self, node: Node) -> None:
+        super().__init__(node)
+        self.x = node.input(0)
+        self.kind, self.axes = self._settle(len(self.x.shape))
+        self.outputs = [reduced_output(node, self.x.dtype, self.axes)]
+
+    def _settle(self, rank: int) -> tuple[str, list[int]]:
+        node = self.node
+        keeps_all = node.flag("noop_with_empty_axes")
+        given = node.numbers("axes") or ([] if keeps_all else range(rank))
+        return node.op.removeprefix("Reduce"), node.axes("axes", given, rank)
+
+    @classmethod
+    def draw(cls, dice: Dice) -> Case:
+        version, rank = dice.opset(), dice.rank(0)
+        axes = dice.axes(rank, negative=version >= 11) if rank and not dice.flag("all_axes", one_in=6) else None
+        reduced = range(rank) if axes is None else [axis % rank for axis in axes]
+        data = dice.tensor(dice.dtype(), dice.shape(rank, filled=reduced if dice.op == "ReduceMean" else ()))
+        keepdims = dice.pick([1, 0], "keepdims")
+        if not dice.has("noop_with_empty_axes"):
+            return dice.case([data], axes=axes, keepdims=keepdims)
+        given = int64s(axes or []) if axes or dice.flag() else None
+        noop = int(dice.flag("noop_with_empty_axes", one_in=3))
+        return dice.case([data, given], keepdims=keepdims, noop_with_empty_axes=noop)
+
+    @np.errstate(all="ignore")
+    def answers(self) -> list[Answer]:
+        groups, output, kind = AlongAxes(self.x.numpy(), self.axes), self.outputs[0], self.kind
+        totals = Totals(self.node, groups)
+        if kind in ("Max", "Min"):
+            return [totals.extreme(output, largest=kind == "Max")]
+        if kind in ("Sum", "Prod", "L1", "SumSquare"):
+            return [totals.total(output, np.multiply if kind == "Prod" else np.add, POWERS.get(kind))]
+        is_integer = not is_float(output.dtype)
+        if groups.count == 0 and (kind == "Mean" or (is_integer and kind.startswith("Log"))):
+            # ONNX calls these undefined.
+            values = np.full(output.shape, 0 if is_integer else np.nan, groups.x.dtype)
+            return [exact_answer(output, values, lambda actual: np.ones(actual.shape, bool))]
+        if kind == "Mean" and is_integer:
+            total = totals.wrapped(np.add)
+            return [totals.integers(output, np.asarray((total - np.fmod(total, groups.count)) // groups.count), np.add)]
+        estimate = self._estimate(groups, totals)
+        if is_integer:
+            # No integer stands for the logarithm of a sum that is not positive, and the sum may be an integer too.
+            reach = groups.fold(np.add, lambda x: np.abs(widened(x)) ** POWERS.get(kind, 1), 0)
+            wraps = (reach > np.iinfo(output.dtype).max) & (kind != "LogSumExp")
+            estimate = replace(estimate, overflows=~np.isfinite(estimate.value) | wraps)
+        return [estimate.answer(self.node, output)]
+
+    def _estimate(self, groups: AlongAxes, totals: Totals) -> Estimate:
+        roundoff = totals.precision.roundoff
+        match self.kind:
+            case "Mean":
+                return totals.mean()
+            case "L2":
+                return totals.length()
+            case "LogSum":
+                return totals.sum().through(np.log, lambda result: roundoff * log_roundings(result))
+            case "LogSumExp":
+                exponentials = Exponentials(self.node, groups, totals.precision)
+                logarithm = exponentials.logarithm()
+                value = logarithm.value + finite_or_zero(exponentials.peak)
+                return replace(logarithm, value=value, error=logarithm.error + roundoff * finite_or_zero(np.abs(value)))
+        return self._norm(groups, totals)
+
+    def _norm(self, groups: AlongAxes, totals: Totals) -> Estimate:
+        """Works relative to the largest magnitude, whose power need not fit float64."""
+        precision, p = totals.precision, float(self.p)
+        peak = groups.fold(np.maximum, lambda x: finite_or_zero(np.abs(widened(x))), 0)
+        unit = np.where(peak > 0, peak, 1)
+
+        def powers(x: Array, unit: Array) -> Array:
+            return np.asarray((np.abs(widened(x)) / unit) ** p)
+
+        total = groups.fold(np.add, powers, 0, unit)
+        roundings = groups.fold(np.add, lambda x, u: powers(x, u) * power_roundings(widened(x), p), 0, unit)
+        error = finite_or_zero(precision.roundoff * roundings + chain_error(self.node, precision, groups.count) * total)
+        # A pow commonly flushes its result.
+        vanishing = max(precision.underflow / precision.roundoff, precision.flushed_below**p)
+        error = error + np.minimum(groups.count * vanishing / unit**p, 2 * finite_or_zero(total))
+        overflows = unit**p * (finite_or_zero(total) + error) > precision.largest
+        return Estimate(total, error, overflows).through(
+            lambda each: unit * np.maximum(each, 0) ** (1 / p),
+            lambda root: root * precision.roundoff * (power_roundings(root, 1) + 8),
+        )
+
+
+class GlobalPool(Reduce, ops=["GlobalAveragePool", "GlobalLpPool"]):
+    def _settle(self, rank: int) -> tuple[str, list[int]]:
+        if rank < 2:
+            self.node.refuse("X", f"needs batch and channel axes, and {self.x} has rank {rank}")
+        kind = "Mean"
+        if self.node.op == "GlobalLpPool":
+            self.p = self.node.attributes["p"]
+            if self.p < 1:
+                self.node.refuse("p", f"must be at least 1, not {self.p}")
+            kind = {1: "L1", 2: "L2"}.get(self.p, "Lp")
+        return kind, list(range(2, rank))
+
+    @classmethod
+    def draw(cls, dice: Dice) -> Case:
+        dice.opset()
+        rank = dice.rank(3)
+        x = dice.tensor(dice.dtype(), dice.shape(rank, filled=range(2, rank)))
+        return dice.case([x], p=dice.pick([2, 1, 3, 4], "p") if dice.has("p") else None)

@@ -1,0 +1,65 @@
+"""Scatter, ScatterElements and ScatterND."""
+
+import numpy as np
+
+from opverify.case import Case
+from opverify.dtypes import is_float
+from oracle.addressing import Addressing, draw_elements, draw_tuples
+from oracle.answer import Answer
+from oracle.dice import Dice
+from oracle.folds.groups import Scattered
+from oracle.folds.totals import Totals
+from oracle.node import Node
+from oracle.operator import Operator, checked
+from oracle.scatter import scattered
+
+
+def _reductions(version: int) -> list[str]:
+    return ["none", "add", "mul"] + ["max", "min"] * (version >= 18) + ["mean"] * (version >= 29)
+
+
+class Scatter(Operator, ops=["Scatter", "ScatterElements", "ScatterND"]):
+    def __init__(self, node: Node) -> None:
+        super().__init__(node)
+        self.data, self.indices, self.updates = node.input("data"), node.input("indices"), node.input("updates")
+        self.addressing = Addressing.of_tuples(node) if node.op == "ScatterND" else Addressing.of_elements(node)
+        if self.updates.shape != self.addressing.shape:
+            node.refuse("updates", f"must have shape {list(self.addressing.shape)}, not {list(self.updates.shape)}")
+        self.reduction = node.choice("reduction", _reductions(node.version)) if node.version >= 16 else "none"
+        if self.data.dtype == "bool":
+            if self.reduction == "mean":
+                node.refuse("reduction", "there is no mean of bool")
+            self.reduction = {"add": "max", "mul": "min"}.get(self.reduction, self.reduction)
+        self.outputs = [node.output(self.data.dtype, self.data.shape)]
+        # The indices are bulk data, so the limits come first.
+        self.addressing.check_range(checked(self).node)
+
+    @classmethod
+    def draw(cls, dice: Dice) -> Case:
+        version = dice.opset()
+        reduction = dice.pick(["none", *_reductions(version)], "reduction") if version >= 16 else None
+        if dice.op == "ScatterND":
+            data, indices, axis = draw_tuples(dice)
+            shape = indices.shape[:-1] + data.shape[indices.shape[-1] :]
+        else:
+            data, indices, axis = draw_elements(dice, negative=version >= 11)
+            shape = indices.shape
+        if (reduction, data.dtype) == ("mean", "bool"):
+            reduction = "add"
+        return dice.case([data, indices, dice.tensor(data.dtype, shape)], axis=axis, reduction=reduction)
+
+    @np.errstate(all="ignore")
+    def answers(self) -> list[Answer]:
+        data, updates, output = self.data.numpy().ravel(), self.updates.numpy().ravel(), self.outputs[0]
+        if not updates.size:
+            return [Answer.whole(output, data)]
+        inner = self.addressing.inner
+        targets = (self.addressing.offsets(self.indices.numpy())[:, None] * inner + np.arange(inner)).ravel()
+        if self.reduction == "none":
+            return [scattered(self.node, output, data.copy(), targets, updates)]
+        totals = Totals(self.node, Scattered(data, targets, updates))
+        if self.reduction in ("max", "min"):
+            return [totals.extreme(output, largest=self.reduction == "max")]
+        if self.reduction == "mean":
+            return [totals.mean().answer(self.node, output) if is_float(output.dtype) else totals.floored_mean(output)]
+        return [totals.total(output, np.add if self.reduction == "add" else np.multiply)]

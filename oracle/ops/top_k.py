@@ -1,0 +1,78 @@
+"""TopK."""
+
+import numpy as np
+
+from opverify.case import Case
+from opverify.dtypes import Array
+from opverify.tensor import TensorType
+from oracle.answer import Answer, Block
+from oracle.boxes import Box
+from oracle.dice import Dice, int64s
+from oracle.folds.ranking import comparable
+from oracle.node import Node
+from oracle.operator import Operator
+from oracle.readings import Reading
+
+# Not a plain pass: outputs are judged one by one, so nothing shows that values and indices are in the same order.
+ANY_ORDER = Reading("any_order", "TopK with sorted=0 gives its values, and its indices, in any order")
+
+
+class TopK(Operator, ops=["TopK"]):
+    def __init__(self, node: Node) -> None:
+        super().__init__(node)
+        self.x = node.input("X")
+        shape = list(self.x.shape)
+        (self.axis,) = node.axes("axis", [node.attributes["axis"]], len(shape))
+        field = "k" if "k" in node.attributes else "K"
+        self.k: int = node.attributes["k"] if field == "k" else int(np.asarray(node.scalar("K")))
+        if not 0 <= self.k <= shape[self.axis]:
+            node.refuse(field, f"{self.k} is outside 0 to {shape[self.axis]}, the length of axis {self.axis}")
+        self.largest, self.is_sorted = (node.version < 11 or node.flag(name) for name in ("largest", "sorted"))
+        shape[self.axis] = self.k
+        self.outputs = [node.output(self.x.dtype, shape), node.output("int64", shape)]
+
+    @classmethod
+    def draw(cls, dice: Dice) -> Case:
+        version, rank = dice.opset(), dice.rank(1)
+        axis = dice.axis(rank, negative=version >= 11)
+        shape = dice.shape(rank, filled=[axis % rank])
+        x, k = dice.tensor(dice.dtype(), shape), dice.integer(1, min(shape[axis], dice.pick([3, 50, 5000])))
+        if version < 10:
+            return dice.case([x], axis=axis, k=k)
+        largest, is_sorted = dice.pick([1, 0], "largest"), dice.pick([1, 1, 1, 0], "sorted")
+        return dice.case([x, int64s([k])], axis=axis, largest=largest, sorted=is_sorted)
+
+    def answers(self) -> list[Answer]:
+        x, axis = self.x.numpy(), self.axis
+        # NaN sorts above every number. A stable sort of the reversed axis, read backwards, keeps ties in order.
+        keys = np.moveaxis(comparable(x), axis, -1)
+        if self.largest:
+            order = keys.shape[-1] - 1 - np.argsort(keys[..., ::-1], kind="stable")[..., ::-1][..., : self.k]
+        else:
+            order = np.argsort(keys, kind="stable")[..., : self.k]
+        indices = np.moveaxis(order, -1, axis).astype(np.int64)
+        results = zip(self.outputs, (np.take_along_axis(x, indices, axis), indices), strict=True)
+        answer = self._in_any_order if not self.is_sorted and self.node.reads(ANY_ORDER) else Answer.whole
+        return [answer(output, values) for output, values in results]
+
+    def _in_any_order(self, output: TensorType, values: Array) -> Answer:
+        axis = self.axis
+
+        def block(box: Box, bounded: bool) -> Block:
+            right = np.sort(np.moveaxis(comparable(values[(*box[:axis], slice(None), *box[axis + 1 :])]), axis, -1))
+
+            def is_drawn_from_right(actual: Array) -> Array:
+                """A box may hold only part of a row: no value may occur in it more often than in the right row."""
+                rows = np.sort(np.moveaxis(comparable(actual), axis, -1))
+                accepted = np.zeros(rows.shape, bool)
+                for at in np.ndindex(rows.shape[:-1]):
+                    accepted[at] = (_occurrences(rows[at], rows[at]) <= _occurrences(rows[at], right[at])).all()
+                return np.moveaxis(accepted, -1, axis)
+
+            return Block(values[box], also_right=is_drawn_from_right)
+
+        return Answer(output, block)
+
+
+def _occurrences(values: Array, ordered: Array) -> Array:
+    return np.asarray(ordered.searchsorted(values, "right") - ordered.searchsorted(values, "left"))
