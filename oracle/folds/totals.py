@@ -1,5 +1,6 @@
 """Sums, products and extremes of groups of elements."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -57,7 +58,7 @@ class Totals:
         error = total.error * (1 + 1 / np.maximum(count - 1, 1)) + (DIVISION + 1) * precision.roundoff * np.abs(
             total.value
         )
-        error = finite_or_zero(error / count) + (count + 1) * precision.underflow
+        error = finite_or_zero(error / count) + (np.sqrt(count) + 1) * precision.underflow
         is_untouched = np.ndim(count) > 0 and count == 1
         return Estimate(total.value / count, np.where(is_untouched, 0, error), total.overflows)
 
@@ -101,17 +102,35 @@ class Totals:
         """The sum or the product, for any dtype."""
         if is_float(output.dtype):
             return (self.sum(power) if combine is np.add else self.product()).answer(self.node, output)
-        return self.integers(output, self.wrapped(combine, power), combine, power)
+        low, high = integer_range(output.dtype)
 
-    def wrapped(self, combine: np.ufunc, power: int | None = None) -> Array:
+        def saturates(actual: Array, overflows: Array) -> Array:
+            return np.asarray(overflows & ((actual == low) | (actual == high)))
+
+        return self._integers(output, self._wrapped(combine, power), saturates, combine, power)
+
+    def _wrapped(self, combine: np.ufunc, power: int | None = None) -> Array:
         return self.groups.fold(combine, _TERMS[power], combine.identity)
 
-    def integers(self, output: TensorType, values: Array, combine: np.ufunc, power: int | None = None) -> Answer:
-        """`values` were made from a total that wraps around. ONNX does not say that it must."""
+    def truncated_mean(self, output: TensorType) -> Answer:
+        """Of integers, whose sum wraps around."""
+        total, count = self._wrapped(np.add), self.groups.count
+        values = np.asarray((total - np.fmod(total, count)) // count)
+        return self._integers(output, values, lambda actual, overflows: overflows, np.add)
+
+    def _integers(
+        self,
+        output: TensorType,
+        values: Array,
+        also: Callable[[Array, Array], Array],
+        combine: np.ufunc,
+        power: int | None = None,
+    ) -> Answer:
+        """`values` come from a total that wraps around. ONNX does not say that it must, and `also` marks the rest."""
         reach = self.groups.fold(combine, lambda x: np.abs(_TERMS[power](widened(x))), combine.identity)
         overflows = ~(reach <= integer_range(output.dtype)[1])
         if overflows.any() and self.node.reads(LOST_INTERMEDIATE):
-            return exact_answer(output, values, lambda actual, marked: marked, overflows)
+            return exact_answer(output, values, also, overflows)
         return exact_answer(output, values)
 
     def extreme(self, output: TensorType, largest: bool) -> Answer:

@@ -204,4 +204,7 @@ class MeanVarianceNormalization(Normalization, ops=["MeanVarianceNormalization"]
         dice.opset()
         rank = dice.rank(1)
         axes = None if rank == 4 and dice.flag() else dice.axes(rank)
-        return dice.case([dice.tensor(dice.dtype(), dice.shape(rank))], axes=axes, epsilon=draw_epsilon(dice))
+        shape, last = list(dice.shape(rank)), axes[0] if axes else -1
+        # A lone element has no variance, and 1 / epsilon magnifies its roundings until any result is right.
+        shape[last] += shape[last] == 1
+        return dice.case([dice.tensor(dice.dtype(), shape)], axes=axes, epsilon=draw_epsilon(dice))

@@ -79,8 +79,7 @@ class Reduce(Operator, ops=[f"Reduce{kind}" for kind in _KINDS]):
             values = np.full(output.shape, 0 if is_integer else np.nan, groups.x.dtype)
             return [exact_answer(output, values, lambda actual: np.ones(actual.shape, bool))]
         if kind == "Mean" and is_integer:
-            total = totals.wrapped(np.add)
-            return [totals.integers(output, np.asarray((total - np.fmod(total, groups.count)) // groups.count), np.add)]
+            return [totals.truncated_mean(output)]
         estimate = self._estimate(groups, totals)
         if is_integer:
             # No integer stands for the logarithm of a sum that is not positive, and the sum may be an integer too.
