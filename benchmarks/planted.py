@@ -31,7 +31,6 @@ def _faults(op: str, *rows: tuple[str | None, ...]) -> list[Fault]:
 _TRANSFORM = "wrong_coordinate_transformation_mode"
 _GUARD = "if i >= p.count { return; }"
 _ROW = "id.y * groups.x * 64u + id.x"
-_WHOLE = "whole[axis] = (c.x + c.y) / c.y - 1;"
 _REFLECT = "return min(modulo(position, period), modulo(-position, period));"
 _LOOP = "for (var k = local; k < p.length; k += 64u)"
 _START = "const MINUS_INFINITY = 0xff800000u;"
@@ -82,13 +81,17 @@ FAULTS = [
         ("nearest always takes the floor", "wrong_nearest_mode", "p.mode == NEAREST && rounds_up(past, c.y)", "false"),
         ("ceil is floor + 1", None, "return rest > 0;", "return true;"),
         (
-            "coordinates by a float32 reciprocal",
+            "nearest divides by a float32 scale",
             "tie_lost_to_float32",
-            _WHOLE,
-            "let inexact = f32(c.x + c.y / 2) * (1.0 / f32(c.y)) - f32(c.y / 2) / f32(c.y);\n    "
-            + _WHOLE
-            + "\n    if p.mode == NEAREST && p.rounding == 2u && p.up[axis] != p.down[axis] {"
-            " whole[axis] = i32(floor(inexact)); }",
+            "    rest /= p.resized[axis];",
+            "    let inexact = (f32(rest % p.resized[axis]) + 0.5) / (f32(p.up[axis]) / f32(p.down[axis])) - 0.5;\n"
+            "    rest /= p.resized[axis];",
+            "    all_taps *= taps[axis];",
+            "    if p.mode == NEAREST && p.transform == 0u {\n"
+            "      let rounded = array(ceil(inexact - 0.5), floor(inexact + 0.5), floor(inexact), ceil(inexact));\n"
+            "      whole[axis] = i32(rounded[p.rounding]);\n"
+            "    }\n"
+            "    all_taps *= taps[axis];",
         ),
         ("scales taken from the shapes", "scale_from_shapes", "if scales and scales.size else []", "if false else []"),
         ("cubic_coeff_a fixed at -0.75", "wrong_cubic_coeff_a", "let a = p.a;", "let a = -0.75;"),

@@ -30,7 +30,7 @@ class Remap:
 
     def answer(self, data: Array, output: TensorType) -> Answer:
         if not any(self.sources):
-            return Answer.whole(output, data)
+            return Answer.whole(output, data if output.size else data.ravel()[:0])
         bits = f"u{data.itemsize}"
         flat, fill = data.reshape(-1).view(bits), self.fill.view(bits)[()]
         flat.flags.writeable = False

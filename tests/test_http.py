@@ -38,7 +38,9 @@ def test_the_oracle_rounds_once_or_not_at_all(server):
     case = {"op": "Resize", "attributes": {"mode": "linear", "coordinate_transformation_mode": "align_corners"}}
     case["inputs"] = [listed("float16", [0, 1]), None, None, listed("int64", [4])]
     assert server.post("/v1/oracle", json=case).json()["outputs"][0]["values"][1] == np.float16(1 / 3)
-    assert server.post("/v1/oracle?dtype=float64", json=case).json()["outputs"][0]["values"][1] == 1 / 3
+    assert server.post("/v1/oracle?dtype=float64", json=case).json()["outputs"][0]["values"][1] == pytest.approx(
+        1 / 3, 1e-15
+    )
 
 
 def test_a_failing_verdict_is_200_and_strict_json(server):

@@ -1,6 +1,5 @@
 """Draws Resize cases."""
 
-import math
 from typing import Any
 
 import numpy as np
@@ -10,6 +9,8 @@ from oracle.dice import Dice, int64s
 from oracle.resample.axis import NEAREST_MODES, coordinate_modes
 
 _SCALES = (2, 0.5, 2, 3, 1.5, 0.75, 0.6, 0.7, 1 / 3, 0.3, 1.7, 2.5, 0.25, 1)
+# Ratios at which dividing by a float32 scale, or multiplying by its inverse, misses a tie.
+_AWKWARD_RATIOS = ((1, 7), (13, 7), (1, 14), (11, 13), (3, 5), (19, 7), (5, 6), (11, 21), (13, 6), (23, 14))
 _REGIONS = ((0, 1), (0.25, 0.75), (0.1, 0.9), (-0.25, 1.25), (0.4, 1.7), (1, 0), (0.5, 0.5))
 
 
@@ -27,6 +28,11 @@ def draw_resize(dice: Dice) -> Case:
     else:
         resized = list(range(1, rank - 1)[-3:] if layout == "middle" else range(rank)[-(3 if rank == 5 else 2) :])
     shape = dice.shape(rank, filled=resized)
+    tie = None
+    if mode == "nearest" and dice.size == "small" and dice.flag("ties"):
+        # Whole multiples of an awkward ratio put many coordinates exactly on a tie.
+        tie, multiple = dice.pick(_AWKWARD_RATIOS), dice.integer(1, 6)
+        shape = tuple(tie[1] * multiple if axis == resized[-1] else min(length, 3) for axis, length in enumerate(shape))
     listed, axes = list(range(rank)), None
     if dice.has("axes") and dice.flag("axes", one_in=5):
         listed = resized[::-1] if dice.flag() else resized
@@ -49,13 +55,19 @@ def draw_resize(dice: Dice) -> Case:
     x = dice.tensor(dice.dtype(), shape)
     # A large case grows only a little, to stay within what a test can afford.
     scales = [dice.pick((1.05, 0.5, 1.0) if dice.size == "large" else _SCALES) if a in resized else 1 for a in listed]
+    if tie is not None:
+        scales[listed.index(resized[-1])] = tie[0] / tie[1]
     if dice.pick(["scales", "sizes"][: 2 if is_modern else 1], "target") == "scales":
         given = np.array(
             [s if shape[a] * s >= 1 or a not in resized else 1 for a, s in zip(listed, scales, strict=True)], np.float32
         )
         return dice.case([x, roi, given] if is_modern else [x, given], **attributes)
     sizes = [
-        shape[axis] if axis not in resized else dice.integer(1, 14) if dice.flag() else math.ceil(shape[axis] * scale)
+        shape[axis]
+        if axis not in resized
+        else dice.integer(1, 14)
+        if tie is None and dice.flag()
+        else max(round(shape[axis] * scale), 1)
         for axis, scale in zip(listed, scales, strict=True)
     ]
     if axes is not None and dice.size == "small":
