@@ -7,12 +7,11 @@ from functools import cached_property, partial
 import numpy as np
 
 from opverify.case import Case
-from opverify.dtypes import Array, float_info, is_float
-from opverify.tensor import Tensor, TensorType
+from opverify.dtypes import Array, float_info, is_float, round_floats
+from opverify.tensor import Tensor
 from oracle.answer import Answer, Block
 from oracle.boxes import Box, box_shape
 from oracle.broadcast import common_shape, draw_operand, draw_shapes, with_rank
-from oracle.compare import Comparison, Tolerance
 from oracle.dice import Dice
 from oracle.node import Node
 from oracle.operator import Operator
@@ -95,8 +94,8 @@ class Elementwise(Operator):
                 wide = self.rounds or operand.dtype == "float64"
                 operands[position] = operands[position].astype(np.float64 if wide else np.float32, copy=False)
         block = _fitted(self.compute(operands, bounded), shape)
-        if others := [_fitted(self.compute(each, bounded), shape) for each in self._read_otherwise(operands)]:
-            tests = [partial(self._accepts, other) for other in others] + list(filter(None, [block.also_right]))
+        if others := [_fitted(self.compute(each, True), shape) for each in self._read_otherwise(operands)]:
+            tests = [partial(self._accepts, block, other) for other in others] + list(filter(None, [block.also_right]))
             block.also_right = lambda actual: np.any([test(actual) for test in tests], axis=0)
         return block
 
@@ -117,9 +116,14 @@ class Elementwise(Operator):
             for value in self.nan_may_act_as:
                 yield changed(partial(_without_nan, value))
 
-    def _accepts(self, block: Block, actual: Array) -> Array:
-        answer = Answer(TensorType.of(actual), lambda box, bounded: block)
-        return Comparison(self.node, answer, actual, Tolerance.of(self.node.case)).shares() <= 1
+    def _accepts(self, usual: Block, other: Block, actual: Array) -> Array:
+        """Marks the elements that a reading has changed from `usual`, and that `other` allows."""
+        low, high = other.span or (other.values, other.values)
+        if is_float(self.dtype):
+            bound = 0 if other.bound is None else np.nan_to_num(other.bound, posinf=0)
+            low, high = (round_floats(np.asarray(end), self.dtype) for end in (low - bound, high + bound))
+        is_inside = ((actual >= low) & (actual <= high)) | (np.isnan(actual) & np.isnan(other.values))
+        return np.asarray(is_inside & (other.values != usual.values))
 
 
 def draw_operands(dice: Dice, count: int, broadcasts: bool = True) -> list[Tensor]:

@@ -12,5 +12,5 @@
 
 {# A unit of float16 from f32 numbers, converted two at a time. #}
 {% macro halves(v, pattern) %}
-{{ v.unit }}({% for w in range(v.words) %}{{ ", " if w }}pack2x16float(vec2({{ pattern % (2 * w) }}, {{ pattern % (2 * w + 1) }})){% endfor %})
+{{ v.unit }}({% for w in range(v.words) %}{{ ", " if w }}pack_halves(vec2({{ pattern % (2 * w) }}, {{ pattern % (2 * w + 1) }})){% endfor %})
 {%- endmacro %}

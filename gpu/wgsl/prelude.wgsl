@@ -19,6 +19,18 @@ fn main(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_index
   run((group.y * p.groups_per_row + group.x) * WORKGROUP_SIZE + local, local);
 }
 
+{% if views | selectattr("writes") | selectattr("dtype", "eq", "float16") | list %}
+// pack2x16float is undefined beyond float16's range. SwiftShader gives NaN there, and spoils the other half too.
+fn pack_halves(pair: vec2<f32>) -> u32 {
+  if all(abs(pair) <= vec2(65504.0)) { return pack2x16float(pair); }
+  let size = bitcast<vec2<u32>>(pair) & vec2(0x7fffffffu);
+  let clamped = (bitcast<vec2<u32>>(pair) ^ size) | min(size, vec2(0x477fe000u));
+  // From the largest float16, 1 more is infinity and 0x201 more is NaN.
+  let beyond = select(vec2<u32>(size >= vec2(0x477ff000u)), vec2(0x201u), size > vec2(0x7f800000u));
+  return pack2x16float(bitcast<vec2<f32>>(clamped)) + (beyond.x | (beyond.y << 16u));
+}
+
+{% endif %}
 {# Runs the caller's statement on unit i, in whichever page holds it. #}
 {% macro paged(v) %}
 {% set per_page = v.page_bytes // (v.per_unit * v.itemsize) %}
@@ -81,7 +93,7 @@ fn decode_{{ n }}(bits: {{ v.bits }}) -> {{ v.number }} {
 {% if v.writes %}
 fn encode_{{ n }}(number: {{ v.number }}) -> {{ v.bits }} {
 {% if v.dtype == "float16" %}
-  return pack2x16float(vec2(number, 0.0));
+  return pack_halves(vec2(number, 0.0));
 {% elif v.dtype == "bfloat16" %}
   let bits = bitcast<u32>(number);
   let nearest_even = (bits + 0x7fffu + ((bits >> 16u) & 1u)) >> 16u;

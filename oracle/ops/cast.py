@@ -3,7 +3,7 @@
 import numpy as np
 
 from opverify.case import Case
-from opverify.dtypes import Array, integer_range, is_float, round_floats, saturate
+from opverify.dtypes import Array, float_info, integer_range, is_float, round_floats, saturate
 from oracle.answer import Block
 from oracle.dice import Dice
 from oracle.elementwise import Elementwise, draw_operands
@@ -31,7 +31,8 @@ class Cast(Elementwise, ops=["Cast", "CastLike"]):
                 return Block(y)
             # WGSL may convert to either neighbouring float32, and 16-bit types are reached by way of that.
             y = y.astype(np.float64)
-            return Block(y, FLOAT32_ROUNDOFF * np.abs(y) * (round_floats(y, self.dtype) != y))
+            magnitude = np.maximum(np.abs(y), float(float_info("float32").smallest_normal))
+            return Block(y, FLOAT32_ROUNDOFF * magnitude * (round_floats(y, self.dtype) != y))
         if x.dtype.kind != "f":
             return Block(x.astype(self.dtype))
         low, high = integer_range(self.dtype)
