@@ -1,0 +1,138 @@
+"""Pools, Upsample and GridSample: what the bounds catch, and every path of the kernels."""
+
+import numpy as np
+import pytest
+
+from gpu.families import windows
+from opverify import InvalidCase
+from oracle.operator import resolve
+from tests.support import f32, i64, node, noise, right, verdict_on
+
+
+def with_indices(case):
+    return case.model_copy(update={"output_count": 2})
+
+
+def patches(x, side, fill):
+    padded = np.pad(x, [(0, 0), (0, 0), (1, 1), (1, 1)], constant_values=fill)
+    return np.lib.stride_tricks.sliding_window_view(padded, (side, side), (2, 3))[:, :, ::2, ::2]
+
+
+def bilinear(x, grid, shift=0.0):
+    """In float32, with border padding."""
+    lengths = f32(x.shape[:1:-1])
+    at = np.clip(((grid[0] + 1) * lengths - 1) / 2 + np.float32(shift), 0, lengths - 1)
+    low = np.minimum(at.astype(int), lengths.astype(int) - 2)
+    (u, v), (left, top) = np.moveaxis(f32(at - low), -1, 0), np.moveaxis(low, -1, 0)
+    upper, lower = (x[..., row, left] * (1 - u) + x[..., row, left + 1] * u for row in (top, top + 1))
+    return upper + (lower - upper) * v
+
+
+@pytest.mark.parametrize("shape", [(1, 2, 5, 6), (1, 3, 400, 700)])
+def test_pools_catch_wrong_padding(shape):
+    x, window = -np.abs(noise(*shape)), {"kernel_shape": [3, 3], "strides": [2, 2], "pads": [1] * 4}
+    zeros, nans, taps = patches(x, 3, 0), patches(x, 3, np.nan), (-2, -1)
+    for op, honest, faulty in [
+        ("MaxPool", np.nanmax(nans, taps), zeros.max(taps)),
+        ("AveragePool", np.nanmean(nans, taps), zeros.mean(taps)),
+        ("LpPool", np.sqrt((zeros**2).sum(taps)), np.sqrt((patches(x, 3, 0.05) ** 2).sum(taps))),
+    ]:
+        assert verdict_on(node(op, x, **window), honest).status == "pass"
+        assert verdict_on(node(op, x, **window), faulty).status == "fail"
+
+
+@pytest.mark.parametrize(("op", "power"), [("AveragePool", 1), ("LpPool", 2)])
+def test_one_dropped_element_of_4096_is_caught(op, power):
+    x = np.random.default_rng(0).uniform(0.9, 1.1, (1, 4, 4096)).astype(np.float32)
+    sums = np.cumsum(x**power, 2, dtype=np.float32)
+    results = sums / 4096 if power == 1 else np.sqrt(sums)
+    assert verdict_on(node(op, x, kernel_shape=[4096]), results[..., -1:]).status == "pass"
+    assert verdict_on(node(op, x, kernel_shape=[4096]), results[..., -2:-1]).outputs[0].diff.mismatches == 4
+
+
+def test_indices_name_the_first_maximum_in_the_whole_tensor():
+    case = with_indices(node("MaxPool", f32([[[1, 7, 7, 0], [7, 2, 3, 7]]]), kernel_shape=[3]))
+    values = f32([[[7, 7], [7, 7]]])
+    assert verdict_on(case, values, i64([[[1, 1], [4, 7]]])).status == "pass"
+    assert verdict_on(case, values, i64([[[2, 2], [4, 7]]])).readings == ["any_maximum"]
+    for wrong in [[1, 1], [0, 3]], [[1, 1], [7, 7]], [[0, 1], [4, 7]], [[1, 1], [4, -1]]:
+        assert verdict_on(case, values, i64([wrong])).status == "fail"
+
+
+@pytest.mark.parametrize("dtype", ["float16", "float32", "float64"])
+def test_equal_zeros_and_nans_keep_the_first_index(dtype, on_kernels):
+    x = np.array([[[-0.0, 0.0, np.nan, -np.nan, -np.inf, -np.inf]]], dtype)
+    case = with_indices(node("MaxPool", x, kernel_shape=[2], strides=[2], pads=[0, 2]))
+    assert resolve(case).answers()[1].rounded().tolist() == [[[0, 2, 4, -1]]]
+    assert on_kernels(case).status == "pass"
+
+
+@pytest.mark.parametrize("op", ["MaxPool", "AveragePool", "LpPool"])
+@pytest.mark.parametrize(
+    ("shape", "dtype", "window"),
+    [
+        ((2, 3, 11, 16), "float32", {"kernel_shape": [3, 3], "strides": [2, 2], "pads": [1] * 4}),
+        ((1, 2, 19, 7), "float16", {"kernel_shape": [2, 3], "dilations": [2, 1], "strides": [1, 3], "ceil_mode": 1}),
+        ((1, 2, 13), "float16", {"kernel_shape": [4], "pads": [2, 0]}),
+    ],
+)
+def test_the_stencil(op, shape, dtype, window, on_kernels, monkeypatch):
+    monkeypatch.setattr(windows, "_FEWEST_FOR_STENCIL", 0)
+    assert on_kernels(node(op, noise(*shape, dtype=dtype), **window), "baseline").status == "pass"
+
+
+def test_a_window_past_the_loop_cap_takes_several_passes(on_kernels):
+    x = noise(1, 2, 301, 300) + np.linspace(1, 9, 300, dtype=np.float32)
+    assert on_kernels(node("AveragePool", x, kernel_shape=[300, 300])).status == "pass"
+    assert on_kernels(with_indices(node("MaxPool", x, kernel_shape=[300, 300], storage_order=1))).status == "pass"
+
+
+def test_a_case_can_take_the_side_of_negative_pads(on_kernels):
+    case = node("MaxPool", f32([[[1, 2, 3, 4, 5, 6]]]), kernel_shape=[1], strides=[3], auto_pad="SAME_UPPER")
+    assert right(case).tolist() == [[[1, 4]]]
+    assert verdict_on(case, f32([[[2, 5]]])).readings == ["negative_pads"]
+    assert on_kernels(case.model_copy(update={"readings": ["negative_pads"]})).status == "pass"
+
+
+def test_upsample_starts_from_the_corner():
+    case = node("Upsample", f32([0, 4]), opset=7, scales=[2.0], mode="linear")
+    assert verdict_on(case, f32([0, 2, 4, 4])).status == "pass"
+    assert verdict_on(case, f32([0, 1, 3, 4])).status == "fail"
+
+
+@pytest.mark.parametrize("side", [5, 512])
+def test_grid_sample_allows_float32_coordinates_and_no_coarser(side):
+    x = noise(1, 2, side, side + 1)
+    grid = np.random.default_rng(1).uniform(-1.1, 1.1, (1, 40, 50, 2)).astype(np.float32)
+    case = node("GridSample", x, grid, padding_mode="border")
+    assert verdict_on(case, bilinear(x, grid)).status == "pass"
+    assert verdict_on(case, bilinear(x, grid, shift=1 / 512)).status == "fail"
+    assert verdict_on(case, bilinear(x, f32(grid.astype(np.float16)))).status == "fail"
+
+
+def test_nearest_breaks_exact_ties_to_even(on_kernels):
+    case = node("GridSample", f32([[[1, 2, 3, 4]]]), f32([[[-0.5], [0], [0.5], [np.inf]]]), mode="nearest")
+    assert verdict_on(case, f32([[[1, 3, 3, 0]]])).status == "pass"
+    assert verdict_on(case, f32([[[2, 3, 4, 0]]])).outputs[0].diff.mismatches == 2
+    assert on_kernels(case).status == "pass"
+
+
+@pytest.mark.parametrize(
+    ("case", "field"),
+    [
+        (node("MaxPool", noise(1, 1, 4), kernel_shape=[]), "attributes.kernel_shape"),
+        (node("MaxPool", noise(1, 1, 4), kernel_shape=[2], pads=[-1, 0]), "attributes.pads"),
+        (node("MaxPool", noise(1, 1, 4), kernel_shape=[2**40], auto_pad="SAME_UPPER"), "attributes.kernel_shape"),
+        (with_indices(node("MaxPool", noise(1, 1, 4), kernel_shape=[2], opset=7)), "output_count"),
+        (node("AveragePool", noise(1, 1, 4), kernel_shape=[2], auto_pad="SAME"), "attributes.auto_pad"),
+        (node("LpPool", noise(1, 1, 4), kernel_shape=[2], p=0), "attributes.p"),
+        (node("Upsample", noise(4), f32([0.5]), opset=9), "inputs[1]"),
+        (node("GridSample", noise(1, 1, 4), noise(1, 3, 2)), "inputs[1]"),
+        (node("GridSample", noise(1, 1, 0), noise(1, 3, 1)), "inputs[0]"),
+        (node("GridSample", noise(1, 1, 4), noise(1, 3, 1), mode="bilinear"), "attributes.mode"),
+    ],
+)
+def test_invalid_cases_name_their_field(case, field):
+    with pytest.raises(InvalidCase) as raised:
+        resolve(case)
+    assert raised.value.field == field
