@@ -85,14 +85,14 @@ def total(spans: Sequence[Span]) -> int:
 
 def sum_dtype(tensor: Storage) -> str:
     """Of partial results. Integers wrap around, so their sign plays no part."""
-    if tensor.dtype == "float64":
-        raise Unsupported("WGSL has no arithmetic on float64")
-    return "float32" if is_float(tensor.dtype) else "uint64" if tensor.itemsize == 8 else "uint32"
+    return ("float" if is_float(tensor.dtype) else "uint") + ("64" if tensor.itemsize == 8 else "32")
 
 
 def multiply(build: Builder, product: Product) -> None:
     extents = [total(each) for each in (product.rows, product.columns, product.inner)]
-    is_matrix = "b" in product.tensors and is_float(product.tensors["y"].dtype) and min(extents) >= _FEWEST_TILED
+    is_matrix = (
+        "b" in product.tensors and sum_dtype(product.tensors["y"]) == "float32" and min(extents) >= _FEWEST_TILED
+    )
     if product.taps is not None or is_matrix:
         _tiled(build, product)
     else:
@@ -122,7 +122,9 @@ def _describe(
         uniforms |= {group: total(spans), f"{group}_length": [each.length for each in spans]}
         uniforms |= {f"{group}_{name}_": [each.stride(name) for each in spans] for name in names}
     for name, factor in (("scale", product.scale), ("weight", product.weight)):
-        if is_float(product.tensors["y"].dtype):
+        if product.tensors["y"].dtype == "float64":
+            uniforms[name] = np.array([factor], np.float64).view(np.uint32).tolist()
+        elif is_float(product.tensors["y"].dtype):
             uniforms[name] = float(factor)
         elif factor.is_integer():
             uniforms[name] = [int(factor) % 2**32, (int(factor) >> 32) % 2**32]

@@ -8,6 +8,7 @@ from typing import Literal
 import numpy as np
 
 from gpu.builder import Builder, Scalar, Storage, Use
+from gpu.families.fold import Fold
 from oracle.windows import Slide
 
 _Uniforms = Mapping[str, Scalar | Sequence[Scalar]]
@@ -28,7 +29,8 @@ class Combiner:
     uniforms: _Uniforms = field(default_factory=dict)
     indices: Storage | None = None
     power: int = 1
-    skips_nan: bool = False
+    fold: Fold | None = None
+    """For `max`, how elements are ordered."""
 
     @property
     def reads(self) -> dict[str, Use]:
@@ -96,7 +98,7 @@ def _loop(
             rank=len(slides),
             kind=combiner.kind,
             power=combiner.power,
-            skips_nan=combiner.skips_nan,
+            fold=combiner.fold,
             has_indices=combiner.indices is not None,
             resumes=start > 0,
         )
@@ -121,7 +123,7 @@ def _stencil(build: Builder, slides: Sequence[Slide], combiner: Combiner) -> Non
         rank=len(slides),
         kind=combiner.kind,
         power=combiner.power,
-        skips_nan=combiner.skips_nan,
+        fold=combiner.fold,
         patch=math.ceil(down.count / bands),
         # Without the lengths, so that one pipeline serves every size.
         down=Slide(0, 0, down.kernel, down.stride, down.dilation, down.before),

@@ -5,15 +5,22 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 
 from gpu.builder import Builder, Storage
+from gpu.families.mapping import Operand
 from gpu.families.products import Product, Span, multiply, sum_dtype
+from gpu.families.strided import strided_copy
 from gpu.registry import kernel
 from oracle.ops.einsum import Einsum
 from oracle.ops.matmul import Gemm, MatMul
 from oracle.products.labels import Contraction, Labels, Step
 
 
-@kernel(MatMul, Gemm, Einsum, without=["float64"], note="integers only with whole numbers for alpha and beta")
+@kernel(MatMul, Gemm, Einsum, note="integers only with whole numbers for alpha and beta")
 def contraction(op: Contraction, build: Builder) -> None:
+    if isinstance(op, Einsum) and op.only_moves:
+        along = _strides(op.operands[0], op.lengths)
+        source = Operand(build.input(), tuple(along[label] for label in op.result))
+        strided_copy(build, source, build.output(), tuple(op.lengths[label] for label in op.result))
+        return
     pending = [build.input(position) for position in range(len(op.factors))]
     steps = op.steps
     if not op.terms:

@@ -3,6 +3,7 @@
 import numpy as np
 
 from gpu.builder import Builder
+from gpu.families.fold import Fold
 from gpu.families.windows import Combiner, slide_windows
 from gpu.registry import kernel
 from oracle.ops.pool import AveragePool, LpPool, MaxPool
@@ -13,8 +14,8 @@ from oracle.readings import NAN_IGNORED
 def max_pool(op: MaxPool, build: Builder) -> None:
     uniforms = {"index_stride": op.index_strides}
     indices = build.output(1) if len(op.outputs) == 2 else None
-    skips_nan = NAN_IGNORED in op.node.readings
-    slide_windows(build, op.slides, Combiner("max", {"x": build.input()}, uniforms, indices, skips_nan=skips_nan))
+    fold = Fold("rank" if indices else "extreme", op.x.dtype, skips_nan=NAN_IGNORED in op.node.readings)
+    slide_windows(build, op.slides, Combiner("max", {"x": build.input()}, uniforms, indices, fold=fold))
 
 
 @kernel(AveragePool, without=["float64"])

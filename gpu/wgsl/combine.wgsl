@@ -1,17 +1,13 @@
 {# What a window's elements become: `value` of each, `combine`d from Value(), and then `result`. #}
-{% if kind == "max" and "float" in x.dtype %}
-{% include "window_keys.wgsl" %}
-
+{% if kind == "max" %}
+{% if x.itemsize == 8 %}
+{% include "int64.wgsl" +%}
+{% endif %}
+{% include "order_keys.wgsl" +%}
 alias Value = Key;
 fn value(bits: {{ x.bits }}) -> Value { return to_key(bits); }
-fn combine(a: Value, b: Value) -> Value { return larger(a, b); }
+fn combine(a: Value, b: Value) -> Value { return better(a, b); }
 fn result(best: Value) -> {{ x.bits }} { return from_key(best); }
-{% elif kind == "max" %}
-alias Value = u32;
-const SIGN = {{ 128 if x.dtype == "int8" else 0 }}u;
-fn value(bits: u32) -> Value { return bits ^ SIGN; }
-fn combine(a: Value, b: Value) -> Value { return max(a, b); }
-fn result(best: Value) -> u32 { return best ^ SIGN; }
 {% else %}
 alias Value = f32;
 fn value(bits: u32) -> Value {

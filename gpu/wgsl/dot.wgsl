@@ -1,7 +1,14 @@
 // One part of one output's sum of products, for each team of p.team neighbouring invocations.
 {% set is_float = arithmetic == "float32" %}
 {% set fetch = "get" if is_float else "bits" %}
-{% if arithmetic == "uint64" %}
+{% if arithmetic == "float64" %}
+{% for library in ["int64", "float64", "double_sum", "double_product"] %}
+{% include library ~ ".wgsl" +%}
+{% endfor %}
+alias Sum = vec2<u32>;
+fn plus(a: Sum, b: Sum) -> Sum { return add_doubles(a, b); }
+fn times(a: Sum, b: Sum) -> Sum { return double_product(a, b); }
+{% elif arithmetic == "uint64" %}
 {% include "int64.wgsl" %}
 
 alias Sum = vec2<u32>;
@@ -13,7 +20,7 @@ fn plus(a: Sum, b: Sum) -> Sum { return a + b; }
 fn times(a: Sum, b: Sum) -> Sum { return a * b; }
 {% endif %}
 {% macro factor(name) %}
-{{ {"float32": "p.%s" % name, "uint32": "p.%s0" % name, "uint64": "vec2(p.%s0, p.%s1)" % (name, name)}[arithmetic] }}
+{{ {"float32": "p.%s" % name, "uint32": "p.%s0" % name}.get(arithmetic, "vec2(p.%s0, p.%s1)" % (name, name)) }}
 {%- endmacro %}
 
 var<workgroup> partial: array<Sum, WORKGROUP_SIZE>;

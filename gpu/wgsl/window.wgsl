@@ -26,9 +26,11 @@ fn run(thread: u32, local: u32) {
   let saved = load_state(thread);
   var total = bitcast<Value>(saved.{{ "xy" if x.itemsize == 8 else "x" }});
   var best_index = saved.z;
+  var best_offset = saved.w;
 {% else %}
   var total = {{ "get_bias(plane % p.channels)" if bias is defined else "Value()" }};
   var best_index = NOWHERE;
+  var best_offset = 0u;
 {% endif %}
   for (var n = 0u; n < p.count; n++) {
     var inside = true;
@@ -54,10 +56,10 @@ fn run(thread: u32, local: u32) {
 {% if kind == "weighted" %}
       total += found * get_w(plane % p.channels * taps + tap);
 {% elif has_indices %}
-      let ranked = ranking(found);
-      if best_index == NOWHERE || any(combine(ranking(total), ranked) != ranking(total)) {
+      if best_index == NOWHERE || any(combine(total, found) != total) {
         total = found;
         best_index = start + index;
+        best_offset = start + offset;
       }
 {% else %}
       total = combine(total, found);
@@ -70,10 +72,13 @@ fn run(thread: u32, local: u32) {
 {% endfor %}
   }
 {% if y is not defined %}
-  store_state(thread, vec4({{ "total" if x.itemsize == 8 else "bitcast<u32>(total), 0u" }}, best_index, 0u));
+  store_state(thread, vec4({{ "total" if x.itemsize == 8 else "bitcast<u32>(total), 0u" }}, best_index, best_offset));
 {% elif kind == "average" %}
   let count = {% for axis in range(rank) %}{{ " * " if axis }}counted(origin{{ axis }}, p.kernel{{ axis }}, p.step{{ axis }}, p.low{{ axis }}, p.high{{ axis }}){% endfor %};
   put_y(thread, result(total, count));
+{% elif has_indices %}
+  // The keys that rank elements do not keep a NaN's bits or a zero's sign.
+  put_y(thread, select(bits_x(best_offset), result(Value()), all(total == Value())));
 {% else %}
   put_y(thread, result(total));
 {% endif %}
@@ -81,22 +86,3 @@ fn run(thread: u32, local: u32) {
   put_indices(thread, vec2(best_index, select(0u, NOWHERE, best_index == NOWHERE)));
 {% endif %}
 }
-{% if has_indices %}
-
-// The two zeros are equal, and so are all NaNs: the first of them is the maximum.
-fn ranking(found: Value) -> Value {
-{% if "float" in x.dtype %}
-{% set sign, nan = {
-  "float16": ("0x8000u", "0x7c01u"), "bfloat16": ("0x8000u", "0x7f81u"), "float32": ("0x80000000u", "0x7f800001u"),
-  "float64": ("vec2(0u, 0x80000000u)", "vec2(1u, 0x7ff00000u)")}[x.dtype] %}
-  let key = select(found, value({{ x.bits }}()), all(found == value({{ sign }})));
-{% if skips_nan %}
-  return key;
-{% else %}
-  return select(key, value({{ nan }}), all(combine(key, value({{ nan }})) == key));
-{% endif %}
-{% else %}
-  return found;
-{% endif %}
-}
-{% endif %}

@@ -30,7 +30,9 @@ def moments(node: Node, groups: AlongAxes, precision: Precision) -> tuple[Estima
     variance = groups.fold(np.add, lambda x, centre: np.square(widened(x) - centre), 0, mean.value) / count
     share = chain_error(node, precision, count) + (DIVISION + 5) * precision.roundoff
     # The mean's error is common to all deviations; in Welford's method each has one of its own.
-    error = share * variance + mean.error * (mean.error + 2 * np.sqrt(variance)) + (count**0.5 + 2) * precision.underflow
+    error = (
+        share * variance + mean.error * (mean.error + 2 * np.sqrt(variance)) + (count**0.5 + 2) * precision.underflow
+    )
     overflows = mean.overflows | (4 * count * (variance + error) > precision.largest)
     if node.reads(ONE_PASS_VARIANCE):
         square = variance + mean.value**2

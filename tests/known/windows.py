@@ -150,11 +150,6 @@ REFERENCE = [
 PEER_FAULTS = ONNXRUNTIME + REFERENCE
 EXCEPTIONS = [
     Excepted(
-        "test_einsum_(batch_diagonal|batch_matmul|inner_prod|scalar|sum|transpose)",
-        "unsupported",
-        "float64, which WGSL lacks.",
-    ),
-    Excepted(
         "test_averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True",
         "error",
         "Its expected values come from onnx.reference, which counts the overhang of ceil_mode as padding although the "
