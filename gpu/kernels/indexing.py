@@ -21,6 +21,8 @@ _FOLDS = {
     "min": FOLDS["Min"],
     "mean": partial(Fold, "average"),
 }
+_DENSE_FROM = 8
+"""With an update for one in so many elements, sweeping the output costs less than visiting each update again."""
 _LONGEST_LIST = 4096
 _LEADER_BITS = 8
 
@@ -66,33 +68,49 @@ def _cut(data: Storage, addressing: Addressing) -> tuple[str, int, int]:
     return f"uint{8 * min(piece, 4)}", max(piece // 4, 1), size // piece
 
 
+def _fetch(build: Builder, addressing: Addressing, marks: Storage | None = None) -> None:
+    """Fills the output in order: with a gather, or with the slices that a scatter has left in `marks`."""
+    y = build.output()
+    dtype, lanes, pieces = _cut(y, addressing)
+    count, total = 4 // lanes, y.size // addressing.inner * pieces
+    uses = {"x": build.input().viewed_as(dtype).read(lanes), "y": y.viewed_as(dtype).write(4)}
+    threads, last = math.ceil(total / count), {"last": total - 1}
+    if marks is None:
+        _dispatch(build, "gather", addressing, pieces, threads, uses, last, count=count)
+    else:
+        uses |= {"marks": marks.read(), "updates": build.input(2).viewed_as(dtype).read(lanes)}
+        build.dispatch("gather", threads, uses, last | {"pieces": pieces}, count=count, is_cut=pieces > 1)
+
+
 @kernel(Gather)
 def gather(op: Gather, build: Builder) -> None:
-    dtype, lanes, pieces = _cut(build.input(), op.addressing)
-    count, total = 4 // lanes, op.addressing.slots * pieces
-    uses = {"x": build.input().viewed_as(dtype).read(lanes), "y": build.output().viewed_as(dtype).write(4)}
-    _dispatch(build, "gather", op.addressing, pieces, math.ceil(total / count), uses, {"last": total - 1}, count=count)
+    _fetch(build, op.addressing)
 
 
 @kernel(Scatter, note="no mul or mean of float64")
 def scatter(op: Scatter, build: Builder) -> None:
-    y, updates, addressing = build.output(), build.input(2), op.addressing
-    copy(build, build.input(), y)
+    y, updates, addressing, slots = build.output(), build.input(2), op.addressing, op.addressing.slots
+    is_dense = updates.size * _DENSE_FROM >= y.size
+    if not is_dense or op.reduction != "none":
+        copy(build, build.input(), y)
     if not updates.size:
         return
-    marks, slots = build.scratch("uint32", y.size // addressing.inner), addressing.slots
-    _dispatch(build, "scatter_slices", addressing, 1, slots, {"marks": marks.write()}, step="clear")
+    marks = build.scratch("uint32", y.size // addressing.inner)
+    step = partial(_dispatch, build, "scatter_slices", addressing)
+    if is_dense:
+        step(1, math.ceil(marks.size / 4), {"marks": marks.write(4)}, step="clear_all")
+    else:
+        step(1, slots, {"marks": marks.write()}, step="clear")
     if op.reduction != "none":
         _fold_updates(op, build, marks)
         return
-    _dispatch(build, "scatter_slices", addressing, 1, slots, {"marks": marks.atomic()}, step="claim")
+    step(1, slots, {"marks": marks.atomic()}, step="claim")
+    if is_dense:
+        _fetch(build, addressing, marks)
+        return
     dtype, lanes, pieces = _cut(y, addressing)
-    uses = {
-        "marks": marks.read(),
-        "updates": updates.viewed_as(dtype).read(lanes),
-        "y": y.viewed_as(dtype).write(lanes),
-    }
-    _dispatch(build, "scatter_slices", addressing, pieces, slots * pieces, uses, step="replace")
+    uses = {"updates": updates.viewed_as(dtype).read(lanes), "y": y.viewed_as(dtype).write(lanes)}
+    step(pieces, slots * pieces, uses | {"marks": marks.read()}, step="replace")
 
 
 def _fold_updates(op: Scatter, build: Builder, marks: Storage) -> None:

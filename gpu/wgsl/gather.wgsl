@@ -3,7 +3,7 @@
 fn run(thread: u32, local: u32) {
   if thread >= p.threads { return; }
 {% for n in range(count) %}
-  let piece{{ n }} = {{ io.load(x, "piece_of(min(thread * %du + %du, p.last))" % (count, n)) }};
+  let piece{{ n }} = fetch(min(thread * {{ count }}u + {{ n }}u, p.last));
 {% endfor %}
 {% if x.itemsize == 4 %}
   store_y(thread, vec4({% for n in range(count) %}{{ ", " if n }}piece{{ n }}{% endfor %}));
@@ -12,4 +12,16 @@ fn run(thread: u32, local: u32) {
 {% endif %}
 }
 
+{% if marks is defined %}
+// The last step of a scatter: a slice comes from the slot that has marked it, if any has.
+fn fetch(i: u32) -> {{ x.unit }} {
+  let slice = {{ "i / p.pieces" if is_cut else "i" }};
+  let mark = load_marks(slice);
+  if mark == 0u { return {{ io.load(x, "i") }}; }
+  return {{ io.load(updates, "i + (mark - 1u - slice) * p.pieces") }};
+}
+{% else %}
+fn fetch(i: u32) -> {{ x.unit }} { return {{ io.load(x, "piece_of(i)") }}; }
+
 {% include "addressing.wgsl" %}
+{% endif %}

@@ -45,8 +45,10 @@ fn run(thread: u32, local: u32) {
 {% endfor %}
 {% elif step == "apply" %}
   if thread < p.threads {
-    let loaded = {{ io.load(x, "thread") }};
-{{ write("thread", "loaded", "(i + %du) / p.inner %% p.count" if method == "Hardmax" else "%du") }}
+    // Backwards, since what the fold read last is still in the cache.
+    let unit = p.threads - 1u - thread;
+    let loaded = {{ io.load(x, "unit") }};
+{{ write("unit", "loaded", "(i + %du) / p.inner %% p.count" if method == "Hardmax" else "%du") }}
   }
 {% else %}
   if thread >= p.threads { return; }

@@ -12,7 +12,9 @@ fn is_leader(slot: u32) -> bool {
 {% endif %}
 fn run(thread: u32, local: u32) {
   if thread >= p.threads { return; }
-{% if step == "clear" %}
+{% if step == "clear_all" %}
+  store_marks(thread, vec4(0u));
+{% elif step == "clear" %}
   store_marks(slice_of(thread), 0u);
 {% elif step == "claim" %}
   // Of duplicates, the last wins.

@@ -42,9 +42,10 @@ def moments(node: Node, groups: AlongAxes, precision: Precision) -> tuple[Estima
 
 
 def reciprocal(divisor: Estimate, precision: Precision) -> Estimate:
-    """Of a divisor that is not negative. If it overflows, the reciprocal is 0 and shows no sign of it."""
+    """Unbounded if the divisor can reach 0, or overflow: the reciprocal is then 0 and shows no sign of it."""
+    sign = np.copysign(1, divisor.value)
     result = divisor.through(
-        lambda each: 1 / np.maximum(each, 0),
+        lambda each: sign / np.maximum(sign * each, 0),
         lambda inverse: DIVISION * precision.roundoff * inverse + precision.underflow,
     )
     # WGSL promises nothing of a division by more than a quarter of the largest float.

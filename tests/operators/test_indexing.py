@@ -74,8 +74,9 @@ def crowded(count, dtype, reduction):
 
 PATHS = {
     **{
-        f"{op} in pieces of {width} bytes": node(op, noise(9, 3 * width, dtype="uint8"), *rest)
+        f"{op} with {rows} rows, in pieces of {width} bytes": node(op, noise(rows, 3 * width, dtype="uint8"), *rest)
         for width in (1, 2, 4, 8, 16)
+        for rows in (9, 99)
         for op, rest in (("Gather", [picks(9, 7)]), ("ScatterND", [picks(9, 7, 1), noise(7, 3 * width, dtype="uint8")]))
     },
     "tuples of no indices": node("ScatterND", noise(3), np.zeros((2, 0), np.int64), noise(2, 3), reduction="add"),
