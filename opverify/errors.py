@@ -40,6 +40,10 @@ class CandidateError(OpverifyError):
     """The candidate crashed, timed out or did not compile."""
 
 
+class OutOfTime(CandidateError):
+    """A whole case has taken longer than it may."""
+
+
 class ServerError(OpverifyError):
     """The server could not be reached, or turned the call away."""
 

@@ -7,6 +7,7 @@ from pydantic import Field
 
 from opverify.case import Case
 from opverify.device import Device
+from opverify.errors import InvalidCase, NotCovered
 from opverify.model import Strict
 from opverify.program import Program
 from opverify.tensor import Tensor, TensorType
@@ -44,6 +45,15 @@ class Problem(Strict):
 
     status: Literal["unsupported", "error"]
     message: str = Field(max_length=20_000)
+
+    @classmethod
+    def of(cls, refusal: InvalidCase) -> "Problem":
+        if isinstance(refusal, NotCovered):
+            return cls(status="unsupported", message=str(refusal))
+        return cls(status="error", message=f"{INVALID_CASE}{refusal}")
+
+    def verdict(self) -> Verdict:
+        return Verdict(status=self.status, message=self.message)
 
 
 class Submission(Strict):

@@ -3,13 +3,17 @@
 import itertools
 import math
 import os
+import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import TypeVar
 
 import numpy as np
 
 from opverify.dtypes import Array, Shape
+from opverify.errors import OutOfTime
 
 Box = tuple[slice, ...]
 """A range on every axis. The boxes of `split` are contiguous in row-major order."""
@@ -17,7 +21,18 @@ Box = tuple[slice, ...]
 _SMALLEST_BOX, _LARGEST_BOX = 1 << 15, 1 << 18
 _THREADS = min(os.cpu_count() or 1, 8)
 _POOL = ThreadPoolExecutor(_THREADS, thread_name_prefix="oracle")
+_DEADLINE = ContextVar("deadline", default=math.inf)
 Result = TypeVar("Result")
+
+
+@contextmanager
+def time_limit(seconds: float) -> Iterator[None]:
+    """Work is estimated beforehand; this ends a case whose estimate was far too low."""
+    token = _DEADLINE.set(time.monotonic() + seconds)
+    try:
+        yield
+    finally:
+        _DEADLINE.reset(token)
 
 
 def split(shape: Shape) -> Iterator[Box]:
@@ -50,7 +65,11 @@ def within(array: Array, box: Box) -> Array:
 def each_box(shape: Shape, job: Callable[[Box], Result]) -> Iterator[Result]:
     """`job` of every box, in order. Work is handed out in rounds, so a caller can stop early."""
 
+    deadline = _DEADLINE.get()
+
     def run(box: Box) -> Result:
+        if time.monotonic() > deadline:
+            raise OutOfTime("the oracle did not finish within the limit, which is three times case_timeout")
         with np.errstate(all="ignore"):
             return job(box)
 

@@ -1,5 +1,6 @@
 """Holds one output against its Answer."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -15,6 +16,7 @@ from oracle.node import Node
 from oracle.readings import DIRECTED_ROUNDING, FLUSH_SUBNORMALS
 
 WORST_ELEMENTS = 8
+_WORTH_A_FIRST_LOOK = 1 << 16
 _NO_BOUND = loop_input(np.empty(0))
 
 
@@ -54,8 +56,14 @@ class Comparison:
         self._node, self._answer, self._actual, self._tolerance = node, answer, actual, tolerance
         self._dtype = answer.type.dtype
 
-    def matches(self) -> bool:
-        """Stops soon after the first mismatch."""
+    def matches(self, suspect: Sequence[int] = ()) -> bool:
+        """Stops soon after the first mismatch. The element at `suspect`, if there is one, is looked at first."""
+        shape = self._actual.shape
+        is_inside = len(suspect) == len(shape) and all(at < length for at, length in zip(suspect, shape, strict=True))
+        if is_inside and self._actual.size > _WORTH_A_FIRST_LOOK:
+            with np.errstate(all="ignore"):
+                if self._summarise(tuple(slice(at, at + 1) for at in suspect)).mismatches:
+                    return False
         return not any(part.mismatches for part in each_box(self._actual.shape, self._summarise))
 
     def diff(self) -> Diff:

@@ -18,7 +18,8 @@ def judge(operator: Operator, outputs: Sequence[Array], with_tensors: bool = Fal
     case = operator.node.case
     tolerance = Tolerance.of(case)
     verdict = _against(operator, outputs, tolerance)
-    if not verdict.ok and (readings := _explaining(operator, lambda o: matches(o, outputs, tolerance))):
+    worst = worst_index(verdict)
+    if not verdict.ok and (readings := _explaining(operator, lambda o: matches(o, outputs, tolerance, worst))):
         if case.has_taken_a_side and not readings <= parse_readings(case.excused, "excused"):
             verdict.diagnosis = _findings(readings)
         else:
@@ -66,11 +67,18 @@ def is_too_weak(operator: Operator, passing: Sequence[Array]) -> bool:
     return any(output.size for output in passing) and matches(operator, zeros, tolerance)
 
 
-def matches(operator: Operator, outputs: Sequence[Array], tolerance: Tolerance | None) -> bool:
+def worst_index(verdict: Verdict) -> list[int]:
+    """Where an explanation of a miss is likeliest to fail too."""
+    return next((each.diff.worst[0].index for each in verdict.outputs if each.diff and each.diff.mismatches), [])
+
+
+def matches(
+    operator: Operator, outputs: Sequence[Array], tolerance: Tolerance | None, suspect: Sequence[int] = ()
+) -> bool:
     if _type_mismatch(operator, [TensorType.of(output) for output in outputs]):
         return False
     pairs = zip(operator.answers(), outputs, strict=True)
-    return all(Comparison(operator.node, answer, output, tolerance).matches() for answer, output in pairs)
+    return all(Comparison(operator.node, answer, output, tolerance).matches(suspect) for answer, output in pairs)
 
 
 def _against(operator: Operator, outputs: Sequence[Array], tolerance: Tolerance | None) -> Verdict:

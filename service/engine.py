@@ -11,10 +11,11 @@ from gpu.host import GpuHost
 from opverify.case import Case
 from opverify.device import Device
 from opverify.dtypes import Array
-from opverify.errors import InvalidCase, NotCovered
+from opverify.errors import InvalidCase
 from opverify.program import Program
-from opverify.run import INVALID_CASE, Submission
+from opverify.run import Problem, Submission
 from opverify.verdict import Verdict
+from oracle.boxes import time_limit
 from oracle.operator import Operator, resolve
 from service.candidates import Candidate, Computed, Kernels, Reported
 from service.model.overflow import overflow_findings
@@ -45,7 +46,8 @@ class Engine:
     def resolved(self, case: Case) -> Iterator[Operator]:
         """The case's operator, once it is the case's turn."""
         operator = resolve(case, self.settings.limits)
-        with self._large_turn if operator.nbytes > _LARGE_BYTES or operator.work > _LARGE_WORK else nullcontext():
+        is_large = operator.nbytes > _LARGE_BYTES or operator.work > _LARGE_WORK
+        with self._large_turn if is_large else nullcontext(), time_limit(3 * self.settings.case_timeout):
             yield operator
 
     def verify(self, case: Case, submission: Submission, with_tensors: bool = False) -> Evaluation:
@@ -65,13 +67,11 @@ class Engine:
         if case is None:
             if submission.problem is None:
                 raise InvalidCase("case", "the run does not hold this case, so the submission must")
-            return Evaluation(Verdict(status=submission.problem.status, message=submission.problem.message))
+            return Evaluation(submission.problem.verdict())
         try:
             return self.verify(case, submission)
-        except NotCovered as problem:
-            return Evaluation(Verdict(status="unsupported", message=str(problem)))
-        except InvalidCase as problem:
-            return Evaluation(Verdict(status="error", message=f"{INVALID_CASE}{problem}"))
+        except InvalidCase as refusal:
+            return Evaluation(Problem.of(refusal).verdict())
 
     def close(self) -> None:
         self.gpus.close()

@@ -43,8 +43,9 @@ class Source:
             return submission
         try:
             operator = resolve(case, self._settings.limits)
-        except InvalidCase:
-            # Whoever judges the case will say the same, in the usual way.
+        except InvalidCase as refusal:
+            # Left empty, the submission would have a server with higher limits judge its built-in kernels instead.
+            submission.problem = Problem.of(refusal)
             return submission
         try:
             self._fill(submission, operator)

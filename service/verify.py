@@ -5,7 +5,7 @@ from opverify.errors import CandidateError, Unsupported
 from opverify.verdict import Finding, Verdict
 from oracle.diagnosis import diagnose
 from oracle.diagnosis.regions import PREFIX
-from oracle.judge import audit, is_too_weak, judge
+from oracle.judge import audit, is_too_weak, judge, worst_index
 from oracle.operator import Operator
 from service.candidates import Candidate, Computed
 
@@ -14,10 +14,10 @@ def verify(
     operator: Operator, candidate: Candidate, *, with_tensors: bool = False, timed: bool = False
 ) -> tuple[Verdict, list[Array] | None]:
     """The verdict, and the outputs that it is about if the candidate gave any."""
-    if verdict := audit(operator):
-        verdict.device = candidate.name
-        return verdict, None
     try:
+        if verdict := audit(operator):
+            verdict.device = candidate.name
+            return verdict, None
         verdict, outputs = _judge_all(operator, candidate.compute(operator), with_tensors)
         if verdict.status == "fail" and (excuse := candidate.excuse()):
             raise Unsupported(excuse)
@@ -47,7 +47,7 @@ def _judge_all(operator: Operator, computed: Computed, with_tensors: bool) -> tu
         (verdict.warnings if verdict.ok else faults).append(varies)
     if verdict.status == "fail" and not verdict.diagnosis:
         # Where the errors lie adds nothing to a fault that was seen directly.
-        found = diagnose(operator, outputs)
+        found = diagnose(operator, outputs, worst_index(verdict))
         verdict.diagnosis = [each for each in found if not faults or not each.cause.startswith(PREFIX)]
     if faults:
         verdict.message = verdict.message if verdict.status == "fail" else faults[0].detail

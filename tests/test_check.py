@@ -107,3 +107,10 @@ def test_without_an_adapter_it_says_how_to_get_one(command):
 def test_devices(capsys):
     assert main(["devices"]) == 0
     assert capsys.readouterr().out.startswith("gpu0 ")
+
+
+def test_a_case_past_the_clients_limits_is_not_judged_on_the_servers_kernels(server, tmp_path, monkeypatch):
+    (tmp_path / "zeros.py").write_text("def f(x, pads, **attributes): return x * 0")
+    monkeypatch.setenv("OPVERIFY_MAX_ELEMENTS", "1")
+    cases = write_cases(tmp_path / "case.json", pad("good", [0, 1]))
+    assert check(cases, "--with", f"python:{tmp_path}/zeros.py:f", "--server", server.url) == 2

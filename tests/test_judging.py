@@ -7,8 +7,10 @@ from hypothesis import given, settings
 from benchmarks import plain
 from opverify import Tensor, Unsupported
 from opverify.callables import call
+from opverify.errors import OutOfTime
 from opverify.run import Submission
 from opverify.tensor import TensorType
+from oracle.boxes import time_limit
 from oracle.judge import audit
 from oracle.operator import resolve
 from tests.support import cases, f32, i64, node, noise, right, verdict_on
@@ -208,3 +210,8 @@ def test_a_case_that_zeros_would_pass_gets_a_warning(engine):
     assert warnings(LINEAR) == []
     assert warnings(LINEAR.model_copy(update={"atol": 10.0})) == ["weak_case"]
     assert warnings(node("Reshape", f32([0, 0]), i64([2]))) == ["weak_case"]
+
+
+def test_an_oracle_that_takes_too_long_is_stopped():
+    with time_limit(-1), pytest.raises(OutOfTime):
+        right(LINEAR)

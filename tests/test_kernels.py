@@ -1,11 +1,16 @@
 """Every path of the built-in kernels, forced on small inputs; and the limits of devices."""
 
+import gc
+
 import numpy as np
 import pytest
+import wgpu
 from hypothesis import given, settings
 
+from gpu.adapters import list_devices
 from gpu.host import make_job, typed_outputs
 from gpu.registry import build_program
+from gpu.runner import Runner
 from opverify import Unsupported
 from opverify.dtypes import NUMPY_DTYPES
 from oracle.judge import judge
@@ -50,12 +55,12 @@ L, C, BLUR = {"mode": "linear"}, {"mode": "cubic"}, {"mode": "linear", "antialia
 PATHS = {
     "shared window": (resize([2, 9, 32], [2, 18, 64], **L), ["sample"], "columns[0].x + 3u"),
     "sliding rows": (resize([2, 9, 32], [2, 27, 64], **C), ["sample"], "held_row3"),
-    "seams": (resize([2, 9, 33], [2, 19, 67], **L), ["sample"] * 2, "two ends of each row"),
+    "seams": (resize([2, 9, 133], [2, 19, 267], **L), ["sample"] * 2, "two ends of each row"),
     "seams within words": (resize([2, 9, 133], [2, 19, 267], "uint8", **L), ["sample"] * 2, "merge_y"),
     "rows narrower than a vector": (resize([5, 2], [9, 3], "int8"), ["sample"], "two ends of each row"),
     "channels last": (resize([1, 5, 6, 8], [1, 9, 11, 8], **L), ["sample"], "first % p.inner"),
     "three channels last": (resize([1, 5, 6, 3], [1, 9, 12, 3], **L), ["sample"], "load_table(7u"),
-    "long inner axis": (resize([5, 131], [9, 131], **L), ["sample"] * 2, "min(first + 3u, p.width - 1u)"),
+    "long inner axis": (resize([5, 301], [9, 301], **L), ["sample"] * 2, "min(first + 3u, p.width - 1u)"),
     "items as rows": (resize([37, 3, 3], [37, 5, 5], "float16", **L), ["sample"], "row * p.row_stride"),
     "planes": (resize([2, 3, 4, 16], [2, 5, 7, 32], **L), ["sample"], "planes[1].y"),
     "small integers": (resize([4, 16], [8, 32], "int8", **L), ["sample"], "p.multiplier"),
@@ -170,3 +175,19 @@ def test_a_new_shape_rarely_costs_a_pipeline(engine):
         operator = resolve(resize([1, 3, size, size + 3], [1, 3, 2 * size, 2 * size + 5], **L))
         sources |= {step.wgsl for step in build_program(operator, device).passes}
     assert len(sources) <= 6
+
+
+def test_no_gpu_object_outlives_its_job():
+    runner = Runner(list_devices()[0])
+
+    def live_objects():
+        for case in SPREAD_OUT:
+            operator = resolve(case)
+            with runner.load(make_job(operator, build_program(operator, runner.info))) as loaded:
+                loaded.run()
+                loaded.time(2)
+        del loaded
+        gc.collect()
+        return {kind: row["count"] for kind, row in wgpu.diagnostics.object_counts.get_dict().items()}
+
+    assert live_objects() == live_objects()

@@ -22,6 +22,8 @@ _WINDOW_LANES = 4
 _STRIP_ROWS = 2
 _STRIP_ROWS_PER_TAP = 1
 _SLIDING_ROWS_PER_TAP = 4
+_SHORT_ODD_ROW = 256
+"""Below this, the pass over the ends of rows costs more than storing single words does."""
 _BUSY_THREADS = 1 << 18
 _OUTSIDE_BIT = 1 << 31
 
@@ -69,6 +71,8 @@ class _Lanes:
 
         def fitting(wanted: int) -> int:
             """Half as many lanes are better than rows that begin inside a vector."""
+            if per_word == 1 and levels.width % 2 and levels.width < _SHORT_ODD_ROW:
+                return 1
             is_slow_to_shift = levels.rows.taps > 2 or levels.width % (wanted // 2 or 1) == 0
             halves = levels.width % wanted != 0 and is_slow_to_shift and wanted // 2 >= max(per_word, 2)
             return wanted // 2 if halves else wanted

@@ -29,12 +29,12 @@ def _load_suspects() -> None:
         import_module(module.name)
 
 
-def diagnose(operator: Operator, outputs: Sequence[Array]) -> list[Finding]:
+def diagnose(operator: Operator, outputs: Sequence[Array], worst: Sequence[int] = ()) -> list[Finding]:
     """Several causes are listed if the case is too small to tell them apart."""
     if len(outputs) != len(operator.outputs) or operator.nbytes > _LARGEST_BYTES:
         return []
     _load_suspects()
-    trial = Trial(operator, outputs)
+    trial = Trial(operator, outputs, worst)
     affordable = _BUDGET // (operator.nbytes + operator.work // 4 + 1)
     with np.errstate(all="ignore"):
         for suspects in (_particular(trial), arrangement_suspects(trial)):

@@ -27,7 +27,8 @@ class Suspect:
 
 
 class Trial:
-    def __init__(self, operator: Operator, outputs: Sequence[Array]) -> None:
+    def __init__(self, operator: Operator, outputs: Sequence[Array], worst: Sequence[int] = ()) -> None:
+        self._worst = worst
         self.operator, self.outputs, self.node = operator, outputs, operator.node
         self.tolerance = Tolerance.of(self.node.case)
 
@@ -51,7 +52,7 @@ class Trial:
 
     def fits(self, operator: Operator, outputs: Sequence[Array] | None = None) -> bool:
         """Whether `outputs`, by default the candidate's, are what `operator` gives."""
-        return matches(operator, self.outputs if outputs is None else outputs, self.tolerance)
+        return matches(operator, self.outputs if outputs is None else outputs, self.tolerance, self._worst)
 
     def wrong(self, operator: Operator, output: Array, position: int = 0) -> Array:
         """Where `output` is not what `operator` gives; everywhere if the types differ."""

@@ -1,6 +1,7 @@
 """What the routes work with."""
 
 from functools import cached_property
+from threading import Lock
 
 from starlette.requests import Request
 
@@ -15,6 +16,7 @@ class Context:
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
         self.engine = Engine(settings)
+        self._opening = Lock()
 
     @staticmethod
     def of(request: Request) -> "Context":
@@ -22,8 +24,13 @@ class Context:
         return context
 
     # Opened at first use, so that verifying works even where the data directory does not.
-    @cached_property
+    @property
     def runs(self) -> RunManager:
+        with self._opening:
+            return self._runs
+
+    @cached_property
+    def _runs(self) -> RunManager:
         return RunManager(self.engine, Store(self.settings.data_dir, self.settings.max_disk))
 
     @cached_property
@@ -31,7 +38,7 @@ class Context:
         return Heatmaps(self.engine, self.runs.store)
 
     def close(self) -> None:
-        if "runs" in vars(self):
+        if "_runs" in vars(self):
             self.runs.close()
             # Before the workers go, so that a case they were running is not stored as a crash.
             self.runs.store.close()

@@ -7,7 +7,7 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 
 from opverify import wire
-from opverify.errors import CandidateError, InvalidCase, LimitExceeded, OpverifyError, Unsupported
+from opverify.errors import CandidateError, InvalidCase, LimitExceeded, OpverifyError, OutOfTime, Unsupported
 from service.runs.database import StoreError
 from service.runs.manager import Busy
 from service.runs.store import Conflict, NotFound
@@ -24,6 +24,7 @@ class Refusal(BaseModel):
 
 _STATUS: dict[type[OpverifyError], int] = {
     LimitExceeded: 413,
+    OutOfTime: 413,
     InvalidCase: 422,
     NotFound: 404,
     Conflict: 409,

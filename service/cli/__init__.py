@@ -1,5 +1,6 @@
 """The command line. Each command's module is imported only when it runs, so that --help is quick."""
 
+import io
 import sys
 from collections.abc import Sequence
 from importlib import import_module
@@ -9,6 +10,9 @@ from service.cli.parser import make_parser
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # A name that the terminal's encoding lacks must not end a check.
+        sys.stdout.reconfigure(errors="backslashreplace")
     options = make_parser().parse_args(arguments)
     try:
         return int(import_module(f"service.cli.{options.command}").run(options))

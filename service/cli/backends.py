@@ -9,7 +9,7 @@ from opverify.case import Case
 from opverify.device import Device
 from opverify.dtypes import Array
 from opverify.errors import InvalidCase, OpverifyError
-from opverify.run import INVALID_CASE, Result, RunRequest, Submission
+from opverify.run import Problem, Result, RunRequest, Submission
 from opverify.verdict import Verdict
 from service.settings import Settings
 
@@ -124,7 +124,7 @@ class Remote(Backend):
 
     def verify(self, case: Case, submission: Submission) -> Verdict:
         if submission.problem is not None:
-            return Verdict(status=submission.problem.status, message=submission.problem.message)
+            return submission.problem.verdict()
         return self._client.verify(
             case,
             outputs=submission.outputs,
@@ -142,9 +142,8 @@ class Remote(Backend):
             return self._client.submit(self._run, position, submission)
         except InvalidCase as problem:
             # The server's limits on bodies may refuse one case; the others still count.
-            refused = submission.model_dump(include={"name", "op", "file", "candidate"})
-            refused["problem"] = {"status": "error", "message": f"{INVALID_CASE}{problem}"}
-            return self._client.submit(self._run, position, Submission.model_validate(refused))
+            names = submission.model_dump(include={"name", "op", "file", "candidate"})
+            return self._client.submit(self._run, position, Submission(**names, problem=Problem.of(problem)))
 
     def submit_for_outputs(self, position: int, submission: Submission) -> tuple[Result, list[Array] | None]:
         result, tensors = self.submit(position, submission), submission.outputs

@@ -4,7 +4,6 @@ from argparse import Namespace
 from concurrent.futures import ThreadPoolExecutor
 
 from opverify.case import Case
-from opverify.errors import NotCovered
 from opverify.formats import Entry, collect, fixtures_folder
 from opverify.run import INVALID_CASE, Problem, Result, RunRequest, Submission
 from service.cli.session import Session, open_session
@@ -47,12 +46,8 @@ def _entries(options: Namespace, session: Session, terminal: Terminal) -> dict[i
 
 
 def _submission(session: Session, entry: Entry) -> Submission:
-    if isinstance(entry.case, Case):
-        submission = session.submission(entry.case)
-    elif isinstance(entry.case, NotCovered):
-        submission = Submission(problem=Problem(status="unsupported", message=str(entry.case)))
-    else:
-        submission = Submission(problem=Problem(status="error", message=f"{INVALID_CASE}{entry.case}"))
+    case = entry.case
+    submission = session.submission(case) if isinstance(case, Case) else Submission(problem=Problem.of(case))
     submission.name, submission.op, submission.time = entry.name, entry.op, session.options.time
     submission.file = str(entry.file) if session.options.paths else None
     return submission
