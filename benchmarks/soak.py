@@ -6,6 +6,7 @@ import statistics
 import time
 from argparse import ArgumentParser
 from collections import Counter
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
@@ -79,11 +80,14 @@ def load_table(server: Server, requests: int) -> None:
 
 def beside_huge_table(server: Server) -> None:
     header("beside a 1 GB Resize", "median, ms", "slowest, ms")
-    huge = {"op": "Resize", "attributes": {"mode": "linear"}}
-    huge["inputs"] = [noise([1, 16, 2048, 2048]), None, _listed("float32", [1, 1, 2, 2])]  # type: ignore[assignment]
+    huge: dict[str, Any] = {"op": "Resize", "attributes": {"mode": "linear"}}
+    huge["inputs"] = [noise([1, 16, 2048, 2048]), None, _listed("float32", [1, 1, 2, 2])]
     connection = server.connect()
     small = partial(connection.verify, json.dumps(CASES["Bilinear Resize"]).encode())
-    calls = {"/healthz": partial(connection.call, "GET", "/healthz"), "a small /v1/verify": small}
+    calls: dict[str, Callable[[], object]] = {
+        "/healthz": partial(connection.call, "GET", "/healthz"),
+        "a small /v1/verify": small,
+    }
     times: dict[str, list[float]] = {name: [] for name in calls}
     with ThreadPoolExecutor(1) as thread:
         running = thread.submit(server.connect().verify, json.dumps(huge).encode())

@@ -122,7 +122,8 @@ def _ties_lost(trial: Trial) -> bool:
         class Nudged(Resize):
             def axis(self, length: int, resized: int, scale: Fraction, region: _Region) -> Axis:
                 exact = super().axis(length, resized, scale, region)
-                if exact.is_identity:
+                # Float32 computes such an axis exactly, so a tie on the wrong side has another cause.
+                if exact.is_identity or exact.is_dyadic:
                     return exact
                 # Eight roundings, of the coordinate and of the terms that cancel in it.
                 sign, fine = next(turns, 0), 1 << 21

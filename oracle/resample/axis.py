@@ -42,6 +42,11 @@ class Axis:
         is_unit_step = self.step == self.denominator or self.resized <= 1
         return self.length == self.resized and is_unit_step and self.offset == 0
 
+    @property
+    def is_dyadic(self) -> bool:
+        """Whether the step is a power of two and the offset as plain, so that no way of computing them rounds."""
+        return abs(self.step).bit_count() <= 1 and self.denominator.bit_count() == 1 and not self.crops
+
     @cached_property
     def is_on_grid(self) -> bool:
         """Whether every coordinate is a whole number."""

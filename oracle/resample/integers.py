@@ -48,7 +48,7 @@ def integer_block(node: Node, x: Array, filters: dict[int, Filter], box: Box, re
 
 def _float32_is_exact(filters: dict[int, Filter], denominator: int, largest: float) -> bool:
     """With steps that are powers of two and short enough sums, no operation rounds."""
-    steps_are_exact = all(abs(each.axis.step).bit_count() <= 1 and not each.axis.crops for each in filters.values())
+    steps_are_exact = all(each.axis.is_dyadic for each in filters.values())
     return steps_are_exact and denominator.bit_count() == 1 and 2 * denominator * max(largest, 1) < 2**24
 
 
