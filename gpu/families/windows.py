@@ -109,6 +109,7 @@ def _stencil(build: Builder, slides: Sequence[Slide], combiner: Combiner) -> Non
     y, lanes = build.output(), 1 if across.count % 4 else 4
     patch = min(4 if lanes == 4 else 8, down.count, _MOST_UNROLLED // (lanes * down.kernel * across.kernel))
     bands = math.ceil(down.count / patch)
+    patch = math.ceil(down.count / bands)
     reads = combiner.reads | {"x": combiner.inputs["x"].read(1 if across.length % 4 else lanes)}
     build.dispatch(
         "stencil",
@@ -124,8 +125,9 @@ def _stencil(build: Builder, slides: Sequence[Slide], combiner: Combiner) -> Non
         kind=combiner.kind,
         power=combiner.power,
         fold=combiner.fold,
-        patch=math.ceil(down.count / bands),
-        # Without the lengths, so that one pipeline serves every size.
+        patch=patch,
+        sure_rows=down.count - (bands - 1) * patch,
+        # Without the lengths, so that one pipeline serves many sizes.
         down=Slide(0, 0, down.kernel, down.stride, down.dilation, down.before),
         across=Slide(0, 0, across.kernel, across.stride, across.dilation, across.before),
     )

@@ -78,8 +78,9 @@ fn run(thread: u32, local: u32) {
   let width{{ lane }} = counted((column * {{ y.lanes }}u + {{ lane }}u) * {{ across.stride }}u - {{ across.before % 2 ** 32 }}u, {{ across.kernel }}u, {{ across.dilation }}u, p.low{{ rank - 1 }}, p.high{{ rank - 1 }});
 {% endfor %}
 {% endif %}
+{# Rows that every band has get no condition, into which a compiler could sink their loads. #}
 {% for row in range(patch) %}
-  if first_row + {{ row }}u < p.outputs0 {
+  {{ "if first_row + %du < p.outputs0 " % row if row >= sure_rows }}{
 {% if kind == "average" %}
     let height = {{ "counted(top + %du, %du, %du, p.low0, p.high0)" % (row * down.stride, down.kernel, down.dilation) if rank == 2 else "1u" }};
 {% endif %}
