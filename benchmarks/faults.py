@@ -37,7 +37,7 @@ def is_named(fault: Fault, outcome: Outcome) -> bool:
 
 def _catches(judge: Judge, cases: Iterable[Case]) -> bool:
     """By values alone, as those suites' own runners compare. A write past the end does not count."""
-    verdicts = map(judge, cases)
+    verdicts = map(judge, sorted(cases, key=lambda case: sum(each.size for each in case.inputs if each)))
     return any(
         output.diff is None or output.diff.mismatches for v in verdicts if v.status == "fail" for output in v.outputs
     )
