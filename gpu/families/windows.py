@@ -126,7 +126,8 @@ def _stencil(build: Builder, slides: Sequence[Slide], combiner: Combiner) -> Non
         power=combiner.power,
         fold=combiner.fold,
         patch=patch,
-        sure_rows=down.count - (bands - 1) * patch,
+        # On an H100 the pools gain from this, and a depthwise convolution loses.
+        sure_rows=0 if combiner.kind == "weighted" else down.count - (bands - 1) * patch,
         # Without the lengths, so that one pipeline serves many sizes.
         down=Slide(0, 0, down.kernel, down.stride, down.dilation, down.before),
         across=Slide(0, 0, across.kernel, across.stride, across.dilation, across.before),
