@@ -78,7 +78,8 @@ def matches(
     if _type_mismatch(operator, [TensorType.of(output) for output in outputs]):
         return False
     pairs = zip(operator.answers(), outputs, strict=True)
-    return all(Comparison(operator.node, answer, output, tolerance).matches(suspect) for answer, output in pairs)
+    each_fits = all(Comparison(operator.node, answer, output, tolerance).matches(suspect) for answer, output in pairs)
+    return each_fits and operator.inconsistency(outputs) is None
 
 
 def _against(operator: Operator, outputs: Sequence[Array], tolerance: Tolerance | None) -> Verdict:
@@ -87,6 +88,8 @@ def _against(operator: Operator, outputs: Sequence[Array], tolerance: Tolerance 
     pairs = zip(operator.answers(), outputs, strict=True)
     diffs = [Comparison(operator.node, answer, output, tolerance).diff() for answer, output in pairs]
     misses = [_describe(position, diff) for position, diff in enumerate(diffs) if diff.mismatches]
+    if not misses and (problem := operator.inconsistency(outputs)):
+        misses = [problem]
     return Verdict(
         status="fail" if misses else "pass",
         message="; ".join(misses),

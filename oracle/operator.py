@@ -2,11 +2,13 @@
 
 import pkgutil
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from functools import cache
 from importlib import import_module
 
 import oracle.ops
 from opverify.case import Case
+from opverify.dtypes import Array
 from opverify.errors import InvalidCase, NotCovered
 from opverify.schemas import find_schema
 from opverify.tensor import TensorType
@@ -51,6 +53,10 @@ class Operator(ABC):
     def nbytes(self) -> int:
         """Of the inputs and outputs together."""
         return sum(tensor.nbytes for tensor in [*self.node.inputs, *self.outputs] if tensor is not None)
+
+    def inconsistency(self, outputs: Sequence[Array]) -> str | None:
+        """What is wrong between outputs that are each right on their own."""
+        return None
 
     def under(self, readings: frozenset[Reading]) -> "Operator":
         """The same node under further readings."""

@@ -5,12 +5,12 @@ import math
 import numpy as np
 
 from opverify.case import Case
-from oracle.answer import Answer, Block
-from oracle.boxes import Box
+from oracle.answer import Answer
 from oracle.dice import Dice
+from oracle.folds.groups import AlongAxes
+from oracle.folds.totals import Totals
 from oracle.node import Node
 from oracle.operator import Operator
-from oracle.readings import NAN_IGNORED
 
 
 class GlobalMaxPool(Operator, ops=["GlobalMaxPool"]):
@@ -29,18 +29,8 @@ class GlobalMaxPool(Operator, ops=["GlobalMaxPool"]):
         rank = dice.rank(3)
         return dice.case([dice.tensor(dice.dtype(), dice.shape(rank, filled=range(2, rank)))])
 
+    @np.errstate(all="ignore")
     def answers(self) -> list[Answer]:
-        x = self.x.numpy()
-        spatial = tuple(range(2, x.ndim))
-
-        def block(box: Box, bounded: bool) -> Block:
-            planes = x[box[:2]]
-            # An empty plane gives minus infinity, as ReduceMax specifies.
-            values = planes.max(spatial, keepdims=True, initial=-np.inf)
-            if not ((has_nan := np.isnan(values)).any() and self.node.reads(NAN_IGNORED)):
-                return Block(values)
-            # Whether a compare-and-keep loop skips a NaN depends on where it stands, so each plane may differ.
-            values = np.fmax.reduce(planes, spatial, keepdims=True, initial=-np.inf)
-            return Block(values, also_right=lambda actual: np.isnan(actual) & has_nan)
-
-        return [Answer(self.outputs[0], block)]
+        # An empty plane gives minus infinity, as ReduceMax specifies.
+        planes = AlongAxes(self.x.numpy().reshape(self.outputs[0].size, self.plane), [1])
+        return [Totals(self.node, planes).extreme(self.outputs[0], largest=True)]

@@ -1,5 +1,7 @@
 """TopK."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from opverify.case import Case
@@ -13,8 +15,7 @@ from oracle.node import Node
 from oracle.operator import Operator
 from oracle.readings import Reading
 
-# Not a plain pass: outputs are judged one by one, so nothing shows that values and indices are in the same order.
-ANY_ORDER = Reading("any_order", "TopK with sorted=0 gives its values, and its indices, in any order")
+ANY_ORDER = Reading("any_order", "TopK with sorted=0 gives its elements in any order")
 
 
 class TopK(Operator, ops=["TopK"]):
@@ -54,6 +55,14 @@ class TopK(Operator, ops=["TopK"]):
         results = zip(self.outputs, (np.take_along_axis(x, indices, axis), indices), strict=True)
         answer = self._in_any_order if not self.is_sorted and self.node.reads(ANY_ORDER) else Answer.whole
         return [answer(output, values) for output, values in results]
+
+    def inconsistency(self, outputs: Sequence[Array]) -> str | None:
+        if self.is_sorted or ANY_ORDER not in self.node.readings:
+            return None
+        values, indices = outputs
+        named = np.take_along_axis(self.x.numpy(), indices.clip(0, max(self.x.shape[self.axis] - 1, 0)), self.axis)
+        pairs_up = np.array_equal(comparable(named), comparable(values), equal_nan=values.dtype.kind not in "iu")
+        return None if pairs_up else "the values are not those that the indices name"
 
     def _in_any_order(self, output: TensorType, values: Array) -> Answer:
         axis = self.axis

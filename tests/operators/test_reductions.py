@@ -89,6 +89,7 @@ def test_unsorted_top_k_may_change_the_order_but_not_repeat_an_element():
     case = node("TopK", f32([1, 5, 4]), i64([2]), sorted=0)
     assert verdict_on(case, f32([4, 5]), i64([2, 1])).readings == ["any_order"]
     assert verdict_on(case, f32([5, 5]), i64([1, 1])).status == "fail"
+    assert verdict_on(case, f32([4, 5]), i64([1, 2])).status == "fail"
 
 
 @pytest.mark.parametrize(
