@@ -16,7 +16,7 @@ from oracle.dice import Dice
 from oracle.node import Node
 from oracle.operator import Operator
 from oracle.precision import Precision
-from oracle.readings import FLUSH_SUBNORMALS, NAN_IGNORED, Reading
+from oracle.readings import FLOAT32_ARITHMETIC, FLUSH_SUBNORMALS, NAN_IGNORED, Reading
 
 UNDEFINED_RESULT = Reading(
     "undefined_result", "any value will do where ONNX defines none, as for an integer divided by zero or out of range"
@@ -110,6 +110,8 @@ class Elementwise(Operator):
             return
         if node.reads(FLUSH_SUBNORMALS):
             yield changed(lambda x, dtype: np.where(np.abs(x) < float(float_info(dtype).smallest_normal), x * 0, x))
+        if self.rounds and "float64" in dtypes and node.reads(FLOAT32_ARITHMETIC):
+            yield changed(lambda x, dtype: x.astype(np.float32).astype(np.float64))
         if self.has_limits and node.reads(LIMIT_AT_INFINITY):
             yield changed(lambda x, dtype: np.where(np.isinf(x), np.copysign(1e100, x), x))
         if self.nan_may_act_as and node.reads(NAN_IGNORED):

@@ -6,7 +6,7 @@ from functools import reduce
 import numpy as np
 
 from opverify.case import Case
-from opverify.dtypes import Array, integer_range, is_float, saturate
+from opverify.dtypes import Array, float_info, integer_range, is_float, saturate
 from opverify.tensor import Tensor
 from oracle.accuracy import DIVISION_ULPS, power_error
 from oracle.answer import Block
@@ -70,12 +70,16 @@ class Mod(Elementwise, ops=["Mod"]):
         y = np.fmod(a, b) if self.truncates else np.mod(a, b)
         if not is_float(self.dtype):
             return self.undefined_at(Block(y), b == 0)
-        if self.node.reads(ROUNDED_QUOTIENT):
-            # Near a multiple of b, the quotient may land on the other side of a whole number.
-            error = (2 + DIVISION_ULPS) * self.ulp * np.abs(a) + self.ulp * np.abs(y)
-            wraps = np.minimum(np.abs(y), np.abs(b) - np.abs(y)) <= error
-            return self.inexact(y, bounded, lambda: error + np.where(wraps, np.abs(b), 0))
-        return Block(y) if self.truncates else self.inexact(y, bounded)
+        if not self.node.reads(ROUNDED_QUOTIENT):
+            return Block(y) if self.truncates else self.inexact(y, bounded)
+        error = (2 + DIVISION_ULPS) * self.ulp * np.abs(a) + self.ulp * np.abs(y)
+        block = self.inexact(y, bounded, lambda: error)
+        # Near a multiple of b, the quotient may land on the other side of a whole number.
+        step = np.copysign(b, a) if self.truncates else b
+        wrapped = np.where(np.abs(y) <= error, y + step, np.where(np.abs(y - step) <= error, y - step, np.nan))
+        slack = error + float(float_info(self.dtype).eps) * np.abs(wrapped)
+        block.also_right = lambda actual: (np.abs(actual.astype(np.float64) - wrapped) <= slack) & np.isfinite(slack)
+        return block
 
     @classmethod
     def draw(cls, dice: Dice) -> Case:

@@ -40,11 +40,11 @@ VERSIONS = [
     ("Softplus", lambda x: np.log(np.exp(x) + 1), lambda x: np.where(x > 8, x, np.log(np.exp(x) + 1))),
     ("Sinh", lambda x: (np.exp(x) - np.exp(-x)) / 2, lambda x: np.sinh(through_float16(x))),
     ("Sin", lambda x: np.sin(x % f32(2 * math.pi)), lambda x: np.sin(x % f32(6.28))),
-    ("Elu", lambda x: np.where(x < 0, np.exp(x) - 1, x), lambda x: np.where(x < -9, -1, np.where(x < 0, np.expm1(x), x))),
+    ("Elu", lambda x: np.where(x < 0, np.exp(x) - 1, x), lambda x: np.where(x < 0, np.expm1(x.clip(-9)), x)),
     ("HardSwish", lambda x: x * np.clip(x + 3, 0, 6) / 6, lambda x: x * np.clip(x * 0.16667 + 0.5, 0, 1)),
     ("Mish", lambda x: x * np.tanh(np.log(np.exp(x) + 1)), lambda x: x * through_float16(np.tanh(np.log1p(np.exp(x))))),
     ("Reciprocal", lambda x: 1 / x, lambda x: 1 / (x + 1e-7)),
-]  # fmt: skip
+]
 
 
 @pytest.mark.parametrize("size", [300, 400_000])
