@@ -3,6 +3,7 @@
 import itertools
 import math
 import os
+import threading
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -20,7 +21,8 @@ Box = tuple[slice, ...]
 
 _SMALLEST_BOX, _LARGEST_BOX = 1 << 15, 1 << 18
 _THREADS = min(os.cpu_count() or 1, 8)
-_POOL = ThreadPoolExecutor(_THREADS, thread_name_prefix="oracle")
+_THREAD_NAME = "oracle boxes"
+_POOL = ThreadPoolExecutor(_THREADS, thread_name_prefix=_THREAD_NAME)
 _DEADLINE = ContextVar("deadline", default=math.inf)
 Result = TypeVar("Result")
 
@@ -75,4 +77,6 @@ def each_box(shape: Shape, job: Callable[[Box], Result]) -> Iterator[Result]:
 
     boxes = split(shape)
     while batch := list(itertools.islice(boxes, 16 * _THREADS)):
-        yield from map(run, batch) if len(batch) == 1 else _POOL.map(run, batch)
+        # A job that calls this again must not wait for the threads that it is holding up.
+        is_nested = threading.current_thread().name.startswith(_THREAD_NAME)
+        yield from map(run, batch) if len(batch) == 1 or is_nested else _POOL.map(run, batch)

@@ -72,7 +72,7 @@ class Dice:
     def opset(self, since: int = 7) -> int:
         """Settles the opset, which `has`, `dtype` and `case` then follow. Returns the definition's version."""
         known = sorted({max(version, since) for version in versions()[self.op]}, reverse=True)
-        self._opset = self.pick(known[:1] * (2 * len(known)) + known[1:], "opset")
+        self._opset = self.pick(known[:2] * len(known) + known[2:], "opset")
         self._schema = find_schema(self.op, self._opset)
         return int(self._schema.since_version)
 

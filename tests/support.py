@@ -11,7 +11,7 @@ import pytest
 from hypothesis import reject
 from hypothesis import strategies as st
 
-from opverify import Case
+from opverify import Case, Tensor
 from opverify.formats import native
 from oracle.dice import Dice, Excluded
 from oracle.judge import judge
@@ -82,3 +82,12 @@ def opverify(*arguments, cwd=None, **environment):
 def write_cases(file, *given):
     file.write_text(native.write(given))
     return file
+
+
+def example(expected, op, *inputs, opset=19, **attributes):
+    """`expected` is a tuple of arrays, or the values of the only output."""
+    case = node(op, *inputs, opset=opset, **attributes)
+    if not isinstance(expected, tuple):
+        expected = (np.array(expected, inputs[2 if op == "OneHot" else 0].dtype),)
+    case.expected, case.output_count = [Tensor.from_numpy(each) for each in expected], len(expected)
+    return case

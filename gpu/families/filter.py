@@ -12,7 +12,7 @@ from opverify.dtypes import Array
 # window still spreads over many invocations.
 _LONGEST_WINDOW = 256
 _CHUNK = 64
-_TILE = 32
+_TILE = 16
 
 
 def filter_axis(

@@ -22,7 +22,7 @@ _WINDOW_LANES = 4
 _STRIP_ROWS = 2
 _STRIP_ROWS_PER_TAP = 1
 _SLIDING_ROWS_PER_TAP = 4
-_SHORT_ODD_ROW = 256
+_SHORT_ODD_ROW = 1024
 """Below this, the pass over the ends of rows costs more than storing single words does."""
 _BUSY_THREADS = 1 << 18
 _OUTSIDE_BIT = 1 << 31
@@ -164,6 +164,7 @@ def _dispatch(
         "inner": levels.inner,
         "shift_step": shifts.step,
         "places": places,
+        "column_taps": lanes.columns.taps,
         "last_row_places": places if levels.last_row == levels.width else math.ceil(levels.last_row / lanes.count),
     }
 
@@ -191,7 +192,9 @@ def _dispatch(
     slides = rows.taps > 0 and rows.resized * rows.taps > rows.length * row_step * (1 + (rows.taps > 1))
     # Short strips suit the memory; long ones spread the cost of setting up, which narrow elements feel more.
     longest = (
-        _SLIDING_ROWS_PER_TAP * rows.taps if slides else max(_STRIP_ROWS, _STRIP_ROWS_PER_TAP * lanes.columns.taps)
+        _SLIDING_ROWS_PER_TAP * rows.taps
+        if slides and arithmetic
+        else max(_STRIP_ROWS, _STRIP_ROWS_PER_TAP * lanes.columns.taps)
     )
     longest *= 1 if target.itemsize == 4 else 2
     if not slides:

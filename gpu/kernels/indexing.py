@@ -23,6 +23,8 @@ _FOLDS = {
 }
 _DENSE_FROM = 8
 """With an update for one in so many elements, sweeping the output costs less than visiting each update again."""
+_ROW_WORKGROUP = 256
+_ROW_LIMITS = (1024, 4096)
 _LONGEST_LIST = 4096
 _LEADER_BITS = 8
 
@@ -90,6 +92,8 @@ def gather(op: Gather, build: Builder) -> None:
 @kernel(Scatter, note="no mul or mean of float64")
 def scatter(op: Scatter, build: Builder) -> None:
     y, updates, addressing, slots = build.output(), build.input(2), op.addressing, op.addressing.slots
+    if _scatter_rows(op, build):
+        return
     is_dense = updates.size * _DENSE_FROM >= y.size
     if not is_dense or op.reduction != "none":
         copy(build, build.input(), y)
@@ -111,6 +115,23 @@ def scatter(op: Scatter, build: Builder) -> None:
     dtype, lanes, pieces = _cut(y, addressing)
     uses = {"updates": updates.viewed_as(dtype).read(lanes), "y": y.viewed_as(dtype).write(lanes)}
     step(pieces, slots * pieces, uses | {"marks": marks.read()}, step="replace")
+
+
+def _scatter_rows(op: Scatter, build: Builder) -> bool:
+    """Takes the case if each row of updates goes to one row of the data that fits a workgroup's memory."""
+    shape, updates = op.data.shape, op.updates.shape
+    is_row_wise = op.node.op != "ScatterND" and shape[:-1] == updates[:-1]
+    if not is_row_wise or op.reduction != "none" or op.node.attributes["axis"] % len(shape) != len(shape) - 1:
+        return False
+    longest = next((limit for limit in _ROW_LIMITS if shape[-1] <= limit), None)
+    if longest is None or shape[-1] < _ROW_WORKGROUP or updates[-1] > longest:
+        return False
+    uses = {name: build.input(n).read() for n, name in enumerate(("x", "indices", "updates"))}
+    threads, sizes = math.prod(shape[:-1]) * _ROW_WORKGROUP, {"length": shape[-1], "count": updates[-1]}
+    build.dispatch(
+        "scatter_rows", threads, uses | {"y": build.output().write()}, sizes, _ROW_WORKGROUP, longest=longest
+    )
+    return True
 
 
 def _fold_updates(op: Scatter, build: Builder, marks: Storage) -> None:

@@ -3,6 +3,8 @@
 {% set units = 1 if x.lanes > 1 else lane_count %}
 {% set result = "sum%d" if copies else "narrow(sum%d)" %}
 {% set taps = column_taps or 1 %}
+{# Measured: quicker with two row taps, slower with four. #}
+{% set redoes_from_table = arithmetic == "float" and column_taps and x.lanes == 1 and row_taps <= 2 %}
 // Resamples several axes at once from tables, with the output seen as [batch, plane, row, column, inner].
 // An invocation owns a few neighbouring columns, whose table entries it keeps in registers, and walks
 // down a strip of rows.
@@ -48,6 +50,24 @@ x{{ q }}_{{ k if shares_window else l * taps + k }}
 {% endfor %}
 {% endfor %}
 {% endmacro %}
+{% if redoes_from_table %}
+var<private> own_slot: u32;
+fn careful_lane(lane: u32, row: u32) -> Sum {
+  var sum = Sum();
+{% for q in range(plane_taps or 1) %}
+  {
+    var across = Sum();
+    for (var k = 0u; k < p.column_taps; k++) {
+      let tap = load_table((lane * p.column_taps + k) * p.slots + own_slot);
+      let value = widen({{ "load_x" if x.unit == "f16" else "bits_x" }}(planes[{{ q }}].x + row + tap.x));
+      across = {{ "add_tap(across, tap.y, value, true)" if taps > 1 else "value" }};
+    }
+    sum = {{ "add_tap(sum, planes[%d].y, across, true)" % q if plane_taps > 1 else "across" }};
+  }
+{% endfor %}
+  return sum;
+}
+{% endif %}
 // This invocation's columns of the source row at `row`, resampled over planes and columns.
 fn source_row(row: u32) -> Lanes {
   var lanes: Lanes;
@@ -67,7 +87,15 @@ fn source_row(row: u32) -> Lanes {
 {{ mix("false") }}
 {%- if arithmetic == "float" and (taps > 1 or plane_taps > 1) %}
   if is_nan({% for l in range(lane_count) %}{{ " + " if l }}lanes[{{ l }}]{% endfor %}) {
+{% if redoes_from_table %}
+    // From the table again and in loops, so that this rare path costs the usual one no registers.
+{% for l in range(lane_count) %}
+    lanes[{{ l }}] = careful_lane({{ l }}u, row);
+{% endfor %}
+  }
+{% else %}
 {{ mix("true") | indent(2, true) }}  }
+{% endif %}
 {% endif %}
 {% endif %}
   return lanes;
@@ -97,6 +125,9 @@ fn run(thread: u32, local: u32) {
   let slot = first / p.inner;
 {% else %}
   let slot = shift / p.shift_step * p.places + place;
+{% if redoes_from_table %}
+  own_slot = slot;
+{% endif %}
 {% endif %}
 {% for n in range(units * taps) %}
 {% if column_taps %}

@@ -4,8 +4,7 @@ import numpy as np
 
 from oracle.operator import resolve
 from tests.known import Excepted, PeerFault
-from tests.known.resampling import example
-from tests.support import f32, i64
+from tests.support import example, f32, i64
 
 
 def magnitude(tensor):

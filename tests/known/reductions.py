@@ -5,23 +5,13 @@ import math
 import ml_dtypes
 import numpy as np
 
-from opverify import Tensor
 from oracle.operator import resolve
 from tests.known import Excepted, PeerFault
-from tests.support import f32, i64, node
+from tests.support import example, f32, i64
 
 NAN, INF, ODD = np.nan, np.inf, 2**53 + 1
 SOFTMAXES = ("Softmax", "LogSoftmax", "Hardmax")
 ONE, ZERO = f32([1]), f32([0])
-
-
-def example(expected, op, *inputs, opset=None, **attributes):
-    """`expected` is a tuple of arrays, or the values of the only output."""
-    case = node(op, *inputs, opset=opset, **attributes)
-    if not isinstance(expected, tuple):
-        expected = (np.array(expected, inputs[2 if op == "OneHot" else 0].dtype),)
-    case.expected, case.output_count = [Tensor.from_numpy(each) for each in expected], len(expected)
-    return case
 
 
 def where(ops, condition):

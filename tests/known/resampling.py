@@ -2,16 +2,9 @@
 
 import numpy as np
 
-from opverify import Tensor
 from oracle.operator import resolve
 from tests.known import PeerFault
-from tests.support import f32, i64, node
-
-
-def example(expected, op, *inputs, opset=19, **attributes):
-    case = node(op, *inputs, opset=opset, **attributes)
-    case.expected = [Tensor.from_numpy(np.array(expected, inputs[0].dtype))]
-    return case
+from tests.support import example, f32, i64
 
 
 def diagnosed(cause):

@@ -6,8 +6,8 @@ from opverify import Tensor
 from opverify.dtypes import is_float
 from oracle.operator import resolve
 from tests.known import Excepted, PeerFault
-from tests.known.resampling import example, has_non_finite
-from tests.support import f32, i64
+from tests.known.resampling import has_non_finite
+from tests.support import example, f32, i64
 
 POOLS = ("MaxPool", "AveragePool", "LpPool")
 

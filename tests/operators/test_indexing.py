@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from opverify import InvalidCase
+from opverify.run import Submission
 from oracle.operator import resolve
 from tests.support import f32, i64, node, noise, right, verdict_on
 
@@ -92,3 +93,12 @@ PATHS = {
 def test_kernel_paths(path, on_kernels):
     verdict = on_kernels(PATHS[path], "baseline")
     assert verdict.status == "pass", verdict.message
+
+
+@pytest.mark.parametrize(("dtype", "index_dtype"), [("float32", "int64"), ("uint8", "int32"), ("float64", "int64")])
+@pytest.mark.parametrize("length", [257, 1500])
+def test_scatter_along_rows_in_workgroup_memory(engine, dtype, index_dtype, length):
+    indices = np.random.default_rng(0).integers(-length, length, (3, 700)).astype(index_dtype)
+    case = node("ScatterElements", noise(3, length, dtype=dtype), indices, noise(3, 700, dtype=dtype, seed=1), axis=-1)
+    evaluation = engine.verify(case, Submission(device="baseline"))
+    assert (evaluation.verdict.status, [step.label for step in evaluation.program.passes]) == ("pass", ["scatter_rows"])
