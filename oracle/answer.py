@@ -31,6 +31,8 @@ class Answer:
     type: TensorType
     block: Callable[[Box, bool], Block]
     """Called with a box and whether bounds are wanted."""
+    only_moves: bool = False
+    """Its blocks are copies of inputs, which cost so little that larger boxes pay."""
 
     @classmethod
     def whole(cls, described: TensorType, values: Array, bound: Callable[[Box], Array] | None = None) -> "Answer":
@@ -51,7 +53,7 @@ class Answer:
             values = self.block(box, False).values
             result[box] = round_floats(values, dtype) if dtype in ("float16", "bfloat16") else values
 
-        for _ in each_box(self.type.shape, fill):
+        for _ in each_box(self.type.shape, fill, coarse=self.only_moves):
             pass
         return result
 

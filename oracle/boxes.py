@@ -37,12 +37,12 @@ def time_limit(seconds: float) -> Iterator[None]:
         _DEADLINE.reset(token)
 
 
-def split(shape: Shape) -> Iterator[Box]:
+def split(shape: Shape, coarse: bool = False) -> Iterator[Box]:
     if 0 in shape:
         return
     whole = tuple(slice(0, length) for length in shape)
     # A modest output may still read a large input, so it too is shared among the threads.
-    most = min(max(math.ceil(math.prod(shape) / _THREADS), _SMALLEST_BOX), _LARGEST_BOX)
+    most = min(max(math.ceil(math.prod(shape) / _THREADS), _SMALLEST_BOX), _LARGEST_BOX * (8 if coarse else 1))
     if math.prod(shape) <= most:
         yield whole
         return
@@ -64,8 +64,11 @@ def within(array: Array, box: Box) -> Array:
     return array[box] if box else array
 
 
-def each_box(shape: Shape, job: Callable[[Box], Result]) -> Iterator[Result]:
-    """`job` of every box, in order. Work is handed out in rounds, so a caller can stop early."""
+def each_box(shape: Shape, job: Callable[[Box], Result], coarse: bool = False) -> Iterator[Result]:
+    """`job` of every box, in order. Work is handed out in rounds, so a caller can stop early.
+
+    `coarse` boxes suit a job that makes no temporaries, for which handing out a box is much of the cost.
+    """
 
     deadline = _DEADLINE.get()
 
@@ -75,7 +78,7 @@ def each_box(shape: Shape, job: Callable[[Box], Result]) -> Iterator[Result]:
         with np.errstate(all="ignore"):
             return job(box)
 
-    boxes = split(shape)
+    boxes = split(shape, coarse)
     while batch := list(itertools.islice(boxes, 16 * _THREADS)):
         # A job that calls this again must not wait for the threads that it is holding up.
         is_nested = threading.current_thread().name.startswith(_THREAD_NAME)

@@ -50,7 +50,7 @@ class Remap:
             )
             return Block(_gather(flat, rows, columns, fill).view(data.dtype).reshape(box_shape(box)))
 
-        return Answer(output, block)
+        return Answer(output, block, only_moves=True)
 
 
 @compiled

@@ -50,7 +50,7 @@ class AlongAxes:
 
         dtype = term(np.empty(0, self.x.dtype), *(np.empty(0, each.dtype) for each in given)).dtype
         results = np.full(kept_shape(self.x.shape, self.axes), start, dtype)
-        for box, part in each_box(self.x.shape, partial):
+        for box, part in each_box(self.x.shape, partial, coarse=term is np.asarray):
             so_far = spread_over(results, box)
             combine(so_far, part, out=so_far)
         return results
