@@ -12,11 +12,9 @@ from opverify.errors import Unsupported
 
 BUSY_THREADS = 1 << 17
 """Enough invocations to keep a large GPU's memory busy."""
-_UNROLL = 4
+_ROW_UNROLL, _COLUMN_UNROLL = 2, 4
 _ROW_TURNS = 2
 """Of one invocation's loop. A longer row is cut into chunks, whose States another pass folds."""
-_MOST_ROW_TURNS = 32
-_SMALL_TEAM = 4
 _COLUMN_STEPS = (16, 256)
 """The elements that one invocation folds when there are few columns, and at the most."""
 
@@ -113,14 +111,9 @@ def fold_axes(
         outer, length, inner = left.pop(0)
         is_row = inner == 1 and length > 1
         width = lanes_within(source, 0 if is_row else inner, 8) if lifts else 1
-        unroll = _UNROLL
         if is_row:
-            team = team_for(math.ceil(length / (width * _UNROLL)), build.workgroup_size)
-            unroll = _UNROLL if team > _SMALL_TEAM else _UNROLL // 2
-            turn = team * width * _UNROLL
-            # Where the rows alone keep the memory busy, finishing in one pass beats short loops.
-            is_enough = outer * team >= BUSY_THREADS // 2 and length <= turn * _MOST_ROW_TURNS
-            chunk_length = length if is_enough else turn * _ROW_TURNS
+            team = team_for(math.ceil(length / (width * _ROW_UNROLL)), build.workgroup_size)
+            chunk_length = team * width * _ROW_UNROLL * _ROW_TURNS
             chunks = math.ceil(length / chunk_length)
             threads, layout = outer * chunks * team, {"team": team, "chunk_length": chunk_length}
         else:
@@ -144,7 +137,7 @@ def fold_axes(
             lifts=lifts,
             finishes=y.storage is output,
             width=width,
-            unroll=unroll,
+            unroll=_ROW_UNROLL if is_row else _COLUMN_UNROLL,
             aligned=not is_row or length % width == 0,
         )
         source, lifts = y.storage, ""
