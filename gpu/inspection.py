@@ -92,13 +92,17 @@ def overruns(runner: Runner, job: Job, result: Result) -> None:
         step.wgsl = _ARRAY_LENGTH.sub(r"(\g<0> / 2u)", without_comments(step.wgsl))
     guarded = [buffer for buffer in program.buffers if buffer.role in ("output", "scratch")]
     with runner.load(replace(job, program=program)) as loaded:
-        loaded.run()
-        for buffer, content in zip(guarded, loaded.read(guarded), strict=True):
-            touched = content[sizes[buffer.name] :] != (POISONS[0] if buffer.data is None else 0)
-            if touched.any():
-                reach = touched.size - int(touched[::-1].argmax())
-                detail = f"buffer {buffer.name!r} was written up to {reach:,} bytes past its {sizes[buffer.name]:,}"
-                result.faults.append(Finding(cause="write_past_end", detail=detail))
+        reaches: dict[str, int] = {}
+        # A maximum or an OR may leave the poison as it was, and a written 0 leaves zeros so.
+        for fill in (POISONS[0], 0):
+            loaded.run(fill)
+            for buffer, content in zip(guarded, loaded.read(guarded), strict=True):
+                touched = content[sizes[buffer.name] :] != (fill if buffer.data is None else 0)
+                if touched.any():
+                    reaches.setdefault(buffer.name, touched.size - int(touched[::-1].argmax()))
+    for name, reach in reaches.items():
+        detail = f"buffer {name!r} was written up to {reach:,} bytes past its {sizes[name]:,}"
+        result.faults.append(Finding(cause="write_past_end", detail=detail))
 
 
 @cache

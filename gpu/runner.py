@@ -88,7 +88,10 @@ class Loaded:
         encoder = self._device.create_command_encoder()
         for buffer in self._job.program.buffers:
             target = self._buffers[buffer.name]
-            if (content := self.initial(buffer)) is None:
+            content = self.initial(buffer)
+            if content is None and poison == 0:
+                encoder.clear_buffer(target)
+            elif content is None:
                 for start in range(0, buffer.size, _POISON_BYTES):
                     size = min(_POISON_BYTES, buffer.size - start)
                     encoder.copy_buffer_to_buffer(self._runner.poisons[poison], 0, target, start, size)

@@ -67,6 +67,7 @@ class Submission(Strict):
     outputs: list[Tensor] | None = None
     program: Program | None = None
     problem: Problem | None = None
+    is_wgsl: bool = Field(default=False, description="With `problem`: files it beside the candidate's programs.")
     faults: list[Finding] = Field(default_factory=list, description="Misbehaviour that the caller saw.")
     remarks: list[Finding] = Field(default_factory=list, description="Added to the verdict's warnings.")
     device: str | None = None

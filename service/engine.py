@@ -80,7 +80,11 @@ class Engine:
         if sum(each is not None for each in (submission.outputs, submission.program, submission.problem)) > 1:
             raise InvalidCase("outputs", "give outputs or a program, not both")
         if submission.problem is not None:
-            return Reported(submission.problem, submission.candidate)
+            reported = Reported(submission.problem, submission.candidate)
+            if submission.is_wgsl:
+                reported.adapter = self.gpus.pick(submission.device or self.settings.device)
+                reported.name = reported.adapter.name
+            return reported
         if submission.outputs is not None:
             limits = self.settings.limits
             limits.check("max_case_bytes", sum(each.nbytes for each in submission.outputs), "outputs", "bytes")

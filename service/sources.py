@@ -69,6 +69,7 @@ class _Folder(Source):
         self.name, self.op, self.hunt_only = path.resolve().name, self._folder.op, self._folder.hunt_only
 
     def _fill(self, submission: Submission, operator: Operator) -> None:
+        submission.is_wgsl = True
         submission.program = self._folder.render(operator)
 
 

@@ -5,7 +5,7 @@ from xml.etree import ElementTree
 
 import pytest
 
-from opverify import Tensor
+from opverify import Tensor, load_cases
 from service.cli import main
 from tests.support import NO_DRIVER, SEEDS, f32, i64, node, opverify, write_cases
 
@@ -88,7 +88,7 @@ def test_a_name_stays_text_in_every_report(tmp_path, capsys):
 
 def test_time_is_printed(capsys):
     assert check("--op", "Pad", "--time") == 0
-    assert capsys.readouterr().out.count("GB/s") == 2
+    assert capsys.readouterr().out.count("GB/s") == len(load_cases(op="Pad"))
 
 
 def test_a_store_that_cannot_be_used_does_not_stop_a_check(tmp_path, capsys):
@@ -114,3 +114,11 @@ def test_a_case_past_the_clients_limits_is_not_judged_on_the_servers_kernels(ser
     monkeypatch.setenv("OPVERIFY_MAX_ELEMENTS", "1")
     cases = write_cases(tmp_path / "case.json", pad("good", [0, 1]))
     assert check(cases, "--with", f"python:{tmp_path}/zeros.py:f", "--server", server.url) == 2
+
+
+def test_what_a_kernel_folder_refuses_is_filed_beside_what_it_runs(tmp_path):
+    assert main(["init", "Pad", str(tmp_path / "mine")]) == 0
+    assert check("--op", "Pad", "--with", tmp_path / "mine", "--json", tmp_path / "report.json") == 1
+    results = json.loads((tmp_path / "report.json").read_text())["results"]
+    assert {result["status"] for result in results} == {"pass", "unsupported"}
+    assert len({result["device"] for result in results}) == 1

@@ -62,6 +62,7 @@ def test_a_right_kernel_passes_and_can_be_timed(engine, body):
         ("y[i] = x[i];", "write_past_end"),
         ("if i <= arrayLength(&y) { y[i] = x[i]; }", "write_past_end"),
         (COPY + " scratch[i] = 1u;", "write_past_end"),
+        (COPY + " scratch[i] = max(scratch[i], 1u);", "write_past_end"),
         ("if i < 100u { y[i] = x[i]; x[i] = 0u; }", "input_changed"),
         # Right by luck, as long as scratch memory holds the first poison.
         ("if i < 100u { y[i] = x[i] + (scratch[i] >> 31u); }", "results_vary"),

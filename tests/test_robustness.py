@@ -80,7 +80,7 @@ def use_entries(entries):
 @pytest.mark.parametrize("op", operators())
 def test_mutated_cases_of_every_operator(op):
     dice, accepted = random.Random(op), 0
-    for _ in range(60 * EFFORT):
+    for _ in range(100 * EFFORT):
         with suppress(InvalidCase, Excluded):
             document = operators()[op].draw(Dice(op, dice.randint)).model_dump(mode="json", exclude_none=True)
             for tensor in filter(None, document["inputs"]):

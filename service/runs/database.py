@@ -95,6 +95,6 @@ class Database:
             if getattr(problem, "sqlite_errorcode", None) == sqlite3.SQLITE_FULL:
                 raise StoreError(
                     f"the disk is full, or the run store has reached its limit of {self._max_bytes:,} bytes "
-                    "(max_disk); delete runs or raise the limit"
+                    "(max_disk); free some space, delete runs or raise the limit"
                 ) from None
             raise StoreError(f"the run store in {self.path.parent} cannot be used: {problem}") from None

@@ -40,7 +40,7 @@ def waiting(position: int, case: Case, device: str | None) -> Result:
 def summarise(position: int, case: Case | None, submission: Submission, evaluation: Evaluation) -> Result:
     verdict = evaluation.verdict
     device = verdict.device or submission.candidate
-    if submission.program is not None and evaluation.adapter is not None:
+    if (submission.program is not None or submission.is_wgsl) and evaluation.adapter is not None:
         device = f"{submission.candidate or 'own WGSL'} on {device}"
     return Result(
         position=position,
