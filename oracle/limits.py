@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from opverify.errors import LimitExceeded
+from opverify.tensor import MAX_RANK
 
 
 @dataclass(frozen=True)
@@ -13,6 +14,7 @@ class Limits:
     """In one tensor."""
     max_work: int = 10**11
     """The oracle's multiplications, roughly."""
+    max_rank: int = MAX_RANK
 
     def check(self, setting: str, amount: int, field: str, unit: str) -> None:
         if amount > (limit := getattr(self, setting)):

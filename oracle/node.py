@@ -9,9 +9,9 @@ from onnx.defs import OpSchema
 from opverify.attributes import resolve_attributes
 from opverify.case import Case
 from opverify.dtypes import Array, Shape
-from opverify.errors import InvalidCase, LimitExceeded, quote, unknown
+from opverify.errors import InvalidCase, quote, unknown
 from opverify.schemas import allowed_dtypes, find_schema
-from opverify.tensor import MAX_RANK, Tensor, TensorType
+from opverify.tensor import Tensor, TensorType
 from oracle.limits import Limits
 from oracle.readings import Reading, parse_readings
 
@@ -117,13 +117,12 @@ class Node:
 
     def output(self, dtype: str, shape: Shape | list[int]) -> TensorType:
         """Declares an output, refusing one that is past the limits."""
-        if len(shape) > MAX_RANK:
-            raise LimitExceeded("output", f"rank {len(shape)} is above the limit of {MAX_RANK}")
         described = TensorType.model_construct(dtype=dtype, shape=tuple(map(int, shape)))
         self.check_size(described, "output")
         return described
 
     def check_size(self, tensor: TensorType, field: str) -> None:
+        self.limits.check("max_rank", len(tensor.shape), field, "axes")
         span = 1
         for length in tensor.shape:
             span *= max(length, 1)

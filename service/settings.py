@@ -7,7 +7,9 @@ from platformdirs import user_data_path
 from pydantic import ByteSize, Field, PositiveFloat, PositiveInt
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
+from opverify.formats import MAX_NESTING
 from opverify.model import naming_the_field
+from opverify.tensor import MAX_RANK
 from oracle.limits import DEFAULT_LIMITS, Limits
 
 
@@ -31,6 +33,8 @@ class Settings(BaseSettings):
     max_case_bytes: ByteSize = ByteSize(DEFAULT_LIMITS.max_case_bytes)
     max_elements: PositiveInt = DEFAULT_LIMITS.max_elements
     max_work: PositiveInt = DEFAULT_LIMITS.max_work
+    max_rank: PositiveInt = Field(default=MAX_RANK, le=MAX_RANK)
+    max_nesting: PositiveInt = Field(default=MAX_NESTING, le=200)
     max_queue: PositiveInt = 128
     max_run_cases: PositiveInt = 100_000
     case_timeout: PositiveFloat = 60.0
@@ -44,4 +48,4 @@ class Settings(BaseSettings):
 
     @property
     def limits(self) -> Limits:
-        return Limits(self.max_case_bytes, self.max_elements, self.max_work)
+        return Limits(self.max_case_bytes, self.max_elements, self.max_work, self.max_rank)

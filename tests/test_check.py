@@ -122,3 +122,12 @@ def test_what_a_kernel_folder_refuses_is_filed_beside_what_it_runs(tmp_path):
     results = json.loads((tmp_path / "report.json").read_text())["results"]
     assert {result["status"] for result in results} == {"pass", "unsupported"}
     assert len({result["device"] for result in results}) == 1
+
+
+@pytest.mark.parametrize("setting", ["max_rank", "max_nesting"])
+def test_a_lowered_limit_is_named(setting, tmp_path, monkeypatch, capsys):
+    file = write_cases(tmp_path / "case.json", node("Relu", f32([[[1]]])))
+    assert check(file) == 0
+    monkeypatch.setenv(f"OPVERIFY_{setting.upper()}", "2")
+    assert check(file) != 0
+    assert f"({setting})" in capsys.readouterr().out

@@ -138,7 +138,7 @@ def test_a_file_as_people_save_it_gives_the_clean_result(text, tmp_path):
         (b'{"op": "Pad",\n "inputs": [\n  oops]}', "line 3"),
         (CLEAN.encode("utf-16"), "save the file as UTF-8"),
         (b"", "not valid JSON"),
-        (b"[" * 5000, "not valid JSON"),
+        (b"[" * 5000, "max_nesting"),
         (PAD | {"atoll": 1}, "did you mean 'atol'"),
         ({"caess": [PAD], "op": "Pad"}, "unknown field"),
         ({"version": 1}, "holds no case"),

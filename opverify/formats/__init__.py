@@ -8,14 +8,14 @@ from typing import Any
 import pyjson5
 
 from opverify.case import Case
-from opverify.errors import InvalidCase
+from opverify.errors import InvalidCase, LimitExceeded
 from opverify.formats import native, onnx_folder, ort_web, test_json
 from opverify.formats.entry import Entry
 from opverify.schemas import plain_name
 
-__all__ = ["Collection", "Entry", "collect", "fixtures_folder", "load_cases", "read_text"]
+__all__ = ["MAX_NESTING", "Collection", "Entry", "collect", "fixtures_folder", "load_cases", "read_text"]
 
-_MAX_NESTING = 32
+MAX_NESTING = 32
 
 
 class _NoCases(InvalidCase):
@@ -45,13 +45,13 @@ def load_cases(path: str | Path | None = None, op: str | None = None) -> list[Ca
     return cases
 
 
-def collect(paths: Iterable[Path], op: str | None = None) -> Collection:
+def collect(paths: Iterable[Path], op: str | None = None, max_nesting: int = MAX_NESTING) -> Collection:
     """Every case under `paths`, readable or not. `op` filters them, and names an operator a file omits."""
     found = Collection()
     for path in paths:
         for file in _case_files(path):
             try:
-                found.entries += _read_file(file, op)
+                found.entries += _read_file(file, op, max_nesting)
             except InvalidCase as problem:
                 if isinstance(problem, _NoCases) and file != path:
                     found.ignored.append(file)
@@ -63,9 +63,9 @@ def collect(paths: Iterable[Path], op: str | None = None) -> Collection:
     return found
 
 
-def read_text(content: bytes, file: Path, op: str | None = None) -> list[Entry]:
+def read_text(content: bytes, file: Path, op: str | None = None, max_nesting: int = MAX_NESTING) -> list[Entry]:
     """The cases in the bytes of a JSON or JSONC file, which is told by its structure, not by its name."""
-    document = _parse(content)
+    document = _parse(content, max_nesting)
     if isinstance(document, list) and any(isinstance(each, dict) and "operator" in each for each in document):
         return ort_web.read(document, file)
     if isinstance(document, list) and any(isinstance(each, dict) and "inputs" in each for each in document):
@@ -78,13 +78,15 @@ def read_text(content: bytes, file: Path, op: str | None = None) -> list[Entry]:
     return native.read(document, file)
 
 
-def _parse(content: bytes) -> Any:
+def _parse(content: bytes, max_nesting: int) -> Any:
     try:
         text = content.decode("utf-8-sig")
     except UnicodeDecodeError as problem:
         raise InvalidCase("", f"not UTF-8 text (byte {problem.start}); save the file as UTF-8") from None
     try:
-        return pyjson5.decode(text, maxdepth=_MAX_NESTING)
+        return pyjson5.decode(text, maxdepth=max_nesting)
+    except pyjson5.Json5NestingTooDeep:
+        raise LimitExceeded("", f"its nesting is above the limit of {max_nesting} levels (max_nesting)") from None
     except pyjson5.Json5Exception as problem:
         message = str(problem.message)
         _, near, rest = message.partition(" near ")
@@ -109,8 +111,8 @@ def _case_files(path: Path) -> Iterator[Path]:
                 yield child
 
 
-def _read_file(file: Path, op: str | None) -> list[Entry]:
+def _read_file(file: Path, op: str | None, max_nesting: int) -> list[Entry]:
     try:
-        return onnx_folder.read(file) if file.suffix == ".onnx" else read_text(file.read_bytes(), file, op)
+        return onnx_folder.read(file) if file.suffix == ".onnx" else read_text(file.read_bytes(), file, op, max_nesting)
     except OSError as problem:
         raise InvalidCase("", f"cannot be read: {problem.strerror}") from None

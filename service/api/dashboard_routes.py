@@ -66,7 +66,8 @@ async def convert(request: Request) -> Response:
     """Reads the text of a case file in any of the JSON formats into native cases."""
 
     def work(file: CaseFile) -> Response:
-        entries = read_text(file.text.encode(), Path("/", PurePath(file.name).name), file.op)
+        max_nesting = Context.of(request).engine.settings.max_nesting
+        entries = read_text(file.text.encode(), Path("/", PurePath(file.name).name), file.op, max_nesting)
         cases = [entry.case for entry in entries if isinstance(entry.case, Case)]
         problems = [f"{entry.name}: {entry.case}" for entry in entries if isinstance(entry.case, InvalidCase)]
         names, texts = (

@@ -39,7 +39,8 @@ def run(options: Namespace) -> int:
 def _entries(options: Namespace, session: Session, terminal: Terminal) -> dict[int, Entry]:
     # A kernel for one operator is not held to the bundled fixtures of the others.
     op = options.op or (None if options.paths else session.source.op)
-    found, text = collect(options.paths or [fixtures_folder()], op), (options.match or "").lower()
+    found = collect(options.paths or [fixtures_folder()], op, session.settings.max_nesting)
+    text = (options.match or "").lower()
     for file in found.ignored:
         terminal.note(f"{file} holds no cases and was left out")
     return dict(enumerate(entry for entry in found.entries if text in entry.name.lower() or not entry.op))
