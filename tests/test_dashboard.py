@@ -72,7 +72,7 @@ def test_from_a_first_visit_to_a_case(page, tmp_path):
         page.locator(".matrix tr", has=page.get_by_role("rowheader", name="Pad", exact=True)).get_by_role(
             "link"
         ).click()
-        expect(page.locator(".row")).to_have_count(2)
+        expect(page.locator(".row")).to_have_count(len(load_cases(op="Pad")))
         page.keyboard.press("/")
         page.keyboard.type("v19")
         page.reload()

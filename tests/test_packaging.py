@@ -5,6 +5,7 @@ import subprocess
 import sys
 import zipfile
 
+from opverify import load_cases
 from tests.support import ROOT
 
 
@@ -28,4 +29,5 @@ def test_the_wheel_holds_every_file_and_checks_its_fixtures(tmp_path):
         [sys.executable, "-c", script], cwd=tmp_path, env=environment, capture_output=True, text=True
     )
     assert finished.stdout.startswith(str(tmp_path / "site"))
-    assert "2 checked: 2 pass" in finished.stdout
+    count = len(load_cases(op="Pad"))
+    assert f"{count} checked: {count} pass" in finished.stdout
