@@ -11,7 +11,7 @@ import pytest
 from hypothesis import reject
 from hypothesis import strategies as st
 
-from opverify import Case, Tensor
+from opverify import Case, InvalidCase, Tensor
 from opverify.formats import native
 from oracle.dice import Dice, Excluded
 from oracle.judge import judge
@@ -91,3 +91,10 @@ def example(expected, op, *inputs, opset=19, **attributes):
         expected = (np.array(expected, inputs[2 if op == "OneHot" else 0].dtype),)
     case.expected, case.output_count = [Tensor.from_numpy(each) for each in expected], len(expected)
     return case
+
+
+def assert_refused(case, field, cause):
+    with pytest.raises(InvalidCase) as refusal:
+        resolve(case)
+    assert refusal.value.field == field, refusal.value
+    assert cause in refusal.value.cause, refusal.value

@@ -9,13 +9,13 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from opverify import InvalidCase, NotCovered
+from opverify import NotCovered
 from opverify.dtypes import integer_range, round_floats
 from oracle import boxes
 from oracle.operator import resolve
 from oracle.resample.simplest import simplest_fraction
 from tests import definition
-from tests.support import cases, f32, i64, node, noise, right, verdict_on
+from tests.support import assert_refused, cases, f32, i64, node, noise, right, verdict_on
 
 FINITE = ["ramp", "random", "negative", "offset", "ties", "wide"]
 INTEGERS = ["int8", "uint8", "int16", "uint16", "int32", "uint32", "int64", "uint64", "bool"]
@@ -146,10 +146,7 @@ INVALID = [
 
 @pytest.mark.parametrize(("case", "field", "cause"), INVALID)
 def test_an_invalid_case_names_the_field_and_the_cause(case, field, cause):
-    with pytest.raises(InvalidCase) as refusal:
-        resolve(case)
-    assert refusal.value.field == field
-    assert cause in refusal.value.cause
+    assert_refused(case, field, cause)
 
 
 @pytest.mark.parametrize("op", ["LSTM", "com.microsoft.Attention"])

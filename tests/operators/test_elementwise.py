@@ -6,11 +6,11 @@ import operator
 import numpy as np
 import pytest
 
-from opverify import InvalidCase, NotCovered
+from opverify import NotCovered
 from opverify.dtypes import NUMPY_DTYPES, float_info, integer_range, is_float, round_floats
 from oracle.operator import resolve
 from oracle.type_codes import TYPE_CODES
-from tests.support import f32, i64, node, noise, right, verdict_on
+from tests.support import assert_refused, f32, i64, node, noise, right, verdict_on
 
 
 def through_float16(x):
@@ -134,10 +134,7 @@ def test_a_reading_excuses_only_the_elements_that_it_concerns(reading, case, out
     ],
 )
 def test_an_invalid_case_is_refused_by_field_and_cause(case, field, cause):
-    with pytest.raises(InvalidCase) as refusal:
-        resolve(case)
-    assert refusal.value.field == field
-    assert cause in refusal.value.cause
+    assert_refused(case, field, cause)
 
 
 def test_a_cast_to_text_is_not_covered():

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 from gpu.registry import build_program
-from opverify import InvalidCase, NotCovered, Tensor
+from opverify import NotCovered, Tensor
 from oracle.operator import resolve
-from tests.support import f32, i64, node, noise, right, verdict_on
+from tests.support import assert_refused, f32, i64, node, noise, right, verdict_on
 
 X = noise(4, 16, 96, 96)
 STALE_TILE = X.transpose(0, 1, 3, 2).copy()
@@ -73,10 +73,7 @@ def test_a_range_may_be_multiplied_out_or_by_a_reading_added_up():
     ],
 )
 def test_an_invalid_case_is_refused_by_field_and_cause(case, field, cause):
-    with pytest.raises(InvalidCase) as refusal:
-        resolve(case)
-    assert refusal.value.field == field
-    assert cause in refusal.value.cause
+    assert_refused(case, field, cause)
 
 
 def test_random_dropout_is_not_covered():
