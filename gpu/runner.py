@@ -1,7 +1,6 @@
 """Runs a Program on one wgpu device. Lives in the worker process."""
 
 import statistics
-import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import lru_cache
@@ -12,6 +11,7 @@ import wgpu
 from wgpu.backends.wgpu_native._ffi import lib
 
 from gpu.adapters import open_device
+from gpu.clock import SPIN, Clock
 from gpu.job import POISONS, Job
 from gpu.transfer import Transfers
 from opverify.device import Device
@@ -20,7 +20,7 @@ from opverify.errors import CandidateError, Unsupported
 from opverify.program import Buffer, Pass
 
 _PIPELINES = 512
-_WARM_UP_SECONDS = 0.5
+_SPINS = 8
 _POISON_BYTES = 4 << 20
 _BINDING_TYPES = {"read": "read-only-storage", "read_write": "storage", "uniform": "uniform"}
 _USAGE = wgpu.BufferUsage
@@ -33,7 +33,7 @@ class Runner:
         self.device = open_device(device)
         self.transfers = Transfers(self.device)
         self.pipeline = lru_cache(_PIPELINES)(self._compile)
-        self.awake_until = 0.0
+        self.clock = Clock()
         self.poisons = {}
         for poison in POISONS:
             self.poisons[poison] = self.device.create_buffer(size=_POISON_BYTES, usage=_COPIES)
@@ -126,15 +126,10 @@ class Loaded:
         """The median device time of all passes together, in microseconds. Call `run` first."""
         if "timestamp-query" not in self._runner.info.features:
             raise Unsupported(f"{self._runner.info.name} has no timestamp queries")
-        runner = self._runner
-        if not runner.info.software and time.monotonic() > runner.awake_until:
-            # An idle H100 runs at 345 MHz, and takes 0.3 s of load to reach 1,980.
-            warm = time.monotonic() + _WARM_UP_SECONDS
-            while time.monotonic() < warm:
-                self._measure(repeats)
-        median = self._measure(repeats)
-        runner.awake_until = time.monotonic() + _WARM_UP_SECONDS
-        return median
+        if not self._runner.info.software:
+            with self._runner.load(Job(SPIN, {}, [])) as spin:
+                self._runner.clock.speed_up(lambda: spin._measure(_SPINS))
+        return self._measure(repeats)
 
     def _measure(self, repeats: int) -> float:
         stamps = self._device.create_query_set(type="timestamp", count=2 * repeats)
