@@ -1,12 +1,13 @@
 """Brings a GPU to its full clock rate before anything is timed."""
 
-import time
+import math
 from collections.abc import Callable
+from time import monotonic
 
 from opverify.program import Binding, Buffer, Pass, Program
 
 # An idle H100 runs at 345 MHz, takes 0.3 s of load to reach 1,980, and sinks again under a light one.
-_WARM_UP_SECONDS = 0.5
+_WARM_UP_SECONDS = 1.0
 _TOLERANCE = 1.03
 _SPIN = """
 @group(0) @binding(0) var<storage, read_write> state: u32;
@@ -26,12 +27,13 @@ SPIN = Program(
 
 class Clock:
     def __init__(self) -> None:
-        self._spin_at_full_rate = 0.0
+        self._quickest = math.inf
 
     def speed_up(self, time_spin: Callable[[], float]) -> None:
-        """Spins until that is as quick as at the end of the last whole warm-up, or for a whole one."""
-        deadline = time.monotonic() + _WARM_UP_SECONDS
-        while time.monotonic() < deadline:
-            if time_spin() < self._spin_at_full_rate * _TOLERANCE:
-                return
-        self._spin_at_full_rate = time_spin()
+        """Spins until that is as quick as it has ever been. The first time, and on a throttled GPU, to the deadline."""
+        deadline = monotonic() + _WARM_UP_SECONDS
+        enough = self._quickest * _TOLERANCE if math.isfinite(self._quickest) else 0
+        latest = math.inf
+        while latest > enough and monotonic() < deadline:
+            latest = time_spin()
+            self._quickest = min(self._quickest, latest)

@@ -1,13 +1,18 @@
 """Every path of the built-in kernels, forced on small inputs; and the limits of devices."""
 
 import gc
+import itertools
+from unittest.mock import patch
 
 import numpy as np
 import pytest
 import wgpu
 from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from gpu.adapters import list_devices
+from gpu.clock import Clock
+from gpu.families import blocks
 from gpu.host import make_job, typed_outputs
 from gpu.registry import build_program
 from gpu.runner import Runner
@@ -36,6 +41,17 @@ def run(engine):
     return run_with
 
 
+@pytest.fixture(scope="module")
+def run_as_large(run):
+    """With the blocks that only large tensors get."""
+
+    def run_with(case, **limits):
+        with patch.object(blocks, "FEW_OUTPUTS", 0):
+            return run(case, **limits)
+
+    return run_with
+
+
 def resize(shape, sizes, dtype="float32", **attributes):
     """Integers are held to the exact result."""
     case = node("Resize", noise(*shape, dtype=dtype), None, None, i64(sizes), **attributes)
@@ -53,24 +69,33 @@ def unpool(shape, stride, indices=None, dtype="float32"):
 L, C, BLUR = {"mode": "linear"}, {"mode": "cubic"}, {"mode": "linear", "antialias": 1}
 # Each case, the passes that it must take, and a piece of WGSL that only its path has.
 PATHS = {
-    "shared window": (resize([2, 9, 32], [2, 18, 64], **L), ["sample"], "columns[0].x + 3u"),
-    "sliding rows": (resize([2, 9, 32], [2, 27, 64], **C), ["sample"], "held_row3"),
-    "seams": (resize([2, 9, 533], [2, 19, 1067], **L), ["sample"] * 2, "two ends of each row"),
-    "seams within words": (resize([2, 9, 133], [2, 19, 267], "uint8", **L), ["sample"] * 2, "merge_y"),
-    "rows narrower than a vector": (resize([5, 2], [9, 3], "int8"), ["sample"], "two ends of each row"),
-    "channels last": (resize([1, 5, 6, 8], [1, 9, 11, 8], **L), ["sample"], "first % p.inner"),
-    "three channels last": (resize([1, 5, 6, 3], [1, 9, 12, 3], **L), ["sample"], "load_table(7u"),
-    "long inner axis": (resize([5, 1101], [9, 1101], **L), ["sample"] * 2, "min(first + 3u, p.width - 1u)"),
-    "items as rows": (resize([37, 3, 3], [37, 5, 5], "float16", **L), ["sample"], "row * p.row_stride"),
-    "planes": (resize([2, 3, 4, 16], [2, 5, 7, 32], **L), ["sample"], "planes[1].y"),
-    "small integers": (resize([4, 16], [8, 32], "int8", **L), ["sample"], "p.multiplier"),
-    "whole numerators": (resize([4, 16], [7, 28], "int16", **L), ["sample"], "p.reciprocal"),
+    "shared windows": (resize([2, 16, 32], [2, 32, 64], **L), ["sample"], "let source3 = source_row"),
+    "a tap more for an uneven ratio": (resize([2, 17, 33], [2, 24, 48], **C), ["sample"], "add_element(" * 5),
+    "shrinking, in whole words": (resize([2, 40, 140], [2, 28, 98], "float16", **C), ["sample"], "at0_0_word4"),
+    "rows cut anew": (resize([2, 9, 533], [2, 19, 1067], "float16", **L), ["sample"], "fn store_staged"),
+    "rows cut anew within words": (resize([2, 9, 133], [2, 19, 267], "uint8", **L), ["sample"], "fn store_staged"),
+    "copied rows cut anew": (resize([2, 9, 133], [2, 19, 267]), ["sample"], "(skip & 2u)"),
+    "rows narrower than a word": (resize([5, 2], [9, 3], "int8"), ["sample"], "put_y((line"),
+    "channels last": (resize([1, 5, 6, 8], [1, 9, 11, 8], **L), ["sample"], "at0_1_unit"),
+    "three channels last": (resize([1, 5, 6, 3], [1, 9, 12, 3], **L), ["sample"], "at0_7"),
+    "long inner axis": (resize([5, 1101], [9, 1101], "float16", **L), ["sample"], "group * 4u - p.lead"),
+    "items as rows": (resize([37, 3, 3], [37, 5, 5], **L), ["sample"], "row[0].x = group"),
+    "planes": (resize([2, 3, 4, 16], [2, 5, 7, 32], **L), ["sample"], "1u * p.plane_stride"),
+    "a shrinking volume": (resize([9, 9, 9], [6, 6, 6], **C), ["sample"], "3u * p.plane_stride"),
+    "a growing volume": (resize([5, 5, 5], [6, 6, 8], **C), ["sample"] * 2, "add_tap(" * 4),
+    "whole partial sums": (resize([5, 5, 5], [15, 15, 15], "int8", **C), ["sample"] * 2, "return bitcast<u32>(sum)"),
+    "division by a shift": (resize([4, 16], [8, 32], "int8", **L), ["sample"], "p.multiplier"),
+    "division by an estimate": (resize([4, 16], [7, 28], "int16", **L), ["sample"], "p.reciprocal"),
+    "steps and rests": (resize([31, 37], [47, 53], "uint8", **C), ["sample"], "sum.wrapped"),
+    "steps and rests, signed": (resize([11, 13, 17], [7, 9, 12], "int8", **C), ["sample"], "sum.wrapped"),
     "fixed point": (resize([5, 6], [13, 11], "int32", **C), ["filter"] * 2, "p.nudge"),
     "fixed point, unsigned": (resize([25, 26], [7, 9], "uint32", **BLUR), ["filter"] * 2, "p.nudge"),
-    "filter with vectors": (resize([2, 40, 520], [2, 6, 50], **BLUR), ["filter"] * 2, "holds four taps"),
-    "filter without vectors": (resize([2, 41, 43], [2, 6, 7], "float16", **BLUR), ["filter"] * 2, "bits_x(at3)"),
+    "weights in pieces, across": (resize([45, 47], [7, 9], "int8", **BLUR), ["filter"] * 2, "fn joined"),
+    "weights in pieces, along": (resize([7, 1001], [7, 9], "uint8", **BLUR), ["filter"], "outer + 3u < p.outer"),
+    "filter with vectors": (resize([2, 40, 520], [2, 6, 50], **BLUR), ["filter"] * 2, "load_x(at / 4u)"),
+    "filter with words": (resize([2, 41, 43], [2, 6, 7], "float16", **BLUR), ["filter"] * 2, "at_word2"),
+    "filter with elements": (resize([2, 41, 43], [2, 6, 43], **BLUR), ["filter"], "loaded1_3 = bits_x"),
     "a window in chunks": (resize([3, 2000], [3, 2], **BLUR), ["filter"] * 2, "holds four taps"),
-    "too many taps to unroll": (resize([5, 5, 5], [6, 6, 8], **C), ["filter", "sample"], "held3"),
     "extrapolation": (
         node(
             "Resize",
@@ -95,9 +120,9 @@ PATHS = {
 
 
 @pytest.mark.parametrize("name", PATHS)
-def test_path(name, run):
+def test_path(name, run_as_large):
     case, passes, mark = PATHS[name]
-    program = run(case)
+    program = run_as_large(case)
     assert [step.label for step in program.passes] == passes
     assert any(mark in step.wgsl for step in program.passes)
 
@@ -123,6 +148,48 @@ def test_integer_results_are_exact_and_not_just_within_the_bound(run, case):
     run(case.model_copy(update={"atol": 0.0}))
 
 
+@st.composite
+def resampled(draw):
+    """Long enough for several blocks on each axis, which the generated cases seldom are."""
+    dtype = draw(st.sampled_from(["float32", "float16", "bfloat16", "uint8", "int8", "int16"]))
+    lengths = [*draw(st.lists(st.integers(1, 19), max_size=2)), draw(st.integers(1, 150))]
+    batch, channels = draw(st.sampled_from([1, 2, 17])), draw(st.sampled_from([[], [], [3], [8]]))
+    pattern = draw(st.sampled_from(["wide", "non_finite"])) if "float" in dtype and draw(st.booleans()) else None
+    shape = (batch, *lengths, *channels)
+    x = make_tensor(pattern, dtype, shape, draw(st.integers(0, 9))) if pattern else noise(*shape, dtype=dtype)
+    mode = draw(st.sampled_from(["linear", "cubic", "nearest", "constant", "wrap"]))
+    if mode in ("constant", "wrap"):
+        pads = [0, *(draw(st.integers(0, 3)) for _ in lengths), *(0 for _ in channels)]
+        case = node("Pad", x, i64(pads * 2), mode=mode)
+    else:
+        ratio = draw(st.sampled_from([0.3, 0.5, 0.7, 1.1, 1.5, 2, 3]))
+        sizes = [batch, *(max(round(length * ratio), 1) for length in lengths), *channels]
+        case = node("Resize", x, None, None, i64(sizes), mode=mode)
+    exactly = {} if "float" in dtype else {"atol": 0.0}
+    return case.model_copy(update={"workgroup_size": draw(st.sampled_from([None, 1, 6])), **exactly})
+
+
+@settings(max_examples=120)
+@given(resampled() | cases("Resize", dtype=["float32", "float16", "uint8"]))
+def test_blocks_of_any_shape(run_as_large, case):
+    run_as_large(case)
+
+
+@pytest.mark.parametrize("dtype", ["uint8", "int8"])
+@pytest.mark.parametrize("attributes", [C, C | {"antialias": 1}], ids=["steps", "pieces"])
+def test_a_flat_region_keeps_its_value(dtype, attributes, run_as_large):
+    """Its sums are whole numbers, where the least loss would truncate to the one below."""
+    values = np.arange(256).astype(dtype)[:, None, None]
+    case = node("Resize", np.tile(values, (1, 31, 37)), None, None, i64([256, 13, 23]), **attributes)
+    run_as_large(case.model_copy(update={"atol": 0.0}))
+
+
+@pytest.mark.parametrize("width", [32, 33])
+def test_float16_overflows_to_infinity_in_a_block(width, run_as_large):
+    x = (np.sign(noise(2, 9, width)) * 65504).astype(np.float16)
+    run_as_large(node("Resize", x, None, f32([1, 3, 3]), **C))
+
+
 SPREAD_OUT = [
     resize([2, 9, 30], [2, 17, 41], **L),
     resize([2, 40, 36], [2, 6, 5], **BLUR),
@@ -134,8 +201,9 @@ SPREAD_OUT = [
 
 
 @pytest.mark.parametrize("case", SPREAD_OUT, ids=lambda case: case.op)
-def test_tensors_spread_over_several_bindings(case, run):
-    assert any(buffer.offset for buffer in run(case, max_storage_buffer_binding_size=2048).buffers)
+def test_tensors_spread_over_several_bindings(case, run, run_as_large):
+    for runs in (run, run_as_large):
+        assert any(buffer.offset for buffer in runs(case, max_storage_buffer_binding_size=2048).buffers)
 
 
 @pytest.mark.parametrize("case", SPREAD_OUT, ids=lambda case: case.op)
@@ -169,12 +237,13 @@ def test_64_bit_arithmetic_is_refused_and_not_narrowed(on_kernels):
     assert "int64" in verdict.message
 
 
-def test_a_new_shape_rarely_costs_a_pipeline(engine):
+@pytest.mark.parametrize(("channels", "most"), [(3, 6), (64, 12)])
+def test_a_new_shape_rarely_costs_a_pipeline(engine, channels, most):
     device, sources = engine.gpus.pick(None), set()
     for size in range(100, 200):
-        operator = resolve(resize([1, 3, size, size + 3], [1, 3, 2 * size, 2 * size + 5], **L))
+        operator = resolve(resize([1, channels, size, size + 3], [1, channels, 2 * size, 2 * size + 5], **L))
         sources |= {step.wgsl for step in build_program(operator, device).passes}
-    assert len(sources) <= 6
+    assert len(sources) <= most
 
 
 def test_no_gpu_object_outlives_its_job():
@@ -191,3 +260,21 @@ def test_no_gpu_object_outlives_its_job():
         return {kind: row["count"] for kind, row in wgpu.diagnostics.object_counts.get_dict().items()}
 
     assert live_objects() == live_objects()
+
+
+def test_a_clock_that_has_sunk_is_raised_before_each_timing(monkeypatch):
+    seconds, spins = itertools.count(step=0.125), []
+    monkeypatch.setattr("gpu.clock.monotonic", lambda: next(seconds))
+
+    def spins_needed(*times):
+        spins[:] = times
+        clock.speed_up(lambda: spins.pop(0))
+        return len(times) - len(spins)
+
+    clock = Clock()
+    assert spins_needed(500, 500, 300, *[100] * 9) == 7
+    assert spins_needed(101, 100) == 1
+    assert spins_needed(500, 200, 102, 100) == 3
+    # A GPU that stays slow is timed all the same, and its slowness does not become the measure.
+    assert spins_needed(*[150] * 9) == 7
+    assert spins_needed(150, 100, 100) == 2

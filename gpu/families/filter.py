@@ -39,36 +39,35 @@ def filter_axis(
         filter_axis(build, partial, target, summed, chunks * np.arange(resized), ones, arithmetic)
         return
 
-    vectors = None
-    if arithmetic.name != "fixed":
-        vectors = "across" if inner % 4 == 0 else "along" if inner == 1 and length % 4 == 0 and taps > 4 else None
-    # Vectors along the window start at a multiple of four, so the weights move right by the rest.
-    lead = first % 4 if vectors == "along" else np.zeros_like(first)
-    unroll = 2 if vectors == "along" else 1
+    is_aligned = (length if inner == 1 else inner) % 4 == 0 and source.itemsize < 8
+    quads = "along" if inner == 1 else "across" if is_aligned or source.itemsize < 4 else None
+    # Aligned loads along the window start at a multiple of four, so the weights move right by the rest.
+    lead = first % 4 if quads == "along" and is_aligned else np.zeros_like(first)
+    # Where a group takes few loads, two groups keep enough of them in flight.
+    unroll = 2 if taps > 4 and (quads is None or (quads == "along" and is_aligned)) else 1
+    sum_count = {"across": 4, "along": max(4 // source.itemsize, 1), None: 1}[quads]
     groups = math.ceil((taps + lead.max()) / (4 * unroll)) * unroll
     padded = np.zeros((resized, groups * 4), weights.dtype)
     np.put_along_axis(padded, lead[:, None] + np.arange(taps), weights, 1)
-    by_group = arithmetic.encode(np.ascontiguousarray(padded.reshape(resized, groups, 4).swapaxes(0, 1)))
+    by_group = arithmetic.encode(padded.reshape(resized, groups, 4), source).transpose(1, 3, 0, 2)
 
-    lanes = 4 if vectors == "across" else 1
-    columns = inner // lanes
-    tile = columns if columns < 4 * _TILE else _TILE
+    columns = math.ceil(inner / 4) if quads == "across" else inner
+    tile = columns if columns < 4 * _TILE else _TILE if quads else 2 * _TILE
     tiles = math.ceil(columns / tile)
     uses = {
-        "x": source.read(4 if vectors else 1),
-        "y": target.write(lanes),
+        "x": source.read(4 if is_aligned else 1),
+        "y": target.write(4 if quads == "across" and is_aligned and target.itemsize < 8 else 1),
         "firsts": build.table((first - lead).astype(np.uint32)).read(),
-        "weights": build.table(by_group).read(1 if arithmetic.name == "fixed" else 4),
+        "weights": build.table(np.ascontiguousarray(by_group)).read(4),
     }
-    sizes = {"length": length, "resized": resized, "inner": inner, "groups": groups, "last_tap": taps - 1}
+    sizes = {"outer": outer, "length": length, "resized": resized, "inner": inner, "last_tap": taps - 1}
     build.dispatch(
         "filter",
-        outer * tiles * resized * tile,
+        (math.ceil(outer / sum_count) if quads == "along" else outer) * tiles * resized * tile,
         uses,
-        {**sizes, "tile": tile, "tiles": tiles, **arithmetic.uniforms},
-        arithmetic=arithmetic.name,
-        vectors=vectors,
+        {**sizes, "groups": groups, "tile": tile, "tiles": tiles, **arithmetic.uniforms_for([taps])},
+        quads=quads,
         unroll=unroll,
-        from_tensor=source.dtype != arithmetic.sum_dtype,
-        to_tensor=target.dtype != arithmetic.sum_dtype,
+        sum_count=sum_count,
+        **arithmetic.constants(source, target),
     )

@@ -1,4 +1,4 @@
-"""Groups a tensor's axes into the five levels of sample.wgsl."""
+"""Groups a tensor's axes into the levels of sample.wgsl."""
 
 import math
 from collections.abc import Sequence
@@ -28,6 +28,11 @@ class Levels:
     inner: int
     last_row: int
     """The elements of the last row, which is shorter if rows hold several items of the batch."""
+
+    @property
+    def lines(self) -> int:
+        """The rows of the whole output."""
+        return self.batch * self.planes.resized * self.rows.resized
 
     @property
     def width(self) -> int:
@@ -64,7 +69,9 @@ def _by_item(axes: list[Table], itemsize: int) -> Levels | None:
     else:
         # Merging gives up the reuse of source rows, which matters more the more taps there are.
         shortest = _SHORT_ROW_BYTES if taps <= _MERGED_TAPS else _TINY_ROW_BYTES
-        stores_badly = row_bytes < shortest and row_bytes % SECTOR_BYTES != 0
+        # Narrow elements can afford that only for few outputs of few taps.
+        is_affordable = itemsize == 4 or (taps <= _MERGED_TAPS and size < math.prod(axis.length for axis in item))
+        stores_badly = is_affordable and row_bytes < shortest and row_bytes % SECTOR_BYTES != 0
     together = VECTOR_BYTES // math.gcd(size * itemsize, VECTOR_BYTES)
     if not stores_badly or batch < _SHARED_BY * together or size * taps * together > _MERGED_ENTRIES:
         return None

@@ -7,8 +7,6 @@ import numpy as np
 from opverify.dtypes import Array
 from oracle.remap import OUTSIDE
 
-_WIDEST_WINDOW = 7
-
 
 @dataclass(frozen=True)
 class Table:
@@ -42,19 +40,6 @@ class Table:
             second = 1 if inner.weights is None else inner.weights[None, :, None, :]
             weights = np.broadcast_to(first * second, sources.shape).reshape(resized, -1)
         return Table(length, resized, sources.reshape(resized, -1), weights)
-
-    def windowed(self, lanes: int) -> "Table | None":
-        """With one window for each `lanes` neighbouring outputs; None unless that saves many loads."""
-        if self.sources is None or self.weights is None:
-            return None
-        first = np.repeat(self.sources.reshape(-1, lanes * self.taps).min(1), lanes)[:, None]
-        span = int((self.sources - first).max()) + 1
-        if span > min(lanes * self.taps * 5 // 8, _WIDEST_WINDOW):
-            return None
-        first = np.minimum(first, self.length - span)
-        weights = np.zeros((self.resized, span), self.weights.dtype)
-        np.put_along_axis(weights, self.sources - first, self.weights, 1)
-        return Table(self.length, self.resized, first + np.arange(span), weights)
 
     def _listed(self) -> Array:
         return np.arange(self.length)[:, None] if self.sources is None else self.sources

@@ -44,34 +44,51 @@ def _inside(axis: Axis, start: int, stop: int) -> Array:
 
 
 def _interpolate(op: Resize, build: Builder, target: Storage) -> None:
-    arithmetic = Arithmetic.choose(op.x.dtype, list(op.filters.values()))
-    fused = {} if arithmetic.name == "fixed" else _fusable(op.filters)
+    arithmetic, fused = _plan(op)
     # Shrinking first leaves less to read later, and from the outside in it reads whole rows.
     separate = sorted(
         op.filters.keys() - fused, key=lambda a: (op.filters[a].axis.resized > op.filters[a].axis.length, a)
     )
+    passes = [[axis] for axis in separate] + ([fused] if fused else [])
     source, shape = build.input(), list(op.x.shape)
-    for axis in separate:
-        each = op.filters[axis]
-        lines = (math.prod(shape[:axis]), shape[axis], math.prod(shape[axis + 1 :]))
-        shape[axis] = each.axis.resized
-        is_last = axis == separate[-1] and not fused
-        result = target if is_last else build.scratch(arithmetic.sum_dtype, math.prod(shape))
-        first = each.taps(0, each.axis.resized).first
-        filter_axis(build, source, result, lines, first, arithmetic.weights(each), arithmetic)
-        source = result
-    if fused:
-        tables = [_table(fused[a], arithmetic) if a in fused else Table.unchanged(n) for a, n in enumerate(shape)]
-        interpolate(build, source, target, tables, arithmetic)
+    for axes in passes:
+        filters = {axis: op.filters[axis] for axis in axes}
+        resized = [filters[a].axis.resized if a in filters else n for a, n in enumerate(shape)]
+        result = target if axes is passes[-1] else build.scratch(arithmetic.sum_dtype, math.prod(resized))
+        axis, each = axes[0], filters[axes[0]]
+        if arithmetic.name == "fixed" or each.width > MAX_AXIS_TAPS:
+            lines = (math.prod(shape[:axis]), shape[axis], math.prod(shape[axis + 1 :]))
+            first = each.taps(0, each.axis.resized).first
+            filter_axis(build, source, result, lines, first, arithmetic.weights(each), arithmetic)
+        else:
+            tables = [
+                _table(filters[a], arithmetic) if a in filters else Table.unchanged(n) for a, n in enumerate(shape)
+            ]
+            interpolate(build, source, result, tables, arithmetic)
+        source, shape = result, resized
 
 
-def _fusable(filters: dict[int, Filter]) -> dict[int, Filter]:
-    """The innermost short filters, as many as one pass can unroll."""
+def _plan(op: Resize) -> tuple[Arithmetic, list[int]]:
+    """How to add, and the axes that the last pass does together."""
+    plane = _fusable(op.filters, MAX_AXIS_TAPS**2)
+    # Channels that fill no vector are loaded one by one, which is too slow for a whole volume.
+    channels = math.prod(op.x.shape[max(op.filters) + 1 :])
+    most = _fusable(op.filters, MAX_TAPS) if channels == 1 or channels % 4 == 0 else plane
+    arithmetic = Arithmetic.choose(op.x.dtype, list(op.filters.values()), in_one_pass=len(most) == len(op.filters))
+    if arithmetic.name == "fixed":
+        return arithmetic, []
+    # When a volume grows, a pass of its own over the small input is cheaper than more taps for each output.
+    grows = op.outputs[0].size > op.x.size
+    return arithmetic, plane if grows and arithmetic.name != "split" else most
+
+
+def _fusable(filters: dict[int, Filter], most_taps: int) -> list[int]:
+    """The innermost axes with short filters, as many as have so many taps together."""
     fused: dict[int, Filter] = {}
     for axis, each in sorted(filters.items(), reverse=True):
-        if each.width <= MAX_AXIS_TAPS and each.width * math.prod(f.width for f in fused.values()) <= MAX_TAPS:
+        if each.width <= MAX_AXIS_TAPS and each.width * math.prod(f.width for f in fused.values()) <= most_taps:
             fused[axis] = each
-    return fused
+    return list(fused)
 
 
 def _table(each: Filter, arithmetic: Arithmetic) -> Table:

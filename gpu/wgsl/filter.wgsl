@@ -1,16 +1,27 @@
 {% import "lanes.wgsl" as pack %}
-{% set lanes = 4 if vectors == "across" else 1 %}
+{% set sums = range(sum_count) %}
 // Filters one axis with any number of taps, from [outer, length, inner] to [outer, resized, inner].
-{% if vectors == "across" %}
-// The four sums of an invocation are neighbours on the inner axis, loaded as one vector for each tap.
-{% elif vectors == "along" %}
-// One load holds four taps.
+{% if quads == "across" %}
+// The four sums of an invocation are neighbours on the inner axis, loaded together for each tap.
+{% elif quads == "along" %}
+// One load holds four taps. The sums of an invocation are neighbours on the outer axis, and share their weights.
 {% endif %}
 {% include "weighted_sum.wgsl" %}
 
+{% if quads %}
+// The bits of four neighbouring elements.
+fn quad(at: u32) -> array<{{ x.bits }}, 4> {
+{% if x.lanes == 4 %}
+  let unit = load_x(at / 4u);
+{% endif %}
+{{ pack.run(x, "at", 4, "element%d") if x.lanes == 1 }}
+  return array({% for k in range(4) %}{{ "lane_x(unit, %du)" % k if x.lanes == 4 else "element%d" % k }}, {% endfor %});
+}
+
+{% endif %}
 fn run(index: u32, local: u32) {
   if index >= p.threads { return; }
-{% if vectors != "across" %}
+{% if quads != "across" %}
   // What the pass before wrote last is still in the cache.
   let thread = p.threads - 1u - index;
 {% else %}
@@ -19,42 +30,48 @@ fn run(index: u32, local: u32) {
   // A workgroup covers several outputs of a narrow tile, so that their overlapping windows share the cache.
   let line = thread / p.tile;
   let j = line % p.resized;
-  let outer = line / p.resized / p.tiles;
-  let i = (line / p.resized % p.tiles * p.tile + thread % p.tile){{ " * 4u" if vectors == "across" }};
+  let outer = line / p.resized / p.tiles{{ " * %du" % sum_count if quads == "along" }};
+  let i = (line / p.resized % p.tiles * p.tile + thread % p.tile){{ " * 4u" if quads == "across" }};
   if i >= p.inner { return; }
-  let base = outer * p.length * p.inner + i;
-  let first = get_firsts(j);
-{% for l in range(lanes) %}
+  // Taps of weight zero fill the last group. A float sum leaves them out, so that an infinity there has no effect.
+  let at = (outer * p.length + get_firsts(j)) * p.inner + i;
+{% for l in sums %}
   var sum{{ l }} = Sum();
 {% endfor %}
   for (var group = 0u; group < p.groups; group += {{ unroll }}u) {
 {% for g in range(unroll) %}
-{% if arithmetic == "fixed" %}
-    let slot{{ g }} = ((group + {{ g }}u) * p.resized + j) * 4u;
-    let weights{{ g }} = array({% for k in range(4) %}get_weights(slot{{ g }} + {{ k }}u), {% endfor %});
+{% for w in range(weight_words) %}
+    let words{{ g }}_{{ w }} = load_weights(((group + {{ g }}u) * {{ weight_words }}u + {{ w }}u) * p.resized + j);
+{% endfor %}
+{% if quads == "along" %}
+{% for l in sums %}
+    let loaded{{ g }}_{{ l }} = quad(at + {{ l }}u * p.length + (group + {{ g }}u) * 4u);
+{% endfor %}
 {% else %}
-    let weights{{ g }} = load_weights((group + {{ g }}u) * p.resized + j);
-{% endif %}
-{% if vectors == "along" %}
-    let loaded{{ g }} = load_x((base + min(first + min((group + {{ g }}u) * 4u, p.last_tap + 3u), p.length - 1u)) / 4u);
-{% else %}
-{% for k in range(4 * g, 4 * g + 4) %}
-    let at{{ k }} = base + min(first + min(group * 4u + {{ k }}u, p.last_tap), p.length - 1u) * p.inner;
-    let loaded{{ k }} = {{ "load_x(at%d / 4u)" % k if vectors else "bits_x(at%d)" % k }};
+{% for k in range(4) %}
+    let loaded{{ g }}_{{ k }} = {{ "quad" if quads else "bits_x" }}(at + min(group * 4u + {{ 4 * g + k }}u, p.last_tap) * p.inner);
 {% endfor %}
 {% endif %}
 {% endfor %}
-{% for k in range(4 * unroll) %}
-{% for l in range(lanes) %}
-{% set bits = {"along": "lane_x(loaded%d, %du)" % (k // 4, k % 4), "across": "lane_x(loaded%d, %du)" % (k, l)}.get(vectors, "loaded%d" % k) %}
-    sum{{ l }} = add_tap(sum{{ l }}, weights{{ k // 4 }}[{{ k % 4 }}], widen({{ bits }}), true);
+{% for g in range(unroll) %}
+{% for k in range(4) %}
+{% set weight = "weight%d" % (4 * g + k) %}
+    let {{ weight }} = Weight({% for w in range(weight_words) %}{{ ", " if w }}words{{ g }}_{{ w }}[{{ k }}]{% endfor %});
+{% for l in sums %}
+{% set bits = {"along": "loaded%d_%d[%d]" % (g, l, k), "across": "loaded%d_%d[%d]" % (g, k, l)}.get(quads, "loaded%d_%d" % (g, k)) %}
+{% set added = "add_tap(sum%d, %s, widen(%s))" % (l, weight, bits) %}
+    sum{{ l }} = {{ "select(sum%d, %s, %s != 0u)" % (l, added, weight) if arithmetic == "float" else added }};
+{% endfor %}
 {% endfor %}
 {% endfor %}
   }
-  let at = (outer * p.resized + j) * p.inner + i;
-{% if vectors == "across" %}
-  store_y(at / 4u, {{ pack.unit(y, "narrow(sum%d)") }});
+  let place = (outer * p.resized + j) * p.inner + i;
+{% if y.lanes == 4 %}
+  store_y(place / 4u, {{ pack.unit(y, "narrow(sum%d)") }});
 {% else %}
-  put_y(at, narrow(sum0));
+  put_y(place, narrow(sum0));
+{% for l in sums[1:] %}
+  if {{ "outer + %du < p.outer" % l if quads == "along" else "i + %du < p.inner" % l }} { put_y(place + {{ l }}u{{ " * p.resized" if quads == "along" }}, narrow(sum{{ l }})); }
+{% endfor %}
 {% endif %}
 }

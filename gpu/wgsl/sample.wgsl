@@ -1,197 +1,157 @@
 {% import "lanes.wgsl" as pack %}
-{% set copies = arithmetic == "bits" %}
-{% set units = 1 if x.lanes > 1 else lane_count %}
-{% set result = "sum%d" if copies else "narrow(sum%d)" %}
-{% set taps = column_taps or 1 %}
-{# Measured: quicker with two row taps, slower with four. #}
-{% set redoes_from_table = arithmetic == "float" and column_taps and x.lanes == 1 and row_taps <= 2 %}
-// Resamples several axes at once from tables, with the output seen as [batch, plane, row, column, inner].
-// An invocation owns a few neighbouring columns, whose table entries it keeps in registers, and walks
-// down a strip of rows.
+{% set copies = arithmetic is undefined %}
+{% set realigns = helpers > 0 %}
+{% set has_floats = not copies and arithmetic == "float" %}
+{% set fills = planes.fills or rows.fills or columns.fills %}
+{% set lanes = range(y.lanes) %}
+{# Where the lanes are neighbours in the source too, a "column" is a whole vector. #}
+{% set is_vector = x.lanes > 1 %}
+{% set patterns = {"plane": planes, "row": rows, "column": columns} %}
+// Resamples several axes at once from tables, with the output seen as [batch, plane, row, column].
+// An invocation computes a block of {{ rows.size }} by {{ y.lanes }} outputs. It does so without a loop, because naga
+// guards each loop with a counter, which costs more than the arithmetic does.
+// At the edges it loads beyond its row, or beyond x, which WebGPU makes safe. No output depends on those loads.
 {% if copies %}
 alias Value = u32;
 const OUTSIDE = 0x80000000u;
 {% else %}
 {% include "weighted_sum.wgsl" %}
-alias Value = Sum;
 {% endif %}
-alias Lanes = array<Value, {{ lane_count }}>;
+alias Lanes = array<Value, {{ y.lanes }}>;
 
-{# A table entry is a source offset, and a weight unless elements are only copied. #}
-{% set entry_type = "u32" if copies else "vec2<u32>" %}
-{% set offset = "" if copies else ".x" %}
-{% macro entry(level, taps, k, position) %}
-{% if taps %}
-load_table(p.{{ level }}_table + {{ position }} * {{ taps }}u + {{ k }}u)
-{%- else %}
-{{ entry_type }}({{ position }} * p.{{ level }}_stride)
-{%- endif %}
-{% endmacro %}
-var<private> planes: array<{{ entry_type }}, {{ plane_taps or 1 }}>;
-var<private> columns: array<{{ entry_type }}, {{ units * taps }}>;
-
-{# The load that tap k of lane l reads. Stretched columns overlap, so their lanes share one window. #}
-{% macro loaded(q, l, k) %}
-{% if x.lanes > 1 %}
-lane_x(x{{ q }}_{{ k }}, {{ l }}u)
-{%- else %}
-x{{ q }}_{{ k if shares_window else l * taps + k }}
-{%- endif %}
-{% endmacro %}
-{% macro mix(careful) %}
-{% for l in range(lane_count) %}
-  lanes[{{ l }}] = Sum();
-{% for q in range(plane_taps or 1) %}
-  across = {{ "Sum()" if taps > 1 else "widen(%s)" % loaded(q, l, 0) }};
-{% for k in range(taps if taps > 1 else 0) %}
-  across = add_tap(across, columns[{{ l % units * taps + k }}].y, widen({{ loaded(q, l, k) }}), {{ careful }});
+// A block's place on each level, and its entries of the table: where its windows start, then their weights.
+var<private> batch_start: u32;
+{% for level, pattern in patterns.items() %}
+{% set vectors = (pattern.windows + (pattern.size * pattern.taps * weight_words if pattern.taps > 1 else 0) + 3) // 4 %}
+var<private> {{ level }}_group: u32;
+var<private> {{ level }}: array<vec4<u32>, {{ vectors }}>;
+fn enter_{{ level }}(group: u32) {
+  {{ level }}_group = group;
+{% for n in range(vectors if pattern.has_table else 0) %}
+  {{ level }}[{{ n }}] = load_table(p.{{ level }}_table + {{ n }}u * p.{{ level }}_groups + group);
 {% endfor %}
-  lanes[{{ l }}] = {{ "add_tap(lanes[%d], planes[%d].y, across, %s)" % (l, q, careful) if plane_taps > 1 else "across" }};
-{% endfor %}
-{% endfor %}
-{% endmacro %}
-{% if redoes_from_table %}
-var<private> own_slot: u32;
-fn careful_lane(lane: u32, row: u32) -> Sum {
-  var sum = Sum();
-{% for q in range(plane_taps or 1) %}
-  {
-    var across = Sum();
-    for (var k = 0u; k < p.column_taps; k++) {
-      let tap = load_table((lane * p.column_taps + k) * p.slots + own_slot);
-      let value = widen({{ "load_x" if x.unit == "f16" else "bits_x" }}(planes[{{ q }}].x + row + tap.x));
-      across = {{ "add_tap(across, tap.y, value, true)" if taps > 1 else "value" }};
-    }
-    sum = {{ "add_tap(sum, planes[%d].y, across, true)" % q if plane_taps > 1 else "across" }};
-  }
-{% endfor %}
-  return sum;
+{% if level == "column" and not pattern.has_table %}
+  column[0].x = {{ "select(group * %du - p.lead, 0u, group + 1u == p.column_groups)" % y.lanes if realigns else "group * %du" % y.lanes }};
+{% elif level == "row" and not pattern.has_table %}
+  row[0].x = group * {{ pattern.size }}u * p.row_stride;
+{% endif %}
 }
+{% endfor %}
+
+{% macro word(level, n) %}{{ level }}[{{ n // 4 }}].{{ "xyzw"[n % 4] }}{% endmacro %}
+{% macro is_outside(level, n) %}{{ word(level, n) ~ " >= OUTSIDE" if patterns[level].fills else "false" }}{% endmacro %}
+{# Output n of a level's group, from the caller's values. `step` adds one product. #}
+{% macro weighed(level, n, step) %}
+{% set pattern = patterns[level] %}
+{% if pattern.taps == 1 %}
+{{ caller(pattern.firsts[n]) }}
+{%- else %}
+{{ (step ~ "(") * pattern.taps }}{{ "Sum()" if step == "add_tap" else "Value()" }}
+{%- for k in range(pattern.taps) %}
+{% set at = pattern.windows + (n * pattern.taps + k) * weight_words %}
+, Weight({{ word(level, at) }}{{ ", " ~ word(level, at + 1) if weight_words == 2 }}), {{ caller(pattern.firsts[n] + k) }})
+{%- endfor %}
 {% endif %}
-// This invocation's columns of the source row at `row`, resampled over planes and columns.
-fn source_row(row: u32) -> Lanes {
-  var lanes: Lanes;
-{% for q in range(plane_taps or 1) %}
-  let base{{ q }} = planes[{{ q }}]{{ offset }} + row;
-{% for n in range(taps if shares_window else units * taps) %}
-  let at{{ q }}_{{ n }} = (base{{ q }} + {{ "columns[0].x + %du" % n if shares_window else "columns[%d]%s" % (n, offset) }}){{ " & ~OUTSIDE" if fills }};
-  let x{{ q }}_{{ n }} = {{ "load_x(at%d_%d / %du)" % (q, n, x.lanes) if x.lanes > 1 or x.unit == "f16" else "bits_x(at%d_%d)" % (q, n) }};
-{% endfor %}
-{% endfor %}
-{% if copies %}
-{% for l in range(lane_count) %}
-  lanes[{{ l }}] = {{ "select(%s, p.fill%d, (planes[0] | row | columns[%d]) >= OUTSIDE)" % (loaded(0, l, 0), l % 2, l % units) if fills else loaded(0, l, 0) }};
+{% endmacro %}
+// The block's columns of the source row at `start`, resampled over planes and columns.
+fn source_row(start: u32{{ ", is_outside: bool" if fills }}) -> Lanes {
+{% set width = x.lanes if is_vector else columns.span %}
+{% for q in range(planes.loads) %}
+{% for w in range(columns.windows) %}
+{% set at = "at%d_%d" % (q, w) %}
+  let {{ at }} = start + {{ word("plane", q // planes.span) }}{{ " + %du * p.plane_stride" % (q % planes.span) if q % planes.span }} + {{ word("column", w) }};
+{% if is_vector %}
+  let {{ at }}_unit = load_x({{ at }} / {{ x.lanes }}u);
+{% for n in range(width) %}
+  let x{{ q }}_{{ w }}_{{ n }} = lane_x({{ at }}_unit, {{ n }}u);
 {% endfor %}
 {% else %}
-  var across: Sum;
-{{ mix("false") }}
-{%- if arithmetic == "float" and (taps > 1 or plane_taps > 1) %}
-  if is_nan({% for l in range(lane_count) %}{{ " + " if l }}lanes[{{ l }}]{% endfor %}) {
-{% if redoes_from_table %}
-    // From the table again and in loops, so that this rare path costs the usual one no registers.
-{% for l in range(lane_count) %}
-    lanes[{{ l }}] = careful_lane({{ l }}u, row);
+{{ pack.run(x, at, width, "x%d_%d_" % (q, w) ~ "%d") }}
+{%- endif %}
 {% endfor %}
-  }
+{% endfor %}
+{% for n in range(columns.windows * width) %}
+{% if fills %}
+  let mixed{{ n }} = select(x0_{{ n // width }}_{{ n % width }}, p.fill{{ n % 2 }}, is_outside || {{ is_outside("column", n // width) }});
 {% else %}
-{{ mix("true") | indent(2, true) }}  }
+  let mixed{{ n }} = {% call(q) weighed("plane", 0, "add_element") %}{{ "widen" if not copies }}(x{{ q }}_{{ n // width }}_{{ n % width }}){% endcall %};
 {% endif %}
-{% endif %}
-{% endif %}
-  return lanes;
+{% endfor %}
+  return Lanes(
+{% set is_second = planes.taps > 1 and columns.taps > 1 %}
+{% for l in lanes %}
+    {{ "settle" if is_second }}({% call(n) weighed("column", 0 if is_vector else l, "add_tap" if is_second else "add_element") %}mixed{{ n * width + l if is_vector else n }}{% endcall %}),
+{% endfor %}
+  );
 }
 
+{% if realigns %}
+{% include "sample_realign.wgsl" %}
+
+{% endif %}
+{% macro hand_on(r, unit) %}
+{% if realigns %}
+stage_unit({{ r }}, local, {{ unit }});
+{%- else %}
+if {{ r }} < height { {{ "put_y" if y.lanes == 1 else "store_y" }}((line + {{ r }}) * p.column_groups + slot, {{ unit }}); }
+{%- endif %}
+{% endmacro %}
+{% if has_floats %}
+{% include "sample_careful.wgsl" %}
+
+{% endif %}
 fn run(thread: u32, local: u32) {
+{% if realigns %}
+  // The last few invocations of a workgroup only help their neighbours, and the next one repeats them.
+  let item = thread - thread / WORKGROUP_SIZE * HELPERS;
+{% else %}
   if thread >= p.threads { return; }
-  let strip = thread / p.threads_per_row % p.strips;
-  let plane = thread / p.threads_per_row / p.strips;
-  var row = strip / p.row_step * p.row_step * p.strip_rows + strip % p.row_step;
-  var start = (plane * p.rows + row) * p.width;
-  // Lanes line up with memory, not with the row. `row_step` keeps that shift the same down a strip.
-  let shift = start % {{ lane_count }}u;
-{% if seams %}
-  // This pass does the two ends of each row, which share their vectors with other rows.
-  let place = thread % 2u * ((shift + p.width - 1u) / {{ lane_count }}u);
-{% else %}
-  let place = thread % p.threads_per_row;
+  let item = thread;
 {% endif %}
-  let first = place * {{ lane_count }}u - shift;
-  let is_whole = first < p.width && first + {{ lane_count }}u <= p.width;
-  if {{ "is_whole || place < thread % 2u" if seams else "!is_whole" }} { return; }
-  // The last row may be cut short, if it holds several items of the batch.
-  let end_row = min(row + p.row_step * p.strip_rows, p.rows - u32(place >= p.last_row_places));
+  let slot = item % p.column_groups;
+  let strip = item / p.column_groups;
+  let sheet = strip / p.row_groups;  // The planes of the whole batch, counted through.
+  enter_column(slot);
+  enter_row(strip % p.row_groups);
+{% if planes.has_table %}
+  enter_plane(sheet % p.plane_groups);
+{% endif %}
+  batch_start = sheet{{ " / p.plane_groups" if planes.has_table }} * p.batch_stride;
+  let line = sheet * p.rows + row_group * {{ rows.size }}u;
+  // The rows from here to the plane's end. The last may be cut short, if it holds several items of the batch.
+  let height = p.rows - row_group * {{ rows.size }}u - u32(slot >= p.last_row_slots);
 
-{% if x.lanes > 1 %}
-  let slot = first / p.inner;
-{% else %}
-  let slot = shift / p.shift_step * p.places + place;
-{% if redoes_from_table %}
-  own_slot = slot;
-{% endif %}
-{% endif %}
-{% for n in range(units * taps) %}
-{% if column_taps %}
-  columns[{{ n }}] = load_table({{ n }}u * p.slots + slot);
-{% else %}
-  columns[{{ n }}] = {{ entry_type }}({{ "0u" if x.lanes > 1 else "min(first + %du, p.width - 1u)" % n }});
-{% endif %}
-{% if x.lanes > 1 %}
-  columns[{{ n }}]{{ offset }} += first % p.inner;
-{% endif %}
+{% for n in range(rows.loads) %}
+  let source{{ n }} = source_row(batch_start + {{ word("row", n // rows.span) }} + {{ n % rows.span }}u * p.row_stride{{ ", %s || %s" % (is_outside("plane", 0), is_outside("row", n)) if fills }});
 {% endfor %}
-{% for q in range(plane_taps or 1) %}
-  planes[{{ q }}] = {{ entry("plane", plane_taps, q, "(plane % p.planes)") }};
-  planes[{{ q }}]{{ offset }} += plane / p.planes * p.batch_stride;
+{% set packs_halves = y.dtype == "float16" and y.lanes > 1 and not copies %}
+{% if has_floats %}
+  var squares = 0.0;
+{% endif %}
+{% for r in range(rows.size) %}
+{% set name = "sums%d" % r %}
+  let {{ name }} = Lanes(
+{% for l in lanes %}
+    {{ "settle" if rows.taps > 1 }}({% call(n) weighed("row", r, "add_tap") %}source{{ n }}[{{ l }}]{% endcall %}),
 {% endfor %}
-
-{% for k in range(row_taps or 1) %}
-  var held{{ k }}: Lanes;
-{% if slides %}
-  var held_row{{ k }} = 0xffffffffu;
-{% endif %}
+  );
+  let unit{{ r }} = {{ pack.halves(y, name ~ "[%d]", "pack2x16float") if packs_halves else pack.unit(y, ("" if copies else "narrow") ~ "(" ~ name ~ "[%d])") }};
+{% for l in lanes if has_floats %}
+  squares = fma({{ name }}[{{ l }}], {{ name }}[{{ l }}], squares);
 {% endfor %}
-  for (; row < end_row; row += p.row_step) {
-{% if row_taps > 1 %}
-{% for k in range(row_taps) %}
-{% if k is even %}
-    let pair{{ k // 2 }} = load_row_pairs(row * {{ (row_taps + 1) // 2 }}u + {{ k // 2 }}u);
-{% endif %}
-    let tap{{ k }} = pair{{ k // 2 }}.{{ "xy" if k is even else "zw" }};
+  {{ hand_on("%du" % r, "unit%d" % r) }}
 {% endfor %}
-{% else %}
-    let tap0 = {{ entry("row", row_taps, 0, "row") }};
-{% endif %}
-{% for k in range(row_taps or 1) %}
-{% if slides %}
-    // When rows are stretched, the last output row has already read most of what this one needs.
-    if tap{{ k }}{{ offset }} != held_row{{ k }} {
-      held_row{{ k }} = tap{{ k }}{{ offset }};
-{% if not loop.last %}
-      if held_row{{ k }} == held_row{{ k + 1 }} { held{{ k }} = held{{ k + 1 }}; } else { held{{ k }} = source_row(held_row{{ k }}); }
-{% else %}
-      held{{ k }} = source_row(held_row{{ k }});
-{% endif %}
+{% if has_floats %}
+  // After a NaN{{ ", or a number that pack2x16float may not take," if packs_halves }} the block is done again.
+  if (bitcast<u32>(squares) & 0x7fffffffu) > {{ "bitcast<u32>(65504.0f * 65504.0f)" if packs_halves else "0x7f800000u" }} {
+    for (var r = 0u; r < {{ rows.size }}u; r++) {
+      let sums = careful_sums(r);
+      {{ hand_on("r", pack.unit(y, "narrow(sums[%d])")) }}
     }
-{% else %}
-    held{{ k }} = source_row(tap{{ k }}{{ offset }});
-{% endif %}
-{% endfor %}
-{% for l in range(lane_count) %}
-{% if copies %}
-    let sum{{ l }} = held0[{{ l }}];
-{% elif row_taps > 1 %}
-    let sum{{ l }} = {% for k in range(row_taps) %}add_tap({% endfor %}Sum(){% for k in range(row_taps) %}, tap{{ k }}.y, held{{ k }}[{{ l }}], true){% endfor %};
-{% else %}
-    let sum{{ l }} = held0[{{ l }}];
-{% endif %}
-{% endfor %}
-{% if seams %}
-{% for l in range(lane_count) %}
-    if first + {{ l }}u < p.width { put_y(start + first + {{ l }}u, {{ result % l }}); }
-{% endfor %}
-{% else %}
-    store_y(start / {{ lane_count }}u + place, {{ pack.halves(y, "sum%d") if y.dtype == "float16" else pack.unit(y, result) }});
-{% endif %}
-    start += p.row_step * p.width;
   }
+{% endif %}
+{% if realigns %}
+  workgroupBarrier();
+  if line < p.lines { store_staged(local, line, height); }
+{% endif %}
 }
