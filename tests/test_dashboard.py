@@ -8,9 +8,13 @@ import subprocess
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
+from gpu.families import blocks
+from gpu.registry import build_program
 from opverify import load_cases
+from oracle.operator import resolve
 from service.api.examples import CASES
 from tests.conftest import serving
+from tests.test_kernels import PATHS
 from tests.test_runs import PAD, RIGHT, WRONG, submitted
 
 FLAGS = [
@@ -92,6 +96,23 @@ def test_every_fixture_passes_on_the_browsers_own_webgpu(page, server):
     assert len(results) == len(load_cases())
     page.get_by_role("link", name="Overview").click()
     expect(page.get_by_role("columnheader", name="Chrome")).to_be_visible()
+
+
+def test_the_browser_compiles_the_shaders_of_large_tensors(page, server, engine, monkeypatch):
+    monkeypatch.setattr(blocks, "FEW_OUTPUTS", 0)
+    device = engine.gpus.pick("baseline")
+    sources = [step.wgsl for case, *_ in PATHS.values() for step in build_program(resolve(case), device).passes]
+    page.goto(server.url)
+    errors = page.evaluate(
+        """async (sources) => {
+          const device = await (await navigator.gpu.requestAdapter()).requestDevice();
+          const reports = sources.map((code) => device.createShaderModule({ code }).getCompilationInfo());
+          return (await Promise.all(reports)).map((report) => report.messages.map((each) => each.message));
+        }""",
+        [*sources, "not WGSL"],
+    )
+    assert errors.pop()
+    assert errors == [[]] * len(sources)
 
 
 def test_a_case_page(page, server):
