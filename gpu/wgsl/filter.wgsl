@@ -27,12 +27,18 @@ fn run(index: u32, local: u32) {
 {% else %}
   let thread = index;
 {% endif %}
+{% if quads == "along" %}
+  let j = thread % p.resized;
+  let outer = thread / p.resized * {{ sum_count }}u;
+  let i = 0u;
+{% else %}
   // A workgroup covers several outputs of a narrow tile, so that their overlapping windows share the cache.
   let line = thread / p.tile;
   let j = line % p.resized;
-  let outer = line / p.resized / p.tiles{{ " * %du" % sum_count if quads == "along" }};
+  let outer = line / p.resized / p.tiles;
   let i = (line / p.resized % p.tiles * p.tile + thread % p.tile){{ " * 4u" if quads == "across" }};
   if i >= p.inner { return; }
+{% endif %}
   // Taps of weight zero fill the last group. A float sum leaves them out, so that an infinity there has no effect.
   let at = (outer * p.length + get_firsts(j)) * p.inner + i;
 {% for l in sums %}
