@@ -3,7 +3,7 @@
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass
 
 from gpu.admission import check_program
@@ -11,7 +11,7 @@ from gpu.host import GpuHost
 from opverify.case import Case
 from opverify.device import Device
 from opverify.dtypes import Array
-from opverify.errors import InvalidCase
+from opverify.errors import InvalidCase, NoAdapter
 from opverify.program import Program
 from opverify.run import Problem, Submission
 from opverify.verdict import Verdict
@@ -67,14 +67,23 @@ class Engine:
         if case is None:
             if submission.problem is None:
                 raise InvalidCase("case", "the run does not hold this case, so the submission must")
-            return Evaluation(submission.problem.verdict())
+            return self._unjudged(submission.problem, submission)
         try:
             return self.verify(case, submission)
         except InvalidCase as refusal:
-            return Evaluation(Problem.of(refusal).verdict())
+            return self._unjudged(Problem.of(refusal), submission)
 
     def close(self) -> None:
         self.gpus.close()
+
+    def _unjudged(self, problem: Problem, submission: Submission) -> Evaluation:
+        evaluation = Evaluation(problem.verdict())
+        # The problem may be the device itself.
+        with suppress(InvalidCase, NoAdapter):
+            if submission.is_wgsl:
+                evaluation.adapter = self.gpus.pick(submission.device or self.settings.device)
+                evaluation.verdict.device = evaluation.adapter.name
+        return evaluation
 
     def _candidate(self, operator: Operator, submission: Submission) -> Candidate:
         if sum(each is not None for each in (submission.outputs, submission.program, submission.problem)) > 1:

@@ -30,6 +30,7 @@ class Source:
 
     name: str | None = None
     needs_device = True
+    is_wgsl = False
 
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
@@ -38,7 +39,7 @@ class Source:
         """The one operator that it implements, if so."""
 
     def submission(self, case: Case) -> Submission:
-        submission = Submission(case=case, candidate=self.name)
+        submission = Submission(case=case, candidate=self.name, is_wgsl=self.is_wgsl)
         if self.name is None:
             return submission
         try:
@@ -63,13 +64,14 @@ class Source:
 
 
 class _Folder(Source):
+    is_wgsl = True
+
     def __init__(self, settings: Settings, path: Path) -> None:
         super().__init__(settings)
         self._folder = KernelFolder(path)
         self.name, self.op, self.hunt_only = path.resolve().name, self._folder.op, self._folder.hunt_only
 
     def _fill(self, submission: Submission, operator: Operator) -> None:
-        submission.is_wgsl = True
         submission.program = self._folder.render(operator)
 
 

@@ -3,6 +3,7 @@
 import json
 from xml.etree import ElementTree
 
+import numpy as np
 import pytest
 
 from opverify import Tensor, load_cases
@@ -118,9 +119,11 @@ def test_a_case_past_the_clients_limits_is_not_judged_on_the_servers_kernels(ser
 
 def test_what_a_kernel_folder_refuses_is_filed_beside_what_it_runs(tmp_path):
     assert main(["init", "Pad", str(tmp_path / "mine")]) == 0
-    assert check("--op", "Pad", "--with", tmp_path / "mine", "--json", tmp_path / "report.json") == 1
+    unusual = node("Pad", np.ones(2, np.float64), i64([1, 1]))
+    cases = write_cases(tmp_path / "cases.json", pad("good", [0, 1]), unusual, node("Pad", f32([1]), i64([1])))
+    assert check(cases, "--with", tmp_path / "mine", "--json", tmp_path / "report.json") == 2
     results = json.loads((tmp_path / "report.json").read_text())["results"]
-    assert {result["status"] for result in results} == {"pass", "unsupported"}
+    assert [result["status"] for result in results] == ["pass", "unsupported", "error"]
     assert len({result["device"] for result in results}) == 1
 
 
