@@ -86,6 +86,17 @@ ONNXRUNTIME = [
     ),
     PeerFault(
         "onnxruntime",
+        "a NaN before the padding makes float32 MaxPool give the lowest finite value",
+        where(
+            ["MaxPool"],
+            lambda op, a: op.x.dtype == "float32" and any(a.get("pads") or []) and np.isnan(op.x.numpy()).any(),
+        ),
+        example(
+            [[[[3, np.nan, np.nan]]]], "MaxPool", line(1, 2, 3, np.nan)[None], kernel_shape=[1, 3], pads=[0, 0, 0, 1]
+        ),
+    ),
+    PeerFault(
+        "onnxruntime",
         "a NaN makes float16 MaxPool forget the elements before it",
         where(["MaxPool"], lambda op, a: op.x.dtype == "float16" and np.isnan(op.x.numpy()).any()),
         example([[[[np.nan]]]], "MaxPool", np.float16([[[[5, 1], [np.nan, 2]]]]), kernel_shape=[2, 2]),
