@@ -184,6 +184,12 @@ def test_a_flat_region_keeps_its_value(dtype, attributes, run_as_large):
     run_as_large(case.model_copy(update={"atol": 0.0}))
 
 
+@pytest.mark.parametrize("attributes", [C, C | {"antialias": 1}], ids=["steps", "pieces"])
+def test_millions_of_bytes_are_exact(attributes, run):
+    """So many that some sums lie within 2^-21 of a whole number."""
+    run(resize([2000, 5003], [2000, 4501], "uint8", **attributes))
+
+
 @pytest.mark.parametrize("width", [32, 33])
 def test_float16_overflows_to_infinity_in_a_block(width, run_as_large):
     x = (np.sign(noise(2, 9, width)) * 65504).astype(np.float16)
