@@ -12,6 +12,7 @@ import numpy as np
 from benchmarks import families
 from opverify.case import Case
 from opverify.dtypes import Array
+from opverify.errors import LimitExceeded
 from oracle.dice import int64s
 from oracle.operator import resolve
 
@@ -81,12 +82,16 @@ def family_rows() -> Iterator[tuple[str, Case]]:
 
 
 def drawn_rows(seed: int, count: int = 40) -> Iterator[Case]:
-    """Odd widths, channels last, uint8, ranks 3 and 5, extreme ratios, tiny and huge planes; 128 to 512 MB each."""
+    """Odd widths, channels last, uint8, ranks 3 and 5, extreme ratios, tiny and huge planes; 160 MB or more each."""
     dice = random.Random(seed)
-    for _ in range(count):
-        state, batch = dice.getstate(), 1
-        one = resolve(_draw(dice, batch)).nbytes
+    while count:
+        state = dice.getstate()
+        try:
+            one = resolve(_draw(dice, batch=1)).nbytes
+        except LimitExceeded:
+            continue
         dice.setstate(state)
+        count -= 1
         yield _draw(dice, math.ceil((160 << 20) / one))
 
 
