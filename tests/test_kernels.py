@@ -81,7 +81,7 @@ PATHS = {
     "long inner axis": (resize([5, 1101], [9, 1101], "float16", **L), ["sample"], "group * 4u - p.lead"),
     "items as rows": (resize([37, 3, 3], [37, 5, 5], **L), ["sample"], "row[0].x = group"),
     "planes": (resize([2, 3, 4, 16], [2, 5, 7, 32], **L), ["sample"], "1u * p.plane_stride"),
-    "a shrinking volume": (resize([9, 9, 9], [6, 6, 6], **C), ["sample"], "3u * p.plane_stride"),
+    "a shrinking volume": (resize([9, 9, 9], [6, 6, 6], "float16", **C), ["sample"] * 2, "// x: float32"),
     "a growing volume": (resize([5, 5, 5], [6, 6, 8], **C), ["sample"] * 2, "add_tap(" * 4),
     "whole partial sums": (resize([5, 5, 5], [15, 15, 15], "int8", **C), ["sample"] * 2, "return bitcast<u32>(sum)"),
     "division by a shift": (resize([4, 16], [8, 32], "int8", **L), ["sample"], "p.multiplier"),
@@ -216,6 +216,13 @@ def test_tensors_spread_over_several_bindings(case, run, run_as_large):
 def test_workgroups_spill_into_a_second_dimension(case, run):
     program = run(case.model_copy(update={"workgroup_size": 6}), max_compute_workgroups_per_dimension=9)
     assert any(step.workgroups[1] > 1 for step in program.passes)
+
+
+@pytest.mark.parametrize("sizes", [[7, 40, 40], [400, 4, 4], [200, 4, 4]])
+def test_the_pass_that_shrinks_a_volume_goes_first(sizes, run):
+    program = run(resize([300, 8, 8], sizes, **C))
+    (partial,) = [buffer.size for buffer in program.buffers if buffer.role == "scratch"]
+    assert partial <= 4 * 300 * 4 * 4
 
 
 def test_more_pages_than_a_device_can_bind_is_unsupported(run):

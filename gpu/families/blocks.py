@@ -65,7 +65,7 @@ def _best_shape(levels: Levels, per_word: int, has_wide_sums: bool) -> tuple[int
     columns = levels.columns
     taps = math.prod(each.taps or 1 for each in (levels.planes, levels.rows, columns))
     is_light = per_word == 1 and taps <= 4
-    if columns.resized < columns.length and levels.inner < 4:
+    if columns.resized < columns.length and (levels.inner < 4 or has_wide_sums):
         # Neighbouring invocations should read neighbouring elements, unless their windows overlap much.
         overlaps = columns.taps * columns.resized > 2.5 * columns.length
         lanes = 4 if per_word == 4 or (per_word == 2 and overlaps) else 2

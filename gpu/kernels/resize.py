@@ -1,4 +1,4 @@
-"""Resize: long filters one axis at a time, then all short ones in one pass."""
+"""Resize: long filters one axis at a time, and short ones together."""
 
 import math
 from functools import partial
@@ -18,6 +18,9 @@ from oracle.readings import ROUND_INTEGERS
 from oracle.remap import OUTSIDE, Remap
 from oracle.resample.axis import Axis
 from oracle.resample.taps import Filter
+
+_PLANE_TAPS = MAX_AXIS_TAPS**2
+"""Beyond this a second pass is quicker, in any arithmetic that can store its partial sums."""
 
 
 @kernel(Resize, note="64-bit types only where no output mixes two inputs")
@@ -44,12 +47,7 @@ def _inside(axis: Axis, start: int, stop: int) -> Array:
 
 
 def _interpolate(op: Resize, build: Builder, target: Storage) -> None:
-    arithmetic, fused = _plan(op)
-    # Shrinking first leaves less to read later, and from the outside in it reads whole rows.
-    separate = sorted(
-        op.filters.keys() - fused, key=lambda a: (op.filters[a].axis.resized > op.filters[a].axis.length, a)
-    )
-    passes = [[axis] for axis in separate] + ([fused] if fused else [])
+    arithmetic, passes = _plan(op)
     source, shape = build.input(), list(op.x.shape)
     for axes in passes:
         filters = {axis: op.filters[axis] for axis in axes}
@@ -68,18 +66,22 @@ def _interpolate(op: Resize, build: Builder, target: Storage) -> None:
         source, shape = result, resized
 
 
-def _plan(op: Resize) -> tuple[Arithmetic, list[int]]:
-    """How to add, and the axes that the last pass does together."""
-    plane = _fusable(op.filters, MAX_AXIS_TAPS**2)
+def _plan(op: Resize) -> tuple[Arithmetic, list[list[int]]]:
+    """How to add, and the axes of each pass."""
+    filters = op.filters
     # Channels that fill no vector are loaded one by one, which is too slow for a whole volume.
-    channels = math.prod(op.x.shape[max(op.filters) + 1 :])
-    most = _fusable(op.filters, MAX_TAPS) if channels == 1 or channels % 4 == 0 else plane
-    arithmetic = Arithmetic.choose(op.x.dtype, list(op.filters.values()), in_one_pass=len(most) == len(op.filters))
-    if arithmetic.name == "fixed":
-        return arithmetic, []
-    # When a volume grows, a pass of its own over the small input is cheaper than more taps for each output.
-    grows = op.outputs[0].size > op.x.size
-    return arithmetic, plane if grows and arithmetic.name != "split" else most
+    channels = math.prod(op.x.shape[max(filters) + 1 :])
+    together = _fusable(filters, MAX_TAPS if channels == 1 or channels % 4 == 0 else _PLANE_TAPS)
+    arithmetic = Arithmetic.choose(op.x.dtype, list(filters.values()), in_one_pass=len(together) == len(filters))
+    fused = {"split": together, "fixed": []}.get(arithmetic.name, _fusable(filters, _PLANE_TAPS))
+    # Shrinking first leaves less to read later, and from the outside in it reads whole rows.
+    separate = sorted(filters.keys() - fused, key=lambda a: (filters[a].axis.resized > filters[a].axis.length, a))
+    passes = [[axis] for axis in separate]
+    if fused:
+        shrinks = math.prod(filters[a].axis.resized / filters[a].axis.length for a in fused) < 1
+        goes_first = shrinks and all(filters[a].width <= MAX_AXIS_TAPS for a in separate)
+        passes.insert(0 if goes_first else len(passes), fused)
+    return arithmetic, passes
 
 
 def _fusable(filters: dict[int, Filter], most_taps: int) -> list[int]:
