@@ -1,12 +1,12 @@
 """The oracle, the HTTP service and the command line on this machine's CPU: python -m benchmarks.cpu"""
 
 import json
-import multiprocessing
+import signal
 import subprocess
 import sys
 import time
 from argparse import ArgumentParser
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from functools import partial
@@ -15,6 +15,7 @@ import numpy as np
 from onnx.reference import ReferenceEvaluator
 
 from benchmarks.measure import header, mean, row, seconds
+from benchmarks.operators import operator_rows
 from benchmarks.rows import case, family_rows, fixed_rows, noise
 from benchmarks.serving import Server, serving
 from opverify import Client, load_cases, wire
@@ -25,10 +26,14 @@ from opverify.formats.onnx_model import to_model
 from opverify.run import Submission
 from opverify.tensor import Tensor
 from oracle.dice import int64s
+from oracle.judge import judge
 from oracle.operator import resolve
 from service.api.examples import CASES
 from service.engine import Engine
 from service.settings import Settings
+
+_PATIENCE = 10
+"""Seconds for one call of the peer."""
 
 
 def _oracle(given: Case) -> list[Array]:
@@ -69,25 +74,45 @@ def oracle_table(server: Server) -> None:
     print(f"\nResize: the oracle is {mean(over_oracle)}; judging is {mean(over_http)}")
 
 
-def family_table(_: Server) -> None:
-    header("family", "row", "oracle, ms", "onnx.reference, ms")
-    for family, each in family_rows():
-        row(family, each.name, seconds(partial(_oracle, each), 1) * 1e3, _reference_ms(each))
-
-
-def _reference_ms(given: Case, patience: float = 10.0) -> float | str:
-    """In a child, because some of its operators loop over elements in Python for hours."""
-    with multiprocessing.get_context("spawn").Pool(1) as pool:
+def peer_table(rows: Iterable[Case]) -> None:
+    """Both sides give row-major arrays, as a reply needs: a strided view of the peer's is laid out on its time."""
+    header("row", "oracle, ms", "onnx.reference, ms", "times as fast", "judging, ms", "the peer's output")
+    for each in rows:
+        ours, theirs, ratio, verdict = seconds(partial(_oracle, each), 9), None, None, None
         try:
-            return pool.apply_async(_time_reference, (given,)).get(patience + 5)
-        except multiprocessing.TimeoutError:
-            return f"over {patience * 1e3:,.0f}"
+            theirs, outputs = _time_reference(each)
+            ratio, verdict = f"{theirs / ours:.2f}", judge(resolve(each), outputs).status
+        except TimeoutError:
+            ratio = f"over {_PATIENCE / ours:.0f}"
+        except (NotImplementedError, TypeError):
+            ratio = "the peer refuses"
+        received = [np.array(output) for output in (outputs if verdict == "pass" else _oracle(each))]
+        judged = seconds(partial(_judge, each, received))
+        row(each.name, f"{ours * 1e3:.2f}", theirs and f"{theirs * 1e3:.2f}", ratio, judged * 1e3, verdict)
 
 
-def _time_reference(given: Case) -> float:
-    reference, started = _reference(given), time.perf_counter()
-    reference()
-    return (time.perf_counter() - started) * 1e3
+def _judge(given: Case, outputs: list[Array]) -> None:
+    assert judge(resolve(given), outputs).ok
+
+
+def _time_reference(given: Case) -> tuple[float, list[Array]]:
+    """As the oracle is timed, unless one call takes seconds. Some loop over elements in Python for hours."""
+    reference = _reference(given)
+
+    def laid_out() -> list[Array]:
+        return [np.asarray(each, order="C") for each in reference()]
+
+    def give_up(*_: object) -> None:
+        raise TimeoutError
+
+    signal.signal(signal.SIGALRM, give_up)
+    signal.alarm(_PATIENCE)
+    try:
+        started, outputs = time.perf_counter(), laid_out()
+        first = time.perf_counter() - started
+    finally:
+        signal.alarm(0)
+    return first if first > 1 else seconds(laid_out, 9), outputs
 
 
 def service_table(server: Server) -> None:
@@ -142,12 +167,18 @@ def memory_table(_: Server) -> None:
 
 
 def main() -> None:
-    tables = {"oracle": oracle_table, "service": service_table, "memory": memory_table, "families": family_table}
+    served = {"oracle": oracle_table, "service": service_table, "memory": memory_table}
+    rows = {"families": (each for _, each in family_rows()), "operators": operator_rows()}
     parser = ArgumentParser(description=__doc__)
-    parser.add_argument("--tables", nargs="+", choices=tables, default=list(tables))
-    with serving() as server:
-        for name in parser.parse_args().tables:
-            tables[name](server)
+    parser.add_argument("--tables", nargs="+", choices=[*served, *rows], default=[*served, *rows])
+    parser.add_argument("--rows", nargs="+", default=[""], help="of families and operators, those whose name holds one")
+    arguments = parser.parse_args()
+    for name in arguments.tables:
+        if name in rows:
+            peer_table(each for each in rows[name] if any(part in (each.name or "") for part in arguments.rows))
+        else:
+            with serving() as server:
+                served[name](server)
 
 
 if __name__ == "__main__":

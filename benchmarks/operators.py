@@ -1,0 +1,80 @@
+"""One large row for every operator: 16 million float32 elements, unless the operator needs something else."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from benchmarks.rows import case, family_rows, fixed_rows, noise
+from opverify.case import Case
+from opverify.schemas import allowed_dtypes, find_schema
+from opverify.tensor import Tensor
+from oracle.dice import int64s
+from oracle.operator import operators
+from oracle.type_codes import TYPE_CODES
+
+_SHAPE = [16, 64, 128, 128]
+_X, _CHANNELS = noise(_SHAPE), noise([64], seed=2)
+# Where the function has a value, and a product stays in range.
+_DOMAINS = {"Acosh": (1, 9), "ReduceProd": (0.9, 1.1)}
+_DOMAINS |= dict.fromkeys(["Log", "Sqrt", "Pow", "ReduceLogSum"], (0.1, 9))
+_DOMAINS |= dict.fromkeys(["Acos", "Asin", "Atanh"], (-0.99, 0.99))
+_ATTRIBUTES: dict[str, dict[str, Any]] = {
+    "BitShift": {"direction": "LEFT"},
+    "Cast": {"to": TYPE_CODES["int32"]},
+    "GroupNormalization": {"num_groups": 8},
+    "LRN": {"size": 5},
+    "LpPool": {"kernel_shape": [2, 2], "strides": [2, 2]},
+    "Mod": {"fmod": 1},
+    "SpaceToDepth": {"blocksize": 2},
+}
+
+
+def _inputs() -> dict[str, list[Any]]:
+    """Of the operators whose inputs are not all alike."""
+    picks, step, zero = np.random.default_rng(1).integers(0, 128, _SHAPE), np.float32(0.01), np.int8(3)
+    return {
+        "BitShift": [noise(_SHAPE, "int32"), (picks % 32).astype(np.int32)],
+        "CastLike": [noise(_SHAPE, "int64"), step],
+        "Clip": [_X, np.float32(-0.5), np.float32(0.5)],
+        "ConstantOfShape": [int64s(_SHAPE)],
+        "DequantizeLinear": [noise(_SHAPE, "int8"), step, zero],
+        "Expand": [noise([16, 1, 128, 128]), int64s(_SHAPE)],
+        "EyeLike": [noise([4096, 4096])],
+        "GatherND": [noise([128, 128, 128]), picks.reshape(-1, 2)[: 1 << 17]],
+        "GroupNormalization": [_X, _CHANNELS, _CHANNELS],
+        "OneHot": [picks[..., 0], np.int64(128), np.float32([0, 1])],
+        "QuantizeLinear": [_X, step, zero],
+        "RMSNormalization": [_X, noise([128], seed=2)],
+        "Range": [np.float32(0), np.float32(1 << 23), np.float32(0.5)],
+        "Reshape": [_X, int64s([4096, -1])],
+        "Scatter": [_X, picks % 16, noise(_SHAPE, seed=2)],
+        "Slice": [_X, int64s([1, 1]), int64s([-1, -1]), int64s([2, 3])],
+        "Squeeze": [noise([1, *_SHAPE])],
+        "Tile": [noise([16, 64, 64, 64]), int64s([1, 1, 2, 2])],
+        "TopK": [noise([512, 32768]), int64s([50])],
+        "Unsqueeze": [_X, int64s([0])],
+    }
+
+
+def _alike(op: str) -> list[Any]:
+    schema = find_schema(op, None)
+    allowed = allowed_dtypes(op, schema.since_version, schema.inputs[0].type_str)
+    dtype = next(each for each in ("float32", "int32", "bool") if each in allowed)
+    ends = dict(zip(("low", "high"), _DOMAINS.get(op, ()), strict=False))
+    count = 2 if schema.max_input > 9 else schema.min_input
+    return [noise(_SHAPE, dtype, seed + 1, **ends) for seed in range(count)] + [int64s([-1])] * op.startswith("Reduce")
+
+
+def operator_rows() -> Iterator[Case]:
+    """An operator that has rows in the other tables takes the first of those."""
+    inputs = _inputs()
+    known = {each.op: each for each in reversed([*fixed_rows(for_cpu=True), *(each for _, each in family_rows())])}
+    known["Constant"] = case("", "Constant", []).model_copy(update={"attributes": {"value": Tensor.model_validate(_X)}})
+    known["Upsample"] = case("", "Upsample", [noise([16, 64, 64, 64]), np.float32([1, 1, 2, 2])], 9)
+    for op in operators():
+        if op in known and op not in _ATTRIBUTES:
+            yield known.pop(op).model_copy(update={"name": op})
+        else:
+            opset = 10 if op == "Scatter" else find_schema(op, None).since_version
+            yield case(op, op, inputs.get(op) or _alike(op), max(opset, 7), **_ATTRIBUTES.get(op, {}))
