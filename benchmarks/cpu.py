@@ -78,7 +78,7 @@ def peer_table(rows: Iterable[Case]) -> None:
     """Both sides give row-major arrays, as a reply needs: a strided view of the peer's is laid out on its time."""
     header("row", "oracle, ms", "onnx.reference, ms", "times as fast", "judging, ms", "the peer's output")
     for each in rows:
-        ours, theirs, ratio, verdict = seconds(partial(_oracle, each), 9), None, None, None
+        ours, theirs, ratio, verdict = _warm_seconds(partial(_oracle, each)), None, None, None
         try:
             theirs, outputs = _time_reference(each)
             ratio, verdict = f"{theirs / ours:.2f}", judge(resolve(each), outputs).status
@@ -87,8 +87,17 @@ def peer_table(rows: Iterable[Case]) -> None:
         except (NotImplementedError, TypeError):
             ratio = "the peer refuses"
         received = [np.array(output) for output in (outputs if verdict == "pass" else _oracle(each))]
-        judged = seconds(partial(_judge, each, received))
+        judged = _warm_seconds(partial(_judge, each, received))
         row(each.name, f"{ours * 1e3:.2f}", theirs and f"{theirs * 1e3:.2f}", ratio, judged * 1e3, verdict)
+
+
+def _warm_seconds(work: Callable[[], object]) -> float:
+    """In a virtual machine the first several calls may get pages that the host has yet to provide."""
+    work()
+    warm = time.perf_counter() + 0.4
+    while time.perf_counter() < warm:
+        work()
+    return seconds(work, 9)
 
 
 def _judge(given: Case, outputs: list[Array]) -> None:
@@ -112,7 +121,7 @@ def _time_reference(given: Case) -> tuple[float, list[Array]]:
         first = time.perf_counter() - started
     finally:
         signal.alarm(0)
-    return first if first > 1 else seconds(laid_out, 9), outputs
+    return first if first > 1 else _warm_seconds(laid_out), outputs
 
 
 def service_table(server: Server) -> None:

@@ -43,7 +43,7 @@ def _inputs() -> dict[str, list[Any]]:
         "EyeLike": [noise([4096, 4096])],
         "GatherND": [noise([128, 128, 128]), picks.reshape(-1, 2)[: 1 << 17]],
         "GroupNormalization": [_X, _CHANNELS, _CHANNELS],
-        "OneHot": [picks[..., 0], np.int64(128), np.float32([0, 1])],
+        "OneHot": [picks[..., 0], np.int64(128), np.array([0, 1], np.float32)],
         "QuantizeLinear": [_X, step, zero],
         "RMSNormalization": [_X, noise([128], seed=2)],
         "Range": [np.float32(0), np.float32(1 << 23), np.float32(0.5)],
@@ -71,7 +71,7 @@ def operator_rows() -> Iterator[Case]:
     inputs = _inputs()
     known = {each.op: each for each in reversed([*fixed_rows(for_cpu=True), *(each for _, each in family_rows())])}
     known["Constant"] = case("", "Constant", []).model_copy(update={"attributes": {"value": Tensor.model_validate(_X)}})
-    known["Upsample"] = case("", "Upsample", [noise([16, 64, 64, 64]), np.float32([1, 1, 2, 2])], 9)
+    known["Upsample"] = case("", "Upsample", [noise([16, 64, 64, 64]), np.array([1, 1, 2, 2], np.float32)], 9)
     for op in operators():
         if op in known and op not in _ATTRIBUTES:
             yield known.pop(op).model_copy(update={"name": op})
