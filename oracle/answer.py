@@ -1,13 +1,16 @@
 """The right values of one output, computed a box at a time so that memory stays small."""
 
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import cache, partial
 
 import numpy as np
 
-from opverify.dtypes import NUMPY_DTYPES, Array, is_float, round_floats
+from opverify.dtypes import NUMPY_DTYPES, Array, is_float
 from opverify.tensor import TensorType
-from oracle.boxes import Box, each_box, within
+from oracle.arrays import Write, copied, filled, store
+from oracle.boxes import Box, Result, box_shape, each_box, fits_a_box, is_shared, whole_box, within
 
 
 @dataclass
@@ -31,39 +34,89 @@ class Answer:
     type: TensorType
     block: Callable[[Box, bool], Block]
     """Called with a box and whether bounds are wanted."""
-    only_moves: bool = False
-    """Its blocks are copies of inputs, which cost so little that larger boxes pay."""
+    shortcut: Callable[[], Array] | None = None
+    """Gives what the blocks round to, without the copies and the work that only judging needs."""
+    uncut: tuple[int, ...] = ()
+    """Axes along which a part costs as much as the whole."""
+    shares_work: bool = False
+    """Its first block computes whole tensors, which the others reuse."""
 
     @classmethod
     def whole(cls, described: TensorType, values: Array, bound: Callable[[Box], Array] | None = None) -> "Answer":
         """From values that are already computed."""
-        shaped = np.reshape(values, described.shape)
+        if values.shape != described.shape:
+            values = (values if values.flags.c_contiguous else copied(values)).reshape(described.shape)
 
         def block(box: Box, bounded: bool) -> Block:
-            return Block(within(shaped, box), bound(box) if bound and bounded else None)
+            return Block(within(values, box), bound(box) if bound and bounded else None)
 
-        return cls(described, block)
+        def shortcut() -> Array:
+            dtype = NUMPY_DTYPES[described.dtype]
+            if values.dtype != dtype or not values.flags.c_contiguous:
+                return copied(values, dtype)
+            view = values.view()
+            view.flags.writeable = False
+            return view
+
+        return cls(described, block, shortcut)
+
+    @classmethod
+    def written(cls, described: TensorType, write: Write) -> "Answer":
+        """From a function that moves elements into a contiguous array."""
+        dtype = NUMPY_DTYPES[described.dtype]
+
+        def block(box: Box, bounded: bool) -> Block:
+            values = np.empty(box_shape(box), dtype)
+            write(box, values)
+            return Block(values)
+
+        return cls(described, block, partial(filled, described.shape, dtype, write, coarse=True))
+
+    @classmethod
+    def in_pieces(
+        cls, described: TensorType, piece: Callable[[Box, TensorType], "Answer"], uncut: tuple[int, ...] = ()
+    ) -> "Answer":
+        """From a function that answers for a box that holds all of the `uncut` axes, as if it were the output."""
+        whole = whole_box(described.shape)
+        if not fits_a_box(math.prod(described.shape[axis] for axis in uncut)):
+            at_once = cache(lambda: piece(whole, described))
+            return cls(described, lambda box, bounded: at_once().block(box, bounded), shares_work=True)
+
+        def block(box: Box, bounded: bool) -> Block:
+            around = tuple(whole[axis] if axis in uncut else cut for axis, cut in enumerate(box))
+            inside = tuple(cut if axis in uncut else slice(0, cut.stop - cut.start) for axis, cut in enumerate(box))
+            return piece(around, described.model_copy(update={"shape": box_shape(around)})).block(inside, bounded)
+
+        return cls(described, block, uncut=uncut)
+
+    def each_box(self, job: Callable[[Box], Result], bounded: bool) -> Iterator[Result]:
+        """For a `job` that asks for the block of its box."""
+        if self.shares_work and is_shared(self.type.shape):
+            # From here the shared work has all threads. From one of them, it would hold up the others.
+            with np.errstate(all="ignore"):
+                self.block(whole_box((1,) * len(self.type.shape)), bounded)
+        return each_box(self.type.shape, job, uncut=self.uncut)
 
     def rounded(self) -> Array:
-        """The output, rounded once to its dtype."""
-        dtype = self.type.dtype
-        result = np.empty(self.type.shape, NUMPY_DTYPES[dtype])
-
-        def fill(box: Box) -> None:
-            values = self.block(box, False).values
-            result[box] = round_floats(values, dtype) if dtype in ("float16", "bfloat16") else values
-
-        for _ in each_box(self.type.shape, fill, coarse=self.only_moves):
+        """The output in row-major order, rounded once to its dtype. It is read-only where it needed no copy."""
+        if self.shortcut:
+            return self.shortcut()
+        result = np.empty(self.type.shape, NUMPY_DTYPES[self.type.dtype])
+        for _ in self.each_box(lambda box: store(within(result, box), self.block(box, False).values), False):
             pass
         return result
 
     def unrounded(self) -> Array:
         """The output in float64. Integers that were never anything else keep their dtype."""
 
-        def part(box: Box) -> Array:
+        def part(box: Box) -> tuple[Box, Array]:
             block = self.block(box, False)
-            values = block.values if block.unrounded is None else block.unrounded
-            return (values.astype(np.float64) if is_float(self.type.dtype) else values).ravel()
+            return box, block.values if block.unrounded is None else block.unrounded
 
-        empty = np.empty(0, np.float64 if is_float(self.type.dtype) else self.type.dtype)
-        return np.concatenate(list(each_box(self.type.shape, part)) or [empty]).reshape(self.type.shape)
+        parts = list(self.each_box(part, False))
+        dtypes = {values.dtype for _, values in parts} or {NUMPY_DTYPES[self.type.dtype]}
+        result = np.empty(self.type.shape, np.float64 if is_float(self.type.dtype) else np.result_type(*dtypes))
+        with np.errstate(all="ignore"):
+            for box, values in parts:
+                result[box] = values
+        return result

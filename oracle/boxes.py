@@ -1,14 +1,15 @@
 """Cuts a tensor into pieces that fit the cache, and works on them in parallel."""
 
-import itertools
 import math
 import os
 import threading
 import time
-from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import ContextVar
+from functools import cache
 from typing import TypeVar
 
 import numpy as np
@@ -17,9 +18,10 @@ from opverify.dtypes import Array, Shape
 from opverify.errors import OutOfTime
 
 Box = tuple[slice, ...]
-"""A range on every axis. The boxes of `split` are contiguous in row-major order."""
+"""A range on every axis. The boxes of `split` are contiguous in row-major order, unless axes are left uncut."""
 
 _SMALLEST_BOX, _LARGEST_BOX = 1 << 15, 1 << 18
+_COARSENESS = _LONGEST_RUN = 8
 _THREADS = min(os.cpu_count() or 1, 8)
 _THREAD_NAME = "oracle boxes"
 _POOL = ThreadPoolExecutor(_THREADS, thread_name_prefix=_THREAD_NAME)
@@ -37,22 +39,39 @@ def time_limit(seconds: float) -> Iterator[None]:
         _DEADLINE.reset(token)
 
 
-def split(shape: Shape, coarse: bool = False) -> Iterator[Box]:
+def split(shape: Shape, coarse: bool = False, uncut: Sequence[int] = ()) -> Iterator[Box]:
+    """Every box holds all of the `uncut` axes, however large that makes it."""
     if 0 in shape:
         return
-    whole = tuple(slice(0, length) for length in shape)
+    whole = whole_box(shape)
     # A modest output may still read a large input, so it too is shared among the threads.
-    most = min(max(math.ceil(math.prod(shape) / _THREADS), _SMALLEST_BOX), _LARGEST_BOX * (8 if coarse else 1))
-    if math.prod(shape) <= most:
+    share = max(math.ceil(math.prod(shape) / (1 if _is_nested() else _THREADS)), _SMALLEST_BOX)
+    most = min(share, _LARGEST_BOX * (_COARSENESS if coarse else 1))
+    most = max(most // math.prod(shape[axis] for axis in uncut), 1)
+    free = [1 if axis in uncut else length for axis, length in enumerate(shape)]
+    if math.prod(free) <= most:
         yield whole
         return
-    axis = next(axis for axis in range(len(shape)) if math.prod(shape[axis + 1 :]) <= most)
-    pieces = math.ceil(shape[axis] / (most // math.prod(shape[axis + 1 :])))
-    step = math.ceil(shape[axis] / pieces)
-    for leading in np.ndindex(shape[:axis]):
+    axis = next(axis for axis in range(len(free)) if math.prod(free[axis + 1 :]) <= most)
+    pieces = math.ceil(free[axis] / (most // math.prod(free[axis + 1 :])))
+    step = math.ceil(free[axis] / pieces)
+    for indices in np.ndindex(*free[:axis]):
+        leading = [whole[at] if at in uncut else slice(index, index + 1) for at, index in enumerate(indices)]
         for start in range(0, shape[axis], step):
-            cut = slice(start, min(start + step, shape[axis]))
-            yield (*(slice(index, index + 1) for index in leading), cut, *whole[axis + 1 :])
+            yield (*leading, slice(start, min(start + step, shape[axis])), *whole[axis + 1 :])
+
+
+def fits_a_box(size: int) -> bool:
+    return size <= _LARGEST_BOX
+
+
+def is_shared(shape: Shape) -> bool:
+    """Whether several threads may work on it."""
+    return math.prod(shape) > _SMALLEST_BOX
+
+
+def whole_box(shape: Shape) -> Box:
+    return tuple(slice(0, length) for length in shape)
 
 
 def box_shape(box: Box) -> Shape:
@@ -64,12 +83,15 @@ def within(array: Array, box: Box) -> Array:
     return array[box] if box else array
 
 
-def each_box(shape: Shape, job: Callable[[Box], Result], coarse: bool = False) -> Iterator[Result]:
-    """`job` of every box, in order. Work is handed out in rounds, so a caller can stop early.
+def each_box(
+    shape: Shape, job: Callable[[Box], Result], coarse: bool = False, uncut: Sequence[int] = ()
+) -> Iterator[Result]:
+    """`coarse` boxes suit a job that makes no temporaries, for which handing out a box is much of the cost."""
+    return in_parallel(list(split(shape, coarse, uncut)), job, 1 if coarse else _LONGEST_RUN)
 
-    `coarse` boxes suit a job that makes no temporaries, for which handing out a box is much of the cost.
-    """
 
+def in_parallel(boxes: list[Box], job: Callable[[Box], Result], longest_run: int = 1) -> Iterator[Result]:
+    """`job` of every box, in order. Little is handed out ahead, so a caller can stop early and others get a turn."""
     deadline = _DEADLINE.get()
 
     def run(box: Box) -> Result:
@@ -78,8 +100,44 @@ def each_box(shape: Shape, job: Callable[[Box], Result], coarse: bool = False) -
         with np.errstate(all="ignore"):
             return job(box)
 
-    boxes = split(shape, coarse)
-    while batch := list(itertools.islice(boxes, 16 * _THREADS)):
-        # A job that calls this again must not wait for the threads that it is holding up.
-        is_nested = threading.current_thread().name.startswith(_THREAD_NAME)
-        yield from map(run, batch) if len(batch) == 1 or is_nested else _POOL.map(run, batch)
+    if len(boxes) < 2 or _is_nested():
+        yield from map(run, boxes)
+        return
+    _keep_freed_memory()
+    pending: deque[Future[list[Result]]] = deque()
+    try:
+        for neighbours in _runs(boxes, longest_run):
+            pending.append(_POOL.submit(list, map(run, neighbours)))
+            if len(pending) > 2 * _THREADS:
+                yield from pending.popleft().result()
+        while pending:
+            yield from pending.popleft().result()
+    finally:
+        for future in pending:
+            future.cancel()
+
+
+def _is_nested() -> bool:
+    """A job that has boxes of its own must not wait for the threads that it is holding up."""
+    return threading.current_thread().name.startswith(_THREAD_NAME)
+
+
+@cache
+def _keep_freed_memory() -> None:
+    """glibc keeps freed memory up to twice the largest block that it has unmapped, and gives back the rest.
+
+    Until that exceeds a box's temporaries, every box faults its pages in anew, which takes longer than its work.
+    """
+    np.empty(_LARGEST_BOX * 64, np.uint8)
+
+
+def _runs(boxes: list[Box], longest: int) -> Iterator[list[Box]]:
+    """Neighbours go to one thread, since two that first touch the same huge page both clear it.
+
+    The first runs are short so that a miss shows early, and the last so that the threads end together.
+    """
+    start = 0
+    while start < len(boxes):
+        length = max(min(start // _THREADS, (len(boxes) - start) // (2 * _THREADS), longest), 1)
+        yield boxes[start : start + length]
+        start += length

@@ -1,6 +1,6 @@
 """Holds one output against its Answer."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -9,7 +9,7 @@ from opverify.case import Case
 from opverify.dtypes import Array, float_info, is_float, round_floats
 from opverify.verdict import Diff, Element
 from oracle.answer import Answer, Block
-from oracle.boxes import Box, box_shape, each_box, within
+from oracle.boxes import Box, Result, box_shape, within
 from oracle.jit import loop_input
 from oracle.measure import find_worst, measure_floats
 from oracle.node import Node
@@ -64,10 +64,10 @@ class Comparison:
             with np.errstate(all="ignore"):
                 if self._summarise(tuple(slice(at, at + 1) for at in suspect)).mismatches:
                     return False
-        return not any(part.mismatches for part in each_box(self._actual.shape, self._summarise))
+        return not any(part.mismatches for part in self._each_box(self._summarise))
 
     def diff(self) -> Diff:
-        parts = list(each_box(self._actual.shape, self._summarise))
+        parts = list(self._each_box(self._summarise))
         ranked = sorted((each for part in parts for each in part.worst), key=lambda each: -each[0])
         worst = [
             Element(index=index, oracle=oracle, actual=actual, allowed=allowed, used=used)
@@ -92,9 +92,12 @@ class Comparison:
                 raised = np.where(errors.used > 1, np.maximum(errors.used, 1.000001), errors.used)
                 shares[box] = raised.reshape(box_shape(box))
 
-        for _ in each_box(shares.shape, fill):
+        for _ in self._each_box(fill):
             pass
         return shares
+
+    def _each_box(self, job: Callable[[Box], Result]) -> Iterator[Result]:
+        return self._answer.each_box(job, self._tolerance is None)
 
     def _summarise(self, box: Box) -> _Summary:
         block, errors = self._measure(box)

@@ -10,8 +10,8 @@ import numpy as np
 
 from opverify.dtypes import Array
 from opverify.tensor import TensorType
-from oracle.answer import Answer, Block
-from oracle.boxes import Box, box_shape
+from oracle.answer import Answer
+from oracle.boxes import Box
 from oracle.jit import compiled
 
 OUTSIDE = -1
@@ -41,22 +41,21 @@ class Remap:
             picks = np.arange(start, stop) if sources is None else sources(start, stop)
             return np.where(picks == OUTSIDE, _FAR_OUTSIDE, picks * math.prod(data.shape[axis + 1 :]))
 
-        def block(box: Box, bounded: bool) -> Block:
+        def write(box: Box, target: Array) -> None:
             parts = [offsets(axis, part.start, part.stop) for axis, part in enumerate(box)]
             # A short last axis, as with channels last, is no row to loop over.
             cut = len(parts) - (2 if len(parts) > 1 and parts[-1].size < 16 else 1)
             rows, columns = (
                 reduce(np.add.outer, some, np.zeros(1, np.int64)).ravel() for some in (parts[:cut], parts[cut:])
             )
-            return Block(_gather(flat, rows, columns, fill).view(data.dtype).reshape(box_shape(box)))
+            _gather(flat, rows, columns, fill, target.view(bits).reshape(rows.size, columns.size))
 
-        return Answer(output, block, only_moves=True)
+        return Answer.written(output, write)
 
 
 @compiled
-def _gather(flat: Array, rows: Array, columns: Array, fill: Any) -> Array:
-    """Element (r, c) is flat[rows[r] + columns[c]], or `fill` if that is negative."""
-    values = np.empty((rows.size, columns.size), flat.dtype)
+def _gather(flat: Array, rows: Array, columns: Array, fill: Any, values: Array) -> None:
+    """Element (r, c) of `values` becomes flat[rows[r] + columns[c]], or `fill` if that is negative."""
     # The run of neighbours around the middle is nearly all of a Pad's row, and copies as a block.
     low = high = columns.size // 2
     while low > 0 and 0 <= columns[low - 1] == columns[low] - 1:
@@ -75,4 +74,3 @@ def _gather(flat: Array, rows: Array, columns: Array, fill: Any) -> Array:
         run, target = line[max(columns[low], 0) :], row[low:high]
         for c in range(target.size):
             target[c] = run[c]
-    return values

@@ -46,8 +46,8 @@ def node(op, *inputs, opset=None, **attributes):
 
 
 def right(case):
-    """The oracle's first output."""
-    return resolve(case).answers()[0].rounded()
+    """The oracle's first output, which the caller may change."""
+    return resolve(case).answers()[0].rounded().copy()
 
 
 def verdict_on(case, *outputs):

@@ -91,7 +91,7 @@ def test_the_right_output_passes_and_one_wrong_element_fails(op):
     @examples(op, 10)
     @given(cases(op, values=["ramp", "random"]))
     def check(case):
-        outputs = [answer.rounded() for answer in resolve(case).answers()]
+        outputs = [answer.rounded().copy() for answer in resolve(case).answers()]
         assert verdict_on(case, *outputs).status == "pass"
         if outputs[0].size:
             last = outputs[0].reshape(-1)[-1:]
