@@ -7,6 +7,7 @@ import numpy as np
 
 from opverify.dtypes import Array, Shape
 from opverify.tensor import Tensor
+from oracle.boxes import Box, box_shape
 from oracle.dice import Dice
 from oracle.node import Node
 
@@ -78,17 +79,18 @@ class Addressing:
                 if not -length <= index < length:
                     node.refuse("indices", f"{index} is out of range for an axis of length {length}")
 
-    def offsets(self, indices: Array) -> Array:
-        """Of every slot, flat."""
-        offsets = np.zeros(self.grid, np.int64)
-        for positions, step in zip(np.indices(self.grid, sparse=True), self.steps, strict=True):
+    def offsets(self, indices: Array, box: Box) -> Array:
+        """Of the slots in a box of the grid, where each slot has a tuple of its own."""
+        tuples, offsets = indices.reshape(*self.grid, len(self.lengths))[box], np.zeros((), np.int64)
+        for positions, step in zip(np.ix_(*(np.arange(cut.start, cut.stop) for cut in box)), self.steps, strict=True):
             if step:
-                offsets += positions * step
+                offsets = offsets + positions * step
         for place, (length, stride) in enumerate(zip(self.lengths, self.strides, strict=True)):
-            column = indices.ravel()[place :: len(self.lengths)].astype(np.int64)
-            if offsets.size:
-                offsets.reshape(-1, column.size)[:] += np.where(column < 0, column + length, column) * stride
-        return offsets.ravel()
+            column = tuples[..., place].astype(np.int64, copy=False)
+            if column.min() < 0:
+                column = column + (column < 0) * length
+            offsets = offsets + (column * stride if stride != 1 else column)
+        return np.broadcast_to(offsets, box_shape(box))
 
 
 def draw_indices(dice: Dice, shape: Shape, lengths: Shape | int, negative: bool) -> Tensor:

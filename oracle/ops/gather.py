@@ -1,8 +1,11 @@
 """Gather, GatherElements and GatherND."""
 
 from opverify.case import Case
+from opverify.dtypes import Array
 from oracle.addressing import Addressing, draw_elements, draw_indices, draw_listing, draw_tuples
 from oracle.answer import Answer
+from oracle.arrays import filled
+from oracle.boxes import Box
 from oracle.dice import Dice
 from oracle.node import Node
 from oracle.operator import Operator, checked
@@ -38,7 +41,16 @@ class Gather(Operator, ops=list(_FORMS)):
         data, indices, output = self.data.numpy(), self.indices.numpy(), self.outputs[0]
         if not output.size:
             return [Answer.whole(output, data.ravel()[:0])]
-        if self.node.op == "Gather":
-            # Spares an offset for every slot.
-            return [Answer.whole(output, data.take(indices, self.node.attributes["axis"]))]
-        return [Answer.whole(output, data.reshape(-1, self.addressing.inner).take(self.addressing.offsets(indices), 0))]
+        addressing, is_plain = self.addressing, self.node.op == "Gather"
+
+        def write(box: Box, part: Array) -> None:
+            # The indices are in range. Unlike the default mode, "wrap" writes straight into `part`.
+            if is_plain:
+                # Spares an offset for every slot.
+                stack = data.reshape(-1, *addressing.lengths, addressing.inner)
+                stack[box[0]].take(indices.ravel()[box[1]], 1, part, "wrap")
+            else:
+                data.reshape(-1, addressing.inner).take(addressing.offsets(indices, box[:-1]), 0, part, "wrap")
+
+        shape, coarse = (*addressing.grid, addressing.inner), is_plain or addressing.inner >= 16
+        return [Answer.whole(output, filled(shape, data.dtype, write, coarse, uncut=[len(addressing.grid)]))]

@@ -1,13 +1,16 @@
 """Outputs that depend on each element's position: Range, Trilu and EyeLike."""
 
 import math
+from dataclasses import replace
 from fractions import Fraction
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from opverify.case import Case
 from opverify.dtypes import NUMPY_DTYPES, Array, integer_range, is_float, round_floats
 from oracle.answer import Answer, Block
+from oracle.arrays import store
 from oracle.boxes import Box
 from oracle.dice import Dice, int64s
 from oracle.node import Node
@@ -50,6 +53,8 @@ class Range(Operator, ops=["Range"]):
                 return Block((self.start + index * self.delta).astype(self.dtype))
             steps = index * float(self.delta)
             values, precision = float(self.start) + steps, Precision.of(self.node, self.dtype)
+            if not bounded:
+                return Block(values)
             # The index is converted, multiplied and added.
             magnitude = 2 * np.abs(steps) + np.abs(values)
             if self.node.reads(ACCUMULATED_RANGE):
@@ -87,9 +92,12 @@ class Diagonal(Operator):
         self.lowest, self.highest = -rows if below else k, columns if above else k
         self.outputs = [node.output(dtype, self.data.shape)]
 
-    def kept(self, box: Box) -> Array:
-        rows, columns = (np.arange(cut.start, cut.stop) for cut in box[-2:])
-        return np.asarray((columns >= rows[:, None] + self.lowest) & (columns <= rows[:, None] + self.highest))
+    def band(self, box: Box, inside: Array) -> Array:
+        """`inside` where an element is kept and 0 elsewhere, as a view of one entry for each diagonal."""
+        rows, columns = box[-2:]
+        offsets = np.arange(columns.start - rows.stop + 1, columns.stop - rows.start)
+        diagonals = ((offsets >= self.lowest) & (offsets <= self.highest)) * inside
+        return sliding_window_view(diagonals, columns.stop - columns.start)[::-1]
 
 
 class Trilu(Diagonal, ops=["Trilu"]):
@@ -101,8 +109,12 @@ class Trilu(Diagonal, ops=["Trilu"]):
 
     def answers(self) -> list[Answer]:
         data = self.data.numpy()
-        zero = np.zeros((), data.dtype)
-        return [Answer(self.outputs[0], lambda box, bounded: Block(np.where(self.kept(box), data[box], zero)))]
+        bits = f"i{data.itemsize}"
+
+        def write(box: Box, part: Array) -> None:
+            np.bitwise_and(data[box].view(bits), self.band(box, np.array(-1, bits)), out=part.view(bits))
+
+        return [Answer.written(self.outputs[0], write)]
 
     @classmethod
     def draw(cls, dice: Dice) -> Case:
@@ -119,8 +131,10 @@ class EyeLike(Diagonal, ops=["EyeLike"]):
         super().__init__(node, named_dtype(node, "dtype") or data.dtype, node.attributes["k"], below=False, above=False)
 
     def answers(self) -> list[Answer]:
-        dtype = NUMPY_DTYPES[self.outputs[0].dtype]
-        return [Answer(self.outputs[0], lambda box, bounded: Block(self.kept(box).astype(dtype)))]
+        (rows, columns), one = self.data.shape, np.ones((), NUMPY_DTYPES[self.outputs[0].dtype])
+        answer = Answer.written(self.outputs[0], lambda box, part: store(part, self.band(box, one)))
+        # Fresh memory is zero already.
+        return [replace(answer, shortcut=lambda: np.eye(rows, columns, self.lowest, one.dtype))]
 
     @classmethod
     def draw(cls, dice: Dice) -> Case:

@@ -6,6 +6,7 @@ from opverify.case import Case
 from opverify.dtypes import is_float
 from oracle.addressing import Addressing, draw_elements, draw_tuples
 from oracle.answer import Answer
+from oracle.arrays import copied, filled, store
 from oracle.dice import Dice
 from oracle.folds.groups import Scattered
 from oracle.folds.totals import Totals
@@ -53,10 +54,19 @@ class Scatter(Operator, ops=["Scatter", "ScatterElements", "ScatterND"]):
         data, updates, output = self.data.numpy().ravel(), self.updates.numpy().ravel(), self.outputs[0]
         if not updates.size:
             return [Answer.whole(output, data)]
-        inner = self.addressing.inner
-        targets = (self.addressing.offsets(self.indices.numpy())[:, None] * inner + np.arange(inner)).ravel()
+        addressing, indices, inner = self.addressing, self.indices.numpy(), self.addressing.inner
+        targets = filled(
+            addressing.grid, np.dtype(np.int64), lambda box, part: store(part, addressing.offsets(indices, box))
+        ).ravel()
+        if inner > 1:
+            if self.reduction == "none" and np.diff(np.sort(targets)).all():
+                # No slice is written twice, so they can move whole and in any order.
+                slices = copied(data).reshape(-1, inner)
+                slices[targets] = updates.reshape(-1, inner)
+                return [Answer.whole(output, slices)]
+            targets = (targets[:, None] * inner + np.arange(inner)).ravel()
         if self.reduction == "none":
-            return [scattered(self.node, output, data.copy(), targets, updates)]
+            return [scattered(self.node, output, copied(data), targets, updates)]
         totals = Totals(self.node, Scattered(data, targets, updates))
         if self.reduction in ("max", "min"):
             return [totals.extreme(output, largest=self.reduction == "max")]

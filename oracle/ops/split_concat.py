@@ -1,13 +1,14 @@
 """Split and Concat."""
 
+from bisect import bisect_left, bisect_right
 from itertools import accumulate, pairwise
-
-import numpy as np
 
 from opverify.case import Case
 from opverify.dtypes import Array, Shape
 from opverify.errors import InvalidCase, quote
 from oracle.answer import Answer
+from oracle.arrays import store
+from oracle.boxes import Box
 from oracle.dice import Dice, int64s
 from oracle.node import Node
 from oracle.operator import Operator
@@ -90,7 +91,17 @@ class Concat(Operator, ops=["Concat"]):
         self.outputs = [node.output(first.dtype, _with_length(first.shape, self.axis, length))]
 
     def answers(self) -> list[Answer]:
-        return [Answer.whole(self.outputs[0], np.concatenate([part.numpy() for part in self.parts], self.axis))]
+        arrays, axis = [part.numpy() for part in self.parts], self.axis
+        starts = [0, *accumulate(array.shape[axis] for array in arrays)]
+
+        def write(box: Box, target: Array) -> None:
+            low, high = box[axis].start, box[axis].stop
+            for n in range(bisect_right(starts, low) - 1, bisect_left(starts, high)):
+                first, stop = max(starts[n], low), min(starts[n + 1], high)
+                source = arrays[n][*box[:axis], first - starts[n] : stop - starts[n], *box[axis + 1 :]]
+                store(target[*[slice(None)] * axis, first - low : stop - low], source)
+
+        return [Answer.written(self.outputs[0], write)]
 
     @classmethod
     def draw(cls, dice: Dice) -> Case:
