@@ -35,7 +35,7 @@ def wave_error(x: Array, y: Array, ulp: float) -> Array:
 def tan_error(x: Array, y: Array, ulp: float) -> Array:
     """Of sin / cos. Where the cosine's error reaches the cosine, the quotient can be any number."""
     error = wave_error(x, y, ulp)
-    divisor = np.maximum(1 / np.hypot(1, y) - error, 1e-100)
+    divisor = np.maximum(1 / np.sqrt(1 + y * y) - error, 1e-100)
     return np.asarray(error * (1 + np.abs(y)) / divisor + DIVISION_ULPS * ulp * np.abs(y))
 
 

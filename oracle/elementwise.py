@@ -7,10 +7,11 @@ from functools import cached_property, partial
 import numpy as np
 
 from opverify.case import Case
-from opverify.dtypes import Array, float_info, is_float, round_floats
+from opverify.dtypes import NUMPY_DTYPES, Array, float_info, is_float, round_floats
 from opverify.tensor import Tensor
 from oracle.answer import Answer, Block
-from oracle.boxes import Box, box_shape
+from oracle.arrays import filled, store
+from oracle.boxes import Box, box_shape, fits_a_box
 from oracle.broadcast import common_shape, draw_operand, draw_shapes, with_rank
 from oracle.dice import Dice
 from oracle.node import Node
@@ -35,6 +36,11 @@ class Elementwise(Operator):
     """Whether the formula gives NaN at an infinity where the function has a limit."""
     rounds = True
     """False for one that only picks or compares floats, which then need no float64."""
+    native: Callable[..., Array] | None = None
+    """A function with `out` that gives, in the operands' own dtype, just what `compute` rounds to.
+
+    For + - * / and the root that is IEEE's guarantee: float64 has over twice the digits of a narrower type.
+    """
 
     def __init__(self, node: Node, dtype: str | None = None, operands: Sequence[Tensor] | None = None) -> None:
         """By default every input is an operand, and the output has the first one's dtype."""
@@ -84,15 +90,38 @@ class Elementwise(Operator):
     def answers(self) -> list[Answer]:
         for operand in self.operands:
             operand.numpy()  # A generator runs here, once, and not in each thread.
-        return [Answer(self.outputs[0], self._block)]
+        return [Answer(self.outputs[0], self._block, self._rounded)]
+
+    def _rounded(self) -> Array:
+        shape, dtype, first = self.outputs[0].shape, NUMPY_DTYPES[self.dtype], self.operands[0].numpy()
+        if len(self.operands) == 1 and first.itemsize == 2 and not fits_a_box(first.size):
+            # numpy converts 16-bit floats slowly, and there are only so many of them.
+            table, codes = np.empty(1 << 16, dtype), first.view(np.uint16)
+            with np.errstate(all="ignore"):
+                store(table, self.values([np.arange(1 << 16, dtype=np.uint16).view(first.dtype)]))
+            return filled(shape, dtype, lambda box, part: table.take(codes[box], out=part, mode="wrap"))
+        # bfloat16 is no type of numpy's own, and orders NaN in another way.
+        if (native := self.native) and all(each.dtype != "bfloat16" for each in self.operands):
+            return filled(shape, dtype, lambda box, part: native(*self._parts(box), out=np.atleast_1d(part)), True)
+        return filled(shape, dtype, lambda box, part: store(np.atleast_1d(part), self.values(self._parts(box))))
+
+    def values(self, operands: list[Array]) -> Array:
+        """Those of `compute`, from operands that still have their own dtypes."""
+        return self.compute(self._widened(operands), False).values
+
+    def _parts(self, box: Box) -> list[Array]:
+        return [self.part(position, box or (slice(0, 1),)) for position in range(len(self.operands))]
+
+    def _widened(self, parts: list[Array]) -> list[Array]:
+        return [
+            x.astype(np.float64 if self.rounds or x.itemsize == 8 else np.float32, copy=False)
+            if is_float(operand.dtype)
+            else x
+            for x, operand in zip(parts, self.operands, strict=True)
+        ]
 
     def _block(self, box: Box, bounded: bool) -> Block:
-        shape = box_shape(box)
-        operands = [self.part(position, box or (slice(0, 1),)) for position in range(len(self.operands))]
-        for position, operand in enumerate(self.operands):
-            if is_float(operand.dtype):
-                wide = self.rounds or operand.dtype == "float64"
-                operands[position] = operands[position].astype(np.float64 if wide else np.float32, copy=False)
+        shape, operands = box_shape(box), self._widened(self._parts(box))
         block = _fitted(self.compute(operands, bounded), shape)
         if others := [_fitted(self.compute(each, True), shape) for each in self._read_otherwise(operands)]:
             tests = [partial(self._accepts, block, other) for other in others] + list(filter(None, [block.also_right]))

@@ -10,6 +10,7 @@ from opverify.case import Case
 from opverify.dtypes import Array, integer_range, is_float
 from oracle import accuracy
 from oracle.answer import Block
+from oracle.arrays import select
 from oracle.broadcast import draw_narrower, draw_operand
 from oracle.dice import Dice
 from oracle.elementwise import Bound, Elementwise, draw_operands
@@ -40,14 +41,14 @@ def _gated(x: Array, gate: Array, gate_error: Bound, ulp: float, steepness: floa
 
 
 def _leaky_relu(x: Array, ulp: float, alpha: float) -> Result:
-    y = np.where(x < 0, alpha * x, x)
+    y = select(x < 0, alpha * x, x)
     return y, lambda: ulp * np.abs(y) * (x < 0)
 
 
 def _exponential(x: Array, power: Array, ulp: float, below: float, above: float = 1) -> Result:
     """`below * (exp(power) - 1)` for negative x, where the subtraction makes exp's error absolute."""
-    y = np.where(x < 0, below * np.expm1(power), above * x)
-    return y, lambda: ulp * np.where(x < 0, (np.abs(y) + abs(below)) * (5 + 5 * np.maximum(power, 0)), np.abs(y))
+    y = select(x < 0, below * np.expm1(power), above * x)
+    return y, lambda: ulp * select(x < 0, (np.abs(y) + abs(below)) * (5 + 5 * np.maximum(power, 0)), np.abs(y))
 
 
 def _sigmoid(x: Array, ulp: float) -> Result:
@@ -75,7 +76,9 @@ def _softplus(x: Array, ulp: float) -> Result:
 
 
 def _softsign(x: Array, ulp: float) -> Result:
-    y = x / (1 + np.abs(x))
+    y = np.abs(x)
+    y += 1
+    np.divide(x, y, out=y)
     return y, lambda: (1 + accuracy.DIVISION_ULPS) * ulp * np.abs(y)
 
 
@@ -146,7 +149,7 @@ class PRelu(Elementwise, ops=["PRelu"]):
 
     def compute(self, operands: list[Array], bounded: bool) -> Block:
         x, slope = operands
-        y = np.where(x < 0, x * slope, x)
+        y = select(x < 0, x * slope, x)
         return self.inexact(y, bounded, lambda: self.precision.roundoff * np.abs(y) * (x < 0))
 
     @classmethod
@@ -173,8 +176,9 @@ class Shrink(Elementwise, ops=["Shrink"]):
 
     def compute(self, operands: list[Array], bounded: bool) -> Block:
         (x,) = operands
-        direction = np.where(x < self.below, 1, np.where(x > self.above, -1, 0)).astype(x.dtype)
-        block = self.inexact(np.where(direction != 0, x + direction * self.bias, 0), bounded)
+        is_below = x < self.below
+        direction = (is_below.view(np.int8) - ((x > self.above) & ~is_below).view(np.int8)).astype(x.dtype)
+        block = self.inexact(select(direction != 0, x + direction * self.bias, np.zeros(1, x.dtype)), bounded)
         fraction = self.node.attributes["bias"] - self.bias
         if x.dtype.kind == "f":
             return block

@@ -1,16 +1,19 @@
 """Functions of one operand and no attributes, from Abs to Tanh."""
 
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
 from opverify.dtypes import Array
 from oracle import accuracy
 from oracle.answer import Block
+from oracle.boxes import fits_a_box
 from oracle.elementwise import Elementwise
 from oracle.node import Node
+from oracle.waves import sine
 
-_EXACT: dict[str, Callable[[Array], Array]] = {
+_EXACT: dict[str, Callable[..., Array]] = {
     "Abs": np.abs,
     "Neg": np.negative,
     "Sign": np.sign,
@@ -19,7 +22,7 @@ _EXACT: dict[str, Callable[[Array], Array]] = {
     "Round": np.rint,
     "Not": np.logical_not,
     "BitwiseNot": np.invert,
-    "Relu": lambda x: np.maximum(x, 0),
+    "Relu": lambda x, out=None: np.maximum(x, 0, out=out),
 }
 # Each function, and its error from the operand, the result and the size of an ulp.
 _INEXACT: dict[str, tuple[Callable[[Array], Array], Callable[[Array, Array, float], Array | float]]] = {
@@ -51,19 +54,27 @@ class ExactFunction(Elementwise, ops=list(_EXACT)):
     def __init__(self, node: Node) -> None:
         super().__init__(node)
         self.nan_may_act_as = (0.0,) if node.op in ("Relu", "Sign") else ()
+        self.native = _EXACT[node.op]
 
     def compute(self, operands: list[Array], bounded: bool) -> Block:
         return Block(_EXACT[self.node.op](operands[0]))
 
 
 class Function(Elementwise, ops=list(_INEXACT)):
+    def __init__(self, node: Node) -> None:
+        super().__init__(node)
+        self._function, self._error = _INEXACT[node.op]
+        self.native = self._function if node.op in ("Reciprocal", "Sqrt") else None
+        # A small case is not worth a compile, and float64 needs the last bit.
+        if node.op in ("Sin", "Cos") and self.dtype != "float64" and not fits_a_box(self.outputs[0].size):
+            self._function = partial(sine, quarter_turns=int(node.op == "Cos"))
+
     def compute(self, operands: list[Array], bounded: bool) -> Block:
-        function, error = _INEXACT[self.node.op]
         (x,) = operands
-        y = function(x)
+        y = self._function(x)
         if x.dtype.kind != "f":
             # Erf took integers before opset 13. From 4 on, erf rounds to 1 in float32; from 6 on, in float64.
             ends = np.trunc(y), np.trunc(y.astype(np.float32))
             low, high = np.minimum(*ends).astype(x.dtype), np.maximum(*ends).astype(x.dtype)
             return Block(ends[0].astype(x.dtype), span=(low, high))
-        return self.inexact(y, bounded, lambda: error(x, y, self.ulp))
+        return self.inexact(y, bounded, lambda: self._error(x, y, self.ulp))

@@ -83,22 +83,31 @@ class QuantizeLinear(Scaled, ops=["QuantizeLinear"]):
         scale = self.operands[1].dtype
         self.divides_in = named_dtype(node, "precision", _FLOATS) or (scale if is_float(scale) else "float32")
 
+    def _quantized(self, quotient: Array, zero: Array) -> Array:
+        """float32 holds every integer that is not clipped."""
+        levels = np.rint(quotient, dtype=np.float64 if quotient.itemsize == 8 else np.float32)
+        levels += zero.astype(levels.dtype)
+        np.clip(levels, *integer_range(self.dtype), out=levels)
+        return saturate(levels, self.dtype) if np.isnan(levels.max()) else levels.astype(self.dtype)
+
+    def values(self, operands: list[Array]) -> Array:
+        x, scale, zero = [*operands, np.zeros(1)][:3]
+        x, scale = (
+            each
+            if each.dtype.name == self.divides_in
+            else round_floats(each.astype(float, copy=False), self.divides_in)
+            for each in (x, scale)
+        )
+        return self._quantized(x / scale, zero)
+
     def compute(self, operands: list[Array], bounded: bool) -> Block:
         x, scale, zero = (each.astype(np.float64, copy=False) for each in [*operands, np.zeros(1)][:3])
-
-        def quantized(quotient: Array) -> Array:
-            return saturate(np.clip(np.rint(quotient) + zero, *integer_range(self.dtype)), self.dtype)
-
-        def narrowed(values: Array) -> Array:
-            return round_floats(values, self.divides_in).astype(np.float64)
-
-        exact = x / scale
-        block = Block(quantized(narrowed(narrowed(x) / narrowed(scale))))
+        exact, block = x / scale, Block(self.values(operands))
         if bounded:
             # Dividing by a power of two is exact everywhere, so there a tie must go to the even side.
             ulp = 2 * Precision.of(self.node, "float32" if self.divides_in == "float64" else self.divides_in).roundoff
             ulps = np.where(np.abs(np.frexp(scale)[0]) == 0.5, np.abs(x) > 2**24, 1 + DIVISION_ULPS)
-            ends = [block.values, *(quantized(exact * (1 + side * ulps * ulp)) for side in (-1, 1))]
+            ends = [block.values, *(self._quantized(exact * (1 + side * ulps * ulp), zero) for side in (-1, 1))]
             block.span = np.min(ends, axis=0), np.max(ends, axis=0)
         return self.undefined_at(block, np.isnan(exact))
 

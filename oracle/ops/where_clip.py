@@ -8,6 +8,7 @@ from opverify.case import Case
 from opverify.dtypes import NUMPY_DTYPES, Array, float_info, integer_range, is_float, round_floats
 from opverify.tensor import Tensor
 from oracle.answer import Block
+from oracle.arrays import select
 from oracle.broadcast import draw_operand, draw_shapes
 from oracle.dice import Dice
 from oracle.elementwise import Elementwise, draw_operands
@@ -27,7 +28,7 @@ class Where(Elementwise, ops=["Where"]):
         super().__init__(node, node.input("X").dtype)
 
     def compute(self, operands: list[Array], bounded: bool) -> Block:
-        return Block(np.where(*operands))
+        return Block(select(*operands))
 
     @classmethod
     def draw(cls, dice: Dice) -> Case:
@@ -44,6 +45,7 @@ class Clip(Elementwise, ops=["Clip"]):
         x = node.input(0)
         super().__init__(node, operands=[x])
         self.low, self.high = self._limit("min", 0), self._limit("max", 1)
+        self.native = self._clipped
 
     def _limit(self, name: str, end: int) -> Array:
         node, dtype, sign = self.node, self.dtype, 2 * end - 1
@@ -57,8 +59,10 @@ class Clip(Elementwise, ops=["Clip"]):
         return round_floats(np.array(node.attributes.get(name, sign * float(float_info(dtype).max))), dtype)
 
     def compute(self, operands: list[Array], bounded: bool) -> Block:
-        (x,) = operands
-        return Block(np.minimum(np.maximum(x, self.low.astype(x.dtype)), self.high.astype(x.dtype)))
+        return Block(self._clipped(operands[0]))
+
+    def _clipped(self, x: Array, out: Array | None = None) -> Array:
+        return np.asarray(np.clip(x, self.low.astype(x.dtype), self.high.astype(x.dtype), out=out))
 
     @classmethod
     def draw(cls, dice: Dice) -> Case:
