@@ -9,11 +9,17 @@ import numpy as np
 from opverify.dtypes import Array
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+_OPTIONS: dict[str, Any] = {"cache": True, "nogil": True, "error_model": "numpy"}
 
 
 def compiled(function: Function) -> Function:
     """IEEE arithmetic, cached on disk, and without the GIL so that boxes run in parallel."""
-    return cast(Function, numba.njit(cache=True, nogil=True, error_model="numpy")(function))
+    return cast(Function, numba.njit(**_OPTIONS)(function))
+
+
+def compiled_sums(function: Function) -> Function:
+    """As `compiled`, but terms may be added in any order, which lets a sum use vector instructions."""
+    return cast(Function, numba.njit(**_OPTIONS, fastmath={"reassoc"})(function))
 
 
 def loop_input(array: Array) -> Array:

@@ -55,7 +55,9 @@ def chain_error(node: Node, precision: Precision, count: Any) -> Array:
 
 
 def finite_or_zero(values: Array) -> Array:
-    return np.where(np.isfinite(values), values, 0)
+    """The result may be `values` itself."""
+    is_finite = np.isfinite(values)
+    return np.asarray(values) if is_finite.all() else np.where(is_finite, values, 0)
 
 
 @dataclass(frozen=True)

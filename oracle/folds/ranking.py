@@ -1,8 +1,12 @@
 """The position of the largest or smallest element along an axis."""
 
+import math
+
 import numpy as np
 
 from opverify.dtypes import Array, is_float
+from oracle.boxes import Box, each_box
+from oracle.folds.groups import kept_shape, spread_over
 
 
 def comparable(x: Array) -> Array:
@@ -16,8 +20,16 @@ def has_nan(x: Array) -> bool:
 
 def best_position(x: Array, axis: int, largest: bool, last: bool = False, skips_nan: bool = False) -> Array:
     """Keeps the axis. A NaN beats every number, unless it is skipped."""
-    x = comparable(np.flip(x, axis) if last else x)
-    if skips_nan:
-        x, largest = x == (np.fmax if largest else np.fmin).reduce(x, axis, keepdims=True), True
-    position = (np.argmax if largest else np.argmin)(x, axis, keepdims=True)
-    return np.asarray(x.shape[axis] - 1 - position if last else position, np.int64)
+    positions = np.empty(kept_shape(x.shape, [axis]), np.int64)
+
+    def find(box: Box) -> None:
+        part = comparable(np.flip(x[box], axis) if last else x[box])
+        if skips_nan:
+            part = part == (np.fmax if largest else np.fmin).reduce(part, axis, keepdims=True)
+        found = (np.argmax if largest or skips_nan else np.argmin)(part, axis, keepdims=True)
+        spread_over(positions, box)[...] = x.shape[axis] - 1 - found if last else found
+
+    # Along any axis but the last, numpy first copies the elements.
+    for _ in each_box(x.shape, find, coarse=math.prod(x.shape[axis + 1 :]) == 1, uncut=[axis]):
+        pass
+    return positions

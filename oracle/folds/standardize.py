@@ -92,11 +92,15 @@ class Standardized:
         def block(box: Box, bounded: bool) -> Block:
             scale, bias = (widened(spread_over(each, box)) for each in (self.scale, self.bias))
             middle = spread_over(centre.value, box)
-            deviation = widened(within(self.x, box)) - middle
-            values = np.asarray(deviation * spread_over(factor.value, box) * scale + bias)
-            if not bounded:
+            values = widened(within(self.x, box))
+            values -= middle
+            distance = np.abs(values) if bounded else None
+            values *= spread_over(factor.value, box)
+            values *= scale
+            values += bias
+            if distance is None:
                 return Block(values)
-            distance, gain = np.abs(deviation), np.abs(scale) + precision.flushed_below
+            gain = np.abs(scale) + precision.flushed_below
             error = (distance * spread_over(slope, box) + spread_over(fixed, box)) * gain
             # scale * factor may underflow before it meets x, and a scale may be flushed.
             lost_gain = underflow + precision.flushed_below * spread_over(highest, box)

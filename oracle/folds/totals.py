@@ -40,8 +40,11 @@ class Totals:
 
     def sum(self, power: int | None = None) -> Estimate:
         groups, precision, term = self.groups, self.precision, _TERMS[power]
-        value = groups.fold(np.add, lambda x: term(widened(x)), 0)
-        magnitude = value if power else groups.fold(np.add, lambda x: np.abs(widened(x)), 0)
+        if power == 2:
+            value = magnitude = groups.fold(np.add, lambda x: term(widened(x)), 0)
+        else:
+            value, magnitude = groups.sums()
+            value = magnitude if power else value
         if not np.isfinite(magnitude).all():
             magnitude = groups.fold(np.add, lambda x: np.abs(term(finite_or_zero(widened(x)))), 0)
         # float64 elements may be rounded as they are read, and so may a square.
@@ -82,8 +85,8 @@ class Totals:
             return np.asarray(np.log(np.abs(widened(x))))
 
         # Some order of the factors reaches each of these extremes.
-        rise = groups.fold(np.add, lambda x: np.maximum(finite_or_zero(logarithm(x)), 0), 0)
-        fall = groups.fold(np.add, lambda x: np.minimum(finite_or_zero(logarithm(x)), 0), 0)
+        net, gross = groups.sums(lambda x: finite_or_zero(logarithm(x)))
+        rise, fall = (net + gross) / 2, (net - gross) / 2
         value = groups.fold(np.multiply, widened, 1)
         share = np.expm1((groups.count * (1 + (groups.dtype == "float64")) - 1) * precision.roundoff)
         if (is_beyond_float64 := np.maximum(rise, -fall) > 700).any():

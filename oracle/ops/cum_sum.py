@@ -1,9 +1,16 @@
 """CumSum."""
 
+from dataclasses import replace
+from functools import partial
+
 import numpy as np
 
 from opverify.case import Case
+from opverify.dtypes import Array, is_float
+from opverify.tensor import TensorType
 from oracle.answer import Answer
+from oracle.arrays import filled, store
+from oracle.boxes import Box, fits_a_box
 from oracle.dice import Dice
 from oracle.folds.groups import Prefixes
 from oracle.folds.totals import Totals
@@ -26,7 +33,19 @@ class CumSum(Operator, ops=["CumSum"]):
         x, axis = dice.tensor(dice.dtype(), dice.shape(rank)), np.array(dice.axis(rank), dice.dtype(1))
         return dice.case([x, axis], exclusive=int(dice.flag("exclusive")), reverse=int(dice.flag("reverse")))
 
-    @np.errstate(all="ignore")
     def answers(self) -> list[Answer]:
-        prefixes = Prefixes(self.x.numpy(), self.axis, self.exclusive, self.reverse)
-        return [Totals(self.node, prefixes).total(self.outputs[0], np.add)]
+        x, output, uncut = self.x.numpy(), self.outputs[0], (self.axis,)
+
+        def prefixes(box: Box) -> Prefixes:
+            return Prefixes(x[box], self.axis, self.exclusive, self.reverse, is_large=not fits_a_box(x.size))
+
+        def piece(box: Box, described: TensorType) -> Answer:
+            return Totals(self.node, prefixes(box)).total(described, np.add)
+
+        def write(box: Box, part: Array) -> None:
+            store(
+                part, prefixes(box).sums()[0] if is_float(output.dtype) else prefixes(box).fold(np.add, np.asarray, 0)
+            )
+
+        shortcut = partial(filled, x.shape, x.dtype, write, uncut=uncut)
+        return [replace(Answer.in_pieces(output, piece, uncut), shortcut=shortcut)]

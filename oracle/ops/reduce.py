@@ -9,6 +9,7 @@ from opverify.case import Case
 from opverify.dtypes import Array, is_float
 from opverify.tensor import TensorType
 from oracle.answer import Answer
+from oracle.boxes import Box, fits_a_box
 from oracle.dice import Dice, int64s
 from oracle.folds.estimate import (
     Estimate,
@@ -65,28 +66,39 @@ class Reduce(Operator, ops=[f"Reduce{kind}" for kind in _KINDS]):
         noop = int(dice.flag("noop_with_empty_axes", one_in=3))
         return dice.case([data, given], keepdims=keepdims, noop_with_empty_axes=noop)
 
-    @np.errstate(all="ignore")
     def answers(self) -> list[Answer]:
-        groups, output, kind = AlongAxes(self.x.numpy(), self.axes), self.outputs[0], self.kind
+        x, output = self.x.numpy(), self.outputs[0]
+        if fits_a_box(output.size):
+            return [self._answer(x, output)]
+
+        def piece(box: Box, described: TensorType) -> Answer:
+            kept = iter(cut for axis, cut in enumerate(box) if len(box) < x.ndim or axis not in self.axes)
+            return self._answer(x[*(slice(None) if n in self.axes else next(kept) for n in range(x.ndim))], described)
+
+        return [Answer.in_pieces(output, piece)]
+
+    @np.errstate(all="ignore")
+    def _answer(self, x: Array, output: TensorType) -> Answer:
+        groups, kind = AlongAxes(x, self.axes), self.kind
         totals = Totals(self.node, groups)
         if kind in ("Max", "Min"):
-            return [totals.extreme(output, largest=kind == "Max")]
+            return totals.extreme(output, largest=kind == "Max")
         if kind in ("Sum", "Prod", "L1", "SumSquare"):
-            return [totals.total(output, np.multiply if kind == "Prod" else np.add, POWERS.get(kind))]
+            return totals.total(output, np.multiply if kind == "Prod" else np.add, POWERS.get(kind))
         is_integer = not is_float(output.dtype)
         if groups.count == 0 and (kind == "Mean" or (is_integer and kind.startswith("Log"))):
             # ONNX calls these undefined.
             values = np.full(output.shape, 0 if is_integer else np.nan, groups.x.dtype)
-            return [exact_answer(output, values, lambda actual: np.ones(actual.shape, bool))]
+            return exact_answer(output, values, lambda actual: np.ones(actual.shape, bool))
         if kind == "Mean" and is_integer:
-            return [totals.truncated_mean(output)]
+            return totals.truncated_mean(output)
         estimate = self._estimate(groups, totals)
         if is_integer:
             # No integer stands for the logarithm of a sum that is not positive, and the sum may be an integer too.
             reach = groups.fold(np.add, lambda x: np.abs(widened(x)) ** POWERS.get(kind, 1), 0)
             wraps = (reach > np.iinfo(output.dtype).max) & (kind != "LogSumExp")
             estimate = replace(estimate, overflows=~np.isfinite(estimate.value) | wraps)
-        return [estimate.answer(self.node, output)]
+        return estimate.answer(self.node, output)
 
     def _estimate(self, groups: AlongAxes, totals: Totals) -> Estimate:
         roundoff = totals.precision.roundoff

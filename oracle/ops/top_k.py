@@ -8,7 +8,7 @@ from opverify.case import Case
 from opverify.dtypes import Array
 from opverify.tensor import TensorType
 from oracle.answer import Answer, Block
-from oracle.boxes import Box
+from oracle.boxes import Box, each_box
 from oracle.dice import Dice, int64s
 from oracle.folds.ranking import comparable
 from oracle.node import Node
@@ -45,13 +45,15 @@ class TopK(Operator, ops=["TopK"]):
 
     def answers(self) -> list[Answer]:
         x, axis = self.x.numpy(), self.axis
-        # NaN sorts above every number. A stable sort of the reversed axis, read backwards, keeps ties in order.
-        keys = np.moveaxis(comparable(x), axis, -1)
-        if self.largest:
-            order = keys.shape[-1] - 1 - np.argsort(keys[..., ::-1], kind="stable")[..., ::-1][..., : self.k]
-        else:
-            order = np.argsort(keys, kind="stable")[..., : self.k]
-        indices = np.moveaxis(order, -1, axis).astype(np.int64)
+        rows = np.moveaxis(x, axis, -1)
+        order = np.empty((*rows.shape[:-1], self.k), np.int64)
+
+        def rank(box: Box) -> None:
+            order[box[:-1]] = _best_first(comparable(rows[box]), self.k, self.largest)
+
+        for _ in each_box(rows.shape, rank, uncut=[x.ndim - 1]) if self.k else ():
+            pass
+        indices = np.moveaxis(order, -1, axis)
         results = zip(self.outputs, (np.take_along_axis(x, indices, axis), indices), strict=True)
         answer = self._in_any_order if not self.is_sorted and self.node.reads(ANY_ORDER) else Answer.whole
         return [answer(output, values) for output, values in results]
@@ -81,6 +83,21 @@ class TopK(Operator, ops=["TopK"]):
             return Block(values[box], also_right=is_drawn_from_right)
 
         return Answer(output, block)
+
+
+def _best_first(keys: Array, k: int, largest: bool) -> Array:
+    """The positions of the best `k` along the last axis. NaN is above every number, and ties keep their order."""
+    length = keys.shape[-1]
+    place = length - k if largest else k - 1
+    limit = np.partition(keys, place)[..., place, None]
+    # Only what is no worse than the k-th best needs sorting. Rows with fewer of those fill up with others.
+    is_out = keys < limit if largest else keys > limit
+    kept = np.argsort(is_out, kind="stable")[..., : length - is_out.sum(-1).min()]
+    # A stable sort of the reversed axis, read backwards, keeps ties in order.
+    way = slice(None, None, -1 if largest else 1)
+    kept = kept[..., way]
+    order = np.argsort(np.take_along_axis(keys, kept, -1), kind="stable")[..., way][..., :k]
+    return np.take_along_axis(kept, order, -1)
 
 
 def _occurrences(values: Array, ordered: Array) -> Array:
