@@ -12,10 +12,12 @@ from opverify.tensor import Tensor
 from oracle.boxes import Box, box_shape
 from oracle.dice import Dice
 from oracle.node import Node
-from oracle.products.sums import Addend, SumOfProducts
+from oracle.products.blas import each_product
+from oracle.products.sums import Addend, Prepare, SumOfProducts, prepared
 from oracle.windows import Slide, draw_window, each_tap, sliding, spatial_lengths, transposed
 
-_PIECE_ELEMENTS = 1 << 21
+_SMALLEST_PIECE, _LARGEST_PIECE = 1 << 19, 1 << 22
+_TAP_ELEMENTS = 1 << 15
 
 
 class Convolution(SumOfProducts):
@@ -44,6 +46,22 @@ class Convolution(SumOfProducts):
         self.outputs = [node.output(self.x.dtype, [self.x.shape[0], filters, *lengths])]
         self.work = self.x.shape[0] * self.w.size * math.prod(each.count for each in self.slides)
 
+    def _pieces(self, shape: Shape, weight: int) -> list[Box]:
+        """Cuts up the images and their windows, so that a piece's columns, `weight` to a window, stay small."""
+        # Every piece pays for a call for each tap, and for reading all of the weights.
+        elements = min(max(_SMALLEST_PIECE, math.prod(self.kernel) * _TAP_ELEMENTS, self.w.size), _LARGEST_PIECE)
+        room, steps = max(elements // weight, 16), list[int]()
+        for length in reversed(shape):
+            steps.insert(0, math.ceil(length / math.ceil(length / room)))
+            room = max(room // length, 1)
+        counts = [math.ceil(length / step) for length, step in zip(shape, steps, strict=True)]
+        return [
+            tuple(
+                slice(n * step, min(n * step + step, length)) for n, step, length in zip(at, steps, shape, strict=True)
+            )
+            for at in np.ndindex(*counts)
+        ]
+
 
 class Conv(Convolution, ops=["Conv"]):
     def __init__(self, node: Node) -> None:
@@ -53,19 +71,23 @@ class Conv(Convolution, ops=["Conv"]):
         self.terms = math.prod(self.w.shape[1:])
         self.is_padded = any(each.before or each.after for each in self.slides)
 
-    def contract(self, factors: list[Array], padding: float) -> Array:
-        x, w = factors
-        y = np.zeros(self.outputs[0].shape)
-        if not (y.size and w.size):
-            return y
-        weights = w.reshape(self.groups, -1, self.terms)
-        for images, *rest in _pieces((len(y), *y.shape[2:]), self.terms * self.groups):
-            windows, source = tuple(rest), x[images]
+    def contract(self, prepare: Prepare, padding: float) -> Array:
+        if not (self.outputs[0].size and self.w.size):
+            return np.zeros(self.outputs[0].shape)
+        x, w = (prepared(each.numpy(), prepare) for each in self.factors)
+        y, weights = np.empty(self.outputs[0].shape), w.reshape(self.groups, -1, self.terms)
+
+        def convolve(piece: Box) -> None:
+            windows, source = piece[1:], x[piece[0]]
             columns = np.full((*source.shape[:2], *self.kernel, *box_shape(windows)), padding)
             for tap, positions in each_tap(self.slides, windows):
                 columns[tap] = source[positions]
-            product = weights @ columns.reshape(len(source), self.groups, self.terms, -1)
-            y[images, :, *windows] = product.reshape(len(source), -1, *box_shape(windows))
+            # The windows of a piece are neighbours in memory, so this is a view.
+            target = y[piece[0], :, *windows].reshape(len(source), *weights.shape[:2], -1, copy=False)
+            np.matmul(weights, columns.reshape(len(source), self.groups, self.terms, -1), out=target)
+
+        for _ in each_product(self._pieces((len(y), *y.shape[2:]), self.terms * self.groups), convolve):
+            pass
         return y
 
     @classmethod
@@ -82,19 +104,22 @@ class ConvTranspose(Convolution, ops=["ConvTranspose"]):
         self._declare(self.w.shape[0], self.w.shape[1] * self.groups, [each.length for each in self.slides])
         self.terms = self.w.shape[0] // self.groups * math.prod(each.overlap for each in self.slides)
 
-    def contract(self, factors: list[Array], padding: float) -> Array:
-        x, w = factors
-        y = np.zeros(self.outputs[0].shape)
+    def contract(self, prepare: Prepare, padding: float) -> Array:
+        x, y = self.x.numpy(), np.zeros(self.outputs[0].shape)
         if not (y.size and x.size):
             return y
-        weights = w.reshape(self.groups, len(w) // self.groups, -1).transpose(0, 2, 1)
-        for images, *rest in _pieces((len(x), *self.spatial), y.shape[1] * math.prod(self.kernel)):
-            windows = tuple(rest)
-            source = x[images, :, *windows]
+        weights = prepared(self.w.numpy(), prepare).reshape(self.groups, self.w.shape[0] // self.groups, -1).mT
+
+        def spread(piece: Box) -> Array:
+            source = prepare(x[piece[0], :, *piece[1:]])
             product = weights @ source.reshape(len(source), self.groups, weights.shape[2], -1)
-            columns = product.reshape(len(source), -1, *self.kernel, *box_shape(windows))
-            for tap, positions in each_tap(self.slides, windows):
-                y[images][positions] += columns[tap]
+            return np.asarray(product.reshape(len(source), -1, *self.kernel, *box_shape(piece[1:])))
+
+        pieces = self._pieces((len(x), *self.spatial), y.shape[1] * math.prod(self.kernel))
+        # The windows of two pieces overlap, so one thread adds them all up.
+        for columns, piece in zip(each_product(pieces, spread), pieces, strict=True):
+            for tap, positions in each_tap(self.slides, piece[1:]):
+                y[piece[0]][positions] += columns[tap]
         return y
 
     @classmethod
@@ -111,19 +136,6 @@ class ConvTranspose(Convolution, ops=["ConvTranspose"]):
             window |= {"output_shape": [max(n - dice.integer(0, 3), 1) for n in full.tolist()], "pads": None}
         w = dice.tensor(dtype, [x.shape[1], filters // window["group"], *window["kernel_shape"]])
         return _finish(dice, x, w, filters, window)
-
-
-def _pieces(shape: Shape, weight: int) -> list[Box]:
-    """Cuts up the images and their windows, so that the columns of one piece, `weight` to a window, stay small."""
-    room, steps = max(_PIECE_ELEMENTS // weight, 16), list[int]()
-    for length in reversed(shape):
-        steps.insert(0, math.ceil(length / math.ceil(length / room)))
-        room = max(room // length, 1)
-    counts = [math.ceil(length / step) for length, step in zip(shape, steps, strict=True)]
-    return [
-        tuple(slice(n * step, min(n * step + step, length)) for n, step, length in zip(at, steps, shape, strict=True))
-        for at in np.ndindex(*counts)
-    ]
 
 
 def _draw_common(dice: Dice, fits: bool) -> tuple[str, Tensor, int, dict[str, Any]]:

@@ -59,7 +59,7 @@ class Einsum(Contraction, ops=["Einsum"]):
 
     def answers(self) -> list[Answer]:
         if self.only_moves:
-            return [Answer.whole(self.outputs[0], self.contract([self.factors[0].numpy()], 0))]
+            return [Answer.whole(self.outputs[0], self.moved())]
         return super().answers()
 
     @classmethod

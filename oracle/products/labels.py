@@ -9,7 +9,8 @@ import numpy as np
 
 from opverify.dtypes import Array
 from opverify.tensor import Tensor
-from oracle.products.sums import SumOfProducts
+from oracle.products.stacks import multiply
+from oracle.products.sums import Prepare, SumOfProducts, prepared
 
 Labels = tuple[str, ...]
 
@@ -81,16 +82,18 @@ class Contraction(SumOfProducts):
         self.is_staged = len(steps) > 1
         return steps
 
-    def contract(self, factors: list[Array], padding: float) -> Array:
+    def contract(self, prepare: Prepare, padding: float) -> Array:
+        pending = [each.numpy().squeeze() for each in self.factors]
         if 0 in self.lengths.values():
-            return np.zeros(self.outputs[0].shape, factors[0].dtype)
-        pending = [each.squeeze() for each in factors]
+            return np.zeros(self.outputs[0].shape, prepare(pending[0].ravel()[:0]).dtype)
+        if self.is_staged or len(pending) == 1:
+            pending, prepare = [prepared(each, prepare) for each in pending], np.asarray
         for step in self.steps:
-            result = self._apply(step, [pending[n] for n in step.taken])
+            result = self._apply(step, [pending[n] for n in step.taken], prepare)
             pending = [each for n, each in enumerate(pending) if n not in step.taken] + [result]
         return pending[0].reshape(self.outputs[0].shape)
 
-    def _apply(self, step: Step, arrays: list[Array]) -> Array:
+    def _apply(self, step: Step, arrays: list[Array], prepare: Prepare) -> Array:
         if len(arrays) == 1:
             return _arrange(arrays[0], step.operands[0], step.result)
         batch, rows, columns, inner = step.groups()
@@ -99,8 +102,12 @@ class Contraction(SumOfProducts):
             for array, labels, first, second in zip(arrays, step.operands, (rows, inner), (inner, columns), strict=True)
         )
         labels = batch + rows + columns
-        product = left @ right if inner else left * right
+        product = multiply(left, right, prepare)
         return _arrange(product.reshape([self.lengths[label] for label in labels]), labels, step.result)
+
+    def moved(self) -> Array:
+        """The output of a lone factor over which nothing is summed."""
+        return _arrange(self.factors[0].numpy().squeeze(), self.operands[0], self.result)
 
 
 def _arrange(array: Array, labels: Labels, wanted: Labels) -> Array:

@@ -12,7 +12,11 @@ import numpy as np
 from opverify.dtypes import Array, Shape, is_float
 from opverify.tensor import Tensor
 from oracle.answer import Answer, Block
-from oracle.boxes import Box, within
+from oracle.arrays import filled, store
+from oracle.boxes import Box, each_box, fits_a_box, within
+from oracle.broadcast import with_rank
+from oracle.folds.estimate import finite_or_zero
+from oracle.folds.groups import spread_over
 from oracle.node import Node
 from oracle.operator import Operator
 from oracle.precision import Precision
@@ -22,6 +26,15 @@ from oracle.windows import NEGATIVE_PADS
 PADDING_SKIPPED = Reading("padding_skipped", "a NaN or infinite weight is not multiplied by the zeros of the padding")
 Prepare = Callable[[Array], Array]
 """Maps a factor's elements, one by one, to the numbers that are multiplied."""
+
+
+def prepared(x: Array, prepare: Prepare) -> Array:
+    if fits_a_box(x.size):
+        return prepare(x)
+    if x.strides[-2:] != tuple(sorted(x.strides[-2:], reverse=True)):
+        # BLAS takes a transposed matrix as it is.
+        return prepared(x.mT, prepare).mT
+    return filled(x.shape, prepare(x[:0]).dtype, lambda box, part: store(part, prepare(x[box])))
 
 
 @dataclass(frozen=True)
@@ -48,8 +61,8 @@ class SumOfProducts(Operator):
         self._lock = threading.Lock()
 
     @abstractmethod
-    def contract(self, factors: list[Array], padding: float) -> Array:
-        """The sums in the output's shape, with `padding` as the elements outside the first factor."""
+    def contract(self, prepare: Prepare, padding: float) -> Array:
+        """The sums over the prepared factors, in the output's shape. `padding` lies outside the first factor."""
 
     def under(self, readings: frozenset[Reading]) -> Operator:
         other = super().under(readings)
@@ -60,25 +73,26 @@ class SumOfProducts(Operator):
         return other
 
     def total(self, name: str, prepare: Prepare, skips_padding: bool = False) -> Array:
-        """`contract` of the prepared factors. It is computed whole and once, which leaves the threads to BLAS."""
+        """`contract` of the prepared factors. It is computed whole and once, for all boxes and readings."""
         with self._lock, np.errstate(all="ignore"):
             if (name, skips_padding) not in self._totals:
                 wide = np.float64 if is_float(self.outputs[0].dtype) else np.uint64
-                factors = [np.asarray(prepare(each.numpy().astype(wide))) for each in self.factors]
                 padding = 0 if skips_padding else prepare(np.zeros(1, wide))[0]
-                self._totals[name, skips_padding] = np.asarray(self.contract(factors, padding))
+                self._totals[name, skips_padding] = np.asarray(
+                    self.contract(lambda x: np.asarray(prepare(x.astype(wide))), padding)
+                )
             return self._totals[name, skips_padding]
 
     def added(self, box: Box) -> Array:
-        """The addend's elements, not yet weighted."""
+        """The addend's elements, not yet weighted. They broadcast to the box."""
         if self.addend is None:
             return np.zeros((), self.outputs[0].dtype if not is_float(self.outputs[0].dtype) else float)
         shaped = self.node.input(self.addend.position).numpy().reshape(self.addend.shape)
-        return within(np.broadcast_to(shaped, self.outputs[0].shape), box)
+        return spread_over(shaped.reshape(with_rank(shaped.shape, len(box))), box)
 
     def answers(self) -> list[Answer]:
         (output,) = self.outputs
-        return [Answer(output, _Floats(self).block if is_float(output.dtype) else self._integers)]
+        return [Answer(output, _Floats(self).block if is_float(output.dtype) else self._integers, shares_work=True)]
 
     def _integers(self, box: Box, bounded: bool) -> Block:
         """Sums wrap around, so unsigned 64-bit arithmetic serves every type."""
@@ -92,8 +106,8 @@ class SumOfProducts(Operator):
         return Block(np.array(whole, np.uint64).reshape(sums.shape).astype(dtype))
 
 
-def _finite(x: Array) -> Array:
-    return np.where(np.isfinite(x), x, 0)
+def _is_finite(x: Array) -> bool:
+    return all(each_box(x.shape, lambda box: np.isfinite(within(x, box)).all(), coarse=True))
 
 
 def _sign(x: Array) -> Array:
@@ -103,8 +117,8 @@ def _sign(x: Array) -> Array:
 class _Floats:
     def __init__(self, op: SumOfProducts) -> None:
         self._op, self._precision = op, Precision.of(op.node, op.outputs[0].dtype)
-        self._is_finite = [bool(np.isfinite(each.numpy()).all()) for each in op.factors]
-        self._cleaned: Prepare = np.asarray if all(self._is_finite) else _finite
+        self._is_finite = [_is_finite(each.numpy()) for each in op.factors]
+        self._cleaned: Prepare = np.asarray if all(self._is_finite) else finite_or_zero
 
     def block(self, box: Box, bounded: bool) -> Block:
         op, precision = self._op, self._precision
@@ -116,7 +130,7 @@ class _Floats:
         skips_padding = op.is_padded and not self._is_finite[1] and op.node.reads(PADDING_SKIPPED)
         if not all(self._is_finite):
             values = sums + self._non_finite(box, skips_padding)
-        block = Block(np.asarray(values * op.scale + weighted))
+        block = Block(np.asarray((values if op.scale == 1 else values * op.scale) + weighted))
         if not bounded:
             return block
 
@@ -124,13 +138,15 @@ class _Floats:
         # What a partial result can reach, and how far later factors can magnify its underflow.
         reach, gain = magnitudes, np.asarray(op.terms)
         if op.is_staged:
-            reach = gain = within(op.total("gains", lambda x: np.maximum(np.abs(_finite(x)), 1)), box)
-        size = magnitudes * abs(op.scale) + np.abs(_finite(weighted))
+            reach = gain = within(op.total("gains", lambda x: np.maximum(np.abs(finite_or_zero(x)), 1)), box)
+        size = magnitudes * abs(op.scale) + np.abs(finite_or_zero(weighted))
         # Besides the sum: one rounding for each factor, the scale and the addend's weight.
         share = precision.sum_error(op.terms + 1) + (len(op.factors) + 2) * precision.roundoff
         block.bound = size * share + (2 * len(op.factors) * gain * max(abs(op.scale), 1) + 2) * precision.underflow
         if tiny := precision.flushed_below:
-            kept = within(op.total("normal", lambda x: np.abs(_finite(x)) * (np.abs(_finite(x)) >= tiny)), box)
+            kept = within(
+                op.total("normal", lambda x: np.abs(finite_or_zero(x)) * (np.abs(finite_or_zero(x)) >= tiny)), box
+            )
             block.bound += np.abs(magnitudes - kept) * abs(op.scale) + tiny * abs(weight)
 
         exposed = ~(np.maximum(reach, size) * (1 + share) < precision.largest)

@@ -1,0 +1,54 @@
+"""Products of stacks of matrices. Where widening is much of the work, it is done a tile at a time, in the cache."""
+
+import math
+from functools import reduce
+
+import numpy as np
+
+from opverify.dtypes import Array
+from oracle.boxes import Box, fits_a_box, split
+from oracle.products.blas import each_product
+from oracle.products.sums import Prepare, prepared
+
+_THIN = 256
+"""With more rows and columns than this, widening costs next to nothing beside the multiplications."""
+
+
+def multiply(left: Array, right: Array, prepare: Prepare) -> Array:
+    """`prepare(left) @ prepare(right)`, for arrays of rank 3."""
+    (count, rows, terms), columns = left.shape, right.shape[2]
+    if terms == 1:
+        return np.asarray(prepare(left) * prepare(right))
+    is_thick = min(rows, columns) > _THIN and (count == 1 or terms > _THIN)
+    if is_thick or fits_a_box(max(left.size, right.size, count * rows * columns)):
+        return np.asarray(prepared(left, prepare) @ prepared(right, prepare))
+    is_stored_by_term = columns > rows and right.flags.c_contiguous
+    if count == 1 and fits_a_box(rows * columns) and (is_stored_by_term or terms > _THIN * max(rows, columns)):
+        return _by_terms(left, right, prepare)
+    result = np.empty((count, rows, columns), prepare(left[:0]).dtype)
+    if rows >= columns:
+        _by_rows(left, right, prepare, result)
+    else:
+        _by_rows(right.mT, left.mT, prepare, result.mT)
+    return result
+
+
+def _by_terms(left: Array, right: Array, prepare: Prepare) -> Array:
+    def part(box: Box) -> Array:
+        return np.asarray(prepare(left[:, :, box[0]]) @ prepare(right[:, box[0]]))
+
+    boxes = split((left.shape[2], left.shape[1] + right.shape[2]), coarse=True, uncut=[1])
+    return reduce(np.add, each_product(list(boxes), part))
+
+
+def _by_rows(left: Array, right: Array, prepare: Prepare, result: Array) -> None:
+    (count, rows, terms), columns = left.shape, right.shape[2]
+    shared = prepared(right, prepare) if count == 1 else None
+
+    def tile(box: Box) -> None:
+        np.matmul(prepare(left[box[:2]]), prepare(right[box[0]]) if shared is None else shared, out=result[box[:2]])
+
+    # Every tile reads all of its right matrix, which must not outweigh it.
+    coarse = not fits_a_box(2 * math.prod(right.shape[1:]))
+    for _ in each_product(list(split((count, rows, max(terms, columns)), coarse, uncut=[2])), tile):
+        pass
