@@ -70,16 +70,8 @@ def _add_rows(x: Array, sums: Array, magnitudes: Array) -> None:
 def _add_columns(x: Array, sums: Array, magnitudes: Array) -> None:
     for plane in range(x.shape[0]):
         total, magnitude = sums[plane], magnitudes[plane]
-        rows = x[plane]
-        # Four rows at a time load and store the totals a quarter as often.
-        whole = len(rows) - len(rows) % 4
-        for row in range(0, whole, 4):
-            for i in range(rows.shape[1]):
-                a, b = np.float64(rows[row, i]), np.float64(rows[row + 1, i])
-                c, d = np.float64(rows[row + 2, i]), np.float64(rows[row + 3, i])
-                total[i] += a + b + c + d
-                magnitude[i] += abs(a) + abs(b) + abs(c) + abs(d)
-        for row in range(whole, len(rows)):
-            for i in range(rows.shape[1]):
-                total[i] += rows[row, i]
-                magnitude[i] += abs(rows[row, i])
+        for row in range(x.shape[1]):
+            terms = x[plane, row]
+            for i in range(terms.size):
+                total[i] += terms[i]
+                magnitude[i] += abs(terms[i])
