@@ -15,6 +15,7 @@ from oracle.operator import Operator
 from oracle.ops.rearrange import Rearrangement, lengths
 
 _MOST_OUTPUTS = 1024
+_FEW_PARTS = 8
 
 
 def _with_length(shape: Shape, axis: int, length: int) -> Shape:
@@ -101,7 +102,9 @@ class Concat(Operator, ops=["Concat"]):
                 source = arrays[n][*box[:axis], first - starts[n] : stop - starts[n], *box[axis + 1 :]]
                 store(target[*[slice(None)] * axis, first - low : stop - low], source)
 
-        return [Answer.written(self.outputs[0], write)]
+        answer = Answer.written(self.outputs[0], write)
+        # A box may pay a call for every part, and those of `rounded` are larger than those of judging.
+        return [answer if len(arrays) <= _FEW_PARTS else Answer.whole(answer.type, answer.rounded())]
 
     @classmethod
     def draw(cls, dice: Dice) -> Case:

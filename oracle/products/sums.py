@@ -29,7 +29,8 @@ Prepare = Callable[[Array], Array]
 
 
 def prepared(x: Array, prepare: Prepare) -> Array:
-    if fits_a_box(x.size):
+    # A few boxes do not repay waking the threads, whose cores BLAS may still be spinning on.
+    if fits_a_box(x.size // 16):
         return prepare(x)
     if x.strides[-2:] != tuple(sorted(x.strides[-2:], reverse=True)):
         # BLAS takes a transposed matrix as it is.

@@ -177,17 +177,18 @@ def test_running_sums_are_those_of_integers(shape, axis, exclusive, reverse):
     assert running_sums(x.astype(np.float32), axis, exclusive, reverse).tolist() == np.array(expected).tolist()
 
 
+@pytest.mark.parametrize("size", [2, 16])
 @pytest.mark.parametrize("transposed", [False, True])
 @pytest.mark.parametrize(
     "lengths", [(1, 1, 30, 9), (1, 2, 99, 2), (1, 3, 7, 40), (1, 40, 7, 3), (1, 9, 8, 7), (9, 5, 3, 6), (2, 30, 4, 3)]
 )
-def test_each_way_to_multiply_is_the_sum_of_products(lengths, transposed):
+def test_each_way_to_multiply_is_the_sum_of_products(lengths, transposed, size):
     count, rows, terms, columns = lengths
     left, right_ = noise(count, rows, terms, dtype="int8"), noise(count, terms, columns, dtype="int8", seed=1)
     expected = (np.abs(left[..., None].astype(int)) * np.abs(right_[:, None].astype(int))).sum(2)
     if transposed:
         left, right_ = (each.mT.copy().mT for each in (left, right_))
-    with boxes_of(16):
+    with boxes_of(size):
         assert stacks.multiply(left, right_, lambda x: np.abs(x.astype(float))).tolist() == expected.tolist()
 
 
