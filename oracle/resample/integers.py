@@ -13,19 +13,18 @@ from oracle.resample.taps import Filter
 
 # Lets fixed-point kernels nudge a sum over the step that it would reach in exact arithmetic.
 FIXED_POINT_SLACK = 2.0**-15
+_PHASES = 4096
 
 
 def integer_block(node: Node, x: Array, filters: dict[int, Filter], box: Box, real: Block, largest: float) -> Block:
-    """`real` holds the float64 values and their bound; no input they read is above `largest`."""
+    """`real` holds the float64 values and their bound; no input is above `largest`."""
     assert real.bound is not None
     dtype = x.dtype.name
     rounds = node.reads(ROUND_INTEGERS)
     to_whole = np.rint if rounds else np.trunc
     denominators = [each.weight_denominator for each in filters.values()]
     denominator = math.prod(each or 2**64 for each in denominators)
-    gain = math.prod(
-        float(np.abs(each.taps(box[axis].start, box[axis].stop).weights).sum(1).max()) for axis, each in filters.items()
-    )
+    gain = math.prod(_gain(each, box[axis].start, box[axis].stop) for axis, each in filters.items())
     noise = largest * gain * sum(each.width + 16 for each in filters.values()) * 2.0**-52
     values = real.values
     if denominator < 2**52 and noise * denominator < 0.25:
@@ -39,7 +38,7 @@ def integer_block(node: Node, x: Array, filters: dict[int, Filter], box: Box, re
             whole[undecided] = saturate(_exactly(x, filters, box, undecided, rounds), dtype)
 
     slack = real.bound + FIXED_POINT_SLACK
-    if _float32_is_exact(filters, denominator, largest * gain):
+    if _float32_is_exact(filters, denominator, largest):
         # Ties may still round either way.
         slack = np.full_like(slack, 0.25 / denominator if rounds else 0)
     low, high = (saturate(to_whole(values + sign * slack), dtype) for sign in (-1, 1))
@@ -48,8 +47,15 @@ def integer_block(node: Node, x: Array, filters: dict[int, Filter], box: Box, re
 
 def _float32_is_exact(filters: dict[int, Filter], denominator: int, largest: float) -> bool:
     """With steps that are powers of two and short enough sums, no operation rounds."""
-    steps_are_exact = all(each.axis.is_dyadic for each in filters.values())
-    return steps_are_exact and denominator.bit_count() == 1 and 2 * denominator * max(largest, 1) < 2**24
+    if denominator.bit_count() != 1 or not all(each.axis.is_dyadic for each in filters.values()):
+        return False
+    # The leading outputs hold every phase of a cubic whose denominator is small enough, and a linear gain is 1.
+    gain = math.prod(_gain(each, 0, min(each.axis.resized, _PHASES)) for each in filters.values())
+    return 2 * denominator * max(largest * gain, 1) < 2**24
+
+
+def _gain(each: Filter, start: int, stop: int) -> float:
+    return float(np.abs(each.taps(start, stop).weights).sum(1).max())
 
 
 def _exactly(x: Array, filters: dict[int, Filter], box: Box, wanted: tuple[Array, ...], rounds: bool) -> Array:

@@ -2,13 +2,14 @@
 
 import math
 from collections.abc import Callable
+from functools import cached_property
 
 import numpy as np
 
 from opverify.dtypes import Array, is_float
 from opverify.tensor import TensorType
 from oracle.answer import Block
-from oracle.boxes import Box
+from oracle.boxes import Box, box_shape
 from oracle.jit import loop_input
 from oracle.node import Node
 from oracle.precision import FLOAT32_ROUNDOFF, Precision
@@ -19,6 +20,7 @@ from oracle.resample.taps import Filter
 
 # In a weight, its product with the others and with the element, and a division by the sum of weights.
 _ROUNDINGS_PER_AXIS = 4
+_THICKEST_SLICE = 1 << 17
 
 
 class Interpolation:
@@ -32,10 +34,13 @@ class Interpolation:
             precision.sum_error(self._terms) + _ROUNDINGS_PER_AXIS * len(filters) * precision.roundoff
         )
 
-        def cost(axis: int) -> tuple[bool, int]:
+        def cost(axis: int) -> tuple[bool, bool, int]:
+            # An axis that every box cuts thin goes first: the other passes then have the least to do.
+            # The bound follows the order, so the output's shape decides that, and not the box at hand.
+            is_thin = math.prod(output.shape[axis + 1 :]) > _THICKEST_SLICE
             # Shrink first, by whole rows. Then grow from the last axis, whose pass does not vectorise.
             grows = filters[axis].axis.resized >= filters[axis].axis.length
-            return grows, -axis if grows else axis
+            return not is_thin, grows, -axis if grows else axis
 
         self._order = sorted(filters, key=cost)
 
@@ -48,11 +53,15 @@ class Interpolation:
         magnitudes = np.abs(x) if bounded or integers or has_tolerance else None
         block = Block(*self._passes(box, reach, x, magnitudes if bounded or integers else None))
         if magnitudes is not None and integers:
-            block = integer_block(self._node, self._x, self._filters, box, block, float(magnitudes.max()))
+            block = integer_block(self._node, self._x, self._filters, box, block, self._largest)
         elif magnitudes is not None:
             self._allow_for_non_finite(block, box, reach, x, float(magnitudes.max()))
         self._extrapolate(block, box)
         return block
+
+    @cached_property
+    def _largest(self) -> float:
+        return max(float(self._x.max()), -float(self._x.min()))
 
     def _reach(self, box: Box, bounded: bool) -> Box:
         """The part of the input that the box reads."""
@@ -73,8 +82,7 @@ class Interpolation:
         if magnitudes is not None and self._precision.flushed_below:
             errors = magnitudes + self._precision.flush_error(magnitudes) / x.dtype.type(pending)
         floor = (self._terms + len(self._filters)) * self._precision.underflow
-        # An axis that the box cuts thin goes first: the other passes then have the least to do.
-        for axis in sorted(self._order, key=lambda axis: box[axis].stop - box[axis].start > 1):
+        for axis in self._order:
             each, start, stop = self._filters[axis], box[axis].start, box[axis].stop
             lines = (math.prod(x.shape[:axis]), x.shape[axis], -1)
             shape = (*x.shape[:axis], stop - start, *x.shape[axis + 1 :])
@@ -123,11 +131,12 @@ class Interpolation:
                         np.moveaxis(array, axis, 0)[outside] = self._fill
                 if block.bound is not None:
                     # A separable implementation goes on to filter the value along the other axes.
-                    np.moveaxis(block.bound, axis, 0)[outside] = abs(float(self._fill)) * self._error_of_constant(box)
+                    error = abs(float(self._fill)) * self._error_of_constant(box)
+                    np.moveaxis(block.bound, axis, 0)[outside] = np.moveaxis(error, axis, 0)[outside]
 
-    def _error_of_constant(self, box: Box) -> float:
-        leaks = (
-            each.sensitivity(box[axis].start, box[axis].stop, self._coordinate_roundoff).leaks.sum(1).max()
-            for axis, each in self._filters.items()
-        )
-        return self._relative_error + float(sum(leaks)) * self._precision.roundoff
+    def _error_of_constant(self, box: Box) -> Array:
+        error = np.full(box_shape(box), self._relative_error)
+        for axis, each in self._filters.items():
+            leaks = each.sensitivity(box[axis].start, box[axis].stop, self._coordinate_roundoff).leaks.sum(1)
+            np.moveaxis(error, axis, -1)[...] += leaks * self._precision.roundoff
+        return error
