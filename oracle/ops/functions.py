@@ -1,17 +1,14 @@
 """Functions of one operand and no attributes, from Abs to Tanh."""
 
 from collections.abc import Callable
-from functools import partial
 
 import numpy as np
 
 from opverify.dtypes import Array
 from oracle import accuracy
 from oracle.answer import Block
-from oracle.boxes import fits_a_box
 from oracle.elementwise import Elementwise
 from oracle.node import Node
-from oracle.waves import sine
 
 _EXACT: dict[str, Callable[..., Array]] = {
     "Abs": np.abs,
@@ -65,9 +62,6 @@ class Function(Elementwise, ops=list(_INEXACT)):
         super().__init__(node)
         self._function, self._error = _INEXACT[node.op]
         self.native = self._function if node.op in ("Reciprocal", "Sqrt") else None
-        # A small case is not worth a compile, and float64 needs the last bit.
-        if node.op in ("Sin", "Cos") and self.dtype != "float64" and not fits_a_box(self.outputs[0].size):
-            self._function = partial(sine, quarter_turns=int(node.op == "Cos"))
 
     def compute(self, operands: list[Array], bounded: bool) -> Block:
         (x,) = operands

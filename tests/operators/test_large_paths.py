@@ -1,6 +1,5 @@
 """The paths that only large tensors take, forced on small ones by shrinking the boxes."""
 
-import math
 import threading
 from contextlib import contextmanager
 
@@ -8,6 +7,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from threadpoolctl import threadpool_info
 
 from benchmarks.operators import operator_rows
 from opverify import load_cases
@@ -19,7 +19,6 @@ from oracle.operator import operators, resolve
 from oracle.ops import conv, softmax
 from oracle.products import blas, stacks
 from oracle.type_codes import TYPE_CODES
-from oracle.waves import sine
 from tests.support import EFFORT, cases, i64, node, noise, right, verdict_on
 
 SHAPES = st.lists(st.integers(1, 7), min_size=1, max_size=4).map(tuple)
@@ -52,6 +51,8 @@ def from_blocks(answer):
     def fill(box):
         block = answer.block(box, True)
         values[box], bounds[box] = block.values, 0 if block.bound is None else block.bound
+        if block.span is not None:
+            bounds[box] = block.span[1].astype(float) - block.span[0]
 
     list(answer.each_box(fill, True))
     return values, bounds
@@ -64,8 +65,7 @@ def assert_rounded_is_what_is_judged(case):
         assert answer.rounded().flags.c_contiguous
 
 
-# Resampling orders its passes by the shape of the box, and its bound follows that order.
-@pytest.mark.parametrize("op", [op for op in operators() if op not in ("Resize", "Upsample")])
+@pytest.mark.parametrize("op", list(operators()))
 def test_small_boxes_and_shortcuts_change_neither_values_nor_bounds(op):
     @settings(max_examples=15 * EFFORT)
     @given(cases(op), st.sampled_from([5, 24]))
@@ -193,7 +193,9 @@ def test_each_way_to_multiply_is_the_sum_of_products(lengths, transposed, size):
 
 
 def test_blas_gets_its_threads_back_when_overlapping_work_ends_or_fails():
-    threads = blas._thread_controls()[0]
+    def threads():
+        return max(each["num_threads"] for each in threadpool_info() if each["user_api"] == "blas")
+
     before, pieces = threads(), [(slice(n, n + 1),) for n in range(9)]
     first, second = (blas.each_product(pieces, lambda box: threads()) for _ in range(2))
     assert {next(first), next(second), *first, *second} == {1}
@@ -211,16 +213,6 @@ def test_shared_work_starts_on_the_callers_thread(monkeypatch):
     with boxes_of(16):
         from_blocks(operator.answers()[0])
     assert threads == [threading.current_thread()] * 2
-
-
-@pytest.mark.parametrize(("turns", "function"), [(0, math.sin), (1, math.cos)])
-def test_the_vector_sine_is_within_two_ulps_even_beside_its_zeros(turns, function):
-    near_zeros = (np.arange(-667_000, 667_000) * (math.pi / 2)).astype(np.float32)
-    anywhere = noise(100_000, dtype="uint32").view(np.float32)
-    for x in (near_zeros, anywhere[np.abs(anywhere) < 2**20], 4 * noise(100_000), anywhere[np.isfinite(anywhere)]):
-        expected = np.array([function(each) for each in x.tolist()])
-        assert (np.abs(sine(x.astype(float), turns) - expected) <= 2 * np.spacing(np.abs(expected))).all()
-    assert np.signbit(sine(np.array([-0.0, 0.0]), 0)).tolist() == [True, False]
 
 
 @pytest.mark.parametrize("largest", [0, 1])
