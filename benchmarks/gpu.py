@@ -95,7 +95,7 @@ def main() -> None:
     parser = ArgumentParser(description=__doc__)
     parser.add_argument("--tables", nargs="+", choices=_TABLES, default=_TABLES)
     parser.add_argument("--rows", nargs="+", help="only the rows whose name holds one of these, or of these families")
-    parser.add_argument("--seed", type=int, default=20270102, help="of the drawn shapes")
+    parser.add_argument("--seed", type=int, default=20270111, help="of the drawn shapes")
     parser.add_argument("--device")
     options = parser.parse_args()
     bench = Bench(options.device)

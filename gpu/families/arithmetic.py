@@ -112,6 +112,9 @@ class Arithmetic:
     def encode(self, weights: Array, source: Storage) -> Array:
         """The words of the shader's Weight, as a new last axis."""
         words: list[Array]
+        if self._weight_words(source) == 1:
+            # Adding 0 turns -0.0 into the zero that the shader tests for.
+            return np.asarray(weights.astype(self.sum_dtype) + 0).view(np.uint32)[..., None]
         if self.name == "split":
             steps = np.rint(weights * _STEPS)
             words = [steps, (weights * _STEPS - steps).astype(np.float32).view(np.int32)]
@@ -119,11 +122,8 @@ class Arithmetic:
             short = weights >> (_WEIGHT_POINT - _BYTE_POINT)
             upper = (short - short.astype(np.int16)) >> 16
             words = [short.astype(np.int16), upper.astype(np.int16), (upper - upper.astype(np.int16)) >> 16]
-        elif self.name == "fixed":
-            words = [weights, weights >> 32]
         else:
-            # Adding 0 turns -0.0 into the zero that the shader tests for.
-            words = [(weights.astype(self.sum_dtype) + 0).view(np.int32)]
+            words = [weights, weights >> 32]
         return np.stack([word.astype(np.int32) for word in words], -1).view(np.uint32)
 
     def _weight_words(self, source: Storage) -> int:

@@ -55,7 +55,7 @@ def cut(table: Table, size: int, positions: Array | None = None, shares: bool = 
     groups = positions.reshape(-1, size)
     if table.sources is None:
         return Band(Pattern(1, size, tuple(range(size)), 1, has_table=False), len(groups))
-    inside = np.clip(groups, 0, table.resized - 1)
+    inside = np.minimum(np.maximum(groups, 0), table.resized - 1)
     sources, taps = table.sources[inside], table.taps
     weights = table.weights[inside] if table.weights is not None and taps > 1 else None
     fills = bool(sources.min() == OUTSIDE)
@@ -63,7 +63,7 @@ def cut(table: Table, size: int, positions: Array | None = None, shares: bool = 
         counts = (groups == inside)[..., None] & (weights is None or weights != 0)
         if shared := _shared(sources, weights, counts, table.length / table.resized):
             return shared
-    span = taps if (np.diff(sources) == 1).all() else 1
+    span = taps if (sources[..., 1:] - sources[..., :-1] == 1).all() else 1
     pattern = Pattern(size * taps // span, span, tuple(range(0, size * taps, taps)), taps, fills=fills)
     return Band(pattern, len(groups), sources.reshape(len(groups), -1)[:, ::span], weights)
 

@@ -44,7 +44,8 @@ def choose_block(levels: Levels, itemsizes: tuple[int, int], stage_bytes: int, h
     if is_vector:
         columns = cut(by_element, 1, np.arange(0, levels.width, lanes))
     else:
-        columns = cut(by_element, lanes, np.r_[-lead : levels.width, : lanes if lead else 0], shares=is_large)
+        positions = np.concatenate([np.arange(-lead, levels.width), np.arange(lanes)]) if lead else None
+        columns = cut(by_element, lanes, positions, shares=is_large)
 
     def fits(rows: Band) -> bool:
         size, loads = rows.pattern.size, rows.pattern.loads * columns.pattern.loads * (levels.planes.taps or 1)

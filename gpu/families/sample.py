@@ -50,13 +50,15 @@ def _entries(band: Band, stride: int, source: Storage, arithmetic: Arithmetic | 
     """Vectors of four words. The group varies fastest, so that neighbouring invocations load neighbours."""
     if band.starts is None:
         return np.zeros((0, 4), np.uint32)
-    words = np.where(band.pattern.fills & (band.starts == OUTSIDE), _OUTSIDE_BIT, band.starts * stride).astype(
-        np.uint32
+    starts, windows = band.starts, band.pattern.windows
+    weights = arithmetic.encode(band.weights, source) if arithmetic and band.weights is not None else np.zeros(0)
+    used = windows + weights.size // band.count
+    words = np.zeros((band.count, used + -used % 4), np.uint32)
+    words[:, :windows] = (
+        np.where(starts == OUTSIDE, _OUTSIDE_BIT, starts * stride) if band.pattern.fills else starts * stride
     )
-    if arithmetic and band.weights is not None:
-        words = np.hstack([words, arithmetic.encode(band.weights, source).reshape(band.count, -1)])
-    padded = np.pad(words, ((0, 0), (0, -words.shape[1] % 4)))
-    return padded.reshape(band.count, -1, 4).swapaxes(0, 1).reshape(-1, 4)
+    words[:, windows:used] = weights.reshape(band.count, -1)
+    return words.reshape(band.count, -1, 4).swapaxes(0, 1).reshape(-1, 4)
 
 
 def _table(

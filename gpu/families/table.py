@@ -28,6 +28,8 @@ class Table:
 
     def merged(self, inner: "Table") -> "Table":
         """This axis and the next as one."""
+        if inner.sources is None and inner.length == 1:
+            return self
         length, resized = self.length * inner.length, self.resized * inner.resized
         if self.sources is None and inner.sources is None:
             return Table.unchanged(length)
