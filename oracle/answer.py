@@ -37,7 +37,7 @@ class Answer:
     shortcut: Callable[[], Array] | None = None
     """Gives what the blocks round to, without the copies and the work that only judging needs."""
     uncut: tuple[int, ...] = ()
-    """Axes along which a part costs as much as the whole."""
+    """Axes along which a part costs as much as the whole, or cannot be judged by itself."""
     shares_work: bool = False
     """Its first block computes whole tensors, which the others reuse."""
 

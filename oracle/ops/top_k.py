@@ -73,7 +73,7 @@ class TopK(Operator, ops=["TopK"]):
             right = np.sort(np.moveaxis(comparable(values[(*box[:axis], slice(None), *box[axis + 1 :])]), axis, -1))
 
             def is_drawn_from_right(actual: Array) -> Array:
-                """A box may hold only part of a row: no value may occur in it more often than in the right row."""
+                """No value may occur more often than in the right row. Only a first look sees less than whole rows."""
                 rows = np.sort(np.moveaxis(comparable(actual), axis, -1))
                 accepted = np.zeros(rows.shape, bool)
                 for at in np.ndindex(rows.shape[:-1]):
@@ -82,7 +82,7 @@ class TopK(Operator, ops=["TopK"]):
 
             return Block(values[box], also_right=is_drawn_from_right)
 
-        return Answer(output, block)
+        return Answer(output, block, uncut=(axis,))
 
 
 def _best_first(keys: Array, k: int, largest: bool) -> Array:

@@ -225,5 +225,14 @@ def test_top_k_keeps_ties_in_order_and_nan_on_top(k, largest):
         assert resolve(node("TopK", x, i64([k]), largest=largest)).answers()[1].rounded().tolist() == expected
 
 
+def test_top_k_in_any_order_may_not_repeat_an_element_in_another_box():
+    x = np.arange(40, dtype=np.float32)
+    case, shuffled = node("TopK", x, i64([30]), sorted=0), np.arange(10, 40)
+    repeated = np.r_[shuffled[:-1], shuffled[0]]
+    with boxes_of(5):
+        assert verdict_on(case, x[shuffled], shuffled).status == "ambiguous"
+        assert verdict_on(case, x[repeated], repeated).status == "fail"
+
+
 def test_the_benchmark_has_a_valid_row_for_every_operator():
     assert [resolve(case).node.op for case in operator_rows()] == list(operators())
