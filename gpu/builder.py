@@ -17,7 +17,7 @@ from opverify.tensor import as_bytes
 from oracle.operator import Operator
 
 _DEFAULT_WORKGROUP_SIZE = 128
-_VECTOR_BYTES = 16
+VECTOR_BYTES = 16
 Scalar = int | float | np.int32
 """A uniform: u32, f32 or i32."""
 
@@ -179,4 +179,4 @@ class Builder:
 
 
 def _padded(size: int) -> int:
-    return -(-size // _VECTOR_BYTES) * _VECTOR_BYTES
+    return -(-size // VECTOR_BYTES) * VECTOR_BYTES

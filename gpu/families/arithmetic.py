@@ -97,13 +97,14 @@ class Arithmetic:
         weights = each.taps(0, each.axis.resized).weights
         if self.name in ("float", "split"):
             return weights
-        scale = each.weight_denominator or 0
+        scale, unused_bits = each.weight_denominator or 0, 0
         if self.name == "fixed":
-            scale = 1 << (_BYTE_POINT if self.largest < _LARGEST_OF_BYTES else _WEIGHT_POINT)
+            point = _BYTE_POINT if self.largest < _LARGEST_OF_BYTES else _WEIGHT_POINT
+            scale, unused_bits = 1 << point, _WEIGHT_POINT - point
         scaled = np.rint(weights * float(scale)).astype(np.int64)
         # The largest weight takes up the rounding of the others, so that a constant stays constant.
         scaled[np.arange(len(scaled)), scaled.argmax(1)] += scale - scaled.sum(1)
-        return scaled * max(int(self.one) // scale, 1)
+        return scaled << unused_bits
 
     @property
     def one(self) -> float:

@@ -65,7 +65,7 @@ def filter_axis(
         "filter",
         (math.ceil(outer / sum_count) if quads == "along" else outer) * tiles * resized * tile,
         uses,
-        {**sizes, "groups": groups, "tile": tile, "tiles": tiles, **arithmetic.uniforms_for([taps])},
+        {**sizes, "groups": groups, "tile": tile, "tiles": tiles, **arithmetic.uniforms},
         quads=quads,
         unroll=unroll,
         sum_count=sum_count,

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import reduce
 
+from gpu.builder import VECTOR_BYTES
 from gpu.families.table import Table
 
-VECTOR_BYTES = 16
 SECTOR_BYTES = 32
 """A store that fills only part of a sector costs the memory about as much as several whole ones."""
 _SHORT_ROW_BYTES = 192

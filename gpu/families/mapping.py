@@ -6,13 +6,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from gpu.builder import Builder, Scalar, Storage
+from gpu.builder import VECTOR_BYTES, Builder, Scalar, Storage
 from opverify.dtypes import Array, Shape
 from oracle.broadcast import with_rank
 
 NAMES = "abcd"
 """What a formula calls its operands."""
-_VECTOR_BYTES = 16
 _FEWEST_LANES = 4
 """Enough to fill a word with any dtype, so that no store needs an atomic."""
 
@@ -69,13 +68,13 @@ def apply(
     """Fills `target`, of `shape`. `formula` is a WGSL expression, and may call the templates in `libraries`."""
     shape, operands = merge_axes(shape, operands)
     storages = [target, *(each.storage for each in operands if each.storage)]
-    lanes = max(_VECTOR_BYTES // max(each.itemsize for each in storages), _FEWEST_LANES)
+    lanes = max(VECTOR_BYTES // max(each.itemsize for each in storages), _FEWEST_LANES)
     while len(shape) > 1 and shape[-1] % lanes and lanes > _FEWEST_LANES:
         lanes //= 2
     straddles = len(shape) > 1 and shape[-1] % lanes != 0
 
     def per_unit(storage: Storage) -> int:
-        return min(lanes, _VECTOR_BYTES // storage.itemsize)
+        return min(lanes, VECTOR_BYTES // storage.itemsize)
 
     uses = {"y": target.write(per_unit(target))}
     fields: dict[str, Scalar | Sequence[Scalar]] = {"length": shape, "units": math.ceil(target.size / per_unit(target))}
