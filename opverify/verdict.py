@@ -68,6 +68,10 @@ class Verdict(Reply):
     message: str = Field(default="", description="Why the status is not `pass`.")
     device: str | None = Field(default=None, description="What computed the outputs.")
     readings: list[str] = Field(default_factory=list)
+    relative_error: float | None = Field(
+        default=None,
+        description="Where readings explain the outputs: their root-mean-square error, as a share of the natural size.",
+    )
     diagnosis: list[Finding] = Field(default_factory=list)
     warnings: list[Finding] = Field(default_factory=list, description="Worth knowing; the status ignores them.")
     outputs: list[OutputVerdict] = Field(default_factory=list)
