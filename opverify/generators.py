@@ -2,6 +2,8 @@
 
 from collections.abc import Callable
 from fractions import Fraction
+from functools import cache
+from statistics import NormalDist
 from typing import Annotated, Any, Literal
 
 import numpy as np
@@ -11,6 +13,7 @@ from opverify.dtypes import NUMPY_DTYPES, Array, from_numbers, integer_range, is
 from opverify.model import Strict
 
 _CHUNK = 1 << 18
+_QUANTILE_BITS = 16
 
 
 def _chunked(count: int, dtype: str, part: Callable[[Array], Array]) -> Array:
@@ -160,7 +163,58 @@ class Random(_Generator):
         return _chunked(count, dtype, part)
 
 
+class Outliers(Strict):
+    """The elements i for which `(i // stride) % length` is among `positions`: some places along one axis."""
+
+    stride: int = Field(default=1, ge=1, lt=2**63)
+    length: int = Field(ge=1, lt=2**63)
+    positions: list[Annotated[int, Field(ge=0, lt=2**63)]] = Field(max_length=64)
+    mean: FiniteFloat = 0.0
+    deviation: FiniteFloat = Field(default=1.0, ge=0)
+
+
+class Normal(_Generator):
+    """Seeded normal noise. `outliers` have a mean and a deviation of their own."""
+
+    kind: Literal["normal"]
+    seed: int = Field(default=0, ge=0, lt=2**64)
+    mean: FiniteFloat = 0.0
+    deviation: FiniteFloat = Field(default=1.0, ge=0)
+    outliers: list[Outliers] | None = Field(default=None, max_length=8)
+
+    def fill(self, count: int, dtype: str) -> Array:
+        stream = np.random.PCG64(self.seed)
+
+        def part(index: Array) -> Array:
+            noise = _standard_normal(stream.random_raw(index.size))
+            values = self.mean + self.deviation * noise
+            for each in self.outliers or []:
+                chosen = np.isin(index // each.stride % each.length, each.positions)
+                values[chosen] = each.mean + each.deviation * noise[chosen]
+            return values
+
+        with np.errstate(over="ignore"):
+            return _chunked(count, dtype, part)
+
+
+def _standard_normal(bits: Array) -> Array:
+    """Interpolates between quantiles, because numpy's logarithms and cosines differ from one machine to another."""
+    quantiles, gaps = _quantiles()
+    interval = (bits >> (64 - _QUANTILE_BITS)).astype(np.intp)
+    share = bits.astype(np.uint32) * 2.0**-32
+    return np.asarray(quantiles[interval] + gaps[interval] * share)
+
+
+@cache
+def _quantiles() -> tuple[Array, Array]:
+    """Evenly spaced quantiles and the gaps between them. Rounding to float32 hides the last bits of libm."""
+    count, normal = 2**_QUANTILE_BITS + 1, NormalDist()
+    rounded = np.array([normal.inv_cdf((n + 0.5) / count) for n in range(count)], np.float32)
+    quantiles = rounded.astype(np.float64)
+    return quantiles, np.diff(quantiles)
+
+
 Generator = Annotated[
-    Values | Cycle | Constant | NegativeInfinity | Linspace | FillFloat32 | Random,
+    Values | Cycle | Constant | NegativeInfinity | Linspace | FillFloat32 | Random | Normal,
     Field(discriminator="kind"),
 ]

@@ -52,7 +52,8 @@ def draw_narrower(dice: Dice, shape: Shape) -> Shape:
 def draw_operand(dice: Dice, dtype: str, shape: Shape, among: Collection[str] | None = None) -> Tensor:
     """One of the usual patterns, or now and then the values at which functions break."""
     tensor = dice.tensor(dtype, shape, among)
-    if among or dtype == "bool" or tensor.size > _MOST_EDGES or not dice.flag("edge_values", one_in=5):
+    is_pattern_asked_for = among or (dice.is_restricted("values") and not dice.is_restricted("edge_values"))
+    if is_pattern_asked_for or dtype == "bool" or tensor.size > _MOST_EDGES or not dice.flag("edge_values", one_in=5):
         return tensor
     if is_float(dtype):
         magnitudes = np.array([*_FLOAT_EDGES, min(float(float_info(dtype).max), 1e38) / 16])

@@ -4,10 +4,11 @@ import re
 
 from opverify.case import Case
 from opverify.errors import LimitExceeded, quote
+from opverify.tensor import Tensor
 from oracle.answer import Answer
 from oracle.dice import Dice
 from oracle.node import Node
-from oracle.ops.matmul import draw_extents
+from oracle.ops.matmul import draw_extents, draw_stack_length
 from oracle.products.labels import Contraction, Labels, leading_labels
 
 MAX_OPERANDS = 32
@@ -66,15 +67,15 @@ class Einsum(Contraction, ops=["Einsum"]):
     def draw(cls, dice: Dice) -> Case:
         dice.opset(since=12)
         dtype, lengths = dice.dtype(), dict(zip("ikj", draw_extents(dice), strict=True))
-        lengths |= {letter: 1 if dice.size == "large" else dice.pick([2, 1, 3]) for letter in "bhZ"}
+        lengths |= {letter: draw_stack_length(dice, lengths.values()) for letter in "bhZ"}
         equation = _draw_equation(dice) if dice.size == "small" and dice.flag("any_equation") else dice.pick(_USUAL)
-        unnamed = [] if dice.size == "large" else dice.pick([[2], [], [3, 2]])
-        inputs = []
+        unnamed = [] if dice.is_big else dice.pick([[2], [], [3, 2]])
+        inputs: list[Tensor] = []
         for term in equation.partition("->")[0].split(","):
             shape = []
             for letter in term.strip().replace("...", "."):
                 shape += [1 if dice.flag(one_in=5) else n for n in unnamed] if letter == "." else [lengths[letter]]
-            inputs.append(dice.tensor(dtype, shape))
+            inputs.append(dice.tensor(dtype, shape, terms=lengths["k"] if inputs else 1))
         return dice.case(inputs, equation=equation)
 
 

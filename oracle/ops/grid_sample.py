@@ -64,7 +64,9 @@ class GridSample(Operator, ops=["GridSample"]):
         dtype, rank = dice.dtype(), 2 if version < 20 else dice.pick([2, 2, 2, 1, 3], "spatial_rank")
         mode = "nearest" if dtype == "bool" else dice.pick(list(_modes(version)), "mode")
         x = dice.tensor(dtype, dice.shape(rank + 2, filled=range(2, rank + 2), size="small"))
-        points = {"small": 20, "medium": 1100, "large": 4_200_000}[dice.size] / max(math.prod(x.shape[:2]), 1)
+        points = {"small": 20, "medium": 1100, "model": 50_000, "large": 4_200_000}[dice.size] / max(
+            math.prod(x.shape[:2]), 1
+        )
         side = math.ceil(points ** (1 / rank))
         shape = (x.shape[0], *(dice.integer(1, side + 2) if dice.size == "small" else side for _ in range(rank)), rank)
         random, kind = dice.random(), dice.pick(["inside", "around", "ties", "far"], "grid")

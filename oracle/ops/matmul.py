@@ -1,6 +1,7 @@
 """MatMul and Gemm."""
 
 import math
+from collections.abc import Iterable
 
 from opverify.case import Case
 from opverify.dtypes import is_float
@@ -14,13 +15,40 @@ _EXTENTS = {
     "medium": ((32, 16, 32), (63, 31, 127), (127, 7, 255), (1, 1023, 63), (63, 255, 1), (3, 4095, 3), (15, 511, 63)),
     "large": ((255, 255, 255), (2047, 3, 2047), (1, 65535, 31), (15, 70000, 15), (1, 4 << 20, 1), (70000, 15, 31)),
 }
+# The ranges of all three extents. A product of the last two kinds takes seconds on a software device.
+_BLOCK, _PAST_512, _PAST_1024 = (64, 384), (513, 640), (1025, 1100)
+# None stands for a few rows and columns with a long sum.
+_MODEL_TURNS = [None, None, _BLOCK] * 24
+_MODEL_TURNS[1] = _MODEL_TURNS[25] = _PAST_512
+_MODEL_TURNS[49] = _PAST_1024
+_LONG_SUM_ELEMENTS = 1 << 18
+_MOST_STACKED_PRODUCTS = 1 << 20
 
 
 def draw_extents(dice: Dice) -> list[int]:
     """The rows, terms and columns of a matrix product."""
     if dice.size == "small":
         return list(dice.shape(3))
-    return [length + dice.pick([1, 0, 2, 5]) * (length > 1) for length in dice.pick(_EXTENTS[dice.size])]
+    if dice.size == "model":
+        extents = _draw_model_extents(dice)
+    else:
+        extents = [length + dice.pick([1, 0, 2, 5]) * (length > 1) for length in dice.pick(_EXTENTS[dice.size])]
+    return [dice.length(length) for length in extents]
+
+
+def _draw_model_extents(dice: Dice) -> list[int]:
+    if limits := dice.in_turn(_MODEL_TURNS):
+        dice.prefers_noise = limits != _BLOCK
+        return [dice.model_length(*limits) for _ in range(3)]
+    terms = dice.model_length()
+    most = max(_LONG_SUM_ELEMENTS // terms, 3)
+    return [min(dice.pick([1, 1, 2, 3, 4, 8, 17]), most), terms, min(dice.pick([1, 2, 4, 5, 8, 16, 33, 64]), most)]
+
+
+def draw_stack_length(dice: Dice, extents: Iterable[int]) -> int:
+    """How many such products lie along one axis of a stack."""
+    is_costly = dice.size == "large" or (dice.size == "model" and math.prod(extents) > _MOST_STACKED_PRODUCTS)
+    return 1 if is_costly else dice.pick([2, 1] if dice.size == "model" else [2, 1, 3])
 
 
 class MatMul(Contraction, ops=["MatMul"]):
@@ -42,13 +70,14 @@ class MatMul(Contraction, ops=["MatMul"]):
     def draw(cls, dice: Dice) -> Case:
         dice.opset()
         dtype, (rows, terms, columns) = dice.dtype(), draw_extents(dice)
-        batch = [dice.pick([2, 1, 3]) for _ in range(dice.rank(2, {"small": 8, "medium": 4}.get(dice.size, 2)) - 2)]
+        rank = dice.rank(2, {"small": 8, "large": 2}.get(dice.size, 4))
+        batch = [draw_stack_length(dice, (rows, terms, columns)) for _ in range(rank - 2)]
         shapes = []
         for matrix in ([rows, terms], [terms, columns]):
             own = batch[dice.integer(0, len(batch)) :] if dice.flag("fewer_axes", one_in=3) else batch
             stack = [1 if dice.flag(one_in=4) else length for length in own] + matrix
-            shapes.append([terms] if dice.flag("vector", one_in=8) else stack)
-        return dice.case([dice.tensor(dtype, shape) for shape in shapes])
+            shapes.append([terms] if not dice.prefers_noise and dice.flag("vector", one_in=8) else stack)
+        return dice.case([dice.tensor(dtype, shapes[0]), dice.tensor(dtype, shapes[1], terms=terms)])
 
 
 class Gemm(Contraction, ops=["Gemm"]):
@@ -84,8 +113,9 @@ class Gemm(Contraction, ops=["Gemm"]):
         dtype, (rows, terms, columns) = dice.dtype(), draw_extents(dice)
         flips = dice.flag("transA", one_in=3), dice.flag("transB")
         a, b = [rows, terms][:: -1 if flips[0] else 1], [terms, columns][:: -1 if flips[1] else 1]
-        stack = [dice.pick([2, 3])] if version >= 29 and dice.size != "large" and dice.flag("stack", one_in=4) else []
-        inputs = [dice.tensor(dtype, stack + a), dice.tensor(dtype, b)]
+        is_stacked = version >= 29 and dice.flag("stack", one_in=4)
+        stack = [draw_stack_length(dice, (rows, terms, columns))] if is_stacked else []
+        inputs = [dice.tensor(dtype, stack + a), dice.tensor(dtype, b, terms=terms)]
         if version < 11 or not dice.flag("no_addend", one_in=4):
             inputs.append(dice.tensor(dtype, dice.pick([[columns], [rows, columns], [rows, 1], [1, columns], [1], []])))
         weights = [None, None, 2.0, 0.0] + [0.5, -0.35] * is_float(dtype)

@@ -51,7 +51,7 @@ class MaxUnpool(Operator, ops=["MaxUnpool"]):
         dice.opset()
         rank = dice.rank(3, 5)
         shape = dice.shape(rank, filled=range(2, rank))
-        kernel = [dice.pick([2, 1, 3][: 2 if dice.size == "large" else 3]) for _ in shape[2:]]
+        kernel = [dice.pick([2, 1, 3][: 2 if dice.is_big else 3]) for _ in shape[2:]]
         strides = [dice.integer(1, 3) for _ in kernel] if dice.flag("overlap", one_in=4) else kernel
         pads = [dice.integer(0, (k - 1) // 2) for k in kernel * 2] if dice.flag("pads", one_in=4) else None
         trims = np.reshape(pads or [0] * 2 * len(kernel), (2, -1)).sum(0)

@@ -33,7 +33,7 @@ class OneHot(Operator, ops=["OneHot"]):
     def draw(cls, dice: Dice) -> Case:
         dice.opset()
         rank, dtype, depth = dice.rank(0, 6), dice.dtype(), dice.pick([3, 1, 2, 4, 5, 8, 10, 33])
-        depth = min(depth, 3) if dice.size == "large" else depth
+        depth = min(depth, 3) if dice.is_big else depth
         beyond = 2 * dice.flag("out_of_range")
         lowest = -depth - beyond if not dtype.startswith("u") and dice.flag("negative_indices") else 0
         indices = dice.random().integers(lowest, depth + beyond, dice.shape(rank)) + 0.5 * dice.flag(one_in=4)

@@ -66,7 +66,7 @@ class Pad(Operator, ops=["Pad"]):
             length = shape[axis]
             cuts = [dice.integer(0, min(max(length - 1, 0) // 2, 3)) * crops for _ in range(2)]
             # Padding every short axis of a large tensor would multiply its size.
-            is_minor = length < 9 and (dice.size == "large" or axis % rank < rank - 3)
+            is_minor = length < 9 and (dice.is_big or axis % rank < rank - 3)
             most = 0 if is_minor else min(2 * length + 2, 12) if overshoots else min(max(length - sum(cuts) - 1, 0), 5)
             begins.append(-cuts[0] or dice.integer(0, most))
             ends.append(-cuts[1] or dice.integer(0, most))

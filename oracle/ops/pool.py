@@ -67,7 +67,7 @@ class Pool(Operator):
         rank = dice.rank(3, 6)
         shape = dice.shape(rank, filled=range(1, rank))
         window = draw_window(dice, shape[2:])
-        if dice.size != "large" and dice.flag("whole_plane", one_in=12):
+        if dice.size != "large" and dice.flag("whole_plane", one_in=3 if dice.size == "model" else 12):
             window = {"kernel_shape": list(shape[2:])}
         if dice.has("ceil_mode") and dice.flag("ceil_mode", one_in=3):
             window["ceil_mode"] = 1

@@ -144,8 +144,8 @@ class Tile(Rearrangement, ops=["Tile"]):
         dice.opset()
         shape = dice.shape(rank := dice.rank(0))
         repeats = [1] * rank
-        for axis in dice.axes(rank)[: 1 if dice.size == "large" else 3] if rank else []:
-            repeats[axis] = 2 if dice.size == "large" else dice.pick([2, 2, 2, 3, 3, 4, 5, 1, 0])
+        for axis in dice.axes(rank)[: 1 if dice.is_big else 3] if rank else []:
+            repeats[axis] = 2 if dice.is_big else dice.pick([2, 2, 2, 3, 3, 4, 5, 1, 0])
         return dice.case([dice.tensor(dice.dtype(), shape), int64s(repeats)])
 
 
@@ -181,7 +181,7 @@ class Blocks(Rearrangement, ops=["DepthToSpace", "SpaceToDepth"]):
     @classmethod
     def draw(cls, dice: Dice) -> Case:
         dice.opset()
-        size = dice.pick([2] if dice.size == "large" else [2, 2, 3, 4, 1], "blocksize")
+        size = dice.pick([2] if dice.is_big else [2, 2, 3, 4, 1], "blocksize")
         n, c, h, w = dice.shape(4)
         shape = [n, c * size**2, h, w] if dice.op == "DepthToSpace" else [n, c, h * size, w * size]
         mode = dice.pick([None, *_MODES], "mode") if dice.has("mode") else None

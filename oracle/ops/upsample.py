@@ -24,7 +24,7 @@ class Upsample(Resize, ops=["Upsample"]):
     def draw(cls, dice: Dice) -> Case:
         version, dtype, rank = dice.opset(), dice.dtype(), dice.rank(1)
         mode = dice.pick(["nearest", "linear"][: 1 if dtype == "bool" else 2], "mode")
-        choices = [2, 1.5, 1] if dice.size == "large" else [2, 2, 3, 1.5, 1.7, 2.5, 1]
+        choices = [2, 1.5, 1] if dice.is_big else [2, 2, 3, 1.5, 1.7, 2.5, 1]
         scales = [float(dice.pick(choices)) if axis >= rank - 2 else 1.0 for axis in range(rank)]
         x = dice.tensor(dtype, dice.shape(rank))
         if version < 9:

@@ -1,18 +1,31 @@
 """Draws Conv and ConvTranspose cases."""
 
+import math
 from typing import Any
 
 import numpy as np
 
 from opverify.case import Case
 from opverify.tensor import Tensor
-from oracle.dice import Dice
+from oracle.dice import LARGE_ELEMENTS, Dice
 from oracle.windows import draw_window
+
+_WIDTHS = {"small": [1, 2, 3, 4, 5], "medium": [3, 8, 17, 64, 67]}
+_MEDIUM_POSITIONS = 300
+_MODEL_CHANNELS = (128, 1280)
+# Channels times filters times positions, and the most positions, in a model's layer.
+_MODEL_WORK, _MODEL_POSITIONS = 1 << 19, 200
+# The first large case of a hunt already has more than 65,535 groups of 256 outputs.
+_LARGE_OUTPUTS = sorted(LARGE_ELEMENTS, reverse=True)
+_ROW_TILE_POSITIONS = 65536 * 32
+# The most that a window can take off an axis of a large case.
+_WINDOW_REACH = 6
 
 
 def draw_conv(dice: Dice) -> Case:
     dtype, x, filters, window = _draw_common(dice, fits=True)
-    w = dice.tensor(dtype, [filters, x.shape[1] // window["group"], *window["kernel_shape"]])
+    one_filter = [x.shape[1] // window["group"], *window["kernel_shape"]]
+    w = dice.tensor(dtype, [filters, *one_filter], terms=math.prod(one_filter))
     return _finish(dice, x, w, filters, window)
 
 
@@ -27,23 +40,59 @@ def draw_conv_transpose(dice: Dice) -> Case:
         window["output_padding"] = [dice.integer(0, stride - 1) for stride in strides.tolist()]
     if window["auto_pad"] != "VALID" and dice.flag("output_shape", one_in=5):
         window |= {"output_shape": [max(n - dice.integer(0, 3), 1) for n in full.tolist()], "pads": None}
-    w = dice.tensor(dtype, [x.shape[1], filters // window["group"], *window["kernel_shape"]])
+    terms = x.shape[1] // window["group"] * math.prod(window["kernel_shape"])
+    w = dice.tensor(dtype, [x.shape[1], filters // window["group"], *window["kernel_shape"]], terms=terms)
     return _finish(dice, x, w, filters, window)
 
 
 def _draw_common(dice: Dice, fits: bool) -> tuple[str, Tensor, int, dict[str, Any]]:
     dice.opset()
-    dtype, rank = dice.dtype(), dice.pick([3, 4, 4, 4, 4, 5, 5, 6][: 5 if dice.size == "large" else 8], "rank")
-    layout = dice.pick(["dense", "dense", "depthwise", "grouped"], "layout")
+    dtype, rank = (
+        dice.dtype(),
+        dice.pick([3, 4, 4, 4, 4, 5, 5, 6][: {"large": 5, "model": 6}.get(dice.size, 8)], "rank"),
+    )
+    groups, channels, filters = _draw_widths(dice, dice.pick(["dense", "dense", "depthwise", "grouped"], "layout"))
+    if dice.size == "small":
+        batch, *lengths = dice.shape(rank - 1, filled=range(1, rank))
+        batch = min(batch, 3)
+    else:
+        batch = 1 if dice.size == "large" else dice.pick([1, 2])
+        lengths = _draw_lengths(dice, rank - 2, groups, channels, filters)
+    window = draw_window(dice, tuple(lengths), fits) | {"group": groups}
+    if dice.size == "large":
+        # Strides would leave too few outputs, or with a transposed convolution too many.
+        window["strides"] = None
+    return dtype, dice.tensor(dtype, [batch, channels * groups, *lengths]), filters * groups, window
+
+
+def _draw_widths(dice: Dice, layout: str) -> tuple[int, int, int]:
+    """The groups, and the channels and filters in each."""
+    if layout == "depthwise":
+        groups = dice.model_length(*_MODEL_CHANNELS) if dice.size == "model" else dice.pick([2, 3])
+        return dice.length(groups), 1, dice.pick([1, 1, 2])
     groups = 1 if layout == "dense" else dice.pick([2, 3])
-    widths = {"small": [1, 2, 3, 4, 5], "medium": [3, 8, 17, 64, 67], "large": [1, 2, 3]}[dice.size]
-    channels, filters = (1, dice.pick([1, 1, 2])) if layout == "depthwise" else (dice.pick(widths), dice.pick(widths))
-    batch, *lengths = dice.shape(rank - 1, filled=range(1, rank), size="small")
-    if dice.size != "small":
-        positions = 300 if dice.size == "medium" else 4_300_000 // (max(channels, filters) * groups)
-        batch, lengths = dice.pick([1, 2]), [round(positions ** (1 / len(lengths))) + n % 4 for n in lengths]
-    x = dice.tensor(dtype, [min(batch, 3), channels * groups, *lengths])
-    return dtype, x, filters * groups, draw_window(dice, x.shape[2:], fits) | {"group": groups}
+    if dice.size == "model":
+        channels = dice.model_length(*_MODEL_CHANNELS) // groups
+        filters = (
+            dice.model_length(2, 64) if dice.in_turn([True, True, False]) else dice.model_length(128, 320) // groups
+        )
+    elif dice.size == "large":
+        # No more channels than filters, which keeps the input within one binding.
+        channels, filters = dice.pick([1, 2]), dice.pick([2, 3, 4])
+    else:
+        channels, filters = dice.pick(_WIDTHS[dice.size]), dice.pick(_WIDTHS[dice.size])
+    return groups, dice.length(channels), dice.length(filters)
+
+
+def _draw_lengths(dice: Dice, rank: int, groups: int, channels: int, filters: int) -> list[int]:
+    positions, margin = float(_MEDIUM_POSITIONS), 0
+    if dice.size == "model":
+        positions = min(max(_MODEL_WORK / (groups * channels * filters), 4), _MODEL_POSITIONS)
+    elif dice.size == "large":
+        dice.prefers_noise = True
+        outputs = dice.in_turn(_LARGE_OUTPUTS)
+        positions, margin = max(outputs / (groups * filters), _ROW_TILE_POSITIONS), _WINDOW_REACH + 1
+    return [dice.length(round(positions ** (1 / rank)) + margin + dice.integer(0, 3)) for _ in range(rank)]
 
 
 def _finish(dice: Dice, x: Tensor, w: Tensor, filters: int, attributes: dict[str, Any]) -> Case:

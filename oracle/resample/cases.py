@@ -54,7 +54,8 @@ def draw_resize(dice: Dice) -> Case:
 
     x = dice.tensor(dice.dtype(), shape)
     # A large case grows only a little, to stay within what a test can afford.
-    scales = [dice.pick((1.05, 0.5, 1.0) if dice.size == "large" else _SCALES) if a in resized else 1 for a in listed]
+    options = {"large": (1.05, 0.5, 1.0), "model": (2, 0.5, 1.5, 0.7, 1)}.get(dice.size, _SCALES)
+    scales = [dice.pick(options) if a in resized else 1 for a in listed]
     if tie is not None:
         scales[listed.index(resized[-1])] = tie[0] / tie[1]
     if dice.pick(["scales", "sizes"][: 2 if is_modern else 1], "target") == "scales":
