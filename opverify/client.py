@@ -95,7 +95,9 @@ class Client:
         **fields: Any,
     ) -> Verdict:
         """Judges `outputs`, or `program`, or else the built-in kernels. `tensors=False` returns diffs only."""
-        request = _request(VerifyRequest, op, inputs, fields | {"outputs": outputs, "program": program})
+        # A VerifyRequest may bring its own. None in their place would have the built-in kernels judged instead.
+        candidate = {name: value for name, value in (("outputs", outputs), ("program", program)) if value is not None}
+        request = _request(VerifyRequest, op, inputs, fields | candidate)
         return self._exchange(Verdict, "POST", "/v1/verify", request, {"outputs": tensors})
 
     def devices(self) -> list[Device]:
@@ -176,6 +178,8 @@ class Client:
 
 
 def _request(model: type[wire.Model], op: str | Case, inputs: Inputs, fields: dict[str, Any]) -> wire.Model:
+    if isinstance(op, Case) and len(inputs):
+        raise InvalidCase("inputs", "the Case has its inputs already")
     given = dict(op) if isinstance(op, Case) else {"op": op, "inputs": list(inputs)}
     with naming_the_field():
         return model.model_validate(given | fields)

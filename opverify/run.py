@@ -36,7 +36,7 @@ class RunRequest(Strict):
         default=None, description="The caller's own device: it fetches each Program and submits the outputs."
     )
     total: int | None = Field(
-        default=None, ge=0, lt=2**31, description="The caller submits about this many cases, one by one."
+        default=None, ge=0, lt=2**31, description="The caller submits at least this many cases, one by one."
     )
 
 
@@ -84,10 +84,12 @@ class Result(Reply):
     name: str
     op: str
     file: str | None = None
+    case_digest: str | None = Field(default=None, description="Equal for equal cases, whatever their names.")
     device: str | None = None
     status: Status | None = Field(default=None, description="Null while the case waits.")
     message: str = ""
     readings: list[str] = Field(default_factory=list)
+    relative_error: float | None = Field(default=None, description="As in the verdict.")
     diagnosis: list[Finding] = Field(default_factory=list)
     warnings: list[Finding] = Field(default_factory=list)
     allowed_used: float | None = None
@@ -109,6 +111,7 @@ class ResultDetail(Result):
     output_types: list[TensorType] = Field(default_factory=list, description="What the oracle gives.")
     actual_types: list[TensorType] = Field(default_factory=list, description="What the candidate gave.")
     origin: Literal["built-in", "program", "outputs"] = "built-in"
+    submission_digest: str | None = Field(default=None, description="Tells a repeated PUT from a different one.")
     has_program: bool = False
     has_outputs: bool = False
 

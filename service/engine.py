@@ -88,6 +88,8 @@ class Engine:
     def _candidate(self, operator: Operator, submission: Submission) -> Candidate:
         if sum(each is not None for each in (submission.outputs, submission.program, submission.problem)) > 1:
             raise InvalidCase("outputs", "give outputs or a program, not both")
+        if submission.faults and submission.outputs is None and submission.problem is None:
+            raise InvalidCase("faults", "they describe supplied outputs, and there are none")
         if submission.problem is not None:
             reported = Reported(submission.problem, submission.candidate)
             if submission.is_wgsl:

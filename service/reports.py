@@ -8,9 +8,10 @@ from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from opverify import wire
 from opverify.errors import InvalidCase
-from opverify.run import Result, RunDifference
+from opverify.run import INVALID_CASE, Result, RunDifference
 from opverify.verdict import Reply, Status
 from opverify.version import __version__
+from service.ambiguous import AmbiguousTally, ReadingCount
 from service.runs.difference import difference
 from service.templating import TEMPLATES, printable
 
@@ -21,6 +22,7 @@ class _JsonReport(Reply):
     version: str = __version__
     run: str | None = None
     counts: dict[Status, int] | None = None
+    ambiguous: list[ReadingCount] | None = None
     results: list[Result]
     changes: RunDifference | None = None
 
@@ -36,6 +38,8 @@ def explanation(result: Result) -> list[str]:
     """The lines that say why a result is not a plain pass."""
     lines = [result.message] if result.message else []
     lines += [f"reading: {name}" for name in result.readings]
+    if result.relative_error is not None:
+        lines.append(f"relative error: {result.relative_error:.2g}")
     return lines + [f"cause, {finding.cause}: {finding.detail}" for finding in result.diagnosis]
 
 
@@ -49,9 +53,14 @@ class Report:
     ) -> None:
         self.results, self.link = results, link
         self.counts = Counter(result.status for result in results if result.status)
+        self.ambiguous = AmbiguousTally(results).counts
         self.changes = None if baseline is None else difference(baseline, results, strict)
         against_nothing = self.changes or difference([], results, strict)
         self._blocking = {change.after.position for change in against_nothing.newly_failing if change.after}
+        # No baseline excuses a case that could not be read.
+        invalid = {result.position for result in results if result.message.startswith(INVALID_CASE)}
+        self._blocking |= invalid
+        self.has_invalid_cases = bool(invalid)
 
     @property
     def is_success(self) -> bool:
@@ -100,7 +109,9 @@ class Report:
                 file.write_text(render(), encoding="utf-8")
 
     def json(self) -> str:
-        report = _JsonReport(run=self.link, counts=self.counts, results=self.results, changes=self.changes)
+        report = _JsonReport(
+            run=self.link, counts=self.counts, ambiguous=self.ambiguous, results=self.results, changes=self.changes
+        )
         return report.model_dump_json(indent=1, exclude_none=True) + "\n"
 
     def markdown(self) -> str:

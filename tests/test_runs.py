@@ -66,11 +66,8 @@ def test_an_invalid_case_is_one_result_of_its_run(server):
 def test_repeating_a_call_changes_nothing(server):
     first, second = (server.post("/v1/runs", json={"id": "chosen-by-me", "total": 1}).json() for _ in range(2))
     assert first == second
-    for outputs in (WRONG, RIGHT):
-        assert (
-            server.put("/v1/runs/chosen-by-me/results/0", json={"case": PAD, "outputs": outputs}).json()["status"]
-            == "fail"
-        )
+    path, submission = "/v1/runs/chosen-by-me/results/0", {"case": PAD, "outputs": WRONG}
+    assert [server.put(path, json=submission).json()["status"] for _ in range(2)] == ["fail", "fail"]
 
 
 def test_cancelling_keeps_the_results_so_far_and_deleting_removes_them(server):

@@ -1,17 +1,18 @@
 """Finds case files and reads each in its own format."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-import pyjson5
-
 from opverify.case import Case
-from opverify.errors import InvalidCase, LimitExceeded
-from opverify.formats import native, onnx_folder, ort_web, test_json
+from opverify.errors import InvalidCase, unknown
+from opverify.formats import json5, native, onnx_folder, ort_web, test_json
 from opverify.formats.entry import Entry
-from opverify.schemas import plain_name
+from opverify.formats.finding import JSON_SUFFIXES, files_under, is_model
+from opverify.formats.resemblance import holds_cases
+from opverify.formats.selection import is_operator, may_be_operator
+from opverify.schemas import versions
 
 __all__ = ["MAX_NESTING", "Collection", "Entry", "collect", "fixtures_folder", "load_cases", "read_text"]
 
@@ -19,14 +20,16 @@ MAX_NESTING = 32
 
 
 class _NoCases(InvalidCase):
-    """Well-formed JSON that is about something else."""
+    """A file that is about something else."""
 
 
 @dataclass
 class Collection:
     entries: list[Entry] = field(default_factory=list)
+    files: list[Path] = field(default_factory=list)
+    """Every file that holds cases, whether or not the filter kept any."""
     ignored: list[Path] = field(default_factory=list)
-    """JSON files met in a folder that hold something other than cases."""
+    """Files met in a folder that were left out, and folders in which nothing was found."""
 
 
 def fixtures_folder() -> Path:
@@ -42,6 +45,8 @@ def load_cases(path: str | Path | None = None, op: str | None = None) -> list[Ca
         if isinstance(entry.case, InvalidCase):
             raise type(entry.case)(entry.case.field, f"{entry.case.cause} (in {entry.file}, {entry.name})")
         cases.append(entry.case)
+    if op is not None and not cases and not is_operator(op):
+        raise InvalidCase("op", unknown("operator", op, versions()))
     return cases
 
 
@@ -49,70 +54,66 @@ def collect(paths: Iterable[Path], op: str | None = None, max_nesting: int = MAX
     """Every case under `paths`, readable or not. `op` filters them, and names an operator a file omits."""
     found = Collection()
     for path in paths:
-        for file in _case_files(path):
+        files = list(files_under(path)) if path.is_dir() else [path]
+        if not files:
+            found.ignored.append(path)
+        for file in files:
             try:
-                found.entries += _read_file(file, op, max_nesting)
+                found.entries += _read_file(file, file == path, op, max_nesting)
             except InvalidCase as problem:
                 if isinstance(problem, _NoCases) and file != path:
                     found.ignored.append(file)
-                else:
-                    found.entries.append(Entry(file, file.name, "", problem))
+                    continue
+                found.entries.append(Entry(file, file.name, "", problem))
+            found.files.append(file)
     if op is not None:
-        wanted = plain_name(op).lower()
-        found.entries = [entry for entry in found.entries if entry.op.lower() in (wanted, "")]
+        found.entries = [entry for entry in found.entries if may_be_operator(entry.op, op)]
     return found
 
 
 def read_text(content: bytes, file: Path, op: str | None = None, max_nesting: int = MAX_NESTING) -> list[Entry]:
-    """The cases in the bytes of a JSON or JSONC file, which is told by its structure, not by its name."""
-    document = _parse(content, max_nesting)
-    if isinstance(document, list) and any(isinstance(each, dict) and "operator" in each for each in document):
-        return ort_web.read(document, file)
-    if isinstance(document, list) and any(isinstance(each, dict) and "inputs" in each for each in document):
-        return native.read({"cases": document}, file)
-    if not isinstance(document, dict) or not document.keys() & {"cases", "op", "inputs"}:
+    """The cases in the bytes of a JSON, JSONC or JSON5 file, whose format is told by its structure."""
+    document = json5.parse(content, max_nesting)
+    may_hold_cases = _may_hold_cases(document)
+    # Other tools' files may repeat keys, unless the value that was dropped could be a case.
+    if may_hold_cases or b"inputs" in content:
+        json5.refuse_duplicate_keys(content)
+    if not may_hold_cases:
         raise _NoCases("", "the file holds no case: expected a case, {'cases': [...]} or a list of groups")
+    if isinstance(document, list):
+        if any(isinstance(each, dict) and "operator" in each for each in document):
+            return ort_web.read(document, file)
+        return native.read({"cases": document}, file)
     cases = document.get("cases")
     if isinstance(cases, list) and any(isinstance(c, dict) and isinstance(c.get("inputs"), dict) for c in cases):
         return test_json.read(document, file, op)
     return native.read(document, file)
 
 
-def _parse(content: bytes, max_nesting: int) -> Any:
-    try:
-        text = content.decode("utf-8-sig")
-    except UnicodeDecodeError as problem:
-        raise InvalidCase("", f"not UTF-8 text (byte {problem.start}); save the file as UTF-8") from None
-    try:
-        return pyjson5.decode(text, maxdepth=max_nesting)
-    except pyjson5.Json5NestingTooDeep:
-        raise LimitExceeded("", f"its nesting is above the limit of {max_nesting} levels (max_nesting)") from None
-    except pyjson5.Json5Exception as problem:
-        message = str(problem.message)
-        _, near, rest = message.partition(" near ")
-        offset = rest.split(",")[0]
-        line = f"line {text.count(chr(10), 0, int(offset)) + 1}" if near and offset.isdigit() else ""
-        raise InvalidCase(line, f"not valid JSON: {message}") from None
-
-
-def _case_files(path: Path) -> Iterator[Path]:
-    if not path.is_dir():
-        yield path
-    elif (path / onnx_folder.MODEL).is_file() and onnx_folder.data_sets(path):
-        yield path / onnx_folder.MODEL
+def _may_hold_cases(document: Any) -> bool:
+    """True for misspelt and misplaced cases too, so that a reader refuses them by name."""
+    if isinstance(document, dict):
+        has_known_key = any(key.strip().lower() in ("cases", "op", "inputs") for key in document)
     else:
-        for child in sorted(path.iterdir()):
-            if child.name.startswith(".") or child.name == "node_modules":
-                continue
-            if child.is_dir():
-                if not path.resolve().is_relative_to(child.resolve()):
-                    yield from _case_files(child)
-            elif child.suffix.lower() in (".json", ".jsonc"):
-                yield child
+        items = document if isinstance(document, list) else []
+        has_known_key = any(isinstance(each, dict) and each.keys() & {"operator", "inputs"} for each in items)
+    return has_known_key or holds_cases(document)
 
 
-def _read_file(file: Path, op: str | None, max_nesting: int) -> list[Entry]:
+def _read_file(file: Path, was_named: bool, op: str | None, max_nesting: int) -> list[Entry]:
+    """A file that `was_named` by the user is read whatever its suffix."""
     try:
-        return onnx_folder.read(file) if file.suffix == ".onnx" else read_text(file.read_bytes(), file, op, max_nesting)
+        if is_model(file):
+            if file.is_file() and not onnx_folder.data_sets(file.parent):
+                raise _NoCases("", "there is no test_data_set_* folder beside the model")
+            return onnx_folder.read(file)
+        suffix = file.suffix.lower()
+        is_set_aside = "json" not in suffix or suffix.endswith("~")
+        if is_set_aside and not was_named:
+            raise _NoCases("", "the file is a backup or an archive, as case.json.bak is")
+        content = file.read_bytes()
+        if not was_named and suffix not in JSON_SUFFIXES and b"inputs" not in content:
+            raise _NoCases("", "the file is in a relative of JSON, such as JSON Lines, and mentions no inputs")
+        return read_text(content, file, op, max_nesting)
     except OSError as problem:
         raise InvalidCase("", f"cannot be read: {problem.strerror}") from None

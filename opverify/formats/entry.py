@@ -1,11 +1,12 @@
 """One case of a file, or the reason it could not be read."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from opverify.case import Case
-from opverify.errors import InvalidCase
+from opverify.errors import InvalidCase, quote
 from opverify.model import naming_the_field
 from opverify.schemas import Schema, allowed_dtypes, plain_name
 
@@ -24,6 +25,16 @@ def index_dtype(schema: Schema, position: int, dtype: str) -> str:
         return dtype
     allowed = allowed_dtypes(schema.name, schema.since_version, schema.inputs[position].type_str)
     return "int64" if dtype not in allowed and "int64" in allowed else dtype
+
+
+def attributes_by_name(pairs: Iterable[tuple[str, Any]]) -> dict[str, Any]:
+    """For formats that list attributes, where a dict would silently keep the last of a name."""
+    attributes: dict[str, Any] = {}
+    for name, value in pairs:
+        if name in attributes:
+            raise InvalidCase("attributes", f"{quote(name)} is given twice")
+        attributes[name] = value
+    return attributes
 
 
 def read_entry(file: Path, name: object, op: object, build: Callable[[], object]) -> Entry:

@@ -7,6 +7,7 @@ from typing import Any
 
 from opverify.case import Case
 from opverify.formats.entry import Entry, read_entry
+from opverify.formats.resemblance import is_spelt_like
 from opverify.model import Strict, naming_the_field
 
 
@@ -16,7 +17,7 @@ class _File(Strict):
 
 
 def read(document: dict[str, Any], file: Path) -> list[Entry]:
-    if "cases" not in document:
+    if not any(is_spelt_like(key, ["cases"]) for key in document):
         return [read_entry(file, document.get("name") or file.stem, document.get("op"), lambda: document)]
     with naming_the_field():
         cases = _File.model_validate(document).cases

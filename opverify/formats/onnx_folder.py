@@ -33,8 +33,6 @@ def load_model(file: Path) -> onnx.ModelProto:
 def read(file: Path) -> list[Entry]:
     model = load_model(file)
     sets = data_sets(file.parent)
-    if not sets:
-        raise InvalidCase("", "there is no test_data_set_* folder beside the model")
     op = model.graph.node[0].op_type if len(model.graph.node) == 1 else ""
     name = file.absolute().parent.name
     return [
@@ -62,6 +60,9 @@ def _convert(model: onnx.ModelProto, data_set: Path) -> dict[str, Any]:
     fed = [value.name for value in graph.input if value.name not in arrays]
     arrays |= {name: _load(data_set / f"input_{position}.pb") for position, name in enumerate(fed)}
     expected = [_load(data_set / f"output_{position}.pb") for position in range(len(graph.output))]
+    used = {f"input_{n}.pb" for n in range(len(fed))} | {f"output_{n}.pb" for n in range(len(expected))}
+    if unused := sorted({file.name for file in data_set.glob("*put_*.pb")} - used):
+        raise InvalidCase(f"{data_set.name}/{unused[0]}", "the model has no input or output for this file")
     return node_fields(model, graph.node[0], arrays) | {
         "expected": expected,
         "expected_tolerance": {"atol": 1e-7, "rtol": 1e-3},

@@ -9,6 +9,7 @@ from onnx import helper, numpy_helper
 from opverify.case import Case
 from opverify.dtypes import NUMPY_DTYPES, Array
 from opverify.errors import InvalidCase, NotCovered, quote
+from opverify.formats.entry import attributes_by_name
 from opverify.schemas import find_schema
 from opverify.tensor import Tensor, TensorType
 
@@ -21,7 +22,7 @@ def node_fields(model: onnx.ModelProto, node: onnx.NodeProto, arrays: Mapping[st
     return {
         "op": f"{node.domain}.{node.op_type}" if node.domain else node.op_type,
         "opset": opsets.get(node.domain or "ai.onnx"),
-        "attributes": {each.name: plain_attribute(each) for each in node.attribute},
+        "attributes": attributes_by_name((each.name, plain_attribute(each)) for each in node.attribute),
         "inputs": [arrays[name] if name else None for name in node.input],
         "output_count": max((position + 1 for position, name in enumerate(node.output) if name), default=None),
     }

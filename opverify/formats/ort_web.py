@@ -12,7 +12,7 @@ from pydantic import Field, RootModel
 from opverify.case import Case
 from opverify.dtypes import to_numbers
 from opverify.errors import InvalidCase
-from opverify.formats.entry import Entry, index_dtype, read_entry
+from opverify.formats.entry import Entry, attributes_by_name, index_dtype, read_entry
 from opverify.formats.onnx_model import plain_attribute
 from opverify.model import Strict, naming_the_field
 from opverify.schemas import find_schema
@@ -89,7 +89,7 @@ def _convert(raw: dict[str, Any], op: str, group: _Group) -> dict[str, Any]:
     return {
         "op": op,
         "opset": group.opset.version,
-        "attributes": {attribute.name: attribute.data for attribute in group.attributes},
+        "attributes": attributes_by_name((attribute.name, attribute.data) for attribute in group.attributes),
         "inputs": [_tensor(each) for each in case.inputs],
         "expected": expected,
         "expected_tolerance": {"atol": 1e-3, "rtol": 1e-5},

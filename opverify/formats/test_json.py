@@ -10,6 +10,7 @@ from pydantic import BaseModel, Field
 from opverify.dtypes import is_float
 from opverify.errors import InvalidCase, quote, unknown
 from opverify.formats.entry import Entry, index_dtype, read_entry
+from opverify.formats.resemblance import holds_cases, is_spelt_like
 from opverify.model import Strict, naming_the_field
 from opverify.schemas import Schema, allowed_dtypes, find_schema, plain_name, versions
 from opverify.tensor import TensorType
@@ -50,6 +51,10 @@ class _File(BaseModel):
 
 
 def read(document: dict[str, Any], file: Path, default_op: str | None) -> list[Entry]:
+    # Further keys are allowed, since the format has no specification. These would lose cases or their operator.
+    for key in document:
+        if key not in _File.model_fields and (is_spelt_like(key, _File.model_fields) or holds_cases(document[key])):
+            raise InvalidCase("", unknown("field", key, _File.model_fields))
     with naming_the_field():
         content = _File.model_validate(document)
     folders = (folder.name for folder in file.absolute().parents if plain_name(folder.name) in versions())
@@ -106,6 +111,8 @@ def _inputs(case: _Case, schema: Schema, attributes: dict[str, Any], file: _File
         if name not in names:
             raise InvalidCase("inputs", unknown(f"input of {schema.name}", key, names))
         position = names.index(name)
+        if inputs[position] is not None:
+            raise InvalidCase("inputs", f"{quote(key)} gives the input {name!r} a second time")
         inputs[position] = _with_data(tensor, file, seed=position + 1)
         inputs[position]["dtype"] = index_dtype(schema, position, tensor.dtype)
     for position, (name, formal) in enumerate(zip(names, schema.inputs, strict=True)):

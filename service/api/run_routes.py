@@ -76,7 +76,7 @@ def cancel_run(request: Request, run: str) -> Run:
 
 @router.post("/{run}/finish")
 def finish_run(request: Request, run: str) -> Run:
-    """Ends a run whose results the caller has submitted."""
+    """Ends a run whose results the caller has submitted. If any are missing, its state is `interrupted`."""
     return _store(request).end(run, "done")
 
 
@@ -126,7 +126,7 @@ def list_results(request: Request, run: str) -> Response:
     openapi_extra=documented(Submission, examples.SUBMISSIONS),
 )
 async def submit_result(request: Request, run: str, position: Position) -> Response:
-    """Judges and stores one case. Repeating the call is harmless."""
+    """Judges and stores one case. Repeating the call is harmless; another body for the same position is a 409."""
     return await Intake.of(request).handle(
         request, Submission, lambda body: as_json(Context.of(request).runs.submit(run, position, body))
     )

@@ -5,7 +5,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 from opverify.case import Case
 from opverify.formats import Entry, collect, fixtures_folder
-from opverify.run import INVALID_CASE, Problem, Result, RunRequest, Submission
+from opverify.formats.selection import is_unnamed
+from opverify.run import Problem, Result, RunRequest, Submission
+from service.cli.report_files import refuse_overwriting
 from service.cli.session import Session, open_session
 from service.cli.terminal import Terminal
 from service.reports import read_baseline
@@ -13,7 +15,11 @@ from service.reports import read_baseline
 
 def run(options: Namespace) -> int:
     terminal = Terminal(options.verbose or options.time)
-    baseline = options.baseline and read_baseline(options.baseline)
+    baseline = None
+    if options.baseline:
+        # Otherwise a regression would be a known failure at the next attempt.
+        refuse_overwriting(options, [options.baseline], "the baseline")
+        baseline = read_baseline(options.baseline)
     with open_session(options) as session:
         entries = _entries(options, session, terminal)
         total = len(entries)
@@ -31,7 +37,7 @@ def run(options: Namespace) -> int:
             finally:
                 threads.shutdown(cancel_futures=True)
         report = session.conclude(terminal, results, baseline)
-    if any(result.message.startswith(INVALID_CASE) for result in results):
+    if report.has_invalid_cases:
         return 2
     return 0 if report.is_success else 1
 
@@ -40,10 +46,17 @@ def _entries(options: Namespace, session: Session, terminal: Terminal) -> dict[i
     # A kernel for one operator is not held to the bundled fixtures of the others.
     op = options.op or (None if options.paths else session.source.op)
     found = collect(options.paths or [fixtures_folder()], op, session.settings.max_nesting)
-    text = (options.match or "").lower()
+    refuse_overwriting(options, found.files, "a case file")
     for file in found.ignored:
-        terminal.note(f"{file} holds no cases and was left out")
-    return dict(enumerate(entry for entry in found.entries if text in entry.name.lower() or not entry.op))
+        terminal.note(f"{file} is not read as cases, and was left out")
+    return dict(enumerate(entry for entry in found.entries if _may_match(entry, options.match or "")))
+
+
+def _may_match(entry: Entry, text: str) -> bool:
+    """A case that could not be read may have lost its name that way."""
+    if not isinstance(entry.case, Case) and (not entry.op or is_unnamed(entry.name, entry.file)):
+        return True
+    return text.lower() in entry.name.lower()
 
 
 def _submission(session: Session, entry: Entry) -> Submission:

@@ -28,7 +28,7 @@ def run(options: Namespace) -> int:
 
         def check_all(check: ModelCheck) -> Iterator[Result]:
             all_pass = True
-            for checked in check.nodes(submit):
+            for checked in check.nodes(session.submission, submit):
                 result = checked.result
                 all_pass &= result.status not in ("fail", "error")
                 if result.status in ("fail", "error") and checked.case is not None:

@@ -56,6 +56,13 @@ def _judging(parser: ArgumentParser) -> None:
     parser.add_argument("--device", help="an id or part of a name; add ':baseline' for WebGPU's default limits")
     parser.add_argument("--timeout", dest="case_timeout", type=float, metavar="SECONDS", help="for one case")
     parser.add_argument("--strict", action="store_true", help="do not accept `ambiguous`")
+    parser.add_argument(
+        "--excuse",
+        action="append",
+        default=[],
+        metavar="READING",
+        help="let results that this reading explains be `ambiguous`, however far off; may be repeated",
+    )
     parser.add_argument("--json", type=Path, metavar="FILE", help="write a JSON report")
     parser.add_argument("--junit", type=Path, metavar="FILE", help="write a JUnit report")
     parser.add_argument("--markdown", type=Path, metavar="FILE", help="write a Markdown report")

@@ -7,9 +7,13 @@ from dataclasses import dataclass
 
 from gpu.host import pick_device
 from opverify.case import Case
+from opverify.errors import InvalidCase, quote
 from opverify.run import Result, Submission
 from opverify.verdict import Verdict
+from oracle.operator import operators
+from oracle.readings import READINGS
 from service.cli.backends import Backend, Local, Remote
+from service.cli.report_files import refuse_shared_files
 from service.cli.terminal import Terminal
 from service.reports import Report
 from service.settings import Settings
@@ -25,6 +29,8 @@ class Session:
     device: str | None
 
     def submission(self, case: Case) -> Submission:
+        """Adds the readings of --excuse to `case` itself, so that it carries them when it is exported."""
+        case.excused = list(dict.fromkeys([*case.excused, *self.options.excuse]))
         submission = self.source.submission(case)
         submission.device = self.device
         return submission
@@ -43,9 +49,20 @@ class Session:
 def open_session(options: Namespace) -> Iterator[Session]:
     """Raises NoAdapter if the candidate needs a device and there is none."""
     settings = Settings.from_flags(vars(options))
+    _check_readings(options.excuse)
+    refuse_shared_files(options)
     with (
         closing(open_source(options.candidate, settings)) as source,
         closing(Remote(options.server) if options.server else Local(settings, not options.no_store)) as backend,
     ):
         device = pick_device(backend.devices(), settings.device).id if source.needs_device else None
         yield Session(options, settings, source, backend, device)
+
+
+def _check_readings(names: list[str]) -> None:
+    if names:
+        # Some readings are registered by their operator's module.
+        operators()
+    for name in names:
+        if name not in READINGS:
+            raise InvalidCase("--excuse", f"unknown reading {quote(name)}; known: {', '.join(sorted(READINGS))}")

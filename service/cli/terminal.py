@@ -71,11 +71,13 @@ class Terminal:
     def summarise(self, report: Report) -> None:
         for cause, (count, detail) in report.warnings.items():
             self.say(f"warning, {cause} ({count} of the cases; the first: {detail})", "yellow")
+        for reading in report.ambiguous:
+            self.say(str(reading), "yellow")
         if report.changes is not None:
             for label, changes in report.change_lists:
                 self.say(f"{label}: {len(changes)}")
                 for result in changes:
-                    self.say(f"    {result.op} {result.name}")
+                    self.say(f"    {result.op} {result.name}" + (f"  ({result.file})" if result.file else ""))
         self.say(report.headline, "green" if report.is_success else "bold red")
         if report.link:
             self.say(f"run: {report.link}")

@@ -41,11 +41,11 @@ class ModelCheck:
         self._stand_in = WorkerPool("service.model.stand_in:StandIn", 1, settings.case_timeout)
         self._walk = Walk(model, inputs)
 
-    def nodes(self, submit: Submit) -> Iterator[Checked]:
+    def nodes(self, prepare: Callable[[Case], Submission], submit: Submit) -> Iterator[Checked]:
         for position, node in self._walk:
             try:
                 operator = resolve(self._walk.case(node), self._limits)
-                submission = self._source.submission(operator.node.case)
+                submission = prepare(operator.node.case)
             except InvalidCase as problem:
                 operator = None
                 submission = Submission(problem=Problem(status="unsupported", message=f"not checked: {problem}"))

@@ -1,9 +1,9 @@
 """What changed between two sets of results: two runs, or a baseline file and a check."""
 
-from collections import Counter
 from collections.abc import Sequence
 
-from opverify.run import Change, Result, RunDifference
+from opverify.run import Result, RunDifference
+from service.runs.pairing import pair
 
 # Below either figure a change in kernel time is as likely to be noise.
 _SLOWER_RATIO = 1.25
@@ -16,13 +16,12 @@ def difference(before: Sequence[Result], after: Sequence[Result], strict: bool =
     def fails(result: Result) -> bool:
         return result.status != "pass" if strict else not result.ok
 
-    # With one device on each side the devices are what is compared, so they are no part of the key.
-    by_device = any(len({result.device for result in side} - {None}) > 1 for side in (before, after))
-    earlier, found = _keyed(before, by_device), RunDifference()
-    for key, new in _keyed(after, by_device).items():
-        old = earlier.pop(key, None)
-        change = Change(before=old, after=new)
-        if fails(new):
+    found = RunDifference()
+    for change in pair(_finished(before), _finished(after)):
+        old, new = change.before, change.after
+        if new is None:
+            found.missing.append(change)
+        elif fails(new):
             # Going from refusing a case to answering it wrongly is a regression too.
             is_known = old is not None and fails(old) and (old.status == new.status or old.status == "fail")
             (found.still_failing if is_known else found.newly_failing).append(change)
@@ -32,17 +31,8 @@ def difference(before: Sequence[Result], after: Sequence[Result], strict: bool =
             was, now = old.timing.kernel_us, new.timing.kernel_us
             if now > max(was * _SLOWER_RATIO, was + _SLOWER_MICROSECONDS):
                 found.slower.append(change)
-    found.missing = [Change(before=old, after=None) for old in earlier.values()]
     return found
 
 
-def _keyed(results: Sequence[Result], by_device: bool) -> dict[tuple[object, ...], Result]:
-    """Cases of the same name are told apart by their order."""
-    seen: Counter[tuple[object, ...]] = Counter()
-    keyed: dict[tuple[object, ...], Result] = {}
-    for result in results:
-        identity = (result.op, result.name, result.device if by_device else None)
-        seen[identity] += 1
-        if result.status is not None:
-            keyed[*identity, seen[identity]] = result
-    return keyed
+def _finished(results: Sequence[Result]) -> list[Result]:
+    return [result for result in results if result.status is not None]

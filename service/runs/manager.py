@@ -6,15 +6,17 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
 from gpu.registry import build_program
+from opverify import wire
 from opverify.case import Case
+from opverify.device import Device
 from opverify.errors import InvalidCase, LimitExceeded, OpverifyError
+from opverify.formats.selection import may_be_operator
 from opverify.program import Program
 from opverify.run import Result, Run, RunRequest, Submission
-from opverify.schemas import plain_name
 from service.engine import Engine
 from service.fixtures import bundled_cases
 from service.runs.database import StoreError
-from service.runs.records import Record, make_record, pack_case, summarise, waiting
+from service.runs.records import Record, case_digest, make_record, pack_case, summarise, waiting
 from service.runs.store import Conflict, NotFound, Store
 
 _CONCURRENT_RUNS = 2
@@ -35,7 +37,7 @@ class RunManager:
     def start(self, request: RunRequest) -> Run:
         if request.id is not None:
             with suppress(NotFound):
-                return self.store.run(request.id)
+                return self._started_before(self.store.run(request.id), request)
         if request.total is not None:
             if request.cases is not None or request.external is not None:
                 raise InvalidCase("total", "is for cases that are submitted one by one; leave it out here")
@@ -44,8 +46,7 @@ class RunManager:
         cases = self._select(request)
         if request.external is not None:
             return self._create(request, cases, [request.external.name], owned=False)
-        settings = self._engine.settings
-        devices = [self._engine.gpus.pick(each or settings.device) for each in request.devices or [""]]
+        settings, devices = self._engine.settings, self._devices(request)
         if not self._places.acquire(blocking=False):
             raise Busy(f"{settings.max_queue} runs are waiting, which is the limit (max_queue)")
         try:
@@ -57,14 +58,29 @@ class RunManager:
         return run
 
     def submit(self, run: str, position: int, submission: Submission) -> Result:
-        """Judges and stores one case. A repeated submission gets the result that the first one got."""
+        """Judges and stores a caller's case. Repeating a submission gives its result again; another is refused."""
         self._check_count(position + 1, "position")
+        if self.store.is_owned(run):
+            raise Conflict("this run computes its own results, and takes none from a caller")
+        digest = wire.digest(submission)
+        if result := self._judge(run, position, submission, digest):
+            return result
+        if self.store.detail(run, position).submission_digest != digest:
+            raise Conflict(f"result {position} is stored already, from a different submission; start a new run")
+        return self.store.result(run, position)
+
+    def _judge(self, run: str, position: int, submission: Submission, digest: str | None = None) -> Result | None:
+        """Stores the result. None if the position has one already."""
         external, planned = self.store.external_device(run), None
         with suppress(NotFound):
             planned = self.store.result(run, position)
         if planned is not None and planned.status is not None:
-            return planned
-        case = submission.case if planned is None else self.store.case(run, position)
+            return None
+        case = submission.case
+        if planned is not None:
+            case = self.store.case(run, position)
+            if submission.case is not None and case_digest(submission.case) != case_digest(case):
+                raise Conflict(f"the run holds a different case at position {position}")
         if external is not None and submission.outputs is None and submission.problem is None:
             raise InvalidCase("outputs", "this run is on the caller's device, so it needs outputs or a problem")
         evaluation = self._engine.evaluate(case, submission)
@@ -75,8 +91,8 @@ class RunManager:
         result = summarise(position, case, submission, evaluation)
         if planned is not None:
             result.device = planned.device
-        self.store.put(run, make_record(result, case, submission, evaluation))
-        return result
+        is_stored = self.store.put(run, make_record(result, case, submission, evaluation, digest))
+        return result if is_stored else None
 
     def program(self, run: str, position: int) -> Program:
         """The Program that ran, or for a case that waits for the caller's device, the one to run."""
@@ -91,12 +107,30 @@ class RunManager:
         self._closing = True
         self._threads.shutdown(wait=False, cancel_futures=True)
 
+    def _started_before(self, run: Run, request: RunRequest) -> Run:
+        """A request that only shares its id must not be answered with another run's results."""
+        is_same = (run.title, run.kind) == (request.title, request.kind)
+        is_same &= self.store.external_device(run.id) == request.external
+        if request.total is None:
+            devices = [request.external] if request.external else self._devices(request)
+            digests = [case_digest(case) for case in self._select(request)]
+            asked = [(device.name, digest) for device in devices for digest in digests]
+            is_same &= asked == [(result.device, result.case_digest) for result in self.store.results(run.id)]
+        else:
+            is_same &= request.total <= run.total and not self.store.is_owned(run.id)
+        if not is_same:
+            raise Conflict(f"run {run.id} exists already, and was started by a different request")
+        return run
+
+    def _devices(self, request: RunRequest) -> list[Device]:
+        return [self._engine.gpus.pick(each or self._engine.settings.device) for each in request.devices or [""]]
+
     def _select(self, request: RunRequest) -> list[Case]:
-        op, text = plain_name(request.op or "").lower(), (request.match or "").lower()
+        text = (request.match or "").lower()
         cases = [
             case
             for case in (bundled_cases() if request.cases is None else request.cases)
-            if op in ("", plain_name(case.op).lower()) and text in (case.name or "").lower()
+            if (not request.op or may_be_operator(case.op, request.op)) and text in (case.name or "").lower()
         ]
         if not cases:
             raise InvalidCase("cases", "no case is left to run")
@@ -123,7 +157,7 @@ class RunManager:
             for position, device in enumerate(devices):
                 if self._closing:
                     return
-                self.submit(run, position, Submission(device=device, time=timed))
+                self._judge(run, position, Submission(device=device, time=timed))
             self.store.end(run, "done")
         except (Conflict, NotFound):
             pass  # Cancelled or deleted meanwhile.

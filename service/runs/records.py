@@ -33,8 +33,14 @@ def pack_case(case: Case) -> bytes | None:
     return wire.to_safetensors(case, wire.REQUEST_KEY)
 
 
+def case_digest(case: Case) -> str:
+    """Without its texts and its excuses, which leave it the same case."""
+    return wire.digest(case, exclude={"name", "note", "source", "excused"})
+
+
 def waiting(position: int, case: Case, device: str | None) -> Result:
-    return Result(position=position, name=case.name or f"case {position}", op=plain_name(case.op), device=device)
+    name = case.name or f"case {position}"
+    return Result(position=position, name=name, op=plain_name(case.op), case_digest=case_digest(case), device=device)
 
 
 def summarise(position: int, case: Case | None, submission: Submission, evaluation: Evaluation) -> Result:
@@ -47,10 +53,13 @@ def summarise(position: int, case: Case | None, submission: Submission, evaluati
         name=submission.name or (case and case.name) or f"case {position}",
         op=plain_name(submission.op or (case.op if case else "")),
         file=submission.file,
+        # A node is known by its name: its inputs change with every node before it.
+        case_digest=case_digest(case) if case and not submission.in_graph else None,
         device=device,
         status=verdict.status,
         message=verdict.message,
         readings=verdict.readings,
+        relative_error=verdict.relative_error,
         diagnosis=verdict.diagnosis,
         warnings=verdict.warnings,
         allowed_used=max((output.diff.allowed_used for output in verdict.outputs if output.diff), default=None),
@@ -65,8 +74,15 @@ def is_identical_to_oracle(detail: ResultDetail) -> bool:
     return detail.status == "pass" and all(output.diff and output.diff.max_abs == 0 for output in outputs)
 
 
-def make_record(result: Result, case: Case | None, submission: Submission, evaluation: Evaluation) -> Record:
+def make_record(
+    result: Result,
+    case: Case | None,
+    submission: Submission,
+    evaluation: Evaluation,
+    submission_digest: str | None = None,
+) -> Record:
     detail = ResultDetail(**dict(result), verdict=evaluation.verdict, adapter=evaluation.adapter, version=__version__)
+    detail.submission_digest = submission_digest
     detail.actual_types = [TensorType.of(each) for each in evaluation.outputs or []]
     if submission.program is not None:
         detail.origin = "program"

@@ -62,30 +62,32 @@ class Store:
                 self._held[run].acquire()
         return self.run(run)
 
-    def put(self, run: str, record: Record) -> None:
+    def put(self, run: str, record: Record) -> bool:
+        """False if the position has a result already, which is never replaced."""
         with self._database.writing() as connection:
             if (state := _row(connection, run)["state"]) != "running":
                 raise Conflict(f"the run is {state}")
+            finished = "SELECT 1 FROM results WHERE run = ? AND position = ? AND status NOT NULL"
+            if connection.execute(finished, (run, record.result.position)).fetchone():
+                return False
             (last,) = connection.execute("SELECT max(sequence) FROM results WHERE run = ?", (run,)).fetchone()
             self._insert(connection, run, record, (last or 0) + 1)
             connection.execute(
                 "UPDATE runs SET updated = ?, total = max(total, ?) WHERE id = ?",
                 (time.time(), record.result.position + 1, run),
             )
+        return True
 
     def end(self, run: str, state: RunState, message: str = "") -> Run:
-        """Does nothing to a run that has ended already."""
+        """Does nothing to a run that has ended already. One that lacks results is `interrupted`, never `done`."""
         try:
             with self._database.writing(reserve=True) as connection:
-                rows, done = connection.execute(
-                    "SELECT count(*), count(status) FROM results WHERE run = ?", (run,)
-                ).fetchone()
-                if state == "done" and done < rows:
-                    state, message = "interrupted", f"ended with {rows - done} cases not run"
+                total = _row(connection, run)["total"]
+                (done,) = connection.execute("SELECT count(status) FROM results WHERE run = ?", (run,)).fetchone()
+                if state == "done" and done < total:
+                    state, message = "interrupted", f"ended with {total - done:,} of {total:,} cases not run"
                 connection.execute(
-                    "UPDATE runs SET state = ?1, message = ?2, total = CASE ?1 WHEN 'done' THEN ?3 ELSE total END "
-                    "WHERE id = ?4 AND state = 'running'",
-                    (state, message, done, run),
+                    "UPDATE runs SET state = ?, message = ? WHERE id = ? AND state = 'running'", (state, message, run)
                 )
         finally:
             self._release(run)
@@ -131,6 +133,11 @@ class Store:
         with self._database.reading() as connection:
             described = _row(connection, run)["external"]
         return described and Device.model_validate_json(described)
+
+    def is_owned(self, run: str) -> bool:
+        """Whether a process here computes the run's results, and not a caller."""
+        with self._database.reading() as connection:
+            return bool(_row(connection, run)["owned"])
 
     def summaries(self, run: str) -> list[str]:
         """Each Result as JSON, in order, waiting ones included."""
@@ -197,12 +204,8 @@ class Store:
                 connection.execute("INSERT OR IGNORE INTO blobs VALUES (?, ?)", (hashes[-1], content))
         result = record.result
         summary = result.model_dump_json(exclude_none=True)
-        # A finished result is never replaced.
         connection.execute(
-            "DELETE FROM results WHERE run = ? AND position = ? AND status IS NULL", (run, result.position)
-        )
-        connection.execute(
-            "INSERT OR IGNORE INTO results VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+            "INSERT OR REPLACE INTO results VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
             (run, result.position, sequence, result.status, result.device, result.op, *hashes, summary, record.detail),
         )
 

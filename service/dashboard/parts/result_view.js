@@ -22,12 +22,13 @@ export async function resultView(run, position, signal, keepsUrl) {
   return { result, content };
 }
 
-function findings({ message, status, readings, diagnosis, warnings }) {
+function findings({ message, status, readings, relative_error, diagnosis, warnings }) {
   if (!message && !warnings.length) return null;
   const item = (kind, name, detail) => h("li", h("span.muted", kind), " ", h("code", name), detail && ` ${detail}`);
   return h(
     `section.card.findings.${status}`,
     message && h(message.includes("\n") ? "pre" : "p", message),
+    relative_error != null && h("p", `Relative error: ${number(relative_error, 2)} (root mean square, as a share of the outputs' natural size)`),
     h(
       "ul",
       readings.map((name) => item("Reading", name)),

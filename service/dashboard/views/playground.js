@@ -83,7 +83,7 @@ export async function playgroundPage({ query, signal }) {
   const op = ops.includes(query.op) ? query.op : "Resize";
   const operators = select("Operator", ops, op, pickOperator);
   const button = h("button.primary", { onclick: verify, title: "Ctrl+Enter" }, "Verify");
-  const chooser = h("input", { type: "file", accept: ".json,.jsonc", hidden: true, onchange: ({ target }) => openFile(target.files[0]) });
+  const chooser = h("input", { type: "file", accept: ".json,.jsonc,.json5", hidden: true, onchange: ({ target }) => openFile(target.files[0]) });
   setCandidate("built-in");
   if (query.from) {
     const path = resultPath(...query.from.split("/"));
