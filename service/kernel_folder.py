@@ -18,8 +18,11 @@ from opverify.model import Strict, naming_the_field
 from opverify.program import Binding, Program
 from opverify.schemas import find_schema
 from opverify.tensor import Tensor, TensorType
-from oracle.operator import Operator
+from oracle.limits import Limits
+from oracle.operator import Operator, operators, resolve
+from oracle.readings import parse_readings
 from oracle.resample.simplest import simplest_fraction
+from service.conditions import Requirements, parse_conditions
 
 MANIFEST = "kernel.toml"
 _Expression = str | int | float
@@ -42,6 +45,7 @@ class _Pass(Strict):
 class _Manifest(Strict):
     op: str
     requires: list[str] = Field(default_factory=list)
+    excused: list[str] = Field(default_factory=list)
     hunt: dict[str, list[str | int]] = Field(default_factory=dict)
     define: dict[str, _Expression] = Field(default_factory=dict)
     buffers: dict[str, _Buffer] = Field(default_factory=dict)
@@ -77,8 +81,12 @@ class KernelFolder:
             with naming_the_field():
                 self._manifest = _Manifest.model_validate(tomllib.loads(file.read_text(encoding="utf-8-sig")))
             self.op: str = find_schema(self._manifest.op, None).name
+            # Some readings stand in their operator's module, which this loads.
+            operators()
+            parse_readings(self._manifest.excused, "excused")
         except (InvalidCase, ValueError) as problem:
             raise InvalidCase(str(file), str(problem)) from None
+        self.excused = self._manifest.excused
         self.hunt_only = {name: [str(value) for value in values] for name, values in self._manifest.hunt.items()}
         # Without trimming, so that a compiler's line numbers are the file's unless a loop or an include adds lines.
         self._jinja = SandboxedEnvironment(loader=FileSystemLoader(folder, "utf-8-sig"), undefined=StrictUndefined)
@@ -88,6 +96,11 @@ class KernelFolder:
             "fraction": lambda value: list(simplest_fraction(value, "float32").as_integer_ratio()),
         }
         self._compiled = cache(lambda text: self._jinja.compile_expression(text, undefined_to_none=False))
+
+    def requirements(self, limits: Limits) -> Requirements | None:
+        """For a hunt to steer by."""
+        conditions = parse_conditions(self._jinja, self._manifest.requires)
+        return Requirements(conditions, lambda case: _scope(resolve(case, limits))[0]) if conditions else None
 
     def render(self, operator: Operator) -> Program:
         node, manifest = operator.node, self._manifest

@@ -14,6 +14,7 @@ from opverify.tensor import Tensor
 from oracle.compare import Tolerance
 from oracle.judge import matches
 from oracle.operator import Operator, resolve
+from service.conditions import Requirements
 from service.kernel_folder import MANIFEST, KernelFolder
 from service.runtimes.ort_session import NO_KERNEL
 from service.settings import Settings
@@ -35,10 +36,12 @@ class Source:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
         self.hunt_only: dict[str, list[str]] = {}
+        self.requires: Requirements | None = None
         self.op: str | None = None
         """The one operator that it implements, if so."""
 
     def submission(self, case: Case) -> Submission:
+        """Judge the submission's own case, to which a source may have added excused readings."""
         submission = Submission(case=case, candidate=self.name, is_wgsl=self.is_wgsl)
         if self.name is None:
             return submission
@@ -70,6 +73,11 @@ class _Folder(Source):
         super().__init__(settings)
         self._folder = KernelFolder(path)
         self.name, self.op, self.hunt_only = path.resolve().name, self._folder.op, self._folder.hunt_only
+        self.requires = self._folder.requirements(settings.limits)
+
+    def submission(self, case: Case) -> Submission:
+        excused = list(dict.fromkeys([*case.excused, *self._folder.excused]))
+        return super().submission(case.model_copy(update={"excused": excused}))
 
     def _fill(self, submission: Submission, operator: Operator) -> None:
         submission.program = self._folder.render(operator)

@@ -36,7 +36,8 @@ class Session:
         return submission
 
     def judge(self, case: Case) -> Verdict:
-        return self.backend.verify(case, self.submission(case))
+        submission = self.submission(case)
+        return self.backend.verify(submission.case or case, submission)
 
     def conclude(self, terminal: Terminal, results: list[Result], baseline: list[Result] | None = None) -> Report:
         report = Report(results, self.options.strict, baseline, self.backend.link)

@@ -3,6 +3,7 @@
 from collections import Counter
 from dataclasses import dataclass
 
+from opverify.case import Case
 from opverify.verdict import Verdict
 from oracle.diagnosis.regions import PREFIX
 from service.hunt.search import Attempt
@@ -28,9 +29,9 @@ class Group:
         return not self.cause.startswith(PREFIX)
 
 
-def elements(attempt: Attempt) -> int:
+def elements(case: Case) -> int:
     """An empty tensor counts as large: a report shows a fault better on a few values than on none."""
-    sizes = [tensor.size for tensor in attempt.case.inputs if tensor is not None]
+    sizes = [tensor.size for tensor in case.inputs if tensor is not None]
     return sum(sizes) + 1000 * (sizes[:1] == [0])
 
 
@@ -45,7 +46,7 @@ class Failures:
     def add(self, attempt: Attempt) -> None:
         if kind := causes(attempt.verdict, self._strict):
             self.counts[kind] += 1
-            self._smallest[kind] = min(self._smallest.get(kind, attempt), attempt, key=elements)
+            self._smallest[kind] = min(self._smallest.get(kind, attempt), attempt, key=lambda each: elements(each.case))
 
     def groups(self) -> list[Group]:
         """A small case often fits several causes; it goes to the one that explains the most failures."""
@@ -56,7 +57,7 @@ class Failures:
                 votes.update(dict.fromkeys(kind, count))
             cause, count = votes.most_common(1)[0]
             kinds = [kind for kind in left if cause in kind]
-            clearest = min(kinds, key=lambda kind: (len(kind), elements(self._smallest[kind])))
+            clearest = min(kinds, key=lambda kind: (len(kind), elements(self._smallest[kind].case)))
             groups.append(Group(cause, count, self._smallest[clearest]))
             for kind in kinds:
                 del left[kind]

@@ -6,9 +6,12 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from opverify.verdict import Verdict
+from service.conditions import Requirements
+from service.hunt.draft import Only
 from service.hunt.groups import Failures, Group, causes
-from service.hunt.search import Judge, Only, Search, check_restrictions
-from service.hunt.shrink import shrink
+from service.hunt.search import Judge, Search, check_restrictions
+from service.hunt.shrink import Shrinker
+from service.hunt.steering import Steering
 
 _SEARCH_SHARE = 0.6
 """Of the budget, once something has failed. The rest is for shrinking."""
@@ -26,6 +29,8 @@ class Plan:
     strict: bool = False
     first: bool = False
     shrinks: bool = True
+    requires: Requirements | None = None
+    """The candidate's conditions, which the cases are made to meet."""
 
 
 @dataclass
@@ -41,7 +46,7 @@ def hunt(plan: Plan, judge: Judge, on_case: Callable[[Counter[str]], None] = lam
     check_restrictions(plan.op, plan.only)
     started = time.monotonic()
     deadline = started + plan.seconds
-    search, failures = Search(plan.op, plan.only, plan.seed, judge), Failures(plan.strict)
+    search, failures = Search(plan.op, plan.only, plan.seed, judge, plan.requires), Failures(plan.strict)
     first_after, since_first = None, 0
     for attempt in search.attempts(deadline, plan.cases):
         failures.add(attempt)
@@ -54,11 +59,13 @@ def hunt(plan: Plan, judge: Judge, on_case: Callable[[Counter[str]], None] = lam
         if elapsed > _SEARCH_SHARE * plan.seconds or (plan.first and has_enough):
             break
 
-    groups = _shrunk(failures.groups(), plan, judge, deadline) if plan.shrinks else failures.groups()
+    groups = failures.groups()
+    if plan.shrinks:
+        groups = _shrunk(groups, plan, judge, deadline, search.steering)
     return Outcome(search.statuses, search.refusals, groups, first_after)
 
 
-def _shrunk(waiting: list[Group], plan: Plan, judge: Judge, deadline: float) -> list[Group]:
+def _shrunk(waiting: list[Group], plan: Plan, judge: Judge, deadline: float, steering: Steering | None) -> list[Group]:
     """Failures that nothing explains may turn out alike once they are small, and are then merged."""
     groups: list[Group] = []
     while waiting:
@@ -74,7 +81,7 @@ def _shrunk(waiting: list[Group], plan: Plan, judge: Judge, deadline: float) -> 
             return verdict.status == "fail" and not found & known
 
         share = max(deadline - time.monotonic(), 0) / min(len(waiting) + 1, 4)
-        group.example = shrink(group.example, plan.op, plan.only, judge, keeps, time.monotonic() + share)
+        group.example = Shrinker(group.example, plan.only, judge, keeps, time.monotonic() + share, steering).shrink()
         if not group.is_explained:
             group.cause = causes(group.example.verdict, plan.strict)[0]
         if twin := next((each for each in groups if each.cause == group.cause), None):

@@ -3,42 +3,41 @@
 import random
 import time
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 from opverify.case import Case
 from opverify.errors import InvalidCase, OpverifyError, unknown
 from opverify.verdict import Verdict
-from oracle.dice import SIZES, Dice, Excluded
-from oracle.operator import operators
+from oracle.dice import SIZES, Excluded
+from service.conditions import Requirements
+from service.hunt.draft import Draft, Drawn, Only, draw
+from service.hunt.steering import Steering
 
 Judge = Callable[[Case], Verdict]
-Only = Mapping[str, Sequence[str]]
-# A large case costs as much as a thousand small ones, so they come at fixed turns and not by chance.
-_LARGE_TURNS, _LARGE_EVERY = (300, 500, 700), 1000
+# A model's case costs as much as ten small ones and a large case as a thousand, so they come at fixed turns.
+_ROUND_OF_SIZES = ("small", "small", "small", "medium", "small", "model", "small", "medium")
+_LARGE_TURNS, _LARGE_EVERY = (150, 450, 700), 1000
+# A turn of a size is taken again if its case was refused, because some kinds of case come up only once in a hunt.
+_TRIES_PER_TURN = 4
 _EXCLUDED_IN_A_ROW = 2000
 _BY_CHANCE = 0.001
+# A size is dropped once its cases have been beyond repair this often, and that many times as often as not.
+_FAILED_REPAIRS, _FAILED_REPAIRS_PER_SUCCESS = 12, 4
 
 
 @dataclass
 class Attempt:
     case: Case
     verdict: Verdict
-    choices: list[int]
-    """The integers from which the case was drawn, after its size, where there was a choice."""
-    size: str
-
-
-def draw(op: str, only: Only, size: str, integer: Callable[[int, int], int]) -> tuple[Case, Dice]:
-    dice = Dice(op, integer, only, size)
-    return operators()[op].draw(dice), dice
+    draft: Draft
 
 
 def check_restrictions(op: str, only: Only) -> None:
     """Refuses a name or value that this operator's cases never have, which would otherwise do nothing."""
     offered, source = {"size": set(SIZES)}, random.Random(0)
     for _ in range(400 if only else 0):
-        for name, spellings in draw(op, {}, "small", source.randint)[1].offered.items():
+        for name, spellings in draw(op, {}, Draft("small"), source.randint).dice.offered.items():
             offered.setdefault(name, set()).update(spellings)
     for name, values in only.items():
         if name not in offered:
@@ -50,52 +49,79 @@ def check_restrictions(op: str, only: Only) -> None:
 class Search:
     """The same seed and the same answers give the same cases, however fast the machine is."""
 
-    def __init__(self, op: str, only: Only, seed: int, judge: Judge) -> None:
+    def __init__(self, op: str, only: Only, seed: int, judge: Judge, requires: Requirements | None = None) -> None:
         self._op, self._only, self._judge, self._random = op, only, judge, random.Random(seed)
+        self.steering = Steering(op, only, requires, self._random) if requires else None
         self.statuses: Counter[str] = Counter()
         self.refusals: Counter[str] = Counter()
         self._tried: Counter[tuple[str, str]] = Counter()
         self._taken: set[tuple[str, str]] = set()
+        self._sizes = [size for size in SIZES if size in only.get("size", SIZES)]
+        self._turns: Counter[str] = Counter()
+        self._tries_this_turn: Counter[str] = Counter()
+        self._repaired: Counter[str] = Counter()
+        self._beyond_repair: Counter[str] = Counter()
 
     def attempts(self, deadline: float, limit: int | None = None) -> Iterator[Attempt]:
         excluded = 0
         while time.monotonic() < deadline and self.statuses.total() != limit:
-            choices: list[int] = []
-
-            def integer(low: int, high: int, choices: list[int] = choices) -> int:
-                if low == high:
-                    return low
-                choices.append(self._random.randint(low, high))
-                return choices[-1]
-
             size = self._size()
             try:
-                case, dice = draw(self._op, self._only, size, integer)
+                drawn = self._steered(draw(self._op, self._only, Draft(size, self._turns[size]), self._random.randint))
             except Excluded as problem:
                 if (excluded := excluded + 1) == _EXCLUDED_IN_A_ROW:
                     raise OpverifyError(f"the restrictions leave no case to draw: {problem}") from None
+                # This size may be the only one that the restrictions rule out.
+                if excluded % (_EXCLUDED_IN_A_ROW // len(SIZES)) == 0 and len(self._sizes) > 1:
+                    self._sizes.remove(size)
+                continue
+            if drawn is None:
+                self._count_try(size, is_taken=False)
                 continue
             # Now and then even a hopeless case is tried, in case the hunch was wrong.
-            if any(map(self._is_always_refused, dice.picked)) and self._random.random() > 0.02:
+            if any(map(self._is_always_refused, drawn.dice.picked)) and self._random.random() > 0.02:
                 continue
-            excluded, verdict = 0, self._judge(case)
-            self._learn(dice, verdict)
-            yield Attempt(case, verdict, choices, size)
+            excluded, verdict = 0, self._judge(drawn.case)
+            self._learn(drawn, verdict)
+            yield Attempt(drawn.case, verdict, drawn.draft)
 
     def _size(self) -> str:
-        sizes, count = self._only.get("size", SIZES), self.statuses.total()
-        wanted = "medium" if count % 4 == 3 else "small"
-        if count in _LARGE_TURNS or count % _LARGE_EVERY == _LARGE_EVERY - 1:
-            wanted = "large"
-        return wanted if wanted in sizes else next(size for size in SIZES if size in sizes)
+        count, sizes = self.statuses.total(), self._repairable_sizes() or self._sizes
+        large_turns_due = sum(count >= turn for turn in _LARGE_TURNS) + (count + 1) // _LARGE_EVERY
+        wanted = _ROUND_OF_SIZES[count % len(_ROUND_OF_SIZES)]
+        if self._turns["large"] < large_turns_due and "large" in sizes:
+            return "large"
+        return wanted if wanted in sizes else sizes[0]
 
-    def _learn(self, dice: Dice, verdict: Verdict) -> None:
+    def _repairable_sizes(self) -> list[str]:
+        return [
+            size
+            for size in self._sizes
+            if self._beyond_repair[size] < _FAILED_REPAIRS + _FAILED_REPAIRS_PER_SUCCESS * self._repaired[size]
+        ]
+
+    def _steered(self, drawn: Drawn) -> Drawn | None:
+        """If no size can meet the conditions, cases go as they are, and their refusals say why."""
+        if self.steering is None or not self._repairable_sizes():
+            return drawn
+        repaired = self.steering.repair(drawn)
+        (self._beyond_repair if repaired is None else self._repaired)[drawn.draft.size] += 1
+        return repaired
+
+    def _count_try(self, size: str, is_taken: bool) -> None:
+        self._tries_this_turn[size] += 1
+        if is_taken or self._tries_this_turn[size] == _TRIES_PER_TURN:
+            self._turns[size] += 1
+            self._tries_this_turn[size] = 0
+
+    def _learn(self, drawn: Drawn, verdict: Verdict) -> None:
         self.statuses[verdict.status] += 1
-        self._tried.update(dice.picked)
+        self._tried.update(drawn.dice.picked)
+        self._count_try(drawn.draft.size, is_taken=verdict.status != "unsupported")
         if verdict.status == "unsupported":
             self.refusals[verdict.message[:200]] += 1
         else:
-            self._taken |= dice.picked
+            self._taken |= drawn.dice.picked
 
     def _is_always_refused(self, pick: tuple[str, str]) -> bool:
         """Whether the candidate has refused this choice more often than its other refusals explain."""

@@ -1,0 +1,55 @@
+"""A case as the choices that it was drawn from, so that it can be drawn again with one of them changed."""
+
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+
+from opverify.case import Case
+from oracle.dice import Dice
+from oracle.operator import operators
+
+Only = Mapping[str, Sequence[str]]
+Integer = Callable[[int, int], int]
+ChoiceKey = tuple[int, int, int]
+"""A choice's lowest and highest value, and how many with that range came before. Unlike a position, this mostly
+stays the same when an earlier choice adds or removes others."""
+
+
+@dataclass(frozen=True)
+class Draft:
+    size: str
+    turn: int | None = None
+    choices: Mapping[ChoiceKey, int] = field(default_factory=dict)
+    """In the order in which they were made."""
+    named: Only = field(default_factory=dict)
+    """Restrictions on top of the hunt's own."""
+    lengths: Mapping[int, int] = field(default_factory=dict)
+    """Replacements for some of `Dice.lengths`."""
+
+    def with_length(self, place: int, length: int) -> "Draft":
+        return replace(self, lengths={**self.lengths, place: length})
+
+
+@dataclass
+class Drawn:
+    case: Case
+    dice: Dice
+    draft: Draft
+    """With every choice that was made."""
+
+
+def draw(op: str, only: Only, draft: Draft, integer: Integer) -> Drawn:
+    """`integer` makes the choices that the draft leaves open. Raises Excluded."""
+    made: dict[ChoiceKey, int] = {}
+    earlier: Counter[tuple[int, int]] = Counter()
+
+    def choose(low: int, high: int) -> int:
+        if low == high:
+            return low
+        key = (low, high, earlier[low, high])
+        earlier[low, high] += 1
+        made[key] = draft.choices[key] if key in draft.choices else integer(low, high)
+        return made[key]
+
+    dice = Dice(op, choose, {**only, **draft.named}, draft.size, draft.turn, draft.lengths)
+    return Drawn(operators()[op].draw(dice), dice, replace(draft, choices=made))
