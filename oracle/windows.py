@@ -163,7 +163,7 @@ def draw_window(dice: Dice, lengths: Shape, fits: bool = True) -> dict[str, Any]
     is_padded = auto_pad == "NOTSET" and dice.flag("pads")
     is_dilated = dice.has("dilations") and dice.flag("dilations", one_in=4)
     is_strided = dice.flag("strides")
-    widths = [2, 1, 3, 3, 3, 4, 5, 7] if dice.size != "large" and len(lengths) < 3 else [2, 1, 3]
+    widths = [2, 1, 3, 3, 3, 4, 5, 7] if not dice.is_big and len(lengths) < 3 else [2, 1, 3]
     kernel, dilations, befores, afters = [], [], [], []
     for length in lengths:
         taps = dice.pick(widths)

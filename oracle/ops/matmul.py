@@ -16,7 +16,7 @@ _EXTENTS = {
     "large": ((255, 255, 255), (2047, 3, 2047), (1, 65535, 31), (15, 70000, 15), (1, 4 << 20, 1), (70000, 15, 31)),
 }
 # The ranges of all three extents. A product of the last two kinds takes seconds on a software device.
-_BLOCK, _PAST_512, _PAST_1024 = (64, 384), (513, 640), (1025, 1100)
+_BLOCK, _PAST_512, _PAST_1024 = (64, 320), (513, 576), (1025, 1040)
 # None stands for a few rows and columns with a long sum.
 _MODEL_TURNS = [None, None, _BLOCK] * 24
 _MODEL_TURNS[1] = _MODEL_TURNS[25] = _PAST_512

@@ -11,10 +11,10 @@ from oracle.dice import LARGE_ELEMENTS, Dice
 from oracle.windows import draw_window
 
 _WIDTHS = {"small": [1, 2, 3, 4, 5], "medium": [3, 8, 17, 64, 67]}
-_MEDIUM_POSITIONS = 300
-_MODEL_CHANNELS = (128, 1280)
-# Channels times filters times positions, and the most positions, in a model's layer.
-_MODEL_WORK, _MODEL_POSITIONS = 1 << 19, 200
+_MODEL_CHANNELS, _FEW_FILTERS, _WIDE_LAYER = (128, 1280), (2, 32), (128, 320)
+# The more channels and filters, the fewer positions: a plain kernel on a software device is slow.
+_PRODUCTS_PER_TAP = 1 << 17
+_MOST_POSITIONS = 300
 # The first large case of a hunt already has more than 65,535 groups of 256 outputs.
 _LARGE_OUTPUTS = sorted(LARGE_ELEMENTS, reverse=True)
 _ROW_TILE_POSITIONS = 65536 * 32
@@ -72,10 +72,8 @@ def _draw_widths(dice: Dice, layout: str) -> tuple[int, int, int]:
         return dice.length(groups), 1, dice.pick([1, 1, 2])
     groups = 1 if layout == "dense" else dice.pick([2, 3])
     if dice.size == "model":
-        channels = dice.model_length(*_MODEL_CHANNELS) // groups
-        filters = (
-            dice.model_length(2, 64) if dice.in_turn([True, True, False]) else dice.model_length(128, 320) // groups
-        )
+        ranges = dice.in_turn([(_MODEL_CHANNELS, _FEW_FILTERS)] * 2 + [(_WIDE_LAYER, _WIDE_LAYER)])
+        channels, filters = (max(dice.model_length(*each) // groups, 1) for each in ranges)
     elif dice.size == "large":
         # No more channels than filters, which keeps the input within one binding.
         channels, filters = dice.pick([1, 2]), dice.pick([2, 3, 4])
@@ -85,10 +83,8 @@ def _draw_widths(dice: Dice, layout: str) -> tuple[int, int, int]:
 
 
 def _draw_lengths(dice: Dice, rank: int, groups: int, channels: int, filters: int) -> list[int]:
-    positions, margin = float(_MEDIUM_POSITIONS), 0
-    if dice.size == "model":
-        positions = min(max(_MODEL_WORK / (groups * channels * filters), 4), _MODEL_POSITIONS)
-    elif dice.size == "large":
+    positions, margin = min(max(_PRODUCTS_PER_TAP / (groups * channels * filters), 4), _MOST_POSITIONS), 0
+    if dice.size == "large":
         dice.prefers_noise = True
         outputs = dice.in_turn(_LARGE_OUTPUTS)
         positions, margin = max(outputs / (groups * filters), _ROW_TILE_POSITIONS), _WINDOW_REACH + 1

@@ -53,6 +53,9 @@ def hunt(plan: Plan, judge: Judge, on_case: Callable[[Counter[str]], None] = lam
         on_case(search.statuses)
         if not failures.counts:
             continue
+        if plan.first and not since_first:
+            # Larger cases would cost more than all the rest, and tell the causes apart no better.
+            search.draw_nothing_above(attempt.draft.size)
         elapsed, since_first = time.monotonic() - started, since_first + 1
         first_after = first_after or elapsed
         has_enough = failures.counts.total() >= _FURTHER_FAILURES or since_first >= _FURTHER_CASES

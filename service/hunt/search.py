@@ -85,6 +85,9 @@ class Search:
             self._learn(drawn, verdict)
             yield Attempt(drawn.case, verdict, drawn.draft)
 
+    def draw_nothing_above(self, size: str) -> None:
+        self._sizes = [each for each in self._sizes if SIZES.index(each) <= SIZES.index(size)] or self._sizes
+
     def _size(self) -> str:
         count, sizes = self.statuses.total(), self._repairable_sizes() or self._sizes
         large_turns_due = sum(count >= turn for turn in _LARGE_TURNS) + (count + 1) // _LARGE_EVERY

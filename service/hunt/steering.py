@@ -16,6 +16,8 @@ from service.hunt.draft import ChoiceKey, Draft, Drawn, Only, draw
 _MOST_DRAWS, _ELEMENTS_PER_DRAW = 300, 20_000
 # How often changes that have not worked yet go first, so that a condition is met in all the ways that it can be.
 _EXPLORING_SHARE = 0.1
+# Once a condition has been met, drawing another case is cheaper than trying every change on this one.
+_CHANGES_EXPLORED = 40
 _VALUES_TRIED_PER_CHOICE = 4
 # Those that keep most of the drawn length come first.
 _LENGTH_RULES: dict[str, Callable[[int, int], int]] = {
@@ -119,11 +121,16 @@ class Steering:
         return drawn
 
     def _changes(self, drawn: Drawn, unmet: int) -> Iterator[_Change]:
-        if self._random.random() > _EXPLORING_SHARE:
-            yield from self._in_order(self._worked[unmet])
-        yield from self._in_order(
-            [*_length_changes(drawn, self._requirements.conditions[unmet]), *self._choice_changes(drawn)]
-        )
+        worked = self._worked[unmet]
+        is_exploring = self._random.random() < _EXPLORING_SHARE
+        if not is_exploring:
+            yield from self._in_order(worked)
+        untried = [*_length_changes(drawn, self._requirements.conditions[unmet]), *self._choice_changes(drawn)]
+        if worked and len(untried) > _CHANGES_EXPLORED:
+            untried = self._random.sample(untried, _CHANGES_EXPLORED)
+        yield from self._in_order(untried)
+        if is_exploring:
+            yield from self._in_order(worked)
 
     def _in_order(self, changes: list[_Change]) -> list[_Change]:
         return sorted(changes, key=lambda change: (change.preference, self._random.random()))
