@@ -19,6 +19,15 @@ from oracle.readings import Reading
 NEGATIVE_PADS = Reading(
     "negative_pads", "a total padding that works out negative is split between both ends, not left at the far one"
 )
+KEEPS_LAST_WINDOW = Reading(
+    "keeps_last_window", "ceil_mode keeps a last window that starts past the input, as the formula alone has it"
+)
+VALID_ROUNDS_UP = Reading(
+    "valid_rounds_up", "ceil_mode applies to auto_pad VALID too, as in ONNX's shape inference and unlike its text"
+)
+OPSET11_FLOOR_COUNT = Reading(
+    "opset11_floor_count", "auto_pad rounds the number of windows down, as the formulas of AveragePool-11 have it"
+)
 AUTO_PADS = ("NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER")
 MAX_WINDOW = 1 << 20
 _MAX_COORDINATE = (1 << 31) - 1
@@ -95,18 +104,33 @@ def sliding(node: Node, lengths: Shape, kernel: Sequence[int]) -> list[Slide]:
     for axis, (length, taps, stride, dilation, before, after) in enumerate(_axes(node, lengths, kernel)):
         extent = (taps - 1) * dilation + 1
         if auto_pad.startswith("SAME"):
-            count = -(-length // stride)
-            before, after = _split(node, (count - 1) * stride + extent - length, auto_pad)
+            count = length // stride if _floors(node, length, stride) else -(-length // stride)
+            before, after = _split(node, (count - 1) * stride + extent - length, auto_pad == "SAME_UPPER")
         else:
             room = length + before + after - extent
             count = room // stride + 1
-            if rounds_up and auto_pad == "NOTSET":
-                count = -(-room // stride) + 1
-                count -= count > 0 and (count - 1) * stride >= length + before
+            if rounds_up and (auto_pad == "NOTSET" or (room % stride and node.reads(VALID_ROUNDS_UP))):
+                count = _ceil_count(node, room, stride, length + before)
+            elif auto_pad == "VALID" and room >= 0 and _floors(node, room + 1, stride):
+                count = (room + 1) // stride
             if count < 0:
                 node.refuse(0, f"axis {axis + 2} is {room + extent} long with its pads, and the window spans {extent}")
         slides.append(Slide(length, count, taps, stride, dilation, before, after))
     return _checked(slides)
+
+
+def _ceil_count(node: Node, room: int, stride: int, input_end: int) -> int:
+    count = -(-room // stride) + 1
+    if count <= 0 or (count - 1) * stride < input_end:
+        return count
+    # MaxPool and AveragePool say from opset 22 on that such a window is dropped. LpPool never does.
+    is_open = node.version < 22 or node.op == "LpPool"
+    return count if is_open and node.reads(KEEPS_LAST_WINDOW) else count - 1
+
+
+def _floors(node: Node, positions: int, stride: int) -> bool:
+    has_floor_formulas = (node.op, node.version) == ("AveragePool", 11) and not node.flag("ceil_mode")
+    return has_floor_formulas and positions % stride != 0 and node.reads(OPSET11_FLOOR_COUNT)
 
 
 def transposed(node: Node, counts: Shape, kernel: Sequence[int]) -> list[Slide]:
@@ -124,7 +148,7 @@ def transposed(node: Node, counts: Shape, kernel: Sequence[int]) -> list[Slide]:
         length = full - before - after
         if wanted or auto_pad.startswith("SAME"):
             length = wanted[axis] if wanted else count * stride
-            before, after = _split(node, full - length, auto_pad)
+            before, after = _split(node, full - length, auto_pad == "SAME_UPPER")
         if length < 0:
             node.refuse("output_shape" if wanted else "pads", f"axis {axis + 2} would have the length {length}")
         slides.append(Slide(length, count, taps, stride, dilation, before, after))
@@ -140,10 +164,10 @@ def _axes(node: Node, lengths: Shape, kernel: Sequence[int]) -> Iterator[tuple[i
     return zip(lengths, kernel, strides, dilations, pads[:rank], pads[rank:], strict=True)
 
 
-def _split(node: Node, total: int, auto_pad: str) -> tuple[int, int]:
+def _split(node: Node, total: int, extra_at_end: bool) -> tuple[int, int]:
     if total < 0 and not node.reads(NEGATIVE_PADS):
         return 0, 0
-    before = total // 2 if auto_pad == "SAME_UPPER" else total - total // 2
+    before = total // 2 if extra_at_end else total - total // 2
     return before, total - before
 
 

@@ -48,9 +48,9 @@ def test_the_cause_is_named(cause):
 
 
 def test_a_tie_lost_to_float32():
-    case = node("Resize", f32(range(9)), None, f32([0.6]), nearest_mode="floor")
-    assert list(causes(case, f32([0, 2, 3, 5, 6]))) == ["tie_lost_to_float32"]
-    assert "tie_lost_to_float32" not in causes(case, f32([0, 2, 3, 4, 7]))
+    case = node("Resize", f32(range(10)), None, None, i64([6]), nearest_mode="floor")
+    assert list(causes(case, f32([0, 2, 3, 5, 6, 8]))) == ["tie_lost_to_float32"]
+    assert "tie_lost_to_float32" not in causes(case, f32([0, 2, 3, 4, 7, 8]))
 
 
 def spoilt(where):

@@ -12,6 +12,10 @@ from oracle.dice import Dice
 from oracle.folds.groups import spread_over, widened
 from oracle.node import Node
 from oracle.operator import Operator
+from oracle.readings import Reading
+
+# OneHot-9 forbids negative indices in one sentence, and gives them no class in the next.
+OPSET9_WRAPS = Reading("opset9_wraps", "a negative index of OneHot counts from the end at opset 9 too")
 
 
 class OneHot(Operator, ops=["OneHot"]):
@@ -25,7 +29,7 @@ class OneHot(Operator, ops=["OneHot"]):
             node.refuse("depth", f"must be at least 1 and finite, not {depth}")
         self.depth, shape = int(depth), self.indices.shape
         (self.axis,) = node.axes("axis", [node.attributes["axis"]], len(shape) + 1)
-        self.wraps = node.version >= 11
+        self.wraps = node.version >= 11 or node.reads(OPSET9_WRAPS)
         """Whether a negative index counts from the end."""
         self.outputs = [node.output(self.values.dtype, (*shape[: self.axis], self.depth, *shape[self.axis :]))]
 

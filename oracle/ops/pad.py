@@ -10,11 +10,18 @@ from oracle.answer import Answer
 from oracle.dice import Dice, int64s
 from oracle.node import Node
 from oracle.operator import Operator
+from oracle.readings import Reading
 from oracle.remap import OUTSIDE, Remap, Sources
+
+WRAPS_WHOLE_AXIS = Reading("wraps_whole_axis", "wrap repeats the whole axis, with what a negative pad removes")
 
 
 def _modes(version: int) -> list[str]:
     return ["constant", "reflect", "edge"] + ["wrap"] * (version >= 19)
+
+
+def _wrapped(length: int, begin: int, start: int, stop: int) -> Array:
+    return (np.arange(start, stop) - begin) % length
 
 
 class Pad(Operator, ops=["Pad"]):
@@ -38,7 +45,9 @@ class Pad(Operator, ops=["Pad"]):
             if shape[axis] < 0:
                 node.refuse(field, f"{begin} and {end} remove more than the {length} elements of axis {axis}")
             has_no_source |= length + min(begin, 0) + min(end, 0) <= 0
-            if begin or end:
+            if mode == "wrap" and min(begin, end) < 0 < max(begin, end) and node.reads(WRAPS_WHOLE_AXIS):
+                sources[axis] = partial(_wrapped, length, begin)
+            elif begin or end:
                 sources[axis] = partial(self.sources, length, begin, end)
         if has_no_source and mode != "constant" and all(shape):
             node.refuse(field, f"mode {mode!r} needs an element to repeat, and an axis is left with none")

@@ -13,7 +13,15 @@ from oracle.broadcast import common_shape, draw_narrower
 from oracle.dice import Dice, int64s
 from oracle.node import Node
 from oracle.operator import Operator
+from oracle.readings import Reading
 
+NUMPY_START = Reading(
+    "numpy_start", "a backward Slice from before the front is empty, as in numpy, which opsets before 13 leave open"
+)
+INT_MAX_IS_EITHER_END = Reading(
+    "int_max_is_either_end", "an end of INT_MAX also runs a backward Slice to the front, which opset 10 leaves open"
+)
+_INT_MAXIMA = (2**31 - 1, 2**63 - 1)
 _MODES = ("DCR", "CRD")
 
 
@@ -75,11 +83,19 @@ class Slice(Rearrangement, ops=["Slice"]):
         axes = node.axes("axes" if axes else "starts", axes or range(len(starts)), len(shape))
         self.kept = [range(length) for length in shape]
         for axis, start, end, step in zip(axes, starts, ends, steps or [1] * len(starts), strict=True):
-            length = shape[axis]
-            start, end = (each + length if each < 0 else each for each in (start, end))
-            last = length if step > 0 else length - 1
-            self.kept[axis] = range(min(max(start, 0), last), min(max(end, 0 if step > 0 else -1), last), step)
+            self.kept[axis] = self._positions(shape[axis], start, end, step)
         self.outputs = [node.output(self.data.dtype, [len(each) for each in self.kept])]
+
+    def _positions(self, length: int, start: int, end: int, step: int) -> range:
+        node = self.node
+        start, end = (each + length if each < 0 else each for each in (start, end))
+        if step > 0:
+            return range(min(max(start, 0), length), min(max(end, 0), length), step)
+        if end in _INT_MAXIMA and node.version == 10 and node.reads(INT_MAX_IS_EITHER_END):
+            end = -1
+        if start < 0 and node.version < 13 and node.reads(NUMPY_START):
+            return range(0)
+        return range(min(max(start, 0), length - 1), min(max(end, -1), length - 1), step)
 
     def view(self, data: Array, position: int) -> Array:
         # A step that is never taken may be too large for a stride.

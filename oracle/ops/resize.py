@@ -1,15 +1,18 @@
 """Resize."""
 
+import itertools
 import math
+from dataclasses import replace
 from fractions import Fraction
 from functools import partial
 
 import numpy as np
 
 from opverify.case import Case
-from opverify.dtypes import is_float, round_floats, saturate
+from opverify.dtypes import Array, is_float, round_floats, saturate
 from opverify.errors import LimitExceeded, quote
-from oracle.answer import Answer
+from oracle.answer import Answer, Block
+from oracle.boxes import Box
 from oracle.dice import Dice
 from oracle.node import Node
 from oracle.operator import Operator
@@ -20,6 +23,7 @@ from oracle.readings import (
     OPSET10_FLOOR,
     ROI_SCALES_LENGTH,
     UNIT_SCALE_SKIPS_AXIS,
+    Reading,
 )
 from oracle.remap import Remap, Sources
 from oracle.resample.axis import NEAREST_MODES, Axis, coordinate_modes
@@ -28,6 +32,12 @@ from oracle.resample.interpolate import Interpolation
 from oracle.resample.simplest import simplest_fraction
 from oracle.resample.taps import Filter
 
+EITHER_SCALE_AT_TIES = Reading(
+    "either_scale_at_ties", "each tie of nearest may follow the scale's exact float value or the fraction it stands for"
+)
+EXTRAPOLATION_WRAPS = Reading(
+    "extrapolation_wraps", "an extrapolation_value that the integer dtype cannot hold wraps around, and is not clamped"
+)
 MAX_TAPS = 1 << 20
 _HALF = Fraction(1, 2)
 _CROP = "tf_crop_and_resize"
@@ -80,19 +90,55 @@ class Resize(Operator, ops=["Resize"]):
                 sources[axis] = partial(line.nearest, rounding)
             if interpolates:
                 self.filters[axis] = make_filter(line, squeeze=squeeze)
+        self._resizable, self._regions_of_axes = resizable, regions
         self._estimate_work(shape)
-        fill = np.array(node.attributes.get("extrapolation_value", 0.0))
-        self.remap = Remap(sources, (round_floats if is_float(self.x.dtype) else saturate)(fill, self.x.dtype))
+        self.remap = Remap(sources, self._fill())
 
     def answers(self) -> list[Answer]:
         (output,) = self.outputs
         if not self.filters:
-            return [self.remap.answer(self.x.numpy(), output)]
+            return [self._with_other_ties(self.remap.answer(self.x.numpy(), output))]
         return [Answer(output, Interpolation(self.node, self.x.numpy(), self.filters, self.remap.fill, output).block)]
 
     @classmethod
     def draw(cls, dice: Dice) -> Case:
         return draw_resize(dice)
+
+    def _fill(self) -> Array:
+        value, dtype = self.node.attributes.get("extrapolation_value", 0.0), self.x.dtype
+        if is_float(dtype):
+            return round_floats(np.array(value), dtype)
+        clamped = saturate(np.array(value), dtype)
+        is_out_of_range = dtype != "bool" and math.isfinite(value) and int(clamped) != int(value)
+        if is_out_of_range and self.node.reads(EXTRAPOLATION_WRAPS):
+            return np.array(int(value) % 2**64, np.uint64).astype(dtype)
+        return clamped
+
+    def _with_other_ties(self, answer: Answer) -> Answer:
+        """A rounded division by the stored scale lands on some ties, and beside others as the exact one does."""
+        scales = [{Fraction(value), simplest_fraction(value, "float32")} for value in self.node.numbers("scales") or []]
+        is_open = self._mode == "nearest" and answer.type.size and any(len(both) == 2 for both in scales)
+        if not (is_open and self.node.reads(EITHER_SCALE_AT_TIES)):
+            return answer
+        choices = [[sources] for sources in self.remap.sources]
+        for axis, both, region in zip(self._resizable, scales, self._regions_of_axes, strict=True):
+            if len(both) == 2:
+                lines = [self.axis(self.x.shape[axis], answer.type.shape[axis], scale, region) for scale in both]
+                choices[axis] = [partial(line.nearest, self._nearest_mode(min(both))) for line in lines]
+        x, fill = self.x.numpy(), self.remap.fill
+        others = [Remap(sources, fill).answer(x, answer.type) for sources in itertools.product(*choices)]
+
+        def block(box: Box, bounded: bool) -> Block:
+            def follows_another(actual: Array) -> Array:
+                accepted = np.zeros(actual.shape, bool)
+                for other in others:
+                    values = other.block(box, False).values
+                    accepted |= (actual == values) | (np.isnan(actual) & np.isnan(values))
+                return accepted
+
+            return replace(answer.block(box, bounded), also_right=follows_another)
+
+        return replace(answer, block=block)
 
     def _fractions(self, name: str) -> list[Fraction]:
         values = self.node.numbers(name) or []

@@ -15,6 +15,7 @@ from oracle.operator import Operator
 from oracle.readings import Reading
 
 UNSET_MASK = Reading("unset_mask", "Dropout's mask may be all zeros in inference, which opsets before 12 leave open")
+BOOL_MASK = Reading("bool_mask", "Dropout's mask is bool before opset 10 too, as its text says and its types do not")
 
 
 class SameData(Operator, ops=["Identity"]):
@@ -106,7 +107,8 @@ class Dropout(SameData, ops=["Dropout"]):
             if ratio is None or ratio != 0:
                 raise NotCovered("inputs[2]", "training_mode: dropping elements at random has no one right answer")
         if (node.case.output_count or 1) > 1:
-            self.outputs.append(node.output("bool" if node.version >= 10 else self.data.dtype, self.data.shape))
+            is_bool = node.version >= 10 or node.reads(BOOL_MASK)
+            self.outputs.append(node.output("bool" if is_bool else self.data.dtype, self.data.shape))
 
     def answers(self) -> list[Answer]:
         def mask(box: Box, bounded: bool) -> Block:

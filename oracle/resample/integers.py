@@ -8,9 +8,11 @@ from opverify.dtypes import Array, saturate
 from oracle.answer import Block
 from oracle.boxes import Box
 from oracle.node import Node
-from oracle.readings import ROUND_INTEGERS
+from oracle.readings import ROUND_INTEGERS, Reading
 from oracle.resample.taps import Filter
 
+TEN_BIT_WEIGHTS = Reading("ten_bit_weights", "linear Resize of 8-bit integers uses weights of 10 bits")
+_WEIGHT_STEPS = 1 << 10
 # Lets fixed-point kernels nudge a sum over the step that it would reach in exact arithmetic.
 FIXED_POINT_SLACK = 2.0**-15
 _PHASES = 4096
@@ -41,8 +43,28 @@ def integer_block(node: Node, x: Array, filters: dict[int, Filter], box: Box, re
     if _float32_is_exact(filters, denominator, largest):
         # Ties may still round either way.
         slack = np.full_like(slack, 0.25 / denominator if rounds else 0)
+    if (coarse_axes := _coarse_axes(x, filters)) and node.reads(TEN_BIT_WEIGHTS):
+        slack = slack + coarse_axes / _WEIGHT_STEPS * _local_range(x, filters, box)
     low, high = (saturate(to_whole(values + sign * slack), dtype) for sign in (-1, 1))
     return Block(whole, span=(np.minimum(low, whole), np.maximum(high, whole)), unrounded=values)
+
+
+def _coarse_axes(x: Array, filters: dict[int, Filter]) -> int:
+    """How many axes of a plain linear 8-bit Resize have weights that 10 bits do not hold."""
+    if x.itemsize > 1 or any(each.cubic_a is not None or each.squeeze != 1 for each in filters.values()):
+        return 0
+    return sum(_WEIGHT_STEPS % each.axis.denominator != 0 for each in filters.values())
+
+
+def _local_range(x: Array, filters: dict[int, Filter], box: Box) -> Array:
+    """For each output, how far apart the inputs around it lie. A weight's error moves it by a share of that."""
+    lowest = highest = x[tuple(slice(None) if axis in filters else part for axis, part in enumerate(box))]
+    for axis, each in filters.items():
+        # A whole coordinate that comes out a little low reads the element before its own.
+        sources = each.taps(box[axis].start, box[axis].stop).first[:, None] + np.arange(-1, each.width)
+        lowest = lowest.take(sources, axis, mode="clip").min(axis + 1)
+        highest = highest.take(sources, axis, mode="clip").max(axis + 1)
+    return np.asarray(highest.astype(np.float64) - lowest)
 
 
 def _float32_is_exact(filters: dict[int, Filter], denominator: int, largest: float) -> bool:

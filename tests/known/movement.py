@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from opverify import Tensor
 from tests.known import Excepted, PeerFault
 from tests.support import example, f32, i64
 
@@ -25,9 +24,6 @@ def unsqueezes_out_of_order(case, verdict):
     return len(axes) > 1 and (axes != sorted(axes) or min(axes) < 0)
 
 
-OLD_DROPOUT = example([2], "Dropout", f32([2]), opset=7)
-OLD_DROPOUT.expected.append(Tensor.from_numpy(f32([1])))
-OLD_DROPOUT.output_count = 2
 PEER_FAULTS = [
     PeerFault(
         "onnxruntime",
@@ -47,12 +43,6 @@ PEER_FAULTS = [
         "before opset 13, Unsqueeze counts each axis in the shape so far, not in the output",
         unsqueezes_out_of_order,
         example(np.ones((1, 1, 2)), "Unsqueeze", f32([1, 1]), opset=11, axes=[1, 0]),
-    ),
-    PeerFault(
-        "reference",
-        "before opset 10, Dropout's mask is bool, not of the input's type",
-        lambda case, verdict: case.op == "Dropout" and case.opset < 10 and case.output_count == 2,
-        OLD_DROPOUT,
     ),
 ]
 EXCEPTIONS = [

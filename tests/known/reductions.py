@@ -110,15 +110,6 @@ PEER_FAULTS = [
             beta=1.0,
         ),
     ),
-    *(
-        PeerFault(
-            peer,
-            "OneHot counts a negative index from the end at opset 9, where it is out of range",
-            where(["OneHot"], lambda op, x: not op.wraps and (x < 0).any()),
-            example([[0, 0]], "OneHot", i64([-1]), np.array(2), i64([0, 1]), opset=9),
-        )
-        for peer in ("onnxruntime", "reference")
-    ),
     PeerFault(
         "onnxruntime",
         "ReduceLogSumExp of integers truncates the logarithm before it adds the maximum, and loses uint32 above 2**31",

@@ -42,9 +42,9 @@ CROP = {"coordinate_transformation_mode": "tf_crop_and_resize"}
 PEER_FAULTS = [
     PeerFault(
         "onnxruntime",
-        "a tie is lost to float32",
+        "with sizes, a tie is lost to float32",
         diagnosed("tie_lost_to_float32"),
-        example([0, 2, 3, 5, 7], "Resize", f32(range(9)), None, f32([0.6]), nearest_mode="floor"),
+        example([0, 2, 3, 5, 7, 8], "Resize", f32(range(10)), None, None, i64([6]), nearest_mode="floor"),
     ),
     PeerFault(
         "onnxruntime",
@@ -73,22 +73,15 @@ PEER_FAULTS = [
     ),
     PeerFault(
         "onnxruntime",
-        "channels-last 8-bit Resize uses 10-bit weights",
-        resize_where(
-            lambda case, a, x: (
-                x.dtype.endswith("int8") and a["mode"] == "linear" and len(x.shape) == 4 and moves_an_outer_axis(case)
-            )
-        ),
-        # 251 / 7 is 35.86, which 10 bits turn into 36.
+        "cubic on channels-last integers does the same without antialias",
+        resize_where(lambda case, a, x: a["mode"] == "cubic" and "int" in x.dtype and moves_an_outer_axis(case)),
         example(
-            np.reshape([251, 215, 179, 143, 107, 71, 35, 0], (1, 8, 1, 1)),
+            np.full((1, 2, 1, 1), -3),
             "Resize",
-            np.array([251, 0], np.uint8).reshape(1, 2, 1, 1),
+            np.full((1, 1, 1, 1), -3, np.int8),
             None,
-            None,
-            i64([1, 8, 1, 1]),
-            mode="linear",
-            coordinate_transformation_mode="align_corners",
+            f32([1, 2, 1, 1]),
+            mode="cubic",
         ),
     ),
     PeerFault(

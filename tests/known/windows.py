@@ -74,12 +74,6 @@ ONNXRUNTIME = [
     ),
     PeerFault(
         "onnxruntime",
-        "ceil_mode adds a window to auto_pad VALID",
-        where(POOLS, lambda op, a: a["auto_pad"] == "VALID" and a.get("ceil_mode") and any(map(slack, op.slides))),
-        example([[[2]]], "MaxPool", line(1, 2, 3), kernel_shape=[2], strides=[2], auto_pad="VALID", ceil_mode=1),
-    ),
-    PeerFault(
-        "onnxruntime",
         "MaxPool starts from the lowest finite value, and never names it",
         where(["MaxPool"], lambda op, a: has_lowest_window(op)),
         example([[[-np.inf]]], "MaxPool", line(-np.inf, -np.inf), kernel_shape=[2]),
