@@ -97,7 +97,7 @@ def test_init_writes_a_kernel_that_passes_all_that_it_takes(op, engine, tmp_path
         == 0
     )
     small = [case for case in load_cases(SEEDS, op) if case.inputs[0].size < 10_000]
-    assert {each.status for each in verdicts(engine, tmp_path / "kernel", *small)} <= {"pass", "unsupported"}
+    assert {each.status for each in verdicts(engine, tmp_path / "kernel", *small)} - {"unsupported"} == {"pass"}
 
 
 @pytest.mark.parametrize(

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import given, reject, settings
 
 from benchmarks import plain
 from opverify import Tensor, Unsupported
@@ -142,7 +142,7 @@ def test_honest_float32_is_never_a_failure(case):
     try:
         outputs = call(plain.resize, case)
     except Unsupported:
-        return
+        reject()
     assert verdict_on(case, *outputs).ok
 
 

@@ -4,7 +4,7 @@ import warnings
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import given, seed, settings
 from hypothesis import strategies as st
 from onnx.reference import ReferenceEvaluator
 
@@ -17,6 +17,8 @@ from tests.known import PEER_FAULTS
 from tests.support import EFFORT, cases, verdict_on
 
 OPS = list(operators())
+FEWEST_AGREEMENTS = 12 * EFFORT
+MOST_ROUNDS = 12
 
 
 def examples(op, count):
@@ -31,7 +33,9 @@ def on_reference(engine):
     def verdict(case):
         operator = resolve(case)
         feeds = {f"input{n}": tensor.numpy() for n, tensor in enumerate(case.inputs) if tensor is not None}
-        model = to_model(case, operator.node.attributes, operator.outputs)
+        # The reference lacks Scatter, which ONNX renamed to ScatterElements.
+        renamed = case.model_copy(update={"op": "ScatterElements", "opset": 11}) if case.op == "Scatter" else case
+        model = to_model(renamed, operator.node.attributes, operator.outputs)
         try:
             with warnings.catch_warnings(action="ignore"):
                 outputs = ReferenceEvaluator(model).run(None, feeds)
@@ -62,17 +66,22 @@ def test_kernels_match_the_oracle(op, on_kernels):
 @pytest.mark.parametrize("peer", ["onnxruntime", "reference"])
 @pytest.mark.parametrize("op", OPS)
 def test_peers_differ_only_by_a_reading_or_a_shown_fault(op, peer, request):
-    on_peer = request.getfixturevalue(f"on_{peer}")
+    on_peer, agreements = request.getfixturevalue(f"on_{peer}"), []
 
-    @examples(op, 25)
-    @given(cases(op))
     def check(case):
         verdict = on_peer(case)
+        if verdict.ok and any(output.diff.elements for output in verdict.outputs):
+            agreements.append(case)
         # A peer that crashes has given no answer to disagree with.
         if verdict.status == "fail":
             assert any(fault.applies(case, verdict) for fault in PEER_FAULTS if fault.peer == peer), verdict.message
 
-    check()
+    # A peer may refuse most dtypes and opsets of an operator, so drawing goes on until enough were compared.
+    for round_number in range(MOST_ROUNDS):
+        seed(round_number)(examples(op, 25)(given(cases(op))(check)))()
+        if len(agreements) >= FEWEST_AGREEMENTS:
+            break
+    assert len(agreements) >= FEWEST_AGREEMENTS, f"{peer} answered and agreed on too few cases"
 
 
 @pytest.mark.parametrize("fault", PEER_FAULTS, ids=lambda fault: f"{fault.peer}: {fault.name}")

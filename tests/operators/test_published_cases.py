@@ -13,10 +13,10 @@ from tests.support import SHARED, needs_shared
 
 def surprises(engine, entries):
     """`verify` first holds each case's own expected values to the oracle."""
+    covered = [entry for entry in entries if not isinstance(entry.case, NotCovered)]
+    assert covered, "there is nothing to compare"
     found = {}
-    for entry in entries:
-        if isinstance(entry.case, NotCovered):
-            continue
+    for entry in covered:
         assert not isinstance(entry.case, Exception), entry
         verdict = engine.evaluate(entry.case, Submission()).verdict
         if verdict.status != expected_status(entry.name):
