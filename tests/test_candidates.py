@@ -11,7 +11,7 @@ from service.cli import main
 from service.cli.init import STARTERS
 from service.settings import Settings
 from service.sources import open_source
-from tests.support import SEEDS, f32, i64, node
+from tests.support import f32, i64, node
 
 RESHAPE = node("Reshape", f32([1, 2]), i64([2, 1]))
 # Answers as the first input's length tells it to.
@@ -96,7 +96,7 @@ def test_init_writes_a_kernel_that_passes_all_that_it_takes(op, engine, tmp_path
         )
         == 0
     )
-    small = [case for case in load_cases(SEEDS, op) if case.inputs[0].size < 10_000]
+    small = [case for case in load_cases(op=op) if case.inputs[0].size < 10_000]
     assert {each.status for each in verdicts(engine, tmp_path / "kernel", *small)} - {"unsupported"} == {"pass"}
 
 
