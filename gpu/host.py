@@ -1,7 +1,10 @@
 """The server's handle on the machine's GPUs."""
 
 import threading
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -23,7 +26,11 @@ _EXECUTOR = "gpu.executor:Executor"
 
 
 class GpuHost:
-    def __init__(self, workers: int, timeout: float) -> None:
+    def __init__(
+        self, workers: int, timeout: float, on_device: Callable[[], AbstractContextManager[None]] = nullcontext
+    ) -> None:
+        """`on_device` is entered for as long as a job waits for a device or runs on it."""
+        self._on_device = on_device
         self.trusted = WorkerPool(_EXECUTOR, workers, timeout)
         # Other people's shaders hang and crash; in processes of their own they hold up nobody else.
         self.untrusted = WorkerPool(_EXECUTOR, workers, timeout)
@@ -41,18 +48,22 @@ class GpuHost:
         return pick_device(self.devices(), wanted)
 
     def run(self, device: Device, job: Job) -> Result:
-        result: Result = (self.untrusted if job.strict else self.trusted).call("run", device, job)
+        result: Result = self._call("run", device, job)
         return result
 
     def time(self, device: Device, job: Job, repeats: int = 20) -> float:
-        return float((self.untrusted if job.strict else self.trusted).call("time", device, job, repeats))
+        return float(self._call("time", device, job, repeats))
 
     def meets_loop_cap(self, device: Device, job: Job) -> bool:
-        return bool(self.untrusted.call("meets_loop_cap", device, job))
+        return bool(self._call("meets_loop_cap", device, job))
 
     def close(self) -> None:
         self.trusted.close()
         self.untrusted.close()
+
+    def _call(self, method: str, device: Device, job: Job, *arguments: Any) -> Any:
+        with self._on_device():
+            return (self.untrusted if job.strict else self.trusted).call(method, device, job, *arguments)
 
 
 def pick_device(devices: list[Device], wanted: str | None) -> Device:

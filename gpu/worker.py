@@ -10,7 +10,7 @@ import threading
 import time
 from typing import Any
 
-from opverify.errors import CandidateError, OpverifyError
+from opverify.errors import CandidateError, OpverifyError, Stopped
 
 _WATCH_INTERVAL = 0.1
 _PIPE_BYTES = 1 << 20
@@ -100,6 +100,7 @@ class WorkerPool:
         self._slots = threading.Semaphore(size)
         self._lock = threading.Lock()
         self._idle: list[Worker] = []
+        self._is_closed = False
         self.workers: set[Worker] = set()
 
     def call(self, method: str, *arguments: Any) -> Any:
@@ -107,17 +108,27 @@ class WorkerPool:
             worker = self._take()
             try:
                 return worker.call(method, arguments, self._timeout)
+            except CandidateError:
+                self._refuse_if_closed()
+                raise
             finally:
                 with self._lock:
                     self._idle.append(worker)
 
     def close(self) -> None:
+        """Calls in progress and later ones raise Stopped."""
         with self._lock:
+            self._is_closed = True
             for worker in self.workers:
                 worker.close()
 
+    def _refuse_if_closed(self) -> None:
+        if self._is_closed:
+            raise Stopped("opverify is shutting down") from None
+
     def _take(self) -> Worker:
         with self._lock:
+            self._refuse_if_closed()
             while self._idle:
                 # The latest first: it has the pipelines that were needed last.
                 if (worker := self._idle.pop()).is_alive:

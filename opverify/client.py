@@ -23,7 +23,7 @@ from opverify.verdict import OracleReply, Verdict
 
 Inputs = Sequence[Array | Tensor | None]
 _REFUSALS = {kind.__name__: kind for kind in (InvalidCase, NotCovered, LimitExceeded)}
-_TRY_AGAIN = (429, 502, 503, 504)
+_TRY_AGAIN = (408, 429, 502, 503, 504)
 
 
 class _Passing(ServerError):

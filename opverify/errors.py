@@ -44,6 +44,10 @@ class OutOfTime(CandidateError):
     """A whole case has taken longer than it may."""
 
 
+class Stopped(OpverifyError):
+    """The work was ended on purpose, which says nothing about the candidate."""
+
+
 class ServerError(OpverifyError):
     """The server could not be reached, or turned the call away."""
 

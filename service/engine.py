@@ -1,6 +1,5 @@
 """Holds what lives as long as the process, and picks the candidate that a request names."""
 
-import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext, suppress
@@ -20,9 +19,10 @@ from oracle.operator import Operator, resolve
 from service.candidates import Candidate, Computed, Kernels, Reported
 from service.model.overflow import overflow_findings
 from service.settings import Settings
+from service.turns import Turns
 from service.verify import verify
 
-# Cases above either figure take turns, which bounds memory and leaves a core for the small ones.
+# Cases above either figure take turns.
 _LARGE_BYTES = 32 << 20
 _LARGE_WORK = 10**8
 
@@ -39,15 +39,16 @@ class Evaluation:
 class Engine:
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
-        self.gpus = GpuHost(settings.workers, settings.case_timeout)
-        self._large_turn = threading.Lock()
+        self._turns = Turns(settings.max_case_bytes)
+        self.gpus = GpuHost(settings.workers, settings.case_timeout, self._turns.on_device)
 
     @contextmanager
     def resolved(self, case: Case) -> Iterator[Operator]:
         """The case's operator, once it is the case's turn."""
         operator = resolve(case, self.settings.limits)
         is_large = operator.nbytes > _LARGE_BYTES or operator.work > _LARGE_WORK
-        with self._large_turn if is_large else nullcontext(), time_limit(3 * self.settings.case_timeout):
+        turn = self._turns.take(operator.nbytes) if is_large else nullcontext()
+        with turn, time_limit(3 * self.settings.case_timeout):
             yield operator
 
     def verify(self, case: Case, submission: Submission, with_tensors: bool = False) -> Evaluation:

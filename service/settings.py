@@ -38,6 +38,7 @@ class Settings(BaseSettings):
     max_queue: PositiveInt = 128
     max_run_cases: PositiveInt = 100_000
     case_timeout: PositiveFloat = 60.0
+    upload_timeout: PositiveFloat = 20.0
 
     @classmethod
     def from_flags(cls, flags: dict[str, Any]) -> "Settings":
@@ -45,6 +46,10 @@ class Settings(BaseSettings):
         given = {name: value for name, value in flags.items() if name in cls.model_fields and value is not None}
         with naming_the_field():
             return cls(**given)
+
+    @property
+    def allowed_host_names(self) -> set[str]:
+        return {name.strip().lower() for name in self.allowed_hosts.split(",")} - {""}
 
     @property
     def limits(self) -> Limits:

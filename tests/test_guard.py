@@ -55,3 +55,11 @@ def test_off_loopback_a_token_is_made_kept_and_required(tmp_path):
 
 def test_static_files_stay_in_their_folder(server):
     assert server.get("/static/%2e%2e/settings.py").status_code == 404
+
+
+def test_behind_a_proxy_a_token_is_made_and_required(tmp_path):
+    with serving(tmp_path, allowed_hosts="localhost, gpu.example") as proxied:
+        for host in ("gpu.example", "localhost"):
+            assert proxied.get("/v1/runs", headers={"Host": host}).status_code == 401
+        token = (tmp_path / "token").read_text()
+        assert proxied.get("/v1/runs", headers={"Host": "gpu.example", "Authorization": f"Bearer {token}"}).is_success

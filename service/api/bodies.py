@@ -1,20 +1,25 @@
 """Reads and writes bodies. The routes do this themselves, which is quicker and allows safetensors."""
 
 import io
-from collections.abc import Callable
+from collections.abc import AsyncIterator, Callable
 from typing import Any
 
-from anyio import CapacityLimiter, to_thread
+from anyio import CapacityLimiter, current_time, fail_after, to_thread
 from pydantic import BaseModel
 from starlette.requests import Request
 from starlette.responses import Response
 
 from opverify import wire
-from opverify.errors import LimitExceeded
+from opverify.errors import LimitExceeded, OpverifyError
 from service.runs.manager import Busy
 from service.settings import Settings
 
 _SMALL_BODY = 1 << 20
+_SLOWEST_BYTES_PER_SECOND = 8 << 10
+
+
+class UploadStalled(OpverifyError):
+    """A body stopped arriving, or trickles."""
 
 
 class Intake:
@@ -43,7 +48,7 @@ class Intake:
         self._requests += 1
         received, size = io.BytesIO(), 0
         try:
-            async for chunk in request.stream():
+            async for chunk in self._chunks(request):
                 received.write(chunk)
                 size += len(chunk)
                 self._bytes += len(chunk)
@@ -63,6 +68,21 @@ class Intake:
         finally:
             self._requests -= 1
             self._bytes -= size
+
+    async def _chunks(self, request: Request) -> AsyncIterator[bytes]:
+        """Waiting uses up an allowance of `upload_timeout`, and arriving bytes refill it, so a trickle ends too."""
+        stream, limit = request.stream(), self._settings.upload_timeout
+        allowance = limit
+        while True:
+            try:
+                with fail_after(allowance) as scope:
+                    chunk = await anext(stream, None)
+            except TimeoutError:
+                raise UploadStalled(f"the body stalled for {limit:g} s, which is the limit (upload_timeout)") from None
+            if chunk is None:
+                return
+            allowance = min(scope.deadline - current_time() + len(chunk) / _SLOWEST_BYTES_PER_SECOND, limit)
+            yield chunk
 
     def _check_size(self, setting: str, size: int) -> None:
         if size > (limit := getattr(self._settings, setting)):

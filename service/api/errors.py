@@ -7,7 +7,8 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 
 from opverify import wire
-from opverify.errors import CandidateError, InvalidCase, LimitExceeded, OpverifyError, OutOfTime, Unsupported
+from opverify.errors import CandidateError, InvalidCase, LimitExceeded, OpverifyError, OutOfTime, Stopped, Unsupported
+from service.api.bodies import UploadStalled
 from service.runs.database import StoreError
 from service.runs.manager import Busy
 from service.runs.store import Conflict, NotFound
@@ -27,12 +28,15 @@ _STATUS: dict[type[OpverifyError], int] = {
     OutOfTime: 413,
     InvalidCase: 422,
     NotFound: 404,
+    UploadStalled: 408,
     Conflict: 409,
     Unsupported: 409,
     Busy: 503,
+    Stopped: 503,
     CandidateError: 503,
     StoreError: 507,
 }
+_HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 408: {"Connection": "close"}, 503: {"Retry-After": "1"}}
 DOCUMENTED: dict[int | str, dict[str, object]] = {
     "4XX": {"model": Refusal, "description": "The request cannot be used."},
     "5XX": {"model": Refusal, "description": "Busy (503, with Retry-After) or out of disk (507)."},
@@ -40,7 +44,7 @@ DOCUMENTED: dict[int | str, dict[str, object]] = {
 
 
 def refuse(status: int, refusal: Refusal) -> Response:
-    headers = {"Retry-After": "1"} if status == 503 else {"WWW-Authenticate": "Bearer"} if status == 401 else {}
+    headers = _HEADERS.get(status)
     # A lone surrogate in a user's text could not be encoded.
     cleaned = {name: text and text.encode(errors="replace").decode() for name, text in refusal}
     return Response(Refusal(**cleaned).model_dump_json(exclude_none=True), status, headers, wire.JSON)

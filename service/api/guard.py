@@ -38,7 +38,7 @@ def _authority(url: str) -> tuple[str, str]:
 class Guard:
     def __init__(self, app: ASGIApp, settings: Settings) -> None:
         self._app, self._token = app, settings.token
-        self._hosts = {name.strip().lower() for name in settings.allowed_hosts.split(",")} - {""}
+        self._hosts = settings.allowed_host_names
         # Off loopback the server cannot know its names, and the token already defeats DNS rebinding.
         self._any_host = bool(settings.token) and not is_loopback(settings.host) and not self._hosts
         # Cookies go to every port of a host, so the token itself is never put in one.

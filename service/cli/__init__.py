@@ -5,8 +5,10 @@ import sys
 from collections.abc import Sequence
 from importlib import import_module
 
-from opverify.errors import NoAdapter, OpverifyError
+from opverify.errors import NoAdapter, OpverifyError, Stopped
 from service.cli.parser import make_parser
+
+_INTERRUPTED = 130
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -18,10 +20,12 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return int(import_module(f"service.cli.{options.command}").run(options))
     except OpverifyError as problem:
         print(f"opverify: {problem}", file=sys.stderr)
+        if isinstance(problem, Stopped):
+            return _INTERRUPTED
         # Without an adapter no case was checked, but nothing is wrong with the input.
         return 1 if isinstance(problem, NoAdapter) else 2
     except OSError as problem:
         print(f"opverify: {problem.filename or options.command}: {problem.strerror or problem}", file=sys.stderr)
         return 2
     except KeyboardInterrupt:
-        return 130
+        return _INTERRUPTED

@@ -8,8 +8,8 @@ from contextlib import contextmanager, suppress
 from opverify.case import Case
 from opverify.device import Device
 from opverify.dtypes import Array
-from opverify.errors import InvalidCase, OpverifyError
-from opverify.run import Problem, Result, RunRequest, Submission
+from opverify.errors import InvalidCase, OpverifyError, Stopped
+from opverify.run import Problem, Result, RunRequest, RunState, Submission
 from opverify.verdict import Verdict
 from service.settings import Settings
 
@@ -37,6 +37,10 @@ class Backend(ABC):
         """Also returns what the candidate computed."""
 
     @abstractmethod
+    def state(self) -> RunState:
+        """Of the recorded run, which someone may cancel in the dashboard."""
+
+    @abstractmethod
     def end(self, finished: bool) -> None: ...
 
     @abstractmethod
@@ -47,11 +51,22 @@ class Backend(ABC):
         self.start(request)
         try:
             yield
-        except BaseException:
+        except BaseException as problem:
+            if isinstance(problem, OpverifyError):
+                # A cancelled run shows as the refusal of its next result.
+                self.stop_if_cancelled()
             with suppress(OpverifyError):
                 self.end(finished=False)
             raise
         self.end(finished=True)
+
+    def stop_if_cancelled(self) -> None:
+        try:
+            state = self.state()
+        except OpverifyError:
+            return
+        if state == "cancelled":
+            raise Stopped("the run was cancelled")
 
 
 class Local(Backend):
@@ -93,6 +108,10 @@ class Local(Backend):
                 store.put(self._run, make_record(result, submission.case, submission, evaluation))
         return result, evaluation.outputs
 
+    def state(self) -> RunState:
+        store = self._store
+        return store.run(self._run).state if store else "running"
+
     def end(self, finished: bool) -> None:
         if self._store:
             with self._storing():
@@ -100,14 +119,17 @@ class Local(Backend):
 
     def close(self) -> None:
         self._engine.close()
-        if self._store:
-            self._store.close()
+        # A case may still be running after Ctrl-C; it must not find a closed store.
+        store, self._store = self._store, None
+        if store:
+            store.close()
 
     @contextmanager
     def _storing(self) -> Iterator[None]:
         try:
             yield
         except OpverifyError as problem:
+            self.stop_if_cancelled()
             print(f"opverify: results are not being stored: {problem}", file=sys.stderr)
             self._store = self.link = None
 
@@ -151,6 +173,9 @@ class Remote(Backend):
             verdict = self._client.verify(submission.case, program=submission.program, device=submission.device)
             tensors = [output.actual for output in verdict.outputs if output.actual is not None]
         return result, None if tensors is None else [tensor.numpy() for tensor in tensors]
+
+    def state(self) -> RunState:
+        return self._client.run(self._run).state
 
     def end(self, finished: bool) -> None:
         (self._client.finish_run if finished else self._client.cancel_run)(self._run)

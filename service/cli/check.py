@@ -1,7 +1,6 @@
 """opverify check."""
 
 from argparse import Namespace
-from concurrent.futures import ThreadPoolExecutor
 
 from opverify.case import Case
 from opverify.formats import Entry, collect, fixtures_folder
@@ -30,12 +29,12 @@ def run(options: Namespace) -> int:
             return session.backend.submit(position, _submission(session, entries.pop(position)))
 
         # A second case keeps the oracle busy while the first is on the device, but would disturb a timing.
-        threads = ThreadPoolExecutor(1 if options.time else 4 if options.server else 2)
-        with session.backend.recording(RunRequest(title=title[:300], total=total)):
-            try:
-                results = list(terminal.follow(threads.map(check, range(total)), total))
-            finally:
-                threads.shutdown(cancel_futures=True)
+        threads = 1 if options.time else 4 if options.server else 2
+        with (
+            session.backend.recording(RunRequest(title=title[:300], total=total)),
+            session.background(threads) as background,
+        ):
+            results = list(terminal.follow(background.map(check, range(total)), total))
         report = session.conclude(terminal, results, baseline)
     if report.has_invalid_cases:
         return 2

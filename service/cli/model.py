@@ -44,8 +44,9 @@ def run(options: Namespace) -> int:
         with (
             closing(ModelCheck(model, inputs, session.source, session.settings)) as check,
             session.backend.recording(RunRequest(title=f"model {options.model.name}"[:300], kind="model", total=total)),
+            session.background(threads=1) as background,
         ):
-            results = list(terminal.follow(check_all(check), total))
+            results = list(terminal.follow(background.iterate(check_all(check)), total))
         for line in _conclusions(results, {position: str(folder) for position, folder in folders.items()}):
             terminal.say(line, "bold")
         return 0 if session.conclude(terminal, results).is_success else 1

@@ -18,7 +18,9 @@ from service.settings import Settings
 
 def run(options: Namespace) -> int:
     settings = Settings.from_flags(vars(options))
-    if not settings.token and not is_loopback(settings.host):
+    # Behind a proxy the address is loopback, but the allowed names show that others can reach the server.
+    is_exposed = not all(map(is_loopback, {settings.host, *settings.allowed_host_names}))
+    if is_exposed and not settings.token:
         settings.token = _stored_token(settings)
     try:
         family = socket.AF_INET6 if ":" in settings.host else socket.AF_INET

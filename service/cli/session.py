@@ -13,6 +13,7 @@ from opverify.verdict import Verdict
 from oracle.operator import operators
 from oracle.readings import READINGS
 from service.cli.backends import Backend, Local, Remote
+from service.cli.background import Background
 from service.cli.report_files import refuse_shared_files
 from service.cli.terminal import Terminal
 from service.reports import Report
@@ -38,6 +39,10 @@ class Session:
     def judge(self, case: Case) -> Verdict:
         submission = self.submission(case)
         return self.backend.verify(submission.case or case, submission)
+
+    def background(self, threads: int) -> closing[Background]:
+        """For the cases of a recorded run. Waiting for one ends when the run is cancelled."""
+        return closing(Background(threads, self.backend.stop_if_cancelled))
 
     def conclude(self, terminal: Terminal, results: list[Result], baseline: list[Result] | None = None) -> Report:
         report = Report(results, self.options.strict, baseline, self.backend.link)

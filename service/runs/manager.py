@@ -9,7 +9,7 @@ from gpu.registry import build_program
 from opverify import wire
 from opverify.case import Case
 from opverify.device import Device
-from opverify.errors import InvalidCase, LimitExceeded, OpverifyError
+from opverify.errors import InvalidCase, LimitExceeded, OpverifyError, Stopped
 from opverify.formats.selection import may_be_operator
 from opverify.program import Program
 from opverify.run import Result, Run, RunRequest, Submission
@@ -159,8 +159,8 @@ class RunManager:
                     return
                 self._judge(run, position, Submission(device=device, time=timed))
             self.store.end(run, "done")
-        except (Conflict, NotFound):
-            pass  # Cancelled or deleted meanwhile.
+        except (Conflict, NotFound, Stopped):
+            pass  # Cancelled or deleted meanwhile, or the server is shutting down.
         except Exception as problem:
             if not isinstance(problem, StoreError):
                 _log.exception("run %s stopped", run)
