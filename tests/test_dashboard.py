@@ -237,3 +237,11 @@ def test_the_theme_can_be_switched_and_is_kept(page, server):
     button(page, "Switch between light and dark").click()
     page.reload()
     assert background() != light
+
+
+def test_a_result_shows_its_relative_error(page, server):
+    run = submitted(server, {"case": PAD, "outputs": WRONG})
+    detail = server.get(f"/v1/runs/{run}/results/0").json() | {"relative_error": 0.0123}
+    page.route(f"**/v1/runs/{run}/results/0", lambda route: route.fulfill(json=detail))
+    page.goto(f"{server.url}/#/runs/{run}/0")
+    expect(page.get_by_text("Relative error: 0.012")).to_be_visible()

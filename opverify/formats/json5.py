@@ -9,10 +9,12 @@ import pyjson5
 from opverify.errors import InvalidCase, LimitExceeded, quote
 
 # Strings and comments are taken whole, so that the braces and colons inside them do not count.
+# So is a run of numbers, which makes a long list one step of the loop.
 _TOKEN = re.compile(
     r"""
       (?P<comment> //[^\r\n\u2028\u2029]* | /\*.*?\*/ )
-    | (?P<word> "(?:[^"\\]+|\\.)*+" | '(?:[^'\\]+|\\.)*+' | [^\s\d.+\-,:\[\]{}/][^\s,:\[\]{}/]* )
+    | (?P<word> "(?:[^"\\]+|\\.)*+" | '(?:[^'\\]+|\\.)*+' | (?!\d)[\w$\\][^\s\ufeff,:\[\]{}/]* )
+    | (?P<numbers> (?:[\s,\[\]]++ | [\d.+-][\w.+-]*+)++ )
     | [{}:]
     """,
     re.VERBOSE | re.DOTALL,
