@@ -195,3 +195,13 @@ def test_a_folder_adds_its_excused_readings_to_each_case(tmp_path):
     assert source.submission(case).case.excused == ["nan_ignored", "float16_arithmetic"]
     with pytest.raises(InvalidCase, match="did you mean 'float16_arithmetic'"):
         matmul_folder(tmp_path, 'excused = ["float16_aritmetic"]')
+
+
+def test_ambiguous_results_are_counted_by_reading():
+    errors = iter([0.01, 0.03, 0.02])
+    outcome = hunt(
+        Plan("Abs", 600, cases=3),
+        lambda case: Verdict(status="ambiguous", readings=["float16_arithmetic"], relative_error=next(errors)),
+    )
+    (counted,) = outcome.ambiguous
+    assert (counted.reading, counted.count, counted.largest_relative_error) == ("float16_arithmetic", 3, 0.03)

@@ -67,7 +67,7 @@ def draw_resize(dice: Dice) -> Case:
         shape[axis]
         if axis not in resized
         else dice.integer(1, 14)
-        if tie is None and dice.flag()
+        if tie is None and dice.size != "model" and dice.flag()
         else max(round(shape[axis] * scale), 1)
         for axis, scale in zip(listed, scales, strict=True)
     ]

@@ -36,6 +36,8 @@ def run(options: Namespace) -> int:
         Report(results, options.strict, link=session.backend.link).write(options)
     for message, count in outcome.refusals.most_common(3):
         terminal.say(f"unsupported, {count} of the cases: {message}", "cyan")
+    for reading in outcome.ambiguous:
+        terminal.say(str(reading), "yellow")
     is_clean = not outcome.groups and outcome.statuses.total() > outcome.statuses["unsupported"]
     terminal.say(summary, "green" if is_clean else "bold red")
     if outcome.groups and session.backend.link:

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from opverify.verdict import Verdict
+from service.ambiguous import AmbiguousTally, ReadingCount
 from service.conditions import Requirements
 from service.hunt.draft import Only
 from service.hunt.groups import Failures, Group, causes
@@ -40,6 +41,7 @@ class Outcome:
     groups: list[Group]
     first_failure_after: float | None
     """Seconds."""
+    ambiguous: list[ReadingCount]
 
 
 def hunt(plan: Plan, judge: Judge, on_case: Callable[[Counter[str]], None] = lambda _: None) -> Outcome:
@@ -47,9 +49,10 @@ def hunt(plan: Plan, judge: Judge, on_case: Callable[[Counter[str]], None] = lam
     started = time.monotonic()
     deadline = started + plan.seconds
     search, failures = Search(plan.op, plan.only, plan.seed, judge, plan.requires), Failures(plan.strict)
-    first_after, since_first = None, 0
+    first_after, since_first, ambiguous = None, 0, AmbiguousTally()
     for attempt in search.attempts(deadline, plan.cases):
         failures.add(attempt)
+        ambiguous.add(attempt.verdict)
         on_case(search.statuses)
         if not failures.counts:
             continue
@@ -65,7 +68,7 @@ def hunt(plan: Plan, judge: Judge, on_case: Callable[[Counter[str]], None] = lam
     groups = failures.groups()
     if plan.shrinks:
         groups = _shrunk(groups, plan, judge, deadline, search.steering)
-    return Outcome(search.statuses, search.refusals, groups, first_after)
+    return Outcome(search.statuses, search.refusals, groups, first_after, ambiguous.counts)
 
 
 def _shrunk(waiting: list[Group], plan: Plan, judge: Judge, deadline: float, steering: Steering | None) -> list[Group]:

@@ -1,4 +1,4 @@
-"""Resize as someone would honestly write it in float32 numpy. The bound must pass it."""
+"""Resize as someone would honestly write it in float32 numpy."""
 
 from typing import Any
 

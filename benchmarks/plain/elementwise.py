@@ -1,0 +1,92 @@
+"""Functions, arithmetic and activations, each by the formula in its spec."""
+
+import math
+from collections.abc import Callable
+from functools import reduce
+
+import numpy as np
+
+from benchmarks.plain.call import Call, Implementation
+from opverify.dtypes import Array
+
+
+def _erf(x: Array) -> Array:
+    return np.asarray(np.vectorize(math.erf, otypes=[x.dtype])(x))
+
+
+def _sigmoid(x: Array) -> Array:
+    return np.asarray(1 / (1 + np.exp(-x)))
+
+
+def _softplus(x: Array) -> Array:
+    """Arranged so that a large input does not overflow."""
+    return np.asarray(np.maximum(x, 0) + np.log1p(np.exp(-np.abs(x))))
+
+
+_FUNCTIONS: dict[str, Callable[..., Array]] = {
+    "Abs": np.abs,
+    "Acos": np.arccos,
+    "Acosh": np.arccosh,
+    "Asin": np.arcsin,
+    "Asinh": np.arcsinh,
+    "Atan": np.arctan,
+    "Atanh": np.arctanh,
+    "Ceil": np.ceil,
+    "Cos": np.cos,
+    "Cosh": np.cosh,
+    "Erf": _erf,
+    "Exp": np.exp,
+    "Floor": np.floor,
+    "Log": np.log,
+    "Neg": np.negative,
+    "Reciprocal": np.reciprocal,
+    "Round": np.rint,
+    "Sign": np.sign,
+    "Sin": np.sin,
+    "Sinh": np.sinh,
+    "Sqrt": np.sqrt,
+    "Tan": np.tan,
+    "Tanh": np.tanh,
+    "Add": np.add,
+    "Sub": np.subtract,
+    "Mul": np.multiply,
+    "Div": np.divide,
+    "Pow": np.power,
+    "Sum": lambda *terms: reduce(np.add, terms),
+    "Mean": lambda *terms: reduce(np.add, terms) / len(terms),
+    "Max": lambda *terms: reduce(np.maximum, terms),
+    "Min": lambda *terms: reduce(np.minimum, terms),
+    "Relu": lambda x: np.maximum(x, 0),
+    "PRelu": lambda x, slope: np.where(x < 0, slope * x, x),
+    "Sigmoid": _sigmoid,
+    "Softplus": _softplus,
+    "Softsign": lambda x: x / (1 + np.abs(x)),
+    "Mish": lambda x: x * np.tanh(_softplus(x)),
+    "HardSwish": lambda x: x * np.clip(x / 6 + 0.5, 0, 1),
+}
+
+
+def _gelu(x: Array, approximate: str) -> Array:
+    if approximate == "tanh":
+        return np.asarray(0.5 * x * (1 + np.tanh(math.sqrt(2 / math.pi) * (x + 0.044715 * x * x * x))))
+    return np.asarray(0.5 * x * (1 + _erf(x / math.sqrt(2))))
+
+
+_ACTIVATIONS: dict[str, Callable[..., Array]] = {
+    "Celu": lambda x, alpha: np.maximum(0, x) + np.minimum(0, alpha * (np.exp(x / alpha) - 1)),
+    "Elu": lambda x, alpha: np.where(x < 0, alpha * (np.exp(x) - 1), x),
+    "Gelu": _gelu,
+    "HardSigmoid": lambda x, alpha, beta: np.clip(alpha * x + beta, 0, 1),
+    "LeakyRelu": lambda x, alpha: np.where(x < 0, alpha * x, x),
+    "Selu": lambda x, alpha, gamma: gamma * np.where(x > 0, x, alpha * np.exp(x) - alpha),
+    "Shrink": lambda x, bias, lambd: np.where(x < -lambd, x + bias, np.where(x > lambd, x - bias, 0)),
+    "Swish": lambda x, alpha: x * _sigmoid(alpha * x),
+    "ThresholdedRelu": lambda x, alpha: np.where(x > alpha, x, 0),
+}
+
+
+def _apply(call: Call) -> Array:
+    return (_FUNCTIONS | _ACTIVATIONS)[call.op](*call.inputs, **call.attributes)
+
+
+IMPLEMENTATIONS: dict[str, Implementation] = dict.fromkeys(_FUNCTIONS | _ACTIVATIONS, _apply)

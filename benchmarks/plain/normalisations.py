@@ -1,0 +1,93 @@
+"""Normalisations, with the variance taken in a second pass."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from benchmarks.plain.call import Call, Implementation
+from opverify.dtypes import Array
+
+# From this opset on GroupNormalization has a scale and a bias for each channel, and before for each group.
+_PER_CHANNEL_SINCE = 21
+# MeanVarianceNormalization's, at the opsets where it is no attribute.
+_FIXED_EPSILON = 1e-9
+
+
+def _moments(call: Call, x: Array, axes: Sequence[int]) -> tuple[Array, Array]:
+    mean = call.order.mean(x, axes)
+    return mean, call.order.mean(np.square(x - mean), axes)
+
+
+def _per_channel(parameter: Array, rank: int) -> Array:
+    return parameter.reshape(*parameter.shape, *[1] * (rank - 1 - parameter.ndim))
+
+
+def _trailing_axes(call: Call) -> range:
+    return range(call.attributes["axis"] % call.x.ndim, call.x.ndim)
+
+
+def _layer(call: Call) -> list[Array]:
+    mean, variance = _moments(call, call.x, _trailing_axes(call))
+    inverse = 1 / np.sqrt(variance + call.number("epsilon"))
+    y, bias = (call.x - mean) * inverse * call.inputs[1], call.optional(2)
+    return [call.narrowed(y if bias is None else y + bias), mean.astype(np.float32), inverse.astype(np.float32)]
+
+
+def _root_mean_square(call: Call) -> Array:
+    mean_square = call.order.mean(call.x * call.x, _trailing_axes(call))
+    return np.asarray(call.x / np.sqrt(mean_square + call.number("epsilon")) * call.inputs[1])
+
+
+def _group(call: Call) -> Array:
+    x, scale, bias = call.inputs
+    groups = call.attributes["num_groups"] if call.op == "GroupNormalization" else x.shape[1]
+    grouped = x.reshape(len(x), groups, math.prod(x.shape[1:]) // groups)
+    mean, variance = _moments(call, grouped, [2])
+    y = ((grouped - mean) / np.sqrt(variance + call.number("epsilon"))).reshape(x.shape)
+    if call.op == "GroupNormalization" and call.opset < _PER_CHANNEL_SINCE:
+        scale, bias = (np.repeat(each, x.shape[1] // groups) for each in (scale, bias))
+    return np.asarray(y * _per_channel(scale, x.ndim) + _per_channel(bias, x.ndim))
+
+
+def _batch(call: Call) -> list[Array]:
+    x = call.x
+    scale, bias, mean, variance = (_per_channel(each, x.ndim) for each in call.inputs[1:])
+    running = []
+    if call.attributes.get("training_mode"):
+        mean, variance = _moments(call, x, [0, *range(2, x.ndim)])
+        momentum = call.number("momentum")
+        for position, current in ((3, mean), (4, variance)):
+            updated = call.inputs[position] * momentum + current.ravel() * (1 - momentum)
+            running.append(updated.astype(np.asarray(call.given[position]).dtype))
+    return [call.narrowed((x - mean) / np.sqrt(variance + call.number("epsilon")) * scale + bias), *running]
+
+
+def _mean_variance(call: Call) -> Array:
+    mean, variance = _moments(call, call.x, call.attributes["axes"] or range(call.x.ndim))
+    return np.asarray((call.x - mean) / (np.sqrt(variance) + call.attributes.get("epsilon", _FIXED_EPSILON)))
+
+
+def _lp(call: Call) -> Array:
+    x, axes = call.x, [call.attributes["axis"]]
+    norm = call.order.total(np.abs(x), axes) if call.attributes["p"] == 1 else np.sqrt(call.order.total(x * x, axes))
+    return np.where(norm == 0, 0, x / norm)
+
+
+def _local_response(call: Call) -> Array:
+    x, size = call.x, call.attributes["size"]
+    padded = np.pad(x * x, [(0, 0), ((size - 1) // 2, size // 2), *[(0, 0)] * (x.ndim - 2)])
+    squares = sum(padded[:, start : start + x.shape[1]] for start in range(size))
+    return np.asarray(x / (call.number("bias") + call.number("alpha") / size * squares) ** call.number("beta"))
+
+
+IMPLEMENTATIONS: dict[str, Implementation] = {
+    "LayerNormalization": _layer,
+    "RMSNormalization": _root_mean_square,
+    "GroupNormalization": _group,
+    "InstanceNormalization": _group,
+    "BatchNormalization": _batch,
+    "MeanVarianceNormalization": _mean_variance,
+    "LpNormalization": _lp,
+    "LRN": _local_response,
+}
