@@ -15,12 +15,14 @@ from opverify.verdict import Finding
 from oracle.diagnosis.arrangement import arrangement_suspects
 from oracle.diagnosis.options import option_suspects
 from oracle.diagnosis.regions import describe_errors
-from oracle.diagnosis.trial import SUSPECTS, Suspect, Trial
+from oracle.diagnosis.trial import BROAD_SUSPECTS, SUSPECTS, Suspect, Trial
 from oracle.operator import Operator
 
 # Each suspect may cost one evaluation, so a large case tries only the likeliest.
 _BUDGET = 4 * 10**9
+_FEWEST_SUSPECTS = 3
 _LARGEST_BYTES = 512 << 20
+_MOST_DETAILS = 3
 
 
 @cache
@@ -35,18 +37,28 @@ def diagnose(operator: Operator, outputs: Sequence[Array], worst: Sequence[int] 
         return []
     _load_suspects()
     trial = Trial(operator, outputs, worst)
-    affordable = _BUDGET // (operator.nbytes + operator.work // 4 + 1)
+    affordable = max(_BUDGET // (operator.nbytes + operator.work // 4 + 1), _FEWEST_SUSPECTS)
     with np.errstate(all="ignore"):
-        for suspects in (_particular(trial), arrangement_suspects(trial)):
+        for suspects in _rounds(trial):
             if found := _confirmed(islice(suspects, affordable)):
                 return found
         return describe_errors(trial)
 
 
+def _rounds(trial: Trial) -> Iterator[Iterator[Suspect]]:
+    """From the explanations that say the most to those that say the least."""
+    trials = [trial]
+    if trial.dtype in ("float16", "bfloat16") and trial.tolerance is None:
+        trials.append(Trial(trial.operator, trial.outputs, trial.worst, in_float16=True))
+    for each in trials:
+        yield _particular(each)
+        yield arrangement_suspects(each)
+    for each in trials:
+        yield BROAD_SUSPECTS.of(each)
+
+
 def _particular(trial: Trial) -> Iterator[Suspect]:
-    for kind, suspects in SUSPECTS.items():
-        if isinstance(trial.operator, kind):
-            yield from suspects(trial.operator, trial)
+    yield from SUSPECTS.of(trial)
     yield from option_suspects(trial)
 
 
@@ -54,6 +66,6 @@ def _confirmed(suspects: Iterator[Suspect]) -> list[Finding]:
     details: dict[str, list[str]] = {}
     for suspect in suspects:
         with suppress(InvalidCase):
-            if len(details.get(suspect.cause, ())) < 3 and suspect.reproduces():
+            if len(details.get(suspect.cause, ())) < _MOST_DETAILS and suspect.reproduces():
                 details.setdefault(suspect.cause, []).append(suspect.detail)
     return [Finding(cause=cause, detail="; or ".join(dict.fromkeys(each))) for cause, each in details.items()]

@@ -1,4 +1,4 @@
-"""How kernels for a maximum go wrong."""
+"""How GlobalMaxPool kernels go wrong, beyond what all maxima share."""
 
 from collections.abc import Iterator
 from functools import partial
@@ -6,7 +6,8 @@ from functools import partial
 import numpy as np
 
 from opverify.dtypes import Array
-from oracle.diagnosis.trial import Suspect, Trial, same, suspects_of
+from oracle.diagnosis.scanning import same
+from oracle.diagnosis.trial import Suspect, Trial, suspects_of
 from oracle.ops.global_max_pool import GlobalMaxPool
 
 
@@ -22,22 +23,6 @@ def global_max_pool_suspects(op: GlobalMaxPool, trial: Trial) -> Iterator[Suspec
         skipping = np.fmax.reduce(values, 1, initial=-np.inf)
         return bool((same(got, skipping) | same(got, values.max(1, initial=-np.inf))).all())
 
-    # The value must stand out: one wrong element that is a neighbour's maximum says nothing.
-    for start in got[trial.wrong(trial.variant(), actual).ravel()][:1]:
-        if np.isfinite(start) and (start == 0 or not (planes == start).any()):
-            with_start = np.concatenate([planes, np.full((len(planes), 1), start)], 1)
-            yield Suspect(
-                "finite_start_value", f"the maximum starts from {start}, not -inf", partial(is_max_of, with_start)
-            )
-    for group in (2, 4, 8, 16, 32, 64, 128, 256, 512, 1024):
-        if length % group:
-            detail = f"the last {length % group} of each plane's {length} elements are left out (its size mod {group})"
-            yield Suspect("elements_left_out", detail, partial(is_max_of, planes[:, : length - length % group]))
-        if 16 <= group < length:
-            detail = f"only the first {group} of each plane's {length} elements are read"
-            yield Suspect("elements_left_out", detail, partial(is_max_of, planes[:, :group]))
-    for detail, part in (("first", planes[:, 1:]), ("last", planes[:, :-1])):
-        yield Suspect("elements_left_out", f"the {detail} element of each plane is left out", partial(is_max_of, part))
     following = np.append(planes[1:, 0], planes[-1, -1])[:, None]
     yield Suspect("reads_next_plane", "the loop reads one element too many", lambda: _reads_on(got, planes, following))
     interleaved = x.reshape(x.shape[0], length, -1).swapaxes(1, 2).reshape(-1, length)

@@ -19,7 +19,8 @@ def describe_errors(trial: Trial) -> list[Finding]:
     for position, (actual, right) in enumerate(zip(trial.outputs, trial.operator.outputs, strict=True)):
         if (actual.dtype.name, actual.shape) != (right.dtype, right.shape):
             return [Finding(cause=f"{PREFIX}in_type", detail=f"output {position} should be {right}")]
-        if (wrong := trial.wrong(trial.operator, actual, position)).any():
+        wrong = trial.wrong(trial.operator, actual, position) if position else trial.mask()
+        if wrong.any():
             name, detail = next(_descriptions(np.atleast_1d(wrong)))
             return [Finding(cause=PREFIX + name, detail=detail)]
     return []
