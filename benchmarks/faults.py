@@ -1,33 +1,80 @@
-"""How many planted faults `hunt` catches and names, beside fixed test sets: python -m benchmarks.faults"""
+"""How many planted faults `hunt` catches and names, beside the usual tests: python -m benchmarks.faults"""
 
+import multiprocessing
 import tempfile
 from argparse import ArgumentParser
+from collections import Counter
 from collections.abc import Iterable
-from contextlib import closing
-from functools import cache
+from concurrent.futures import ProcessPoolExecutor
+from contextlib import ExitStack, closing
+from dataclasses import dataclass
+from functools import cache, partial
 from pathlib import Path
+
+import numpy as np
 
 from benchmarks.measure import header, row
 from benchmarks.node_tests import write_node_tests
-from benchmarks.planted import FAULTS, Fault
+from benchmarks.planted import FAULTS, NUMPY_FAULTS, ChangedKernel, EditedStarter, Fault, candidate_of
+from benchmarks.planted.ordinary import ordinary_case
 from opverify import load_cases
+from opverify.callables import call
 from opverify.case import Case
 from opverify.formats import fixtures_folder
 from opverify.verdict import Verdict
+from oracle.operator import resolve
 from service.engine import Engine
 from service.hunt.hunt import Outcome, Plan, hunt
 from service.hunt.search import Judge
 from service.settings import Settings
-from service.sources import open_source
+from service.sources import Source, open_source
+
+_ALL_FAULTS: list[Fault] = [*FAULTS, *NUMPY_FAULTS]
+# rtol and atol for `assert_allclose`: what kernel tests commonly use, and the defaults of PyTorch's assert_close.
+_TOLERANCES = {
+    "allclose, loose": {"float32": (1e-3, 1e-3), "float16": (1e-2, 1e-2)},
+    "allclose, PyTorch's": {"float32": (1.3e-6, 1e-5), "float16": (1e-3, 1e-5)},
+}
+_TESTS = ("node tests", "seeds", *_TOLERANCES)
+_CAUGHT, _MISSED, _FALSE_ALARM, _NOT_RUN = "caught", "-", "false alarm", "not run"
 
 
-def judge_of(fault: Fault, folder: Path, engine: Engine) -> tuple[Judge, Plan]:
+@dataclass
+class _Result:
+    caught_after: float | None
+    cause: str | None
+    is_named: bool
+    tests: dict[str, str]
+    set_aside: int = 0
+    """Failures that the kernel has without the fault too."""
+
+
+def _judge(source: Source, engine: Engine) -> Judge:
+    return lambda case: engine.verify(case, source.submission(case)).verdict
+
+
+def judge_of(fault: EditedStarter, folder: Path, engine: Engine) -> tuple[Judge, Plan]:
     source = open_source(str(fault.plant(folder)), engine.settings)
+    return _judge(source, engine), Plan(fault.op, only=source.hunt_only, first=True, shrinks=False)
 
-    def judge(case: Case) -> Verdict:
-        return engine.verify(case, source.submission(case)).verdict
 
-    return judge, Plan(fault.op, only=source.hunt_only, first=True, shrinks=False)
+class Controlled:
+    """Judges a changed kernel. A failure counts only if the kernel without the change does not fail there too."""
+
+    def __init__(self, fault: ChangedKernel, engine: Engine, stack: ExitStack) -> None:
+        sources = (open_source(candidate_of(fault, is_faulty), engine.settings) for is_faulty in (True, False))
+        self._faulty, self._honest = (_judge(stack.enter_context(closing(each)), engine) for each in sources)
+        self.set_aside = 0
+
+    def __call__(self, case: Case) -> Verdict:
+        # A function cannot tell how many outputs are asked for, and these kernels give one.
+        if (case.output_count or 1) > 1:
+            return Verdict(status="unsupported", message="only one output")
+        verdict = self._faulty(case)
+        if verdict.status == "fail" and self._honest(case).status == "fail":
+            self.set_aside += 1
+            return Verdict(status="ambiguous")
+        return verdict
 
 
 def is_named(fault: Fault, outcome: Outcome) -> bool:
@@ -35,48 +82,104 @@ def is_named(fault: Fault, outcome: Outcome) -> bool:
     return bool(outcome.groups) and outcome.groups[0].cause == fault.cause
 
 
-def _catches(judge: Judge, cases: Iterable[Case]) -> bool:
+def _catches(judge: Judge, cases: Iterable[Case]) -> str:
     """By values alone, as those suites' own runners compare. A write past the end does not count."""
     verdicts = map(judge, sorted(cases, key=lambda case: sum(each.size for each in case.inputs if each)))
-    return any(
-        output.diff is None or output.diff.mismatches for v in verdicts if v.status == "fail" for output in v.outputs
-    )
+    outputs = (output for verdict in verdicts if verdict.status == "fail" for output in verdict.outputs)
+    return _CAUGHT if any(output.diff is None or output.diff.mismatches for output in outputs) else _MISSED
+
+
+@cache
+def _node_tests(op: str) -> list[Case]:
+    with tempfile.TemporaryDirectory() as scratch:
+        cases = load_cases(Path(scratch)) if write_node_tests(op, Path(scratch)) else []
+        return [case.model_copy(update={"atol": 1e-7, "rtol": 1e-3}) for case in cases]
+
+
+def _allclose_tests(fault: ChangedKernel) -> dict[str, str]:
+    """A tolerance that the kernel misses without the fault too tells nothing about the fault."""
+    case = ordinary_case(fault.op, fault.dtype)
+    right = resolve(case).answers()[0].rounded().astype(np.float64)
+    honest, faulty = (call(fault.function(is_faulty), case)[0].astype(np.float64) for is_faulty in (False, True))
+
+    def outcome(rtol: float, atol: float) -> str:
+        if not np.allclose(honest, right, rtol, atol):
+            return _FALSE_ALARM
+        return _MISSED if np.allclose(faulty, right, rtol, atol) else _CAUGHT
+
+    return {name: outcome(*by_dtype[fault.dtype]) for name, by_dtype in _TOLERANCES.items()}
+
+
+def _measure(number: int, cases: int | None, seconds: float, hunts_only: bool) -> _Result:
+    fault = _ALL_FAULTS[number]
+    with ExitStack() as stack:
+        engine = stack.enter_context(closing(Engine(Settings())))
+        if isinstance(fault, EditedStarter):
+            judge, plan = judge_of(fault, Path(stack.enter_context(tempfile.TemporaryDirectory()), "kernel"), engine)
+        else:
+            judge, plan = Controlled(fault, engine, stack), Plan(fault.op, first=True, shrinks=False)
+        plan.cases, plan.seconds = cases, seconds
+        outcome = hunt(plan, judge)
+        for group in (each for each in outcome.groups if each.example.verdict.status == "error"):
+            raise SystemExit(f"{fault.op}: {fault.name} does not run: {group.example.verdict.message}")
+        cause = outcome.groups[0].cause if outcome.groups else None
+        result = _Result(outcome.first_failure_after, cause, is_named(fault, outcome), dict.fromkeys(_TESTS, _NOT_RUN))
+        result.set_aside = judge.set_aside if isinstance(judge, Controlled) else 0
+        if not hunts_only:
+            result.tests["node tests"] = _catches(judge, _node_tests(fault.op))
+            if isinstance(fault, EditedStarter):
+                result.tests["seeds"] = _catches(judge, load_cases(fixtures_folder() / "seeds", fault.op))
+            else:
+                result.tests |= _allclose_tests(fault)
+    return result
+
+
+def _label(fault: Fault) -> str:
+    return f"{fault.op} {fault.dtype if isinstance(fault, ChangedKernel) else 'WGSL'}"
+
+
+def _summarise(title: str, results: list[_Result]) -> None:
+    caught, named = sum(each.cause is not None for each in results), sum(each.is_named for each in results)
+    print(f"\nOf {len(results)} faults in {title}, a hunt catches {caught} and names {named}.")
+    for test in _TESTS:
+        counts = Counter(each.tests[test] for each in results)
+        if counts[_NOT_RUN] < len(results):
+            alarms = f"; {counts[_FALSE_ALARM]} kernels fail it without their fault" if counts[_FALSE_ALARM] else ""
+            print(f"- {test}: {counts[_CAUGHT]} caught{alarms}")
+    if set_aside := sum(each.set_aside for each in results):
+        print(f"- {set_aside} failing cases were set aside, since the kernel fails them without its fault too")
 
 
 def main() -> None:
     parser = ArgumentParser(description=__doc__)
-    parser.add_argument("--only", default="", help="the faults whose operator or name holds this")
-    chosen = parser.parse_args().only
-    faults = [fault for fault in FAULTS if chosen in f"{fault.op} {fault.name}"]
-    totals = {"caught": 0, "named": 0, "node tests": 0, "seeds": 0}
-    header("operator", "fault", "caught after, s", "diagnosis", "node tests", "seeds")
-    with tempfile.TemporaryDirectory() as scratch, closing(Engine(Settings())) as engine:
-
-        @cache
-        def node_tests(op: str) -> list[Case]:
-            write_node_tests(op, Path(scratch, op))
-            return [case.model_copy(update={"atol": 1e-7, "rtol": 1e-3}) for case in load_cases(Path(scratch, op))]
-
-        for number, fault in enumerate(faults):
-            judge, plan = judge_of(fault, Path(scratch, str(number)), engine)
-            outcome = hunt(plan, judge)
-            if outcome.statuses["error"]:
-                raise SystemExit(f"{fault.name} does not run: {outcome.groups[0].example.verdict.message}")
-            fixed = (
-                _catches(judge, node_tests(fault.op)),
-                _catches(judge, load_cases(fixtures_folder() / "seeds", fault.op)),
-            )
-            for name, counts in zip(totals, (bool(outcome.groups), is_named(fault, outcome), *fixed), strict=True):
-                totals[name] += counts
-            cause = (
-                outcome.groups[0].cause + ("" if is_named(fault, outcome) else " (not named)")
-                if outcome.groups
-                else None
-            )
+    parser.add_argument("--only", nargs="*", default=[""], help="the faults whose kernel and name hold one of these")
+    parser.add_argument("--jobs", type=int, default=1, help="how many faults to hunt at a time")
+    parser.add_argument("--seconds", type=float, default=Plan.seconds, help="for each hunt")
+    parser.add_argument("--cases", type=int, help="the most cases in each hunt")
+    parser.add_argument("--hunts-only", action="store_true", help="leave out the other tests")
+    given = parser.parse_args()
+    numbers = [
+        number
+        for number, fault in enumerate(_ALL_FAULTS)
+        if any(words in f"{_label(fault)} {fault.name}" for words in given.only)
+    ]
+    measure = partial(_measure, cases=given.cases, seconds=given.seconds, hunts_only=given.hunts_only)
+    results: dict[str, list[_Result]] = {}
+    header("kernel", "fault", "caught after, s", "diagnosis", *_TESTS)
+    with ProcessPoolExecutor(given.jobs, multiprocessing.get_context("spawn")) as pool:
+        for number, result in zip(numbers, pool.map(measure, numbers), strict=True):
+            fault = _ALL_FAULTS[number]
+            results.setdefault("WGSL starters" if fault in FAULTS else "numpy kernels", []).append(result)
+            remark = "" if result.is_named else f" (not {fault.cause or 'named'})"
             row(
-                fault.op, fault.name, outcome.first_failure_after, cause, *("caught" if each else "-" for each in fixed)
+                _label(fault),
+                fault.name,
+                result.caught_after,
+                result.cause and result.cause + remark,
+                *result.tests.values(),
             )
-    print(f"\nOf {len(faults)} faults: " + ", ".join(f"{name} {count}" for name, count in totals.items()))
+    for title, each in results.items():
+        _summarise(title, each)
 
 
 if __name__ == "__main__":

@@ -8,7 +8,7 @@ from service.cli.init import STARTERS
 
 
 @dataclass(frozen=True)
-class Fault:
+class EditedStarter:
     op: str
     name: str
     cause: str | None
@@ -24,8 +24,8 @@ class Fault:
         return folder
 
 
-def _faults(op: str, *rows: tuple[str | None, ...]) -> list[Fault]:
-    return [Fault(op, str(name), cause, tuple(map(str, edits))) for name, cause, *edits in rows]
+def _faults(op: str, *rows: tuple[str | None, ...]) -> list[EditedStarter]:
+    return [EditedStarter(op, str(name), cause, tuple(map(str, edits))) for name, cause, *edits in rows]
 
 
 _TRANSFORM = "wrong_coordinate_transformation_mode"

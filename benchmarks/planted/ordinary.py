@@ -1,0 +1,49 @@
+"""The test that kernel authors usually write: one case of a model's size, on normal noise."""
+
+from typing import Any
+
+import numpy as np
+
+from opverify.case import Case
+from opverify.dtypes import Array
+
+_HIDDEN, _VOCABULARY, _TOKENS = 4096, 32000, 64
+_IMAGE = (1, 128, 56, 56)
+
+
+def ordinary_case(op: str, dtype: str) -> Case:
+    random = np.random.default_rng(0)
+
+    def noise(*shape: int, terms: int = 1) -> Array:
+        return np.asarray(random.standard_normal(shape) / np.sqrt(terms), dtype)
+
+    def case(*inputs: Array, **attributes: Any) -> Case:
+        return Case.model_validate({"op": op, "inputs": list(inputs), "attributes": attributes})
+
+    tokens, channels = noise(_TOKENS, _HIDDEN), _IMAGE[1]
+    match op:
+        case "MatMul" | "Gemm" | "Einsum":
+            bias = [noise(1024)] if op == "Gemm" else []
+            attributes = {"equation": "ik,kj->ij"} if op == "Einsum" else {}
+            return case(tokens, noise(_HIDDEN, 1024, terms=_HIDDEN), *bias, **attributes)
+        case "Conv" | "ConvTranspose":
+            weights = noise(channels, channels, 3, 3, terms=9 * channels)
+            return case(noise(*_IMAGE), weights, noise(channels), pads=[1] * 4)
+        case "AveragePool":
+            return case(noise(*_IMAGE), kernel_shape=[3, 3], pads=[1] * 4)
+        case "GlobalAveragePool":
+            return case(noise(*_IMAGE))
+        case "GroupNormalization" | "InstanceNormalization":
+            groups = {"num_groups": 32} if op == "GroupNormalization" else {}
+            return case(noise(*_IMAGE), noise(channels), noise(channels), **groups)
+        case "LayerNormalization" | "RMSNormalization":
+            return case(tokens, noise(_HIDDEN), *([noise(_HIDDEN)] if op == "LayerNormalization" else []))
+        case "Softmax" | "LogSoftmax":
+            return case(noise(8, _VOCABULARY))
+        case "QuantizeLinear" | "DequantizeLinear":
+            scales = random.uniform(0.02, 0.04, _HIDDEN).astype(dtype)
+            zeros, levels = (random.integers(-n, n, shape, np.int8) for n, shape in ((8, _HIDDEN), (128, tokens.shape)))
+            return case(tokens if op == "QuantizeLinear" else levels, scales, zeros)
+        case "CumSum":
+            return case(tokens, np.array(1))
+    return case(tokens, np.array([1]))
