@@ -32,6 +32,7 @@ WHICH_TERMS = {
     "leave out terms 777 to 3,009": weights(5003, np.s_[777:3010]),
     "leave out terms 12, 3456": weights(5003, [12, 3456]),
     "leave out those whose index mod 64 is 63": weights(5003, np.s_[63::64]),
+    "count twice those whose index mod 256 is 0, from term 256 on": weights(5003, np.s_[256::256], 2),
     "count twice terms 4,096 to 4,127": weights(5003, np.s_[4096:4128], 2),
 }
 

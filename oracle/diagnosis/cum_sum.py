@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from functools import partial
+from itertools import product
 
 import numpy as np
 
@@ -58,14 +59,16 @@ class _Lines(WholeRows):
         return np.asarray((totals - before[:, firsts])[:, :: self._direction])
 
     def carry_faults(self) -> Iterator[Explanation]:
-        for width in (each for each in WIDTHS if each < self.length):
+        # An exclusive scan may also be an inclusive one of the input moved up by one, which moves the blocks too.
+        for width, moved in product((each for each in WIDTHS if each < self.length), range(1 + self._is_exclusive)):
             detail = f"the scan starts again from 0 after every {width:,} elements"
-            yield Explanation("carry_lost", detail, partial(self._from_block, width, 0))
+            yield Explanation("carry_lost", detail, partial(self._from_block, width, moved, 0))
             detail = f"a block of {width:,} elements is given the total of the one before it, not of all before it"
-            yield Explanation("carry_lost", detail, partial(self._from_block, width, 1))
+            yield Explanation("carry_lost", detail, partial(self._from_block, width, moved, 1))
 
-    def _from_block(self, width: int, blocks_back: int, rows: Rows) -> Array:
-        return self._scanned(rows.x, np.maximum(np.arange(self.length) // width - blocks_back, 0) * width)
+    def _from_block(self, width: int, moved: int, blocks_back: int, rows: Rows) -> Array:
+        firsts = (np.arange(self.length) // width - blocks_back) * width - moved
+        return self._scanned(rows.x, np.maximum(firsts, 0))
 
 
 @suspects_of(CumSum)

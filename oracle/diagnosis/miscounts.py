@@ -133,6 +133,11 @@ def _guesses(sums: Sums, shape: Shape) -> Iterator[_Guess]:
         lanes = terms[:, :whole].reshape(len(terms), -1, period).sum(1)
         lanes[:, : length - whole] += terms[:, whole:]
         yield from _runs(lanes, residual, period, length)
+        # Parts that overlap, or leave gaps, do so only between them.
+        if length > 2 * period:
+            for guess in _runs(lanes - terms[:, :period], residual, period, length):
+                marked, words = guess.marked & (np.arange(length) >= period), f"{guess.words}, from term {period:,} on"
+                yield _Guess(marked, guess.extra, words, guess.cost_bits + 1)
     if len(shape) > 1:
         # A channels-last kernel walks the first axis fastest.
         order = np.arange(length).reshape(shape[0], -1).T.ravel()

@@ -45,6 +45,8 @@ def stored_as(array: Array, order: Sequence[int]) -> Array:
 def broadcast_lookups(operand: Array, shape: Shape) -> Iterator[tuple[str, Lookup]]:
     """Wrong ways to spread `operand` over an output of `shape`. The words complete a sentence about the operand."""
     flat, size = operand.reshape(-1), operand.size
+    if size > 1:
+        yield "gives its first element to every output", lambda at: flat[:1]
     if size == math.prod(shape):
         return
 
@@ -60,8 +62,6 @@ def broadcast_lookups(operand: Array, shape: Shape) -> Iterator[tuple[str, Looku
             yield f"{words}, up to its last element", lambda at: flat.take(index(at), mode="clip")
             yield f"{words} mod its size", lambda at: flat[index(at) % size]
 
-    if size > 1:
-        yield "gives its first element to every output", lambda at: flat[:1]
     yield from readers(flat_index, "is read at the output's flat index")
     for axis in (axis for axis, length in enumerate(shape) if length > 1 and size > 1):
         yield from readers(lambda at, axis=axis: at[axis], f"is read at the index along axis {axis}")  # type: ignore[misc]

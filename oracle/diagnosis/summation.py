@@ -9,7 +9,7 @@ import numpy as np
 from opverify.dtypes import Array, Shape, float_info, is_float
 from oracle.diagnosis.formula import Explanation, Predict, row_sums
 from oracle.diagnosis.miscounts import MARGIN_BITS, Miscount, Sums, miscounts
-from oracle.diagnosis.scanning import rounding_error, same
+from oracle.diagnosis.scanning import rounding_error
 
 Add = Callable[[Array, Array], Array]
 """Gives the totals of rows of terms. It is also told the totals that the candidate seems to have found."""
@@ -86,7 +86,8 @@ def accumulator_faults(sums: Sums, dtype: str) -> Iterator[Summation]:
         detail = f"a term or a partial sum overflows {dtype}, which ends at {largest:.5g}"
         yield Summation("overflow", detail, partial(_overflowing, largest))
     # Rounding a lone term or only the total is no fault of the accumulator.
-    if sums.terms.shape[1] < 2 or same(_in_float16(row_sums(sums.terms)), _in_float16(sums.observed)).all():
+    rounded = _in_float16(row_sums(sums.terms))
+    if sums.terms.shape[1] < 2 or (np.abs(rounded - sums.observed) <= sums.precision).all():
         return
     stalls, telling = _stalls(sums), sums.telling()
     for lanes in (each for each in _LANES if each < sums.terms.shape[1]):
@@ -95,7 +96,7 @@ def accumulator_faults(sums: Sums, dtype: str) -> Iterator[Summation]:
         if stalls:
             detail = f"{holder} is kept in float16, and grows until further terms are rounded away"
             yield Summation("stalled_total", detail, replay)
-        elif telling.known_bits >= MARGIN_BITS:
+        elif telling.known_bits >= MARGIN_BITS or (dtype != "float16" and np.isinf(sums.observed).any()):
             yield Summation("float16_accumulator", f"{holder} is kept in float16", replay)
     if _float16_evidence_bits(telling) >= 2 * MARGIN_BITS:
         detail = "the totals are float16 numbers, as far off as adding in float16 leaves them"

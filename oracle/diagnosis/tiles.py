@@ -20,7 +20,7 @@ from oracle.products.labels import Contraction
 _TILES = (4, 8, 16, 32, 64, 128, 256, 512, 1024)
 _MOST_WORKGROUPS = 65535
 _WRONG_SHARE = 0.75
-_FEWEST_WRONG, _FEWEST_RIGHT = 3, 8
+_FEWEST_RIGHT, _FEWEST_BITS, _FEWEST_ZEROS = 8, 9, 4
 
 
 @broad_suspects_of(Contraction, Convolution, Pool, Reduce, CumSum, Softmax, Normalization, Elementwise)
@@ -29,7 +29,9 @@ def tile_suspects(op: Operator, trial: Trial) -> Iterator[Suspect]:
         return
     mask = np.atleast_1d(trial.mask())
     count = int(np.count_nonzero(mask))
-    if count >= _FEWEST_WRONG and mask.size - count >= _FEWEST_RIGHT:
+    # How unlikely it is that so many errors would all lie at the end by chance.
+    bits = count * math.log2(mask.size / count)
+    if bits >= _FEWEST_BITS and mask.size - count >= _FEWEST_RIGHT:
         for cause, detail in _findings(mask, trial.outputs[0], count):
             yield Suspect(cause, detail, lambda: True)
             return
@@ -55,7 +57,7 @@ def _findings(mask: Array, actual: Array, count: int) -> Iterator[tuple[str, str
     if mask.ndim > 1:
         yield from _both_edges(mask, count)
     for start, _, where, is_zero in tails:
-        if is_zero:
+        if is_zero and count >= _FEWEST_ZEROS:
             yield "output_cut_short", f"all is right before index {start:,} of {where}, and 0 from there on"
 
 
