@@ -10,7 +10,8 @@ import numpy as np
 from opverify.dtypes import NUMPY_DTYPES, Array, is_float
 from opverify.tensor import TensorType
 from oracle.arrays import Write, copied, filled, store
-from oracle.boxes import Box, Result, box_shape, each_box, fits_a_box, is_shared, whole_box, within
+from oracle.boxes import Box, Result, box_shape, each_box, fits_a_box, is_shared, tiles, whole_box, within
+from oracle.products.blas import each_product
 
 
 @dataclass
@@ -27,6 +28,8 @@ class Block:
     """For integers, the real number that `values` was made from."""
     also_right: Callable[[Array], Array] | None = None
     """Given a candidate's elements, marks those that a reading accepts whatever their distance."""
+    size: Array | float | None = None
+    """The natural size of a float that happens to be small, as a sum that cancels. None: that of the whole output."""
 
 
 @dataclass
@@ -40,6 +43,8 @@ class Answer:
     """Axes along which a part costs as much as the whole, or cannot be judged by itself."""
     shares_work: bool = False
     """Its first block computes whole tensors, which the others reuse."""
+    is_product: bool = False
+    """Its blocks multiply matrices, so they should be square and keep BLAS to their own thread."""
 
     @classmethod
     def whole(cls, described: TensorType, values: Array, bound: Callable[[Box], Array] | None = None) -> "Answer":
@@ -91,6 +96,8 @@ class Answer:
 
     def each_box(self, job: Callable[[Box], Result], bounded: bool) -> Iterator[Result]:
         """For a `job` that asks for the block of its box."""
+        if self.is_product:
+            return each_product(list(tiles(self.type.shape, self.uncut)), job)
         if self.shares_work and is_shared(self.type.shape):
             # From here the shared work has all threads. From one of them, it would hold up the others.
             with np.errstate(all="ignore"):
@@ -120,3 +127,16 @@ class Answer:
             for box, values in parts:
                 result[box] = values
         return result
+
+
+def exact_answer(output: TensorType, values: Array, also: Callable[..., Array] | None = None, *given: Array) -> Answer:
+    """`also` marks further elements as right. It receives the candidate's, then those of each array `given`."""
+    if also is None:
+        return Answer.whole(output, values)
+    shaped = [np.broadcast_to(each, values.shape).reshape(output.shape) for each in (values, *given)]
+
+    def block(box: Box, bounded: bool) -> Block:
+        right, *parts = (within(each, box) for each in shaped)
+        return Block(right, also_right=lambda actual: also(actual, *parts))
+
+    return Answer(output, block)

@@ -10,6 +10,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import cache
+from itertools import pairwise
 from typing import TypeVar
 
 import numpy as np
@@ -61,6 +62,19 @@ def split(shape: Shape, coarse: bool = False, uncut: Sequence[int] = ()) -> Iter
             yield (*leading, slice(start, min(start + step, shape[axis])), *whole[axis + 1 :])
 
 
+def tiles(shape: Shape, uncut: Sequence[int] = ()) -> Iterator[Box]:
+    """As `split`, but about as wide as they are high: a product's tile reads one input for each of its sides."""
+    if uncut or 0 in shape or fits_a_box(math.prod(shape)):
+        yield from split(shape, uncut=uncut)
+        return
+    *leading, columns = shape
+    rows = max(leading, default=1)
+    strips = math.ceil(columns / max(math.isqrt(_LARGEST_BOX), _LARGEST_BOX // rows))
+    for start, stop in pairwise(columns * strip // strips for strip in range(strips + 1)):
+        for *box, cut in split((*leading, stop - start)):
+            yield (*box, slice(start + cut.start, start + cut.stop))
+
+
 def fits_a_box(size: int) -> bool:
     return size <= _LARGEST_BOX
 
@@ -81,6 +95,11 @@ def box_shape(box: Box) -> Shape:
 def within(array: Array, box: Box) -> Array:
     """A view of the box that stays an array when it is a scalar."""
     return array[box] if box else array
+
+
+def spread_over(array: Array, box: Box) -> Array:
+    """The part of `array` that broadcasts to `box`."""
+    return within(array, tuple(part if n != 1 else slice(None) for part, n in zip(box, array.shape, strict=True)))
 
 
 def each_box(

@@ -51,28 +51,38 @@ class _Summary:
     worst: list[tuple[float, list[int], float, float, float]] = field(default_factory=list)
 
 
+def _element(used: float, index: list[int], oracle: float, actual: float, allowed: float) -> Element:
+    return Element(index=index, oracle=oracle, actual=actual, allowed=allowed, used=used)
+
+
 class Comparison:
+    """By the bounds of `answer` alone. `OutputCheck` adds the second look at sums."""
+
     def __init__(self, node: Node, answer: Answer, actual: Array, tolerance: Tolerance | None) -> None:
         self._node, self._answer, self._actual, self._tolerance = node, answer, actual, tolerance
         self._dtype = answer.type.dtype
 
-    def matches(self, suspect: Sequence[int] = ()) -> bool:
+    def first_miss(self, suspect: Sequence[int] = ()) -> Element | None:
         """Stops soon after the first mismatch. The element at `suspect`, if there is one, is looked at first."""
         shape = self._actual.shape
         is_inside = len(suspect) == len(shape) and all(at < length for at, length in zip(suspect, shape, strict=True))
-        if is_inside and self._actual.size > _WORTH_A_FIRST_LOOK:
-            with np.errstate(all="ignore"):
-                if self._summarise(tuple(slice(at, at + 1) for at in suspect)).mismatches:
-                    return False
-        return not any(part.mismatches for part in self._each_box(self._summarise))
+        if is_inside and self._actual.size > _WORTH_A_FIRST_LOOK and (miss := self.miss_at(suspect)):
+            return miss
+        return next((_element(*part.worst[0]) for part in self._each_box(self._summarise) if part.mismatches), None)
+
+    @np.errstate(all="ignore")
+    def miss_at(self, index: Sequence[int]) -> Element | None:
+        part = self._summarise(tuple(slice(at, at + 1) for at in index))
+        return _element(*part.worst[0]) if part.mismatches else None
+
+    def against(self, other: Array) -> "Comparison":
+        """The same answer and bounds, for another output."""
+        return Comparison(self._node, self._answer, other, self._tolerance)
 
     def diff(self) -> Diff:
         parts = list(self._each_box(self._summarise))
         ranked = sorted((each for part in parts for each in part.worst), key=lambda each: -each[0])
-        worst = [
-            Element(index=index, oracle=oracle, actual=actual, allowed=allowed, used=used)
-            for used, index, oracle, actual, allowed in ranked[:WORST_ELEMENTS]
-        ]
+        worst = [_element(*each) for each in ranked[:WORST_ELEMENTS]]
         return Diff(
             elements=self._actual.size,
             mismatches=sum(part.mismatches for part in parts),
@@ -87,14 +97,18 @@ class Comparison:
         shares = np.zeros(self._actual.shape, np.float32)
 
         def fill(box: Box) -> None:
-            if errors := self._measure(box)[1]:
-                # Rounding to float32 must not move a mismatch back to 1.
-                raised = np.where(errors.used > 1, np.maximum(errors.used, 1.000001), errors.used)
-                shares[box] = raised.reshape(box_shape(box))
+            used = self.used(box)
+            # Rounding to float32 must not move a mismatch back to 1.
+            shares[box] = np.where(used > 1, np.maximum(used, 1.000001), used)
 
         for _ in self._each_box(fill):
             pass
         return shares
+
+    def used(self, box: Box) -> Array:
+        """As `shares`, within a box."""
+        errors = self._measure(box)[1]
+        return np.zeros(box_shape(box)) if errors is None else errors.used.reshape(box_shape(box))
 
     def _each_box(self, job: Callable[[Box], Result]) -> Iterator[Result]:
         return self._answer.each_box(job, self._tolerance is None)

@@ -11,13 +11,14 @@ from opverify.dtypes import NUMPY_DTYPES, Array, float_info, is_float, round_flo
 from opverify.tensor import Tensor
 from oracle.answer import Answer, Block
 from oracle.arrays import filled, store
+from oracle.bounds.estimate import Estimate, relative
+from oracle.bounds.precision import Precision
 from oracle.boxes import Box, box_shape, fits_a_box
 from oracle.broadcast import common_shape, draw_operand, draw_shapes, with_rank
 from oracle.dice import Dice
 from oracle.node import Node
 from oracle.operator import Operator
-from oracle.precision import Precision
-from oracle.readings import FLOAT32_ARITHMETIC, FLUSH_SUBNORMALS, NAN_IGNORED, Reading
+from oracle.readings import FLOAT32_ARITHMETIC, FLUSH_SUBNORMALS, LOST_INTERMEDIATE, NAN_IGNORED, Reading
 
 UNDEFINED_RESULT = Reading(
     "undefined_result", "any value will do where ONNX defines none, as for an integer divided by zero or out of range"
@@ -34,6 +35,8 @@ class Elementwise(Operator):
     """What a NaN operand amounts to in an implementation whose max and min skip NaN."""
     has_limits = False
     """Whether the formula gives NaN at an infinity where the function has a limit."""
+    breakdown = LOST_INTERMEDIATE
+    """The reading under which a step of the formula may overflow."""
     rounds = True
     """False for one that only picks or compares floats, which then need no float64."""
     native: Callable[..., Array] | None = None
@@ -62,18 +65,17 @@ class Elementwise(Operator):
 
     @cached_property
     def precision(self) -> Precision:
-        return Precision.of(self.node, self.dtype)
+        return Precision.of(self.node, self.dtype).breaking_down_under(self.breakdown)
 
-    @property
-    def ulp(self) -> float:
-        """The most that one unit in the last place is of a value."""
-        return 2 * self.precision.roundoff
+    def estimates(self, operands: list[Array], bounded: bool) -> list[Estimate]:
+        """They count as exact, since `compute` is called again with them as each reading would read them."""
+        return [Estimate(self.precision.tracking(bounded), x) for x in operands]
 
     def inexact(self, values: Array, bounded: bool, bound: Bound | None = None) -> Block:
-        """The default bound is that of one operation, which WGSL may round up or down."""
+        """The default bound is that of one operation, which WGSL may round either way. Storing it is half of that."""
         if not bounded or not is_float(self.dtype):
             return Block(values)
-        error = bound() if bound else self.precision.roundoff * np.abs(values)
+        error = bound() if bound else relative(values, self.precision.roundoff)
         return Block(values, np.asarray(error + 2 * self.precision.underflow))
 
     def undefined_at(self, block: Block, undefined: Array) -> Block:
@@ -176,4 +178,5 @@ def _fitted(block: Block, shape: tuple[int, ...]) -> Block:
         None if block.bound is None else fit(block.bound),
         None if block.span is None else (fit(block.span[0]), fit(block.span[1])),
         also_right=None if marks is None else lambda actual: fit(marks(np.atleast_1d(actual))),
+        size=fit(block.size) if isinstance(block.size, np.ndarray) else block.size,
     )

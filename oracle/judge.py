@@ -1,37 +1,91 @@
 """Turns a candidate's outputs into a Verdict."""
 
-from collections.abc import Callable, Sequence
-from itertools import combinations
+from collections.abc import Sequence
 
 import numpy as np
 
-from opverify.dtypes import Array
-from opverify.errors import InvalidCase
+from opverify.dtypes import Array, float_info, is_float
 from opverify.tensor import Tensor, TensorType
 from opverify.verdict import Diff, Finding, OutputVerdict, Verdict
-from oracle.compare import Comparison, Tolerance
+from oracle.compare import Tolerance
+from oracle.judging.leaning import OutputCheck, output_checks
+from oracle.judging.search import Readings, explaining
+from oracle.judging.usability import limited_readings, usability
 from oracle.operator import Operator
-from oracle.readings import READINGS, Reading, parse_readings
+from oracle.readings import FLUSH_SUBNORMALS, parse_readings
+
+WEAK_CASE = Finding(cause="weak_case", detail="an output of zeros would pass this case too")
+_FIRST_ELEMENTS = 4096
 
 
 def judge(operator: Operator, outputs: Sequence[Array], with_tensors: bool = False) -> Verdict:
-    case = operator.node.case
-    tolerance = Tolerance.of(case)
-    verdict = _against(operator, outputs, tolerance)
-    worst = worst_index(verdict)
-    if not verdict.ok and (readings := _explaining(operator, lambda o: matches(o, outputs, tolerance, worst))):
-        if case.has_taken_a_side and not readings <= parse_readings(case.excused, "excused"):
-            verdict.diagnosis = _findings(readings)
-        else:
-            operator = operator.under(readings)
-            verdict = _against(operator, outputs, tolerance)
-            verdict.status = "ambiguous"
+    tolerance = Tolerance.of(operator.node.case)
+    verdict, checks = _against(operator, outputs, tolerance)
+    if not verdict.ok:
+        worst = worst_index(verdict)
+        ruled_out = [FLUSH_SUBNORMALS] if _keeps_subnormals(operator, verdict) else []
+        readings = explaining(operator, lambda other: matches(other, outputs, tolerance, worst), ruled_out)
+        if readings and _excuses(operator, readings, outputs, verdict):
+            operator, relative_error = operator.under(readings), verdict.relative_error
+            verdict, checks = _against(operator, outputs, tolerance)
+            verdict.status, verdict.relative_error = "ambiguous", relative_error
             verdict.readings = sorted(reading.name for reading in readings)
-            verdict.message = "right only if " + "; and ".join(each.meaning for each in sorted(readings))
+            verdict.message = f"right only if {_meanings(readings)}"
+    elif limited_readings(operator) and not _excuses(operator, frozenset(), outputs, verdict):
+        verdict.status = "fail"
+    if verdict.ok and _is_weak(operator, checks):
+        verdict.warnings.append(WEAK_CASE)
     if with_tensors:
         for output, answer, actual in zip(verdict.outputs, operator.answers(), outputs, strict=False):
             output.oracle, output.actual = Tensor.from_numpy(answer.rounded()), Tensor.from_numpy(actual)
     return verdict
+
+
+def _excuses(operator: Operator, readings: Readings, outputs: Sequence[Array], verdict: Verdict) -> bool:
+    """Whether `readings`, which explain the outputs, may excuse them. If not, `verdict` is given the reason."""
+    case, explained = operator.node.case, operator.under(readings)
+    found = usability(explained, outputs, Tolerance.of(case))
+    verdict.relative_error = found.relative_error
+    if found.objection:
+        limited = limited_readings(explained)
+        flags = " ".join(f"--excuse {reading.name}" for reading in sorted(limited))
+        reason = (
+            f"WGSL allows this, if {_meanings(readings | limited)}; but the result is unusable: {found.objection}. "
+            f"To accept it anyway, use {flags}, or `excused` in the case or in kernel.toml"
+        )
+        verdict.message = f"{verdict.message}. {reason}" if verdict.message else reason
+        verdict.diagnosis = _findings(readings | limited)
+    elif case.has_taken_a_side and not readings <= parse_readings(case.excused, "excused"):
+        verdict.diagnosis = _findings(readings)
+    return not verdict.diagnosis
+
+
+def _keeps_subnormals(operator: Operator, verdict: Verdict) -> bool:
+    """Whether a wrong element is a subnormal number, which arithmetic that flushes them does not give."""
+    for output, described in zip(verdict.outputs, operator.outputs, strict=True):
+        if output.diff and is_float(described.dtype):
+            smallest_normal = float(float_info(described.dtype).smallest_normal)
+            if any(each.used > 1 and 0 < abs(each.actual) < smallest_normal for each in output.diff.worst):
+                return True
+    return False
+
+
+def _is_weak(operator: Operator, checks: list[OutputCheck]) -> bool:
+    """Whether zeros would pass as well, within the very bounds that the outputs passed."""
+    filled = [check for check in checks if check.actual.size]
+    if not operator.node.readings:
+        # Without a reading nothing but its bound speaks for an element, so one that the diff lists mostly settles it.
+        listed = (element for check in filled for element in check.diff.worst)
+        if any(2 * element.allowed < abs(element.oracle) < np.inf for element in listed):
+            return False
+    for check in filled:
+        actual = check.actual
+        with np.errstate(all="ignore"):
+            largest = np.abs(actual.flat[:_FIRST_ELEMENTS].astype(np.float64)).argmax()
+        zeros = np.broadcast_to(np.zeros((), actual.dtype), actual.shape)
+        if check.comparison.against(zeros).first_miss([int(at) for at in np.unravel_index(largest, actual.shape)]):
+            return False
+    return bool(filled)
 
 
 def audit(operator: Operator) -> Verdict | None:
@@ -48,23 +102,11 @@ def audit(operator: Operator) -> Verdict | None:
     expected = [tensor.numpy() for tensor in case.expected]
     if matches(operator, expected, tolerance):
         return None
-    message = f"the case's `expected` disagrees with the oracle: {_against(operator, expected, tolerance).message}"
-    readings = _explaining(operator, lambda other: matches(other, expected, tolerance))
+    message = f"the case's `expected` disagrees with the oracle: {_against(operator, expected, tolerance)[0].message}"
+    readings = explaining(operator, lambda other: matches(other, expected, tolerance))
     if readings:
         message += f"; to take its side, set `readings` to {sorted(reading.name for reading in readings)}"
     return Verdict(status="error", message=message, diagnosis=_findings(readings))
-
-
-def is_too_weak(operator: Operator, passing: Sequence[Array]) -> bool:
-    """Whether zeros would pass as well. A look at the first of the `passing` elements mostly settles it."""
-    tolerance = Tolerance.of(operator.node.case)
-    atol, rtol = (tolerance.atol, tolerance.rtol) if tolerance else (0.0, 0.0)
-    for output in passing:
-        first = np.abs(output.ravel()[:256].astype(np.float64))
-        if rtol < 1 and not (first * (1 - rtol) <= 2 * atol).all():
-            return False
-    zeros = [np.zeros(output.shape, output.dtype) for output in passing]
-    return any(output.size for output in passing) and matches(operator, zeros, tolerance)
 
 
 def worst_index(verdict: Verdict) -> list[int]:
@@ -77,44 +119,25 @@ def matches(
 ) -> bool:
     if _type_mismatch(operator, [TensorType.of(output) for output in outputs]):
         return False
-    pairs = zip(operator.answers(), outputs, strict=True)
-    each_fits = all(Comparison(operator.node, answer, output, tolerance).matches(suspect) for answer, output in pairs)
+    each_fits = all(check.matches(suspect) for check in output_checks(operator, outputs, tolerance))
     return each_fits and operator.inconsistency(outputs) is None
 
 
-def _against(operator: Operator, outputs: Sequence[Array], tolerance: Tolerance | None) -> Verdict:
+def _against(
+    operator: Operator, outputs: Sequence[Array], tolerance: Tolerance | None
+) -> tuple[Verdict, list[OutputCheck]]:
     if problem := _type_mismatch(operator, [TensorType.of(output) for output in outputs]):
-        return Verdict(status="fail", message=problem, outputs=[OutputVerdict() for _ in operator.outputs])
-    pairs = zip(operator.answers(), outputs, strict=True)
-    diffs = [Comparison(operator.node, answer, output, tolerance).diff() for answer, output in pairs]
-    misses = [_describe(position, diff) for position, diff in enumerate(diffs) if diff.mismatches]
+        return Verdict(status="fail", message=problem, outputs=[OutputVerdict() for _ in operator.outputs]), []
+    checks = output_checks(operator, outputs, tolerance)
+    misses = [_describe(position, check.diff) for position, check in enumerate(checks) if check.diff.mismatches]
     if not misses and (problem := operator.inconsistency(outputs)):
         misses = [problem]
-    return Verdict(
+    verdict = Verdict(
         status="fail" if misses else "pass",
         message="; ".join(misses),
-        outputs=[OutputVerdict(diff=diff) for diff in diffs],
+        outputs=[OutputVerdict(diff=check.diff) for check in checks],
     )
-
-
-def _explaining(operator: Operator, fits: Callable[[Operator], bool]) -> frozenset[Reading]:
-    """The fewest further readings under which `fits` holds; empty if there are none."""
-    node = operator.node
-    tried: set[frozenset[Reading]] = {frozenset()}
-    # Trying one reading can open another question, so the list is made anew until it stops growing.
-    while True:
-        questions = [reading for reading in READINGS.values() if reading in node.open_questions - node.readings]
-        subsets = (frozenset(some) for size in range(len(questions) + 1) for some in combinations(questions, size))
-        untried = [readings for readings in subsets if readings not in tried]
-        if not untried:
-            return frozenset()
-        for readings in untried:
-            tried.add(readings)
-            try:
-                if fits(operator.under(readings)):
-                    return readings
-            except InvalidCase:
-                continue
+    return verdict, checks
 
 
 def _type_mismatch(operator: Operator, given: Sequence[TensorType]) -> str | None:
@@ -136,5 +159,9 @@ def _describe(position: int, diff: Diff) -> str:
     )
 
 
-def _findings(readings: frozenset[Reading]) -> list[Finding]:
+def _meanings(readings: Readings) -> str:
+    return "; and ".join(each.meaning for each in sorted(readings))
+
+
+def _findings(readings: Readings) -> list[Finding]:
     return [Finding(cause=reading.name, detail=reading.meaning) for reading in sorted(readings)]

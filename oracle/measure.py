@@ -9,7 +9,7 @@ _EXPONENT_BITS = 0x7FF0000000000000
 
 
 @compiled
-def _power_of_two_below(value: float) -> float:
+def power_of_two_below(value: float) -> float:
     return np.int64(np.float64(value).view(np.int64) & _EXPONENT_BITS).view(np.float64)
 
 
@@ -30,12 +30,12 @@ def measure_floats(
     """
     epsilon, smallest_normal, largest = format_
     derived, either, atol, rtol, last_rounding = rule
-    overflows_from = largest + 0.5 * epsilon * _power_of_two_below(largest)
+    overflows_from = largest + 0.5 * epsilon * power_of_two_below(largest)
     # Floats that are not negative order like their bits, and integer maxima vectorise.
     max_abs = max_ulp = np.int64(0)
     for i in range(actual.size):
         got, value = float(np.float64(actual[i])), float(exact[i])
-        ulp = epsilon * max(_power_of_two_below(value), smallest_normal)
+        ulp = epsilon * max(power_of_two_below(value), smallest_normal)
         rounded = np.rint(value / ulp) * ulp if abs(value) < np.inf else value
         rounded = rounded * np.inf if abs(rounded) > largest else rounded
         same = (got == rounded) | ((got != got) & (value != value))
@@ -43,7 +43,7 @@ def measure_floats(
         distance = 0.0 if same else (distance if distance < np.inf else np.inf)
         if derived:
             reach = abs(value) + bound[i]
-            room = bound[i] + last_rounding * epsilon * max(_power_of_two_below(reach), smallest_normal)
+            room = bound[i] + last_rounding * epsilon * max(power_of_two_below(reach), smallest_normal)
             error = abs(got - value)
             # An infinity is as far away as the point from which values round to it.
             overflowed = (abs(got) == np.inf) & (got * value > 0) & (reach >= overflows_from)

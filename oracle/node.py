@@ -12,6 +12,7 @@ from opverify.dtypes import Array, Shape
 from opverify.errors import InvalidCase, quote, unknown
 from opverify.schemas import allowed_dtypes, find_schema
 from opverify.tensor import Tensor, TensorType
+from oracle.bounds.rounding import SecondLook
 from oracle.limits import Limits
 from oracle.readings import Reading, parse_readings
 
@@ -41,10 +42,23 @@ class Node:
         """The values that each enumerated attribute could have had, for the diagnosis to try."""
         self.open_questions: set[Reading] = set()
         """The readings that could change this node's answer, gathered as the operator asks."""
+        self.second_look: SecondLook | None = None
+        self.sum_lengths: set[int] = set()
+        """Of the sums that have been bounded so far, which a second look could bound more widely."""
 
     def under(self, readings: frozenset[Reading]) -> "Node":
         other = copy(self)
         other.readings = self.readings | readings
+        return other
+
+    def without(self, readings: frozenset[Reading]) -> "Node":
+        other = copy(self)
+        other.readings = self.readings - readings
+        return other
+
+    def looked_at_again(self, look: SecondLook) -> "Node":
+        other = copy(self)
+        other.second_look = look
         return other
 
     def reads(self, reading: Reading) -> bool:

@@ -17,6 +17,7 @@ from oracle.dice import Dice
 from oracle.limits import DEFAULT_LIMITS, Limits
 from oracle.node import Node
 from oracle.readings import Reading
+from oracle.twins import Twins
 
 _REGISTRY: dict[str, type["Operator"]] = {}
 
@@ -54,13 +55,26 @@ class Operator(ABC):
         """Of the inputs and outputs together."""
         return sum(tensor.nbytes for tensor in [*self.node.inputs, *self.outputs] if tensor is not None)
 
+    @property
+    def dtypes(self) -> set[str]:
+        """Those that the node's values pass through by its definition."""
+        return {tensor.dtype for tensor in [*self.node.inputs, *self.outputs] if tensor is not None}
+
+    def twins(self) -> Twins | None:
+        """Cases of the same shapes that show one dropped term, if the sums are long enough to hide it."""
+        return None
+
     def inconsistency(self, outputs: Sequence[Array]) -> str | None:
         """What is wrong between outputs that are each right on their own."""
         return None
 
     def under(self, readings: frozenset[Reading]) -> "Operator":
         """The same node under further readings."""
-        return checked(type(self)(self.node.under(readings)))
+        return self.redone(self.node.under(readings))
+
+    def redone(self, node: Node) -> "Operator":
+        """For a `node` that has the same case, and differs only in how it is judged."""
+        return checked(type(self)(node))
 
 
 @cache

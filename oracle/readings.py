@@ -1,11 +1,23 @@
 """The questions that the specs leave open. A Reading names an answer other than the default."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from enum import IntEnum
 
 from opverify.errors import InvalidCase, unknown
 
 READINGS: dict[str, "Reading"] = {}
+
+
+class Concern(IntEnum):
+    """What a reading is about, which decides how much it may excuse."""
+
+    MEANING = 0
+    """What the operator computes. It excuses whatever it explains."""
+    RANGE = 1
+    """Very large and very small numbers. Ordinary data leave float16's range, so there it needs a usable result."""
+    PRECISION = 2
+    """Digits that an implementation may lose. It excuses only usable results."""
 
 
 @dataclass(frozen=True, order=True)
@@ -15,6 +27,8 @@ class Reading:
     name: str
     meaning: str
     """Completes "right only if ..."."""
+    concern: Concern = field(default=Concern.MEANING, compare=False)
+    """A reading that is not about meaning only ever accepts more; the search for readings relies on that."""
 
     def __post_init__(self) -> None:
         READINGS[self.name] = self
@@ -39,11 +53,31 @@ NON_FINITE_SPREADS = Reading(
 )
 NAN_IGNORED = Reading("nan_ignored", "a maximum or minimum may skip NaN")
 ANY_DUPLICATE = Reading("any_duplicate", "of several writes to one index any may win, not only the last")
-FLUSH_SUBNORMALS = Reading("flush_subnormals", "subnormal numbers are flushed to zero")
-FLOAT16_ARITHMETIC = Reading("float16_arithmetic", "16-bit tensors are computed in 16 bits, not in float32")
-FLOAT32_ARITHMETIC = Reading("float32_arithmetic", "float64 tensors are computed in float32")
+
+# Where several of these would explain an output, the one that stands first is named.
+FLUSH_SUBNORMALS = Reading("flush_subnormals", "subnormal numbers are flushed to zero", Concern.RANGE)
+FLOAT32_ARITHMETIC = Reading("float32_arithmetic", "float64 tensors are computed in float32", Concern.RANGE)
+LOST_INTERMEDIATE = Reading(
+    "lost_intermediate",
+    "a partial result may overflow, underflow or cancel to nothing, or a divisor lie beyond the range that WGSL covers",
+    Concern.RANGE,
+)
 DIRECTED_ROUNDING = Reading(
-    "directed_rounding", "the result is converted to either neighbouring 16-bit float, not to the nearest"
+    "directed_rounding", "16-bit floats are rounded to either neighbour, not to the nearest", Concern.PRECISION
+)
+FLOAT16_ARITHMETIC = Reading(
+    "float16_arithmetic", "16-bit tensors are computed in 16 bits, not in float32", Concern.PRECISION
+)
+ONE_PASS_VARIANCE = Reading(
+    "one_pass_variance",
+    "the variance is the mean square less the squared mean, which cancels far from zero",
+    Concern.PRECISION,
+)
+SINGLE_ACCUMULATOR = Reading(
+    "single_accumulator", "a very long sum is added up in one running total", Concern.PRECISION
+)
+FORMULA_BREAKS_DOWN = Reading(
+    "formula_breaks_down", "a step of the function's defining formula may overflow or cancel", Concern.PRECISION
 )
 
 

@@ -5,7 +5,8 @@ from opverify.errors import CandidateError, Unsupported
 from opverify.verdict import Finding, Verdict
 from oracle.diagnosis import diagnose
 from oracle.diagnosis.regions import PREFIX
-from oracle.judge import audit, is_too_weak, judge, worst_index
+from oracle.judge import audit, judge, worst_index
+from oracle.judging.usability import USABLE_ERROR
 from oracle.operator import Operator
 from service.candidates import Candidate, Computed
 
@@ -26,8 +27,6 @@ def verify(
     except CandidateError as problem:
         return Verdict(status="error", message=str(problem), device=candidate.name), None
     verdict.device = candidate.name
-    if verdict.ok and is_too_weak(operator, outputs):
-        verdict.warnings.append(Finding(cause="weak_case", detail="an output of zeros would pass this case too"))
     if verdict.ok and timed:
         try:
             verdict.timing = candidate.time(operator)
@@ -45,10 +44,12 @@ def _judge_all(operator: Operator, computed: Computed, with_tensors: bool) -> tu
     if computed.other_outputs:
         varies = Finding(cause="results_vary", detail="the output differs from one run to the next")
         (verdict.warnings if verdict.ok else faults).append(varies)
-    if verdict.status == "fail" and not verdict.diagnosis:
-        # Where the errors lie adds nothing to a fault that was seen directly.
+    # A wide reading can cover a plain fault too, so one that loses much does not end the search for causes.
+    if verdict.status == "fail" and (not verdict.diagnosis or (verdict.relative_error or 0) > USABLE_ERROR):
         found = diagnose(operator, outputs, worst_index(verdict))
-        verdict.diagnosis = [each for each in found if not faults or not each.cause.startswith(PREFIX)]
+        # Where the errors lie adds nothing to a cause that is known.
+        is_known = bool(faults or verdict.diagnosis)
+        verdict.diagnosis += [each for each in found if not (is_known and each.cause.startswith(PREFIX))]
     if faults:
         verdict.message = verdict.message if verdict.status == "fail" else faults[0].detail
         verdict.status, verdict.readings, verdict.diagnosis = "fail", [], faults + verdict.diagnosis

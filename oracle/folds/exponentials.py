@@ -4,12 +4,18 @@ import math
 
 import numpy as np
 
-from opverify.dtypes import Array
-from oracle.boxes import Box, fits_a_box
-from oracle.folds.estimate import Estimate, chain_error, exp_roundings, finite_or_zero, log_roundings
-from oracle.folds.groups import AlongAxes, spread_over, widened
-from oracle.node import Node
-from oracle.precision import Precision
+from opverify.dtypes import Array, float_info
+from oracle.bounds.estimate import Estimate, finite_or_zero
+from oracle.bounds.functions import exp_share
+from oracle.bounds.precision import Precision
+from oracle.bounds.sums import summed
+from oracle.boxes import Box, fits_a_box, spread_over
+from oracle.folds.groups import AlongAxes, widened
+from oracle.readings import FORMULA_BREAKS_DOWN
+
+_VANISHES_BELOW = -800
+_WITH_SUBTRACTION = 1.25
+"""Rounding x - peak loses a quarter of what WGSL allows exp for an argument of that size."""
 
 
 def _exponentials(x: Array, shift: Array) -> Array:
@@ -19,33 +25,53 @@ def _exponentials(x: Array, shift: Array) -> Array:
 
 
 class Exponentials:
-    """`total` is the sum of exp(x - peak), and `share` its relative error."""
+    """`total` is the sum of exp(x - shift)."""
 
-    def __init__(self, node: Node, groups: AlongAxes, precision: Precision) -> None:
-        self.precision = precision
+    def __init__(self, groups: AlongAxes, precision: Precision) -> None:
         self.peak = groups.fold(np.maximum, widened, -np.inf)
-        self._x, self._shift = groups.x, (shift := finite_or_zero(self.peak))
+        self._x = groups.x
+        self.shift = shift = finite_or_zero(self.peak)
+        """The peak, or 0 where that is not finite."""
         self._kept = _exponentials(groups.x, shift) if fits_a_box(groups.x.size) else None
         if self._kept is None:
-            self.total = groups.fold(np.add, _exponentials, 0, shift)
+            sums = groups.sums(precision, _exponentials, shift, roundings=1)
         else:
-            self.total = np.asarray(self._kept.sum(groups.axes, keepdims=True))
-        depth = math.log2(max(groups.count, 1))
+            sums = AlongAxes(self._kept, groups.axes).sums(precision, np.asarray, roundings=1)
+        self.norm = sums.norm
+        """Of the terms."""
+
+        # ONNX's own formula does not subtract the peak, which is sound while exp stays within the normal numbers.
+        lowest, highest = math.log(float_info(precision.dtype).smallest_normal), math.log(precision.largest)
+        breaks_down = (shift < lowest / 2) | (shift + np.log(sums.total) > highest - math.log(4))
+        if breaks_down.any() and not precision.node.reads(FORMULA_BREAKS_DOWN):
+            unshifted = np.where((shift < lowest) | (shift > highest), 0, np.abs(shift))
+        else:
+            unshifted = np.abs(shift)
+        self._shared_error = exp_share(unshifted, precision) - exp_share(0.0, precision) + 2 * precision.flushed_below
+        """Relative, of every term."""
+        if precision.narrows(groups.dtype):
+            self._shared_error = self._shared_error + precision.ulp * np.abs(shift)
+
         # Weighted by their share of the sum, the arguments average at most the entropy, ln(count).
         # Rescaling partial sums to a new peak costs one more exp for each level of a tree.
-        roundings = exp_roundings(np.array(depth * math.log(2))) + 6 * depth
-        self.read_error: Array = np.full(shift.shape, 2 * precision.flushed_below)
-        """Of x - peak, from reading the two."""
-        if groups.dtype in ("float64", "int32", "uint32"):
-            self.read_error = self.read_error + 2 * precision.roundoff * np.abs(shift)
-        self.share = roundings * precision.roundoff + chain_error(node, precision, groups.count) + self.read_error
+        count = max(groups.count, 1)
+        share = exp_share(_WITH_SUBTRACTION * math.log(count), precision) + math.log2(count) * exp_share(0.0, precision)
+        total = summed(precision, sums).off_by(lambda: finite_or_zero(sums.total) * (share + self._shared_error))
+        self.total = total.overflowing_at(lambda: breaks_down, FORMULA_BREAKS_DOWN)
 
-    def terms(self, box: Box) -> Array:
-        """Of `total`."""
-        return _exponentials(self._x[box], spread_over(self._shift, box)) if self._kept is None else self._kept[box]
+    def terms(self, box: Box, precision: Precision, floor: float) -> Estimate:
+        """Of `total`. Each may also be off by `floor`, relative to the total."""
+        shift = spread_over(self.shift, box)
+        terms = _exponentials(self._x[box], shift) if self._kept is None else self._kept[box]
 
-    def logarithm(self) -> Estimate:
-        """Of `total`."""
-        value = np.log(self.total)
-        error = self.share + self.precision.roundoff * log_roundings(value)
-        return Estimate(value, finite_or_zero(error), np.array(False))
+        def error() -> Array:
+            depth = shift - self._x[box]
+            np.minimum(depth, -_VANISHES_BELOW, out=depth)
+            depth *= _WITH_SUBTRACTION
+            share = exp_share(depth, precision)
+            share += spread_over(self._shared_error, box)
+            share *= terms
+            share += floor * spread_over(self.total.value, box) + precision.underflow
+            return share
+
+        return Estimate(precision, terms, error() if precision.tracks_errors else 0.0)

@@ -9,19 +9,18 @@ from typing import Any
 import numpy as np
 
 from opverify.dtypes import Array, Shape
-from oracle.boxes import Box, each_box, fits_a_box, within
+from oracle.bounds.precision import Precision
+from oracle.bounds.replay import Losses, replay_prefixes
+from oracle.bounds.sums import Sums, norm_from, replayed
+from oracle.boxes import Box, each_box, fits_a_box, spread_over, within
 from oracle.folds.sums import paired_sums, running_sums
 
-Term = Callable[[Array], Array]
+Term = Callable[..., Array]
+"""Maps elements, one by one, to what is combined. It also receives the parts of any arrays that are `given`."""
 
 
 def widened(x: Array) -> Array:
     return x.astype(np.float64)
-
-
-def spread_over(array: Array, box: Box) -> Array:
-    """The part of `array` that broadcasts to `box`."""
-    return within(array, tuple(part if n != 1 else slice(None) for part, n in zip(box, array.shape, strict=True)))
 
 
 def kept_shape(shape: Shape, axes: Sequence[int]) -> Shape:
@@ -34,13 +33,26 @@ class Groups(ABC):
     """The number of elements in each group: an int, or an array that broadcasts to the results."""
 
     @abstractmethod
-    def fold(self, combine: np.ufunc, term: Term, start: Any) -> Array:
+    def fold(self, combine: np.ufunc, term: Term, start: Any, *given: Array) -> Array:
         """Combines `start` and `term` of each element. The results have the dtype that `term` gives."""
 
-    def sums(self, term: Term | None = None) -> tuple[Array, Array]:
-        """Of the elements, or of a `term` of them in float64; then of the magnitudes of the same."""
-        term = term or widened
-        return self.fold(np.add, term, 0), self.fold(np.add, lambda x: np.abs(term(x)), 0)
+    @abstractmethod
+    def losses(self, precision: Precision, may_be_scaled: bool, term: Term, *given: Array) -> Losses:
+        """What adding up each group's terms loses when it is replayed."""
+
+    def paired(self, term: Term, *given: Array) -> tuple[Array, Array]:
+        """The sums of the terms, and of their squares."""
+        return self.fold(np.add, term, 0, *given), self.fold(np.add, lambda *parts: term(*parts) ** 2, 0, *given)
+
+    def sums(self, precision: Precision, term: Term, *given: Array, roundings: int = 0) -> Sums:
+        """`term` gives float64. `roundings`: how often an implementation has rounded a term before it adds it."""
+        total, squares = self.paired(term, *given)
+
+        def magnitudes() -> Array:
+            return self.fold(np.add, lambda *parts: np.abs(term(*parts)), 0, *given)
+
+        norm = norm_from(squares, magnitudes if self.dtype == "float64" else None)
+        return Sums(total, norm, self.count, lambda: self.losses(precision, roundings > 0, term, *given), roundings)
 
 
 class AlongAxes(Groups):
@@ -49,34 +61,52 @@ class AlongAxes(Groups):
     def __init__(self, x: Array, axes: Sequence[int]) -> None:
         self.x, self.axes, self.dtype = x, tuple(axes), x.dtype.name
         self.count = math.prod(x.shape[axis] for axis in axes)
+        self.shape = kept_shape(x.shape, axes)
 
-    def fold(self, combine: np.ufunc, term: Callable[..., Array], start: Any, *given: Array) -> Array:
-        """`term` also receives the results of earlier folds that are `given`."""
+    def _terms(self, box: Box, term: Term, given: Sequence[Array]) -> Array:
+        return np.asarray(term(within(self.x, box), *(spread_over(each, box) for each in given)))
 
+    def fold(self, combine: np.ufunc, term: Term, start: Any, *given: Array) -> Array:
         def partial(box: Box) -> tuple[Box, Array]:
-            terms = np.asarray(term(within(self.x, box), *(spread_over(each, box) for each in given)))
+            terms = self._terms(box, term, given)
             return box, combine.reduce(terms, self.axes, terms.dtype, keepdims=True)
 
         dtype = term(np.empty(0, self.x.dtype), *(np.empty(0, each.dtype) for each in given)).dtype
-        results = np.full(kept_shape(self.x.shape, self.axes), start, dtype)
+        results = np.full(self.shape, start, dtype)
         for box, part in each_box(self.x.shape, partial, coarse=term is np.asarray):
             so_far = spread_over(results, box)
             combine(so_far, part, out=so_far)
         return results
 
-    def sums(self, term: Term | None = None) -> tuple[Array, Array]:
+    def paired(self, term: Term, *given: Array) -> tuple[Array, Array]:
         # A small case is not worth a compile, and float64 needs the accuracy of numpy's pairwise sums.
-        if fits_a_box(self.x.size) or self.dtype not in ("float32", "float16", "bfloat16"):
-            return super().sums(term)
+        is_compiled = not fits_a_box(self.x.size) and self.dtype in ("float32", "float16", "bfloat16")
+        is_plain = is_compiled and term is widened
 
-        def partial(box: Box) -> tuple[Box, Array]:
-            return box, paired_sums(term(self.x[box]) if term else self.x[box], self.axes)
+        def partial(box: Box) -> tuple[Box, Sequence[Array] | Array]:
+            terms = self.x[box] if is_plain else self._terms(box, term, given)
+            if is_compiled:
+                return box, paired_sums(terms, self.axes)
+            return box, [each.sum(self.axes, keepdims=True) for each in (terms, np.asarray(terms * terms))]
 
-        sums, magnitudes = np.zeros((2, *kept_shape(self.x.shape, self.axes)))
-        for box, parts in each_box(self.x.shape, partial, coarse=term is None and self.dtype == "float32"):
-            for results, part in zip((sums, magnitudes), parts, strict=True):
+        sums, squares = np.zeros(self.shape), np.zeros(self.shape)
+        for box, parts in each_box(self.x.shape, partial, coarse=is_plain and self.dtype == "float32"):
+            for results, part in zip((sums, squares), parts, strict=True):
                 spread_over(results, box)[...] += part
-        return sums, magnitudes
+        return sums, squares
+
+    def losses(self, precision: Precision, may_be_scaled: bool, term: Term, *given: Array) -> Losses:
+        summed = sorted(self.axes)
+        kept = [axis for axis in range(self.x.ndim) if axis not in summed]
+        # A leading axis of length 1 gives the groups an index even where no axis is kept.
+        grouped = self.x.transpose(*kept, *summed)[None]
+        results = [np.broadcast_to(each, self.shape).ravel() for each in given]
+
+        def listing(positions: Array) -> Array:
+            elements = grouped[np.unravel_index(positions, grouped.shape[: 1 + len(kept)])]
+            return term(np.moveaxis(elements, 0, -1), *(each[positions] for each in results))
+
+        return replayed(precision, listing, np.full(self.shape, self.count), may_be_scaled)
 
 
 class Prefixes(Groups):
@@ -93,7 +123,7 @@ class Prefixes(Groups):
         counts = (np.arange(self._x.shape[self._axis]) + (not self._exclusive))[self._order]
         return counts.reshape(-1, *[1] * (self._x.ndim - 1 - self._axis))
 
-    def fold(self, combine: np.ufunc, term: Term, start: Any) -> Array:
+    def fold(self, combine: np.ufunc, term: Term, start: Any, *given: Array) -> Array:
         terms = term(self._x)
         results = np.full(terms.shape, start, terms.dtype)
         source, target = (np.moveaxis(each, self._axis, -1)[..., self._order] for each in (terms, results))
@@ -102,11 +132,19 @@ class Prefixes(Groups):
         combine.accumulate(source, -1, terms.dtype, target)
         return results
 
-    def sums(self, term: Term | None = None) -> tuple[Array, Array]:
-        if term or not self._is_large:
-            return super().sums(term)
-        sums, magnitudes = running_sums(self._x, self._axis, self._exclusive, self._reverse)
-        return sums, magnitudes
+    def paired(self, term: Term, *given: Array) -> tuple[Array, Array]:
+        if term is not widened or not self._is_large:
+            return super().paired(term)
+        sums, squares = running_sums(self._x, self._axis, self._exclusive, self._reverse)
+        return sums, squares
+
+    def losses(self, precision: Precision, may_be_scaled: bool, term: Term, *given: Array) -> Losses:
+        shape = self._x.shape
+        terms = term(self._x).reshape(math.prod(shape[: self._axis]), shape[self._axis], -1)[:, self._order]
+        if self._exclusive:
+            terms = np.pad(terms[:, :-1], [(0, 0), (1, 0), (0, 0)])
+        losses = replay_prefixes(terms, precision)
+        return Losses(*(each[:, self._order].reshape(shape) for each in vars(losses).values()))
 
 
 class Scattered(Groups):
@@ -116,7 +154,19 @@ class Scattered(Groups):
         self._data, self._targets, self._updates, self.dtype = data, targets, updates, data.dtype.name
         self.count = np.bincount(targets, minlength=data.size) + 1
 
-    def fold(self, combine: np.ufunc, term: Term, start: Any) -> Array:
+    def fold(self, combine: np.ufunc, term: Term, start: Any, *given: Array) -> Array:
         results = np.array(term(self._data))
         combine.at(results, self._targets, term(self._updates))
         return results
+
+    def losses(self, precision: Precision, may_be_scaled: bool, term: Term, *given: Array) -> Losses:
+        by_target = self._updates[np.argsort(self._targets, kind="stable")]
+        received = self.count - 1
+        starts = np.cumsum(received) - received
+
+        def listing(positions: Array) -> Array:
+            turns = np.arange(received[positions].max())[:, None]
+            updates = term(by_target.take(starts[positions] + turns, mode="clip"))
+            return np.vstack([term(self._data[positions]), np.where(turns < received[positions], updates, 0)])
+
+        return replayed(precision, listing, self.count, may_be_scaled)

@@ -5,8 +5,8 @@ import math
 import numpy as np
 
 from opverify.dtypes import Array, is_float
-from oracle.boxes import Box, each_box
-from oracle.folds.groups import kept_shape, spread_over
+from oracle.boxes import Box, each_box, spread_over
+from oracle.folds.groups import kept_shape
 
 
 def comparable(x: Array) -> Array:

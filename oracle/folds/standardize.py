@@ -1,5 +1,6 @@
 """(x - centre) * factor * scale + bias: what all normalisations come to."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -7,60 +8,57 @@ import numpy as np
 from opverify.dtypes import Array
 from opverify.tensor import TensorType
 from oracle.answer import Answer, Block
-from oracle.boxes import Box, within
-from oracle.folds.estimate import DIVISION, SQUARE_ROOT, Estimate, chain_error, finite_or_zero
-from oracle.folds.groups import AlongAxes, spread_over, widened
-from oracle.folds.totals import Totals
-from oracle.node import Node
-from oracle.precision import Precision
-from oracle.readings import Reading
+from oracle.bounds.estimate import Estimate, finite_or_zero, relative
+from oracle.bounds.precision import Precision
+from oracle.bounds.sums import summed
+from oracle.boxes import Box, spread_over, within
+from oracle.folds.groups import AlongAxes, widened
+from oracle.folds.totals import Totals, averaged
+from oracle.readings import ONE_PASS_VARIANCE
 
-ONE_PASS_VARIANCE = Reading(
-    "one_pass_variance", "the variance is the mean square less the squared mean, which cancels far from zero"
-)
-
-
-def exactly(value: Array) -> Estimate:
-    return Estimate(value, np.zeros(value.shape), np.zeros(value.shape, bool))
+# The difference, twice over since it is squared, and the square.
+_SQUARED_DEVIATION_ROUNDINGS = 3
+# Folding the centre into the bias rounds x * gain, centre * gain and the new bias at the size of the centre.
+_FOLDED_CENTRE_ULPS = 3
 
 
-def moments(node: Node, groups: AlongAxes, precision: Precision) -> tuple[Estimate, Estimate]:
-    """The mean and the population variance."""
-    mean, count = Totals(node, groups, precision).mean(), groups.count
-    variance = groups.fold(np.add, lambda x, centre: np.square(widened(x) - centre), 0, mean.value) / count
-    share = chain_error(node, precision, count) + (DIVISION + 5) * precision.roundoff
+def _squared_deviations(x: Array, centre: Array) -> Array:
+    deviations = widened(x)
+    deviations -= centre
+    return np.asarray(np.square(deviations, out=deviations))
+
+
+@dataclass(frozen=True)
+class Statistics:
+    spread: Estimate
+    """A variance, a mean square or a sum of powers."""
+    centre: Estimate | None = None
+    centre_size: Array | None = None
+    """The natural size of the centre, which may cancel to nothing."""
+
+
+def moments(groups: AlongAxes, precision: Precision) -> Statistics:
+    """The population variance, and the mean."""
+    totals = Totals(precision.node, groups, precision)
+    mean, mean_size = totals.mean()
+    sums = groups.sums(
+        precision, _squared_deviations, finite_or_zero(mean.value), roundings=_SQUARED_DEVIATION_ROUNDINGS
+    )
+    variance = averaged(summed(precision, sums), groups.count)
+    variance = replace(variance, value=np.where(np.isfinite(mean.value), variance.value, np.nan))
     # The mean's error is common to all deviations; in Welford's method each has one of its own.
-    error = (
-        share * variance + mean.error * (mean.error + 2 * np.sqrt(variance)) + (count**0.5 + 2) * precision.underflow
-    )
-    overflows = mean.overflows | (4 * count * (variance + error) > precision.largest)
-    if node.reads(ONE_PASS_VARIANCE):
-        square = variance + mean.value**2
-        error = error + 3 * share * square
-        overflows = overflows | (count * square * (1 + share) > precision.largest)
-    return mean, Estimate(variance, finite_or_zero(error), overflows)
-
-
-def reciprocal(divisor: Estimate, precision: Precision) -> Estimate:
-    """Unbounded if the divisor can reach 0, or overflow: the reciprocal is then 0 and shows no sign of it."""
-    sign = np.copysign(1, divisor.value)
-    result = divisor.through(
-        lambda each: sign / np.maximum(sign * each, 0),
-        lambda inverse: DIVISION * precision.roundoff * inverse + precision.underflow,
-    )
-    # WGSL promises nothing of a division by more than a quarter of the largest float.
-    is_lost = divisor.overflows | (finite_or_zero(divisor.value) > precision.largest / 4)
-    return replace(
-        result, error=np.where(is_lost | (finite_or_zero(result.value) > precision.largest), np.inf, result.error)
-    )
-
-
-def root(variance: Estimate, precision: Precision, before: float, after: float, floor: float = 0) -> Estimate:
-    """sqrt(variance + before) + after. A computed variance is no lower than `floor`."""
-    return variance.through(
-        lambda each: np.sqrt(np.maximum(each, floor) + before) + after,
-        lambda result: (SQUARE_ROOT + 2) * precision.roundoff * result,
-    )
+    drift = finite_or_zero(np.asarray(mean.error + precision.flushed_below))
+    variance = variance.off_by(lambda: finite_or_zero(drift * (drift + 2 * np.sqrt(variance.value))))
+    if mean.overflows is not False:
+        variance = replace(variance, overflows=variance.overflows | mean.overflows)
+    if precision.node.reads(ONE_PASS_VARIANCE):
+        one_pass = totals.mean(power=2)[0] - mean * mean
+        # Only a second look at the sums moves either value.
+        moved = np.abs(one_pass.value - variance.value) if precision.node.second_look else 0
+        error = np.fmax(variance.error, one_pass.error + moved)
+        variance = replace(variance, error=error, overflows=variance.overflows | one_pass.overflows)
+        variance = variance.overflowing_at(lambda: variance.value < error, ONE_PASS_VARIANCE)
+    return Statistics(variance, mean, mean_size)
 
 
 @dataclass(frozen=True)
@@ -68,51 +66,39 @@ class Standardized:
     """All arrays have the rank of `x`, and broadcast to it."""
 
     x: Array
-    centre: Estimate
+    centre: Estimate | None
     factor: Estimate
-    scale: Array
-    bias: Array
-    cast_roundoff: float = 0.0
-    """Of the type in which the operator's definition applies `scale` and `bias`."""
-    cast_underflow: float = 0.0
+    parameters: Sequence[Array]
+    """The scale and then the bias, as far as there are any."""
+    casts: bool
+    """Whether the operator's definition returns to the tensors' own dtypes before it applies `scale` and `bias`."""
 
-    def answer(self, node: Node, output: TensorType, precision: Precision) -> Answer:
-        centre, factor = self.centre, self.factor
-        roundoff, underflow = precision.roundoff, precision.underflow + self.cast_underflow
-        highest = finite_or_zero(np.abs(factor.value)) + factor.error
-        # Folding the centre into the bias rounds at the size of x and of the centre, not of their difference.
-        offset = (
-            centre.error + 6 * roundoff * finite_or_zero(np.abs(centre.value)) + precision.flushed_below + underflow
-        )
-        fixed = np.where(centre.overflows, np.inf, offset * highest + underflow)
-        slope = factor.error + (4 * roundoff + 2 * self.cast_roundoff) * highest + underflow + precision.flushed_below
-        is_lost = ~np.isfinite(fixed + slope)
-        reach = np.maximum(highest, 1)
+    def answer(self, output: TensorType) -> Answer:
+        precision, centre = self.factor.precision, self.centre
+        if centre is not None:
+            folding = finite_or_zero(relative(centre.value, _FOLDED_CENTRE_ULPS * precision.ulp))
+            centre = centre.off_by(lambda: folding)
+        # scale * factor may underflow before it meets x, which is as if the scale were off by this much.
+        lost_scale = finite_or_zero(precision.underflow / np.abs(self.factor.value))
+        can_lose_scale = precision.is_short or lost_scale.max(initial=0) > precision.underflow**0.5
 
         def block(box: Box, bounded: bool) -> Block:
-            scale, bias = (widened(spread_over(each, box)) for each in (self.scale, self.bias))
-            middle = spread_over(centre.value, box)
-            values = widened(within(self.x, box))
-            values -= middle
-            distance = np.abs(values) if bounded else None
-            values *= spread_over(factor.value, box)
-            values *= scale
-            values += bias
-            if distance is None:
-                return Block(values)
-            gain = np.abs(scale) + precision.flushed_below
-            error = (distance * spread_over(slope, box) + spread_over(fixed, box)) * gain
-            # scale * factor may underflow before it meets x, and a scale may be flushed.
-            lost_gain = underflow + precision.flushed_below * spread_over(highest, box)
-            error += (distance + 2 * np.abs(middle)) * lost_gain
-            error += 2 * roundoff * np.abs(bias) + 2 * underflow + precision.flushed_below
-            if not np.isfinite(error.max()) or spread_over(is_lost, box).any():
-                error = np.where(spread_over(is_lost, box), np.inf, finite_or_zero(error))
-            weight = spread_over(reach, box) * np.maximum(finite_or_zero(gain), 1)
-            extent = 2 * finite_or_zero(np.abs(middle)) + 1
-            overflows = np.array(False)
-            if not (distance.max() + extent.max()) * weight.max() <= precision.largest:
-                overflows = (finite_or_zero(distance) + extent) * weight > precision.largest
-            return Estimate(values, error, overflows).block(node, output.dtype)
+            working = precision.tracking(bounded)
+            y = Estimate.read(working, within(self.x, box))
+            if centre is not None:
+                y = y - centre.over(box, bounded)
+            y = y * self.factor.over(box, bounded)
+            if not self.parameters:
+                return y.block(output.dtype)
+            scale = Estimate.read(working, spread_over(self.parameters[0], box))
+            if can_lose_scale:
+                scale = scale.off_by(lambda: spread_over(lost_scale, box))
+            y = (y.stored_as(self.x.dtype.name) if self.casts else y) * scale
+            if len(self.parameters) > 1:
+                bias = Estimate.read(working, spread_over(self.parameters[1], box))
+                # A folded bias is rounded once more.
+                bias = bias.off_by(lambda: finite_or_zero(relative(bias.value, precision.ulp)))
+                y = (y.stored_as(output.dtype) if self.casts else y) + bias
+            return y.block(output.dtype, size=np.abs(scale.value))
 
         return Answer(output, block)

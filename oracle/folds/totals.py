@@ -1,28 +1,31 @@
 """Sums, products and extremes of groups of elements."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from opverify.dtypes import Array, integer_range, is_float
 from opverify.tensor import TensorType
-from oracle.answer import Answer
-from oracle.folds.estimate import (
-    DIVISION,
-    LOST_INTERMEDIATE,
-    SQUARE_ROOT,
-    Estimate,
-    chain_error,
-    exact_answer,
-    finite_or_zero,
-)
+from oracle.answer import Answer, exact_answer
+from oracle.bounds.estimate import Estimate, finite_or_zero, relative
+from oracle.bounds.precision import Precision
+from oracle.bounds.sums import summed
 from oracle.folds.groups import Groups, Term, widened
 from oracle.node import Node
-from oracle.precision import Precision
-from oracle.readings import NAN_IGNORED
+from oracle.readings import LOST_INTERMEDIATE, NAN_IGNORED
 
 _TERMS: dict[int | None, Term] = {None: np.asarray, 1: np.abs, 2: np.square}
+_FLOAT64_LOG_RANGE = 700
+
+
+def averaged(total: Estimate, count: Any) -> Estimate:
+    """By a division, or by a product with the reciprocal. Terms that were divided first may each have underflowed."""
+    precision, mean = total.precision, total / np.asarray(count)
+    return mean.off_by(
+        lambda: finite_or_zero(relative(mean.value, precision.ulp)) + np.sqrt(count) * precision.underflow
+    )
 
 
 class Totals:
@@ -38,32 +41,33 @@ class Totals:
         self._precision = self._precision or Precision.of(self.node, dtype, "float64" if "64" in dtype else None)
         return self._precision
 
-    def sum(self, power: int | None = None) -> Estimate:
-        groups, precision, term = self.groups, self.precision, _TERMS[power]
-        if power == 2:
-            value = magnitude = groups.fold(np.add, lambda x: term(widened(x)), 0)
-        else:
-            value, magnitude = groups.sums()
-            value = magnitude if power else value
-        if not np.isfinite(magnitude).all():
-            magnitude = groups.fold(np.add, lambda x: np.abs(term(finite_or_zero(widened(x)))), 0)
-        # float64 elements may be rounded as they are read, and so may a square.
-        is_narrowed = groups.dtype in ("float64", "int32", "uint32")
-        roundings = (power or 1) * is_narrowed + (power == 2)
-        share = chain_error(self.node, precision, groups.count) + roundings * precision.roundoff
-        tiny = precision.flushed_below + precision.underflow * ((groups.count > 1) | (roundings > 0))
-        error = share * magnitude + groups.count * tiny
-        return Estimate(value, finite_or_zero(error), magnitude + error > precision.largest)
+    def sum(self, power: int | None = None, is_scaled: bool = False) -> tuple[Estimate, Array]:
+        """And its natural size. `is_scaled`: an implementation may multiply each term before it adds it."""
+        groups, precision = self.groups, self.precision
 
-    def mean(self, power: int | None = None) -> Estimate:
-        total, count, precision = self.sum(power), self.groups.count, self.precision
-        # Dividing each term first costs a rounding of the magnitudes, which the sum's own error exceeds.
-        error = total.error * (1 + 1 / np.maximum(count - 1, 1)) + (DIVISION + 1) * precision.roundoff * np.abs(
-            total.value
-        )
-        error = finite_or_zero(error / count) + (np.sqrt(count) + 1) * precision.underflow
-        is_untouched = np.ndim(count) > 0 and count == 1
-        return Estimate(total.value / count, np.where(is_untouched, 0, error), total.overflows)
+        def term(x: Array) -> Array:
+            return np.asarray(_TERMS[power](widened(x)))
+
+        reading_roundings = (power or 1) * precision.narrows(groups.dtype)
+        roundings = reading_roundings + (power == 2) + is_scaled
+        sums = groups.sums(precision, term if power else widened, roundings=roundings)
+        total = summed(precision, sums)
+        if tiny := precision.flushed_below:
+            total = total.off_by(lambda: groups.fold(np.add, lambda x: np.where(abs(x) < tiny, abs(term(x)), 0), 0))
+        if not np.isfinite(sums.total).all():
+            # Beside an infinity, finite terms that overflow the other way leave NaN.
+            magnitudes = groups.fold(np.add, lambda x: np.abs(finite_or_zero(term(x))), 0)
+            total = total.overflowing_at(lambda: magnitudes > precision.largest, LOST_INTERMEDIATE)
+        return total, sums.norm
+
+    def mean(self, power: int | None = None) -> tuple[Estimate, Array]:
+        """And its natural size."""
+        (total, size), count = self.sum(power, is_scaled=True), self.groups.count
+        mean = averaged(total, count)
+        if np.ndim(count):
+            # An element that a scatter leaves alone is not divided.
+            mean = replace(mean, error=np.where(count == 1, 0, mean.error))
+        return mean, size / count
 
     def floored_mean(self, output: TensorType) -> Answer:
         """Exact. The high and the low words are added apart, so that no sum overflows."""
@@ -73,38 +77,41 @@ class Totals:
         low = (rest << 32) + groups.fold(np.add, lambda x: x.astype(wide) & 0xFFFFFFFF, 0)
         return exact_answer(output, ((high << 32) + low // count).astype(output.dtype))
 
-    def length(self) -> Estimate:
-        """The Euclidean norm."""
-        share = SQUARE_ROOT * self.precision.roundoff
-        return self.sum(2).through(lambda total: np.sqrt(np.maximum(total, 0)), lambda root: share * root)
-
     def product(self) -> Estimate:
         groups, precision = self.groups, self.precision
 
         def logarithm(x: Array) -> Array:
             return np.asarray(np.log(np.abs(widened(x))))
 
-        # Some order of the factors reaches each of these extremes.
-        net, gross = groups.sums(lambda x: finite_or_zero(logarithm(x)))
+        def finite_logarithm(x: Array) -> Array:
+            return finite_or_zero(logarithm(x))
+
+        # Some order of the factors reaches each of these extremes. An upper bound mostly shows that they are safe.
+        net, squares = groups.paired(finite_logarithm)
+        gross = np.sqrt(groups.count * squares)
+        smallest = max(precision.underflow / precision.roundoff, precision.flushed_below)
+        if (gross + np.abs(net)).max(initial=0) / 2 > min(-np.log(smallest), np.log(precision.largest)) - 1:
+            gross = groups.fold(np.add, lambda x: np.abs(finite_logarithm(x)), 0)
         rise, fall = (net + gross) / 2, (net - gross) / 2
         value = groups.fold(np.multiply, widened, 1)
         share = np.expm1((groups.count * (1 + (groups.dtype == "float64")) - 1) * precision.roundoff)
-        if (is_beyond_float64 := np.maximum(rise, -fall) > 700).any():
+        if (is_beyond_float64 := np.maximum(rise, -fall) > _FLOAT64_LOG_RANGE).any():
             sign = groups.fold(np.multiply, lambda x: np.copysign(1, widened(x)), 1)
             value = np.where(is_beyond_float64, sign * np.exp(groups.fold(np.add, logarithm, 0)), value)
             share = share + is_beyond_float64 * (rise - fall) * 2.0**-46
         lost = np.maximum(groups.count - 1, 0) * precision.underflow + precision.flushed_below
         error = finite_or_zero(np.abs(share * value)) + lost
-        underflows = fall < np.log(max(precision.underflow / precision.roundoff, precision.flushed_below))
-        overflows = rise + share > np.log(precision.largest)
-        if underflows.any() and self.node.reads(LOST_INTERMEDIATE):
+        underflows = fall < np.log(smallest)
+        if underflows.any() and precision.may_break_down():
             error = error + np.where(underflows, np.exp(np.log(lost) + rise), 0)
-        return Estimate(value, error, overflows | (underflows & np.isinf(value)))
+        overflows = (rise + share > np.log(precision.largest)) | (underflows & np.isinf(value))
+        return Estimate(precision, value, error).overflowing_at(lambda: overflows, LOST_INTERMEDIATE)
 
     def total(self, output: TensorType, combine: np.ufunc, power: int | None = None) -> Answer:
         """The sum or the product, for any dtype."""
         if is_float(output.dtype):
-            return (self.sum(power) if combine is np.add else self.product()).answer(self.node, output)
+            estimate, size = self.sum(power) if combine is np.add else (self.product(), None)
+            return estimate.answer(output, size)
         low, high = integer_range(output.dtype)
 
         def saturates(actual: Array, overflows: Array) -> Array:

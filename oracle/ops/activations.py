@@ -1,4 +1,4 @@
-"""Activations that round. Each is a function that returns its values and a way to get their bound."""
+"""Activations that round. Each is its formula on Estimates."""
 
 import math
 from collections.abc import Callable
@@ -8,14 +8,15 @@ import numpy as np
 
 from opverify.case import Case
 from opverify.dtypes import Array, integer_range, is_float
-from oracle import accuracy
 from oracle.answer import Block
 from oracle.arrays import select
+from oracle.bounds import functions
+from oracle.bounds.estimate import DIVISION_ULPS, Estimate, relative, rounded
 from oracle.broadcast import draw_narrower, draw_operand
 from oracle.dice import Dice
-from oracle.elementwise import Bound, Elementwise, draw_operands
+from oracle.elementwise import Elementwise, draw_operands
 from oracle.node import Node
-from oracle.readings import Reading
+from oracle.readings import FORMULA_BREAKS_DOWN, Reading
 
 FRACTIONAL_BIAS = Reading(
     "fractional_bias", "Shrink applies the whole bias to an integer and then truncates, instead of truncating the bias"
@@ -23,98 +24,65 @@ FRACTIONAL_BIAS = Reading(
 _APPROXIMATIONS = ("none", "tanh")
 _SATURATED = 20
 """Beyond this, a gate has reached 0 or 1 in any implementation, and its error stops growing with x."""
-Result = tuple[Array, Bound]
+_GELU_CUBIC = 0.044715
+_HAS_NO_GATE = ("LeakyRelu", "ThresholdedRelu", "Softsign")
+"""The others may be off by a share of 1 where they are near 0, so 1 is their natural size."""
 
 
-def _sigmoid_of(x: Array) -> Array:
-    return np.asarray(1 / (1 + np.exp(-x)))
-
-
-def _softplus_of(x: Array) -> Array:
-    return np.asarray(np.maximum(x, 0) + np.log1p(np.exp(-np.abs(x))))
-
-
-def _gated(x: Array, gate: Array, gate_error: Bound, ulp: float, steepness: float = 1) -> Result:
-    y = x * gate
+def _gated(x: Estimate, gate: Estimate, steepness: float = 1) -> Estimate:
+    """x * gate, where the gate may also be divided out in a step of its own."""
+    y = Estimate(x.precision, x.value * gate.value, overflows=gate.overflows)
     reach = _SATURATED / abs(steepness) if steepness else math.inf
-    return y, lambda: np.minimum(np.abs(x), reach) * gate_error() + 4 * ulp * np.abs(y)
+    by_product = (1 + DIVISION_ULPS) * x.precision.ulp
+    return rounded(
+        [y], y.value, lambda: np.minimum(np.abs(x.value), reach) * gate.error + relative(y.value, by_product)
+    )
 
 
-def _leaky_relu(x: Array, ulp: float, alpha: float) -> Result:
-    y = select(x < 0, alpha * x, x)
-    return y, lambda: ulp * np.abs(y) * (x < 0)
+def _exponential(x: Estimate, power: Estimate, below: float, above: float = 1) -> Estimate:
+    return (functions.expm1(power) * below).where(x.value < 0, x if above == 1 else x * above)
 
 
-def _exponential(x: Array, power: Array, ulp: float, below: float, above: float = 1) -> Result:
-    """`below * (exp(power) - 1)` for negative x, where the subtraction makes exp's error absolute."""
-    y = select(x < 0, below * np.expm1(power), above * x)
-    return y, lambda: ulp * select(x < 0, (np.abs(y) + abs(below)) * (5 + 5 * np.maximum(power, 0)), np.abs(y))
+def _hard_sigmoid(x: Estimate, alpha: float, beta: float) -> Estimate:
+    return functions.clamp(x * alpha + beta, 0, 1)
 
 
-def _sigmoid(x: Array, ulp: float) -> Result:
-    y = _sigmoid_of(x)
-    return y, lambda: accuracy.sigmoid_error(y, ulp)
+def _softsign(x: Estimate) -> Estimate:
+    return x / (Estimate(x.precision, np.abs(x.value)) + 1)
 
 
-def _hard_sigmoid(x: Array, ulp: float, alpha: float, beta: float) -> Result:
-    line = alpha * x + beta
-
-    def bound() -> Array:
-        error = ulp * (2 * np.abs(alpha * x) + abs(beta))
-        return np.where((line > -error) & (line < 1 + error), error, 0)
-
-    return np.clip(line, 0, 1), bound
-
-
-def _hard_swish(x: Array, ulp: float) -> Result:
-    return _gated(x, *_hard_sigmoid(x, ulp, 1 / 6, 0.5), ulp)
-
-
-def _softplus(x: Array, ulp: float) -> Result:
-    y = _softplus_of(x)
-    return y, lambda: ulp * (8 + 6 * y)
-
-
-def _softsign(x: Array, ulp: float) -> Result:
-    y = np.abs(x)
-    y += 1
-    np.divide(x, y, out=y)
-    return y, lambda: (1 + accuracy.DIVISION_ULPS) * ulp * np.abs(y)
-
-
-def _gelu(x: Array, ulp: float, approximate: str) -> Result:
+def _gelu(x: Estimate, approximate: str) -> Estimate:
     if approximate == "none":
-        return _gated(x, accuracy.erfc(x * -math.sqrt(0.5)) / 2, lambda: accuracy.erf_error(ulp) / 2 + ulp, ulp)
-    gate = _sigmoid_of(math.sqrt(8 / math.pi) * x * (1 + 0.044715 * x * x))
-    return _gated(x, gate, lambda: accuracy.tanh_error(ulp) / 2 + ulp, ulp)
+        return _gated(x, functions.normal_cdf(x))
+    # The gate is so flat where the argument is large that rounding the argument costs less than an ulp of 1.
+    argument = math.sqrt(2 / math.pi) * x.value * (1 + _GELU_CUBIC * x.value * x.value)
+    return _gated(x, functions.tanh_gate(Estimate(x.precision, argument)).off_by(lambda: 2 * x.precision.ulp))
 
 
-def _mish(x: Array, ulp: float) -> Result:
-    return _gated(x, np.tanh(_softplus_of(x)), lambda: accuracy.tanh_error(ulp) + 8 * ulp, ulp)
+def _mish(x: Estimate) -> Estimate:
+    return _gated(x, functions.tanh(functions.softplus(x)))
 
 
-def _swish(x: Array, ulp: float, alpha: float) -> Result:
-    return _gated(x, *_sigmoid(alpha * x, ulp), ulp, alpha)
-
-
-_ACTIVATIONS: dict[str, Callable[..., Result]] = {
-    "LeakyRelu": _leaky_relu,
-    "Elu": lambda x, ulp, alpha: _exponential(x, x, ulp, alpha),
-    "Selu": lambda x, ulp, alpha, gamma: _exponential(x, x, ulp, alpha * gamma, gamma),
-    "Celu": lambda x, ulp, alpha: _exponential(x, x / alpha, ulp, alpha),
-    "ThresholdedRelu": lambda x, ulp, alpha: (np.where(x > alpha, x, 0), lambda: 0.0),
-    "Sigmoid": _sigmoid,
+_ACTIVATIONS: dict[str, Callable[..., Estimate]] = {
+    "LeakyRelu": lambda x, alpha: (x * alpha).where(x.value < 0, x),
+    "Elu": lambda x, alpha: _exponential(x, x, alpha),
+    "Selu": lambda x, alpha, gamma: _exponential(x, x, alpha * gamma, gamma),
+    "Celu": lambda x, alpha: _exponential(x, x if alpha == 1 else x / alpha, alpha),
+    "ThresholdedRelu": lambda x, alpha: Estimate(x.precision, np.where(x.value > alpha, x.value, 0)),
+    "Sigmoid": functions.sigmoid,
     "HardSigmoid": _hard_sigmoid,
-    "HardSwish": _hard_swish,
-    "Softplus": _softplus,
+    "HardSwish": lambda x: _gated(x, _hard_sigmoid(x, 1 / 6, 0.5)),
+    "Softplus": functions.softplus,
     "Softsign": _softsign,
     "Gelu": _gelu,
     "Mish": _mish,
-    "Swish": _swish,
+    "Swish": lambda x, alpha: _gated(x, functions.sigmoid(x if alpha == 1 else x * alpha), alpha),
 }
 
 
 class Activation(Elementwise, ops=list(_ACTIVATIONS)):
+    breakdown = FORMULA_BREAKS_DOWN
+
     def __init__(self, node: Node) -> None:
         super().__init__(node)
         if node.op == "Gelu":
@@ -125,8 +93,8 @@ class Activation(Elementwise, ops=list(_ACTIVATIONS)):
         self.nan_may_act_as = {"HardSigmoid": (-math.inf, math.inf), "Celu": (0.0,)}.get(node.op, ())
 
     def compute(self, operands: list[Array], bounded: bool) -> Block:
-        values, bound = _ACTIVATIONS[self.node.op](operands[0], self.ulp, **self.node.attributes)
-        return self.inexact(values, bounded, bound)
+        y = _ACTIVATIONS[self.node.op](*self.estimates(operands, bounded), **self.node.attributes)
+        return y.block(self.dtype, None if self.node.op in _HAS_NO_GATE else 1.0)
 
     @classmethod
     def draw(cls, dice: Dice) -> Case:

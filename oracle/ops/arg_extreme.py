@@ -3,9 +3,8 @@
 import numpy as np
 
 from opverify.case import Case
-from oracle.answer import Answer
+from oracle.answer import Answer, exact_answer
 from oracle.dice import Dice
-from oracle.folds.estimate import exact_answer
 from oracle.folds.ranking import best_position, has_nan
 from oracle.node import Node
 from oracle.operator import Operator

@@ -8,11 +8,14 @@ import numpy as np
 from opverify.case import Case
 from opverify.dtypes import Array, float_info, integer_range, is_float, saturate
 from opverify.tensor import Tensor
-from oracle.accuracy import DIVISION_ULPS, power_error
 from oracle.answer import Block
+from oracle.bounds.estimate import DIVISION_ULPS
+from oracle.bounds.functions import power_error
+from oracle.bounds.sums import sum_of
 from oracle.broadcast import draw_operand, draw_shapes
 from oracle.dice import Dice
 from oracle.elementwise import Elementwise, draw_operands
+from oracle.folds.totals import averaged
 from oracle.node import Node
 from oracle.patterns import ORDINARY
 from oracle.readings import Reading
@@ -55,8 +58,8 @@ class Div(Elementwise, ops=["Div"]):
     def compute(self, operands: list[Array], bounded: bool) -> Block:
         a, b = operands
         if is_float(self.dtype):
-            y = a / b
-            return self.inexact(y, bounded, lambda: DIVISION_ULPS * self.ulp * np.abs(y))
+            dividend, divisor = self.estimates(operands, bounded)
+            return (dividend / divisor).block(self.dtype)
         overflows = (a == integer_range(self.dtype)[0]) & (b == -1)
         return self.undefined_at(Block((a - np.fmod(a, b)) // b), (b == 0) | overflows)
 
@@ -80,7 +83,7 @@ class Mod(Elementwise, ops=["Mod"]):
             return self.undefined_at(Block(y), b == 0)
         if not self.node.reads(ROUNDED_QUOTIENT):
             return Block(y) if self.truncates else self.inexact(y, bounded)
-        error = (2 + DIVISION_ULPS) * self.ulp * np.abs(a) + self.ulp * np.abs(y)
+        error = (2 + DIVISION_ULPS) * self.precision.ulp * np.abs(a) + self.precision.ulp * np.abs(y)
         block = self.inexact(y, bounded, lambda: error)
         # Near a multiple of b, the quotient may land on the other side of a whole number.
         step = np.copysign(b, a) if self.truncates else b
@@ -104,15 +107,23 @@ class Pow(Elementwise, ops=["Pow"]):
             # Above 2**53 the conversion has lost whether the exponent is odd.
             y = np.where(np.signbit(base) & (exponent % 2 == 1), -np.abs(y), y)
         if is_float(self.dtype):
-            return self.inexact(y, bounded, lambda: power_error(base, exponent.astype(float), y, self.ulp))
+            return self.inexact(y, bounded, lambda: power_error(base, exponent.astype(float), y, self.precision))
         # A whole exponent gives an exact power. Any other goes through floats and is truncated.
         is_exact = (exponent >= 0) & (exponent < 64) & (exponent % 1 == 0)
         powers = np.power(base, np.where(is_exact, exponent, 0).astype(base.dtype))
-        error = np.where(exponent % 1 == 0, 0, np.nan_to_num(power_error(base, exponent.astype(float), y, self.ulp)))
+        error = np.where(
+            exponent % 1 == 0, 0, np.nan_to_num(power_error(base, exponent.astype(float), y, self.precision))
+        )
         fits = (np.abs(y) < 2.0 ** (8 * base.itemsize - 1)) | (is_exact & (np.abs(powers - y) < 2.0**20))
         low, values, high = (
             np.where(is_exact & fits, powers, saturate(each, self.dtype)) for each in (y - error, y, y + error)
         )
+        if exponent.dtype.kind == "f":
+            # With a float for an exponent the power may be taken in float64, which rounds the base and the result.
+            rounding = np.abs(y) * (1 + np.abs(exponent)) * 2.0**-52
+            is_rounded = fits & (np.abs(y) > 2**53)
+            low = np.where(is_rounded, saturate(y - rounding, self.dtype), low)
+            high = np.where(is_rounded, saturate(y + rounding, self.dtype), high)
         return self.undefined_at(Block(values, span=(low, high)), ~fits)
 
     @classmethod
@@ -160,12 +171,8 @@ class Total(Variadic, ops=["Sum", "Mean"]):
         self.native = np.add if (node.op, len(self.operands)) == ("Sum", 2) else None
 
     def compute(self, operands: list[Array], bounded: bool) -> Block:
-        count = len(operands)
-        divisor = count if self.node.op == "Mean" else 1
-
-        def bound() -> Array:
-            share = self.precision.sum_error(count) + (DIVISION_ULPS * self.ulp if divisor > 1 else 0)
-            magnitude: Array = reduce(np.add, map(np.abs, operands))
-            return share / divisor * magnitude + count * self.precision.underflow
-
-        return self.inexact(reduce(np.add, operands) / divisor, bounded, bound)
+        count, is_mean = len(operands), self.node.op == "Mean"
+        total, norm = sum_of(self.precision.tracking(bounded), operands, is_scaled=is_mean)
+        if is_mean:
+            return averaged(total, count).block(self.dtype, size=norm / count)
+        return total.block(self.dtype, size=norm)

@@ -7,12 +7,15 @@ import numpy as np
 from opverify.case import Case
 from opverify.dtypes import round_floats
 from opverify.errors import NotCovered
+from oracle.answer import Answer
+from oracle.bounds import functions
+from oracle.bounds.estimate import Estimate
+from oracle.bounds.precision import Precision
 from oracle.dice import Dice
-from oracle.folds.estimate import Estimate, finite_or_zero
 from oracle.folds.groups import AlongAxes, kept_shape, widened
-from oracle.folds.standardize import exactly, reciprocal, root
+from oracle.folds.standardize import Statistics
 from oracle.ops.normalization import Normalization, draw_epsilon, draw_parameter
-from oracle.precision import Precision
+from oracle.twins import Twins
 
 
 class BatchNormalization(Normalization, ops=["BatchNormalization"]):
@@ -34,30 +37,34 @@ class BatchNormalization(Normalization, ops=["BatchNormalization"]):
         if self.is_training:
             self.outputs += [node.output(node.input(3).dtype, channels)] * min((wanted or 3) - 1, 2)
 
-    def _given(self) -> tuple[Estimate, Estimate]:
-        mean, variance = (widened(self.node.input(n).numpy()).reshape(self.parameter_shapes[0]) for n in (3, 4))
-        return exactly(mean), exactly(variance)
+    def twins(self) -> Twins | None:
+        return super().twins() if self.is_training else None
 
-    def _statistics(self, groups: AlongAxes, precision: Precision) -> tuple[Estimate, Estimate]:
-        return super()._statistics(groups, precision) if self.is_training else self._given()
+    def _given(self, precision: Precision) -> list[Estimate]:
+        """The mean and the variance."""
+        return [Estimate.read(precision, self.node.input(n).numpy().reshape(self.parameter_shapes[0])) for n in (3, 4)]
 
-    def _factor(self, spread: Estimate, precision: Precision) -> Estimate:
+    def _statistics(self, groups: AlongAxes, precision: Precision) -> Statistics:
         if self.is_training:
-            return super()._factor(spread, precision)
-        error = precision.underflow + precision.flushed_below + precision.roundoff * finite_or_zero(abs(spread.value))
-        return reciprocal(root(replace(spread, error=error), precision, self.epsilon, 0, -np.inf), precision)
+            return super()._statistics(groups, precision)
+        mean, variance = self._given(precision)
+        return Statistics(variance, mean)
 
-    def _other_outputs(
-        self, centre: Estimate, spread: Estimate, factor: Estimate, precision: Precision
-    ) -> list[Estimate]:
-        def running(before: Estimate, current: Estimate) -> Estimate:
-            kept, added = before.value * self.momentum, current.value * (1 - self.momentum)
-            # 1 - momentum carries the rounding of the momentum.
-            size = finite_or_zero(3 * np.abs(kept) + 3 * np.abs(added) + np.abs(current.value * self.momentum))
-            error = abs(1 - self.momentum) * current.error + precision.roundoff * size
-            return Estimate(kept + added, error + 2 * precision.underflow + precision.flushed_below, current.overflows)
+    def _factor(self, spread: Estimate) -> Estimate:
+        # Nothing keeps a given variance from being negative.
+        return super()._factor(spread) if self.is_training else functions.inverse_sqrt(spread + self.epsilon)
 
-        return list(map(running, self._given(), (centre, spread))) if self.is_training else []
+    def _other_answers(self, statistics: Statistics, factor: Estimate) -> list[Answer]:
+        assert statistics.centre is not None
+        momentum, answers = Estimate.constant(factor.precision, self.momentum), []
+        current = (statistics.centre, statistics.spread)
+        for before, now, output in zip(self._given(factor.precision), current, self.outputs[1:], strict=False):
+            size = np.abs(before.value) + np.abs(now.value)
+            # The form before + (now - before) * (1 - momentum) rounds at the size of both.
+            running = before * momentum + now * (1 - momentum)
+            running = replace(running, error=running.error + factor.precision.ulp * size)
+            answers.append(running.answer(output, size))
+        return answers
 
     @classmethod
     def draw(cls, dice: Dice) -> Case:

@@ -5,10 +5,10 @@ import numpy as np
 from opverify.case import Case
 from opverify.dtypes import Array, float_info, integer_range, is_float, round_floats, saturate
 from oracle.answer import Block
+from oracle.bounds.precision import FLOAT32_ROUNDOFF
 from oracle.dice import Dice
 from oracle.elementwise import Elementwise, draw_operands
 from oracle.node import Node
-from oracle.precision import FLOAT32_ROUNDOFF
 from oracle.type_codes import TYPE_CODES, named_dtype
 
 

@@ -1,14 +1,17 @@
 """Conv and ConvTranspose."""
 
 import math
+import threading
+from collections.abc import Hashable
 
 import numpy as np
 
 from opverify.case import Case
 from opverify.dtypes import Array, Shape
 from opverify.errors import quote
-from oracle.boxes import Box, box_shape
+from oracle.boxes import Box, box_shape, whole_box
 from oracle.dice import Dice
+from oracle.folds.windows import covering, covering_offsets, cropped, window_offsets
 from oracle.node import Node
 from oracle.products.blas import each_product
 from oracle.products.conv_cases import draw_conv, draw_conv_transpose
@@ -21,9 +24,14 @@ _TAP_ELEMENTS = 1 << 15
 
 class Convolution(SumOfProducts):
     slides: list[Slide]
+    # The windows of a box are gathered once for all filters.
+    uncut = (1,)
+    channel_axis: int
+    """Of the weights."""
 
     def __init__(self, node: Node) -> None:
         super().__init__(node)
+        self._lock = threading.Lock()
         self.x, self.w = self.factors = [node.input("X"), node.input("W")]
         self.spatial, self.kernel = spatial_lengths(node, self.x), self.w.shape[2:]
         if len(self.kernel) != len(self.spatial) or 0 in self.kernel:
@@ -45,6 +53,27 @@ class Convolution(SumOfProducts):
         self.outputs = [node.output(self.x.dtype, [self.x.shape[0], filters, *lengths])]
         self.work = self.x.shape[0] * self.w.size * math.prod(each.count for each in self.slides)
 
+    @property
+    def geometry(self) -> Hashable:
+        return tuple(self.slides)
+
+    def summed_axes(self, position: int) -> list[int]:
+        """Only the weights line up with the terms."""
+        return [self.channel_axis, *range(2, len(self.w.shape))] if position == 1 else []
+
+    def _weights(self, name: str, prepare: Prepare) -> Array:
+        """Prepared once for all boxes."""
+        with self._lock:
+            if ("weights", name) not in self.kept:
+                self.kept["weights", name] = prepared(self.w.numpy(), prepare)
+            return self.kept["weights", name]
+
+    def _products(self, images: Array, groups: Array, offsets: Array, inside: Array, weights: Array) -> Array:
+        """The terms of some outputs. `offsets` and `inside` are by tap and output; `weights` by channel too."""
+        planes, per_group = self.x.numpy().reshape(*self.x.shape[:2], -1), len(weights)
+        channels = groups * per_group + np.arange(per_group)[:, None, None]
+        return np.asarray(np.where(inside, planes[images, channels, offsets].astype(np.float64), 0) * weights)
+
     def _pieces(self, shape: Shape, weight: int) -> list[Box]:
         """Cuts up the images and their windows, so that a piece's columns, `weight` to a window, stay small."""
         # Every piece pays for a call for each tap, and for reading all of the weights.
@@ -63,6 +92,8 @@ class Convolution(SumOfProducts):
 
 
 class Conv(Convolution, ops=["Conv"]):
+    channel_axis = 1
+
     def __init__(self, node: Node) -> None:
         super().__init__(node)
         self.slides = sliding(node, self.spatial, self.kernel)
@@ -70,16 +101,20 @@ class Conv(Convolution, ops=["Conv"]):
         self.terms = math.prod(self.w.shape[1:])
         self.is_padded = any(each.before or each.after for each in self.slides)
 
-    def contract(self, prepare: Prepare, padding: float) -> Array:
-        if not (self.outputs[0].size and self.w.size):
-            return np.zeros(self.outputs[0].shape)
-        x, w = (prepared(each.numpy(), prepare) for each in self.factors)
-        y, weights = np.empty(self.outputs[0].shape), w.reshape(self.groups, -1, self.terms)
+    def contract(self, box: Box, name: str, prepare: Prepare, padding: float) -> Array:
+        if not self.w.size:
+            return np.zeros(box_shape(box))
+        weights, images = self._weights(name, prepare).reshape(self.groups, -1, self.terms), self.x.numpy()[box[0]]
+        y = np.empty((len(images), self.outputs[0].shape[1], *box_shape(box[2:])))
+        slides, read = zip(*map(cropped, self.slides, box[2:]), strict=True)
+        images = images[:, :, *read]
 
         def convolve(piece: Box) -> None:
-            windows, source = piece[1:], x[piece[0]]
+            windows = piece[1:]
+            own_slides, reach = zip(*map(cropped, slides, windows), strict=True)
+            source = prepare(images[piece[0], :, *reach])
             columns = np.full((*source.shape[:2], *self.kernel, *box_shape(windows)), padding)
-            for tap, positions in each_tap(self.slides, windows):
+            for tap, positions in each_tap(own_slides, whole_box(box_shape(windows))):
                 columns[tap] = source[positions]
             # The windows of a piece are neighbours in memory, so this is a view.
             target = y[piece[0], :, *windows].reshape(len(source), *weights.shape[:2], -1, copy=False)
@@ -87,7 +122,13 @@ class Conv(Convolution, ops=["Conv"]):
 
         for _ in each_product(self._pieces((len(y), *y.shape[2:]), self.terms * self.groups), convolve):
             pass
-        return y
+        return y[:, box[1]]
+
+    def listed(self, indices: tuple[Array, ...]) -> Array:
+        images, filters, *windows = indices
+        weights = np.moveaxis(self.w.numpy()[filters].reshape(len(filters), self.w.shape[1], -1), 0, -1)
+        groups = filters // (self.w.shape[0] // self.groups)
+        return self._products(images, groups, *window_offsets(self.slides, windows), weights.astype(np.float64))
 
     @classmethod
     def draw(cls, dice: Dice) -> Case:
@@ -95,29 +136,40 @@ class Conv(Convolution, ops=["Conv"]):
 
 
 class ConvTranspose(Convolution, ops=["ConvTranspose"]):
+    channel_axis = 0
+
     def __init__(self, node: Node) -> None:
         super().__init__(node)
         self.slides = transposed(node, self.spatial, self.kernel)
         self._declare(self.w.shape[0], self.w.shape[1] * self.groups, [each.length for each in self.slides])
         self.terms = self.w.shape[0] // self.groups * math.prod(each.overlap for each in self.slides)
 
-    def contract(self, prepare: Prepare, padding: float) -> Array:
-        x, y = self.x.numpy(), np.zeros(self.outputs[0].shape)
-        if not (y.size and x.size):
-            return y
-        weights = prepared(self.w.numpy(), prepare).reshape(self.groups, self.w.shape[0] // self.groups, -1).mT
+    def contract(self, box: Box, name: str, prepare: Prepare, padding: float) -> Array:
+        slides, windows = zip(*map(covering, self.slides, box[2:]), strict=True)
+        x = self.x.numpy()[box[0], :, *windows]
+        y = np.zeros((len(x), self.outputs[0].shape[1], *box_shape(box[2:])))
+        if not x.size:
+            return y[:, box[1]]
+        weights = self._weights(name, prepare).reshape(self.groups, self.w.shape[0] // self.groups, -1).mT
 
         def spread(piece: Box) -> Array:
             source = prepare(x[piece[0], :, *piece[1:]])
             product = weights @ source.reshape(len(source), self.groups, weights.shape[2], -1)
             return np.asarray(product.reshape(len(source), -1, *self.kernel, *box_shape(piece[1:])))
 
-        pieces = self._pieces((len(x), *self.spatial), y.shape[1] * math.prod(self.kernel))
+        pieces = self._pieces((len(x), *x.shape[2:]), y.shape[1] * math.prod(self.kernel))
         # The windows of two pieces overlap, so one thread adds them all up.
         for columns, piece in zip(each_product(pieces, spread), pieces, strict=True):
-            for tap, positions in each_tap(self.slides, piece[1:]):
+            for tap, positions in each_tap(slides, piece[1:]):
                 y[piece[0]][positions] += columns[tap]
-        return y
+        return y[:, box[1]]
+
+    def listed(self, indices: tuple[Array, ...]) -> Array:
+        images, filters, *positions = indices
+        groups, members = np.divmod(filters, self.w.shape[1])
+        by_group = self.w.numpy().reshape(self.groups, -1, self.w.shape[1], math.prod(self.kernel))
+        weights = np.moveaxis(by_group[groups, :, members], 0, -1).astype(np.float64)
+        return self._products(images, groups, *covering_offsets(self.slides, positions), weights)
 
     @classmethod
     def draw(cls, dice: Dice) -> Case:

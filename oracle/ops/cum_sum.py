@@ -12,10 +12,11 @@ from oracle.answer import Answer
 from oracle.arrays import filled, store
 from oracle.boxes import Box, fits_a_box
 from oracle.dice import Dice
-from oracle.folds.groups import Prefixes
+from oracle.folds.groups import Prefixes, widened
 from oracle.folds.totals import Totals
 from oracle.node import Node
 from oracle.operator import Operator
+from oracle.twins import Twins, sum_twins
 
 
 class CumSum(Operator, ops=["CumSum"]):
@@ -33,6 +34,9 @@ class CumSum(Operator, ops=["CumSum"]):
         x, axis = dice.tensor(dice.dtype(), dice.shape(rank)), np.array(dice.axis(rank), dice.dtype(1))
         return dice.case([x, axis], exclusive=int(dice.flag("exclusive")), reverse=int(dice.flag("reverse")))
 
+    def twins(self) -> Twins | None:
+        return sum_twins(self.node, [self.axis])
+
     def answers(self) -> list[Answer]:
         x, output, uncut = self.x.numpy(), self.outputs[0], (self.axis,)
 
@@ -43,9 +47,8 @@ class CumSum(Operator, ops=["CumSum"]):
             return Totals(self.node, prefixes(box)).total(described, np.add)
 
         def write(box: Box, part: Array) -> None:
-            store(
-                part, prefixes(box).sums()[0] if is_float(output.dtype) else prefixes(box).fold(np.add, np.asarray, 0)
-            )
+            groups = prefixes(box)
+            store(part, groups.paired(widened)[0] if is_float(output.dtype) else groups.fold(np.add, np.asarray, 0))
 
         shortcut = partial(filled, x.shape, x.dtype, write, uncut=uncut)
         return [replace(Answer.in_pieces(output, piece, uncut), shortcut=shortcut)]

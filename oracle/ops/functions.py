@@ -5,10 +5,12 @@ from collections.abc import Callable
 import numpy as np
 
 from opverify.dtypes import Array
-from oracle import accuracy
 from oracle.answer import Block
+from oracle.bounds import functions
+from oracle.bounds.estimate import Estimate
 from oracle.elementwise import Elementwise
 from oracle.node import Node
+from oracle.readings import FORMULA_BREAKS_DOWN
 
 _EXACT: dict[str, Callable[..., Array]] = {
     "Abs": np.abs,
@@ -21,27 +23,28 @@ _EXACT: dict[str, Callable[..., Array]] = {
     "BitwiseNot": np.invert,
     "Relu": lambda x, out=None: np.maximum(x, 0, out=out),
 }
-# Each function, and its error from the operand, the result and the size of an ulp.
-_INEXACT: dict[str, tuple[Callable[[Array], Array], Callable[[Array, Array, float], Array | float]]] = {
-    "Reciprocal": (np.reciprocal, lambda x, y, ulp: accuracy.DIVISION_ULPS * ulp * np.abs(y)),
-    "Sqrt": (np.sqrt, lambda x, y, ulp: (2 + accuracy.DIVISION_ULPS) * ulp * y),
-    "Exp": (np.exp, accuracy.exp_error),
-    "Log": (np.log, accuracy.log_error),
-    "Sin": (np.sin, accuracy.wave_error),
-    "Cos": (np.cos, accuracy.wave_error),
-    "Tan": (np.tan, accuracy.tan_error),
-    "Asin": (np.arcsin, accuracy.arcsine_error),
-    "Acos": (np.arccos, accuracy.arcsine_error),
-    "Atan": (np.arctan, lambda x, y, ulp: accuracy.coarse(4096, ulp) * np.abs(y)),
-    "Sinh": (np.sinh, lambda x, y, ulp: accuracy.exp_error(x, np.abs(y) + 1, ulp) + ulp * np.abs(y)),
-    "Cosh": (np.cosh, lambda x, y, ulp: accuracy.exp_error(x, y, ulp) + ulp * y),
-    "Tanh": (np.tanh, lambda x, y, ulp: accuracy.tanh_error(ulp)),
-    "Asinh": (np.arcsinh, lambda x, y, ulp: ulp * (10 + 3 * np.abs(y))),
-    # Near 1, x * x - 1 cancels, and the root magnifies what is lost.
-    "Acosh": (np.arccosh, lambda x, y, ulp: ulp * (10 + 3 * y + (x > 1) / np.sqrt(x * x - 1 + ulp))),
-    "Atanh": (np.arctanh, lambda x, y, ulp: ulp * (4 + 3 * np.abs(y))),
-    "Erf": (accuracy.erf, lambda x, y, ulp: accuracy.erf_error(ulp)),
+_INEXACT: dict[str, Callable[[Estimate], Estimate]] = {
+    "Reciprocal": lambda x: 1 / x,
+    "Sqrt": functions.sqrt,
+    "Exp": functions.exp,
+    "Log": functions.log,
+    "Sin": functions.sin,
+    "Cos": functions.cos,
+    "Tan": functions.tan,
+    "Asin": functions.asin,
+    "Acos": functions.acos,
+    "Atan": functions.atan,
+    "Sinh": functions.sinh,
+    "Cosh": functions.cosh,
+    "Tanh": functions.tanh,
+    "Asinh": functions.asinh,
+    "Acosh": functions.acosh,
+    "Atanh": functions.atanh,
+    "Erf": functions.erf,
 }
+_RELATIVELY_ACCURATE = ("Reciprocal", "Sqrt", "Exp", "Atan")
+"""The others may be off by a share of 1 where they are near 0, so 1 is their natural size."""
+_NATIVE = {"Reciprocal": np.reciprocal, "Sqrt": np.sqrt}
 
 
 class ExactFunction(Elementwise, ops=list(_EXACT)):
@@ -60,15 +63,17 @@ class ExactFunction(Elementwise, ops=list(_EXACT)):
 class Function(Elementwise, ops=list(_INEXACT)):
     def __init__(self, node: Node) -> None:
         super().__init__(node)
-        self._function, self._error = _INEXACT[node.op]
-        self.native = self._function if node.op in ("Reciprocal", "Sqrt") else None
+        self.native = _NATIVE.get(node.op)
+        if node.op != "Reciprocal":
+            self.breakdown = FORMULA_BREAKS_DOWN
 
     def compute(self, operands: list[Array], bounded: bool) -> Block:
-        (x,) = operands
-        y = self._function(x)
+        (x,), function = operands, _INEXACT[self.node.op]
         if x.dtype.kind != "f":
             # Erf took integers before opset 13. From 4 on, erf rounds to 1 in float32; from 6 on, in float64.
+            y = function(*self.estimates([x.astype(np.float64)], False)).value
             ends = np.trunc(y), np.trunc(y.astype(np.float32))
             low, high = np.minimum(*ends).astype(x.dtype), np.maximum(*ends).astype(x.dtype)
             return Block(ends[0].astype(x.dtype), span=(low, high))
-        return self.inexact(y, bounded, lambda: self._error(x, y, self.ulp))
+        size = None if self.node.op in _RELATIVELY_ACCURATE else 1.0
+        return function(*self.estimates(operands, bounded)).block(self.dtype, size)

@@ -10,11 +10,12 @@ from opverify.case import Case
 from opverify.dtypes import Array, is_float, round_floats, saturate
 from opverify.tensor import Tensor
 from oracle.answer import Answer, Block
+from oracle.bounds.precision import FLOAT32_ROUNDOFF, Precision
+from oracle.bounds.sums import worst_share
 from oracle.boxes import Box, box_shape
 from oracle.dice import Dice
 from oracle.node import Node
 from oracle.operator import Operator
-from oracle.precision import FLOAT32_ROUNDOFF, Precision
 from oracle.readings import NON_FINITE_SPREADS, ROUND_INTEGERS, Reading
 from oracle.windows import spatial_lengths
 
@@ -195,7 +196,7 @@ class _Sampler:
         # The second order: curvature, and moves along several axes at once.
         bound += np.minimum(16 * np.sum(self._slack, 0) ** 2, 2) * 1.4**rank * largest
         terms = op.width**rank
-        share = precision.sum_error(terms) + _WEIGHT_ROUNDINGS[op.width] * rank * precision.roundoff
+        share = worst_share(precision, terms) + _WEIGHT_ROUNDINGS[op.width] * rank * precision.roundoff
         bound += share * np.where(np.isfinite(magnitudes), magnitudes, terms * largest)
         bound += terms * (2 * precision.underflow + precision.flushed_below)
         if not is_float(op.x.dtype):

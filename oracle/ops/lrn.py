@@ -1,16 +1,23 @@
 """LRN, local response normalisation."""
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from opverify.case import Case
 from oracle.answer import Answer, Block
+from oracle.bounds import functions
+from oracle.bounds.estimate import Estimate
+from oracle.bounds.precision import Precision
+from oracle.bounds.replay import Losses
+from oracle.bounds.sums import Sums, summed
 from oracle.boxes import Box
 from oracle.dice import Dice
-from oracle.folds.estimate import DIVISION, Estimate, finite_or_zero, power_roundings
-from oracle.folds.groups import widened
+from oracle.folds.groups import AlongAxes, widened
 from oracle.node import Node
 from oracle.operator import Operator
-from oracle.precision import Precision
+
+_SQUARE_ROUNDINGS = 3
+"""Of a square: its element may be rounded as it is read, which counts twice."""
 
 
 class LRN(Operator, ops=["LRN"]):
@@ -44,31 +51,24 @@ class LRN(Operator, ops=["LRN"]):
 
     def answers(self) -> list[Answer]:
         x, precision = self.x.numpy(), Precision.of(self.node, self.x.dtype)
-        roundoff, underflow = precision.roundoff, precision.underflow
 
         def block(box: Box, bounded: bool) -> Block:
+            working = precision.tracking(bounded)
             first, stop = box[1].start - self.before, box[1].stop + self.after
             squares = np.square(widened(x[box[0], max(first, 0) : stop, *box[2:]]))
             padding = [(0, 0), (max(-first, 0), max(stop - x.shape[1], 0))] + [(0, 0)] * (x.ndim - 2)
-            squares, own = np.pad(squares, padding), widened(x[box])
-            total = np.zeros(own.shape)
-            for shift in range(self.window):
-                total += squares[:, shift : shift + own.shape[1]]
-            base = self.bias + self.gain * total
-            if not bounded:
-                return Block(own / base**self.beta)
-            size = abs(self.bias) + abs(self.gain) * finite_or_zero(total)
-            tiny = self.window * (1 + abs(self.gain)) * (underflow + precision.flushed_below**2)
-            error = (precision.sum_error(self.window) + (DIVISION + 4) * roundoff) * size + tiny
-            factor = Estimate(base, error, np.array(False)).through(
-                lambda each: each**-self.beta,
-                lambda result: (power_roundings(base, self.beta) + DIVISION + 2) * roundoff * result + underflow,
-            )
-            error = finite_or_zero(np.abs(own)) * factor.error
-            error += (precision.flushed_below + underflow) * finite_or_zero(np.abs(factor.value)) + underflow
-            # A divisor that overflows gives 0, which shows no sign of it.
-            reach = np.maximum(np.maximum(finite_or_zero(total), size), size**self.beta)
-            error = np.where(reach > precision.largest / 4, np.inf, error)
-            return Estimate(own / base**self.beta, error, np.array(False)).block(self.node, self.x.dtype)
+            windows = sliding_window_view(np.pad(squares, padding), self.window, axis=1)
+            total = sum((windows[..., shift] for shift in range(1, self.window)), windows[..., 0])
+
+            def losses() -> Losses:
+                replayed = AlongAxes(windows, [x.ndim]).losses(precision, True, np.asarray)
+                return Losses(*(each[..., 0] for each in vars(replayed).values()))
+
+            # The total of terms of one sign is no less than their norm.
+            energy = summed(working, Sums(total, total, self.window, losses, _SQUARE_ROUNDINGS))
+            energy = energy.off_by(lambda: self.window * precision.flushed_below**2)
+            gain = Estimate.constant(working, self.node.attributes["alpha"]) / self.node.attributes["size"]
+            divisor = functions.power(energy * gain + self.bias, self.beta)
+            return (Estimate.read(working, x[box]) / divisor).block(self.x.dtype)
 
         return [Answer(self.outputs[0], block)]

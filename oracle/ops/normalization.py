@@ -7,18 +7,20 @@ from dataclasses import replace
 import numpy as np
 
 from opverify.case import Case
-from opverify.dtypes import Array, Shape, float_info
+from opverify.dtypes import Array, Shape
 from opverify.tensor import Tensor
 from oracle.answer import Answer
+from oracle.bounds import functions
+from oracle.bounds.estimate import Estimate
+from oracle.bounds.precision import Precision
 from oracle.dice import Dice
-from oracle.folds.estimate import Estimate
 from oracle.folds.groups import AlongAxes, kept_shape, widened
-from oracle.folds.standardize import ONE_PASS_VARIANCE, Standardized, exactly, moments, reciprocal, root
+from oracle.folds.standardize import Standardized, Statistics, moments
 from oracle.folds.totals import Totals
 from oracle.node import Node
 from oracle.operator import Operator
 from oracle.patterns import ORDINARY
-from oracle.precision import Precision
+from oracle.twins import Counting, Twins, counting_twins
 from oracle.type_codes import named_dtype
 
 _STASH_TYPES = ("float32", "float16", "float64", "bfloat16")
@@ -61,46 +63,44 @@ class Normalization(Operator):
             if (given := self.node.input(position).shape) != shape:
                 self.node.refuse(position, f"must have shape {list(shape)}, not {list(given)}")
 
+    @property
+    def dtypes(self) -> set[str]:
+        return super().dtypes | set(filter(None, [self.stash]))
+
+    def twins(self) -> Twins | None:
+        return counting_twins(self.node, self.view, self.axes, Counting.NORM)
+
     @np.errstate(all="ignore")
     def answers(self) -> list[Answer]:
-        node, output = self.node, self.outputs[0]
+        node, x = self.node, self.x.numpy()
         # WGSL has nothing wider than float32, and a wider stash is of no use to a narrower tensor.
-        working = None if self.stash == "float64" else self.stash
-        precision = Precision.of(node, self.x.dtype, working)
-        x = self.x.numpy()
-        centre, spread = self._statistics(AlongAxes(x.reshape(self.view), self.axes), precision)
-        factor = self._factor(spread, precision)
+        precision = Precision.of(node, self.x.dtype, None if self.stash == "float64" else self.stash)
+        statistics = self._statistics(AlongAxes(x.reshape(self.view), self.axes), precision)
+        factor = self._factor(statistics.spread)
         shapes = enumerate(self.parameter_shapes, 1)
-        given = [self._over_x(node.input(position).numpy().reshape(shape)) for position, shape in shapes]
-        scale, bias = [*given, *[np.full([1] * x.ndim, each) for each in (1.0, 0.0)[len(given) :]]]
-        stats = [
-            Estimate(*map(self._over_x, np.broadcast_arrays(e.value, e.error, e.overflows))) for e in (centre, factor)
-        ]
-        result = Standardized(x, stats[0], stats[1], scale, bias)
-        if self.stash:
-            infos = [float_info(dtype) for dtype in (self.x.dtype, output.dtype)]
-            roundoff, underflow = max(float(i.eps) for i in infos) / 2, max(float(i.smallest_subnormal) for i in infos)
-            result = replace(result, cast_roundoff=roundoff, cast_underflow=underflow)
-        others = zip(self._other_outputs(centre, spread, factor, precision), self.outputs[1:], strict=False)
-        return [result.answer(node, output, precision), *(each.answer(node, described) for each, described in others)]
+        parameters = [self._over_x(node.input(position).numpy().reshape(shape)) for position, shape in shapes]
+        centre = statistics.centre and statistics.centre.rearranged(self._over_x)
+        result = Standardized(x, centre, factor.rearranged(self._over_x), parameters, casts=bool(self.stash))
+        return [result.answer(self.outputs[0]), *self._other_answers(statistics, factor)]
 
-    def _statistics(self, groups: AlongAxes, precision: Precision) -> tuple[Estimate, Estimate]:
+    def _statistics(self, groups: AlongAxes, precision: Precision) -> Statistics:
         if self.statistic == "variance":
-            return moments(self.node, groups, precision)
+            return moments(groups, precision)
         totals = Totals(self.node, groups, precision)
-        spread = totals.mean(2) if self.statistic == "mean_square" else totals.sum(int(self.statistic[1]))
-        return exactly(np.zeros([1] * len(self.view))), spread
+        spread, _ = totals.mean(power=2) if self.statistic == "mean_square" else totals.sum(int(self.statistic[1]))
+        return Statistics(spread)
 
-    def _factor(self, spread: Estimate, precision: Precision) -> Estimate:
-        floor = -np.inf if self.statistic == "variance" and self.node.reads(ONE_PASS_VARIANCE) else 0
-        # An epsilon is rounded to the working type too.
-        spread = replace(spread, error=spread.error + precision.underflow)
-        return reciprocal(root(spread, precision, self.epsilon, self.epsilon_after_root, floor), precision)
+    def _factor(self, spread: Estimate) -> Estimate:
+        if self.epsilon_after_root:
+            return 1 / (functions.sqrt(spread, floor=0) + self.epsilon_after_root)
+        epsilon = Estimate.constant(spread.precision, self.epsilon)
+        return functions.inverse_sqrt(spread + epsilon, floor=float(epsilon.value - epsilon.error))
 
-    def _other_outputs(
-        self, centre: Estimate, spread: Estimate, factor: Estimate, precision: Precision
-    ) -> list[Estimate]:
-        return [centre, factor]
+    def _other_answers(self, statistics: Statistics, factor: Estimate) -> list[Answer]:
+        saved = [(statistics.centre, statistics.centre_size), (factor, None)]
+        return [
+            each.answer(output, size) for (each, size), output in zip(saved, self.outputs[1:], strict=False) if each
+        ]
 
     def _over_x(self, array: Array) -> Array:
         """From broadcasting to `view`, to broadcasting to x."""
@@ -182,8 +182,8 @@ class LpNormalization(Normalization, ops=["LpNormalization"]):
             node.refuse("p", f"must be 1 or 2, not {node.attributes['p']}")
         self.statistic = f"l{node.attributes['p']}"
 
-    def _factor(self, spread: Estimate, precision: Precision) -> Estimate:
-        factor = reciprocal(spread if self.statistic == "l1" else root(spread, precision, 0, 0), precision)
+    def _factor(self, spread: Estimate) -> Estimate:
+        factor = 1 / spread if self.statistic == "l1" else functions.inverse_sqrt(spread, floor=0)
         is_zero = AlongAxes(self.x.numpy(), self.axes).fold(np.maximum, lambda x: np.abs(widened(x)), 0) == 0
         return replace(factor, value=np.where(is_zero, 0, factor.value), error=np.where(is_zero, 0, factor.error))
 

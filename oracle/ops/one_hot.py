@@ -7,9 +7,9 @@ import numpy as np
 from opverify.case import Case
 from opverify.dtypes import NUMPY_DTYPES
 from oracle.answer import Answer, Block
-from oracle.boxes import Box
+from oracle.boxes import Box, spread_over
 from oracle.dice import Dice
-from oracle.folds.groups import spread_over, widened
+from oracle.folds.groups import widened
 from oracle.node import Node
 from oracle.operator import Operator
 from oracle.readings import Reading

@@ -10,13 +10,20 @@ import numpy as np
 from opverify.case import Case
 from opverify.dtypes import Array, integer_range, is_float
 from oracle.answer import Answer, Block
-from oracle.boxes import Box
+from oracle.bounds import functions
+from oracle.bounds.estimate import finite_or_zero
+from oracle.bounds.precision import Precision
+from oracle.bounds.replay import Losses
+from oracle.bounds.sums import Sums, norm_from, replayed, summed
+from oracle.boxes import Box, box_shape
 from oracle.dice import Dice
+from oracle.folds.totals import averaged
+from oracle.folds.windows import cropped, window_offsets
 from oracle.node import Node
 from oracle.operator import Operator
-from oracle.precision import Precision
 from oracle.readings import FLUSH_SUBNORMALS, NAN_IGNORED, NON_FINITE_SPREADS, Reading
-from oracle.windows import Slide, draw_window, per_axis, sliding, spatial_lengths
+from oracle.twins import Twins, sum_twins
+from oracle.windows import draw_window, per_axis, sliding, spatial_lengths
 
 ANY_MAXIMUM = Reading("any_maximum", "Indices may name any of a window's equal maxima, not only the first")
 _Taps = list[tuple[Box, Box]]
@@ -36,12 +43,7 @@ class Pool(Operator):
 
     def reach(self, box: Box) -> Box:
         """The part of the input that the box reads."""
-
-        def part(each: Slide, windows: slice) -> slice:
-            last = (windows.stop - 1) * each.stride + (each.kernel - 1) * each.dilation - each.before
-            return slice(*(min(max(n, 0), each.length) for n in (windows.start * each.stride - each.before, last + 1)))
-
-        return (*box[:2], *map(part, self.slides, box[2:]))
+        return (*box[:2], *(cropped(each, windows)[1] for each, windows in zip(self.slides, box[2:], strict=True)))
 
     def passes(self, box: Box) -> Iterator[tuple[list[int], _Taps]]:
         """For each axis the shape that it leaves, and for each tap where it lands and where it comes from."""
@@ -60,6 +62,20 @@ class Pool(Operator):
         for shape, taps in self.passes(box):
             x = _folded(x, shape, taps, combine, initial)
         return x
+
+    def precision(self) -> Precision:
+        return Precision.of(self.node, self.x.dtype).breaking_down_under(NON_FINITE_SPREADS)
+
+    def losses(self, box: Box, precision: Precision, term: Callable[[Array, Array], Array]) -> Losses:
+        """Of adding up each window in the box. `term` is given the elements, and the windows' flat positions."""
+        planes, shape = self.x.numpy().reshape(*self.x.shape[:2], -1), box_shape(box)
+
+        def listing(positions: Array) -> Array:
+            indices = [index + cut.start for index, cut in zip(np.unravel_index(positions, shape), box, strict=True)]
+            offsets, inside = window_offsets(self.slides, indices[2:])
+            return term(np.where(inside, planes[*indices[:2], offsets].astype(np.float64), 0), positions)
+
+        return replayed(precision, listing, np.full(shape, self.terms), may_be_scaled=True)
 
     @classmethod
     def draw(cls, dice: Dice) -> Case:
@@ -85,12 +101,6 @@ def _folded(x: Array, shape: list[int], taps: _Taps, combine: np.ufunc, initial:
     return result
 
 
-def _allow_overflow(node: Node, block: Block, exposed: Array) -> Block:
-    if exposed.any() and node.reads(NON_FINITE_SPREADS):
-        block.also_right = lambda actual: exposed & ~np.isfinite(actual)
-    return block
-
-
 class AveragePool(Pool, ops=["AveragePool"]):
     def __init__(self, node: Node) -> None:
         super().__init__(node)
@@ -100,21 +110,30 @@ class AveragePool(Pool, ops=["AveragePool"]):
     def draw_options(cls, dice: Dice) -> dict[str, Any]:
         return {"count_include_pad": int(dice.flag("count_include_pad"))}
 
+    def twins(self) -> Twins | None:
+        # The allowed error is set for whole windows, which a ragged one at an edge could exceed.
+        is_whole = self.counts_padding or not any(each.before or each.after for each in self.slides)
+        spatial = range(2, len(self.x.shape))
+        return sum_twins(self.node, spatial, is_mean=True, window=self.terms) if is_whole else None
+
     def answers(self) -> list[Answer]:
-        whole, precision = self.x.numpy(), Precision.of(self.node, self.x.dtype)
+        whole, precision = self.x.numpy(), self.precision()
+        # A term may be divided before it is added, and rounded as it is read.
+        roundings = 1 + precision.narrows(self.x.dtype)
 
         def block(box: Box, bounded: bool) -> Block:
             x = whole[self.reach(box)].astype(np.float64)
             sizes = (each.sizes(part, self.counts_padding) for each, part in zip(self.slides, box[2:], strict=True))
-            counts = reduce(np.multiply.outer, sizes)
-            values = self.fold(box, x, np.add, 0) / counts
+            counts, totals = reduce(np.multiply.outer, sizes), self.fold(box, x, np.add, 0)
             if not bounded:
-                return Block(values)
-            magnitudes = self.fold(box, np.abs(x), np.add, 0)
-            # WGSL's division is good to 2.5 ulp, and it may be a product with the reciprocal.
-            share = precision.sum_error(self.terms) + 6 * precision.roundoff
-            bound = magnitudes / counts * share + (self.terms + 1) * precision.underflow + precision.flushed_below
-            return _allow_overflow(self.node, Block(values, bound), magnitudes * (1 + share) >= precision.largest)
+                return Block(totals / counts)
+            magnitudes = (lambda: self.fold(box, np.abs(x), np.add, 0)) if self.x.dtype == "float64" else None
+            norm = norm_from(self.fold(box, x * x, np.add, 0), magnitudes)
+            sums = Sums(totals, norm, self.terms, lambda: self.losses(box, precision, lambda x, _: x), roundings)
+            mean = averaged(summed(precision, sums), counts).off_by(lambda: precision.flushed_below)
+            if not np.isfinite(x).all():
+                mean = mean.overflowing_at(lambda: np.isinf(norm), NON_FINITE_SPREADS)
+            return mean.block(self.x.dtype, size=finite_or_zero(norm / counts))
 
         return [Answer(self.outputs[0], block)]
 
@@ -140,21 +159,19 @@ class LpPool(Pool, ops=["LpPool"]):
         return x
 
     def answers(self) -> list[Answer]:
-        whole, precision, p = self.x.numpy(), Precision.of(self.node, self.x.dtype), self.p
+        whole, precision, p = self.x.numpy(), self.precision(), self.p
 
         def block(box: Box, bounded: bool) -> Block:
-            values = self._norms(box, np.abs(whole[self.reach(box)].astype(np.float64)))
+            norms = self._norms(box, np.abs(whole[self.reach(box)].astype(np.float64)))
             if not bounded:
-                return Block(values)
-            # WGSL's pow is exp2(p * log2(x)), whose error grows with the exponent; it is used twice.
-            exponents = np.abs(np.log2(np.where(values > 0, values, 1))) + math.log2(self.terms) / p
-            share = precision.sum_error(self.terms) / p + (24 + 20 * exponents) * precision.roundoff
-            # Powers that underflow take this norm away at most.
-            lost = (self.terms * precision.underflow) ** (1 / p) + self.terms ** (1 / p) * precision.flushed_below
-            bound = values * share + lost * np.minimum(lost / values, 1) ** (p - 1)
-            return _allow_overflow(
-                self.node, Block(values, bound), values * (1 + share) >= precision.largest ** (1 / p)
-            )
+                return Block(norms)
+
+            def losses() -> Losses:
+                return self.losses(box, precision, lambda x, positions: (np.abs(x) / norms.flat[positions]) ** p)
+
+            ones = np.ones(norms.shape if self.node.second_look else ())
+            result = functions.p_norm(norms, p, self.terms, summed(precision, Sums(ones, ones, self.terms, losses)))
+            return result.overflowing_at(lambda: np.isinf(norms), NON_FINITE_SPREADS).block(self.x.dtype)
 
         return [Answer(self.outputs[0], block)]
 

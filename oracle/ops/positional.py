@@ -11,16 +11,19 @@ from opverify.case import Case
 from opverify.dtypes import NUMPY_DTYPES, Array, integer_range, is_float, round_floats
 from oracle.answer import Answer, Block
 from oracle.arrays import store
+from oracle.bounds.estimate import Estimate
+from oracle.bounds.precision import Precision
 from oracle.boxes import Box
 from oracle.dice import Dice, int64s
 from oracle.node import Node
 from oracle.operator import Operator
-from oracle.precision import Precision
-from oracle.readings import Reading
+from oracle.readings import Concern, Reading
 from oracle.type_codes import TYPE_CODES, named_dtype
 
 ROUNDED_RANGE_LENGTH = Reading("rounded_range_length", "Range works out its length in rounded arithmetic, not exactly")
-ACCUMULATED_RANGE = Reading("accumulated_range", "Range adds delta again and again, so that its roundings pile up")
+ACCUMULATED_RANGE = Reading(
+    "accumulated_range", "Range adds delta again and again, so that its roundings pile up", Concern.PRECISION
+)
 
 
 class Range(Operator, ops=["Range"]):
@@ -51,15 +54,12 @@ class Range(Operator, ops=["Range"]):
             index = np.arange(box[0].start, box[0].stop)
             if not is_float(self.dtype):
                 return Block((self.start + index * self.delta).astype(self.dtype))
-            steps = index * float(self.delta)
-            values, precision = float(self.start) + steps, Precision.of(self.node, self.dtype)
-            if not bounded:
-                return Block(values)
-            # The index is converted, multiplied and added.
-            magnitude = 2 * np.abs(steps) + np.abs(values)
-            if self.node.reads(ACCUMULATED_RANGE):
-                magnitude += index * np.maximum(abs(float(self.start)), np.abs(values))
-            return Block(values, precision.roundoff * magnitude + precision.underflow)
+            precision = Precision.of(self.node, self.dtype).tracking(bounded)
+            start, delta = (Estimate.read(precision, each) for each in (self.start, self.delta))
+            y = Estimate.constant(precision, index) * delta + start
+            if bounded and self.node.reads(ACCUMULATED_RANGE):
+                y = y.off_by(lambda: precision.roundoff * index * np.maximum(np.abs(start.value), np.abs(y.value)))
+            return y.block(self.dtype)
 
         return [Answer(self.outputs[0], block)]
 

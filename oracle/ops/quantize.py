@@ -8,13 +8,13 @@ import numpy as np
 from opverify.case import Case
 from opverify.dtypes import Array, Shape, integer_range, is_float, round_floats, saturate
 from opverify.tensor import Tensor
-from oracle.accuracy import DIVISION_ULPS
 from oracle.answer import Block
+from oracle.bounds.estimate import DIVISION_ULPS, relative
+from oracle.bounds.precision import Precision
 from oracle.boxes import Box
 from oracle.dice import Dice
 from oracle.elementwise import Elementwise, draw_operands
 from oracle.node import Node
-from oracle.precision import Precision
 from oracle.type_codes import TYPE_CODES, named_dtype, permitted
 
 _FLOATS = ("float32", "float16", "bfloat16", "float64")
@@ -130,7 +130,7 @@ class DequantizeLinear(Scaled, ops=["DequantizeLinear"]):
         x, scale, *zero = operands
         y = (x.astype(np.float64) - (zero[0] if zero else 0)) * scale
         # The difference is converted, the scale may be, and their product is rounded.
-        return self.inexact(y, bounded, lambda: 2 * self.ulp * np.abs(y))
+        return self.inexact(y, bounded, lambda: relative(y, 2 * self.precision.ulp))
 
     @classmethod
     def draw(cls, dice: Dice) -> Case:

@@ -1,33 +1,30 @@
 """The Reduce operators, GlobalAveragePool and GlobalLpPool."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 import numpy as np
 
 from opverify.case import Case
 from opverify.dtypes import Array, is_float
 from opverify.tensor import TensorType
-from oracle.answer import Answer
+from oracle.answer import Answer, exact_answer
+from oracle.bounds import functions
+from oracle.bounds.estimate import Estimate, finite_or_zero
+from oracle.bounds.sums import Sums, summed
 from oracle.boxes import Box, fits_a_box
 from oracle.dice import Dice, int64s
-from oracle.folds.estimate import (
-    Estimate,
-    chain_error,
-    exact_answer,
-    finite_or_zero,
-    log_roundings,
-    power_roundings,
-)
 from oracle.folds.exponentials import Exponentials
 from oracle.folds.groups import AlongAxes, kept_shape, widened
 from oracle.folds.totals import Totals
 from oracle.node import Node
 from oracle.operator import Operator
+from oracle.readings import LOST_INTERMEDIATE
+from oracle.twins import Counting, Twins, counting_twins, sum_twins
 
 _KINDS = ["Sum", "Mean", "Max", "Min", "Prod", "L1", "L2", "SumSquare", "LogSum", "LogSumExp"]
 POWERS = {"L1": 1, "L2": 2, "SumSquare": 2}
 """The kinds that add up a power of the magnitudes."""
+_COUNTING = {"L2": Counting.NORM, "LogSum": Counting.LOG_OF_SUM, "LogSumExp": Counting.LOG_OF_EXPONENTIALS}
 
 
 def reduced_output(node: Node, dtype: str, axes: Sequence[int]) -> TensorType:
@@ -77,6 +74,12 @@ class Reduce(Operator, ops=[f"Reduce{kind}" for kind in _KINDS]):
 
         return [Answer.in_pieces(output, piece)]
 
+    def twins(self) -> Twins | None:
+        if self.kind in _COUNTING:
+            return counting_twins(self.node, self.x.shape, self.axes, _COUNTING[self.kind])
+        is_linear = self.kind in ("Sum", "L1", "SumSquare", "Mean")
+        return sum_twins(self.node, self.axes, is_mean=self.kind == "Mean") if is_linear else None
+
     @np.errstate(all="ignore")
     def _answer(self, x: Array, output: TensorType) -> Answer:
         groups, kind = AlongAxes(x, self.axes), self.kind
@@ -92,50 +95,42 @@ class Reduce(Operator, ops=[f"Reduce{kind}" for kind in _KINDS]):
             return exact_answer(output, values, lambda actual: np.ones(actual.shape, bool))
         if kind == "Mean" and is_integer:
             return totals.truncated_mean(output)
-        estimate = self._estimate(groups, totals)
+        estimate, size = self._estimate(groups, totals)
         if is_integer:
             # No integer stands for the logarithm of a sum that is not positive, and the sum may be an integer too.
             reach = groups.fold(np.add, lambda x: np.abs(widened(x)) ** POWERS.get(kind, 1), 0)
             wraps = (reach > np.iinfo(output.dtype).max) & (kind != "LogSumExp")
-            estimate = replace(estimate, overflows=~np.isfinite(estimate.value) | wraps)
-        return estimate.answer(self.node, output)
+            is_undefined = ~np.isfinite(estimate.value) | wraps
+            estimate = estimate.overflowing_at(lambda: is_undefined, LOST_INTERMEDIATE)
+        return estimate.answer(output, size)
 
-    def _estimate(self, groups: AlongAxes, totals: Totals) -> Estimate:
-        roundoff = totals.precision.roundoff
+    def _estimate(self, groups: AlongAxes, totals: Totals) -> tuple[Estimate, Array | float | None]:
+        """And its natural size."""
         match self.kind:
             case "Mean":
                 return totals.mean()
             case "L2":
-                return totals.length()
+                return functions.sqrt(totals.sum(power=2)[0], floor=0), None
             case "LogSum":
-                return totals.sum().through(np.log, lambda result: roundoff * log_roundings(result))
+                return functions.log(totals.sum()[0]), 1.0
             case "LogSumExp":
-                exponentials = Exponentials(self.node, groups, totals.precision)
-                logarithm = exponentials.logarithm()
-                value = logarithm.value + finite_or_zero(exponentials.peak)
-                return replace(logarithm, value=value, error=logarithm.error + roundoff * finite_or_zero(np.abs(value)))
-        return self._norm(groups, totals)
+                exponentials = Exponentials(groups, totals.precision)
+                return functions.log(exponentials.total) + Estimate(totals.precision, exponentials.shift), 1.0
+        return self._norm(groups, totals), None
 
     def _norm(self, groups: AlongAxes, totals: Totals) -> Estimate:
         """Works relative to the largest magnitude, whose power need not fit float64."""
-        precision, p = totals.precision, float(self.p)
-        peak = groups.fold(np.maximum, lambda x: finite_or_zero(np.abs(widened(x))), 0)
-        unit = np.where(peak > 0, peak, 1)
+        precision, p = totals.precision, self.p
 
         def powers(x: Array, unit: Array) -> Array:
-            return np.asarray((np.abs(widened(x)) / unit) ** p)
+            return np.asarray((np.abs(widened(x)) / unit) ** float(p))
 
-        total = groups.fold(np.add, powers, 0, unit)
-        roundings = groups.fold(np.add, lambda x, u: powers(x, u) * power_roundings(widened(x), p), 0, unit)
-        error = finite_or_zero(precision.roundoff * roundings + chain_error(self.node, precision, groups.count) * total)
-        # A pow commonly flushes its result.
-        vanishing = max(precision.underflow / precision.roundoff, precision.flushed_below**p)
-        error = error + np.minimum(groups.count * vanishing / unit**p, 2 * finite_or_zero(total))
-        overflows = unit**p * (finite_or_zero(total) + error) > precision.largest
-        return Estimate(total, error, overflows).through(
-            lambda each: unit * np.maximum(each, 0) ** (1 / p),
-            lambda root: root * precision.roundoff * (power_roundings(root, 1) + 8),
-        )
+        peak = groups.fold(np.maximum, lambda x: finite_or_zero(np.abs(widened(x))), 0)
+        unit = np.where(peak > 0, peak, 1)
+        norm = unit * groups.fold(np.add, powers, 0, unit) ** (1 / p)
+        ones = np.ones(norm.shape)
+        shares = Sums(ones, ones, groups.count, lambda: groups.losses(precision, True, powers, norm))
+        return functions.p_norm(norm, p, groups.count, summed(precision, shares))
 
 
 class GlobalPool(Reduce, ops=["GlobalAveragePool", "GlobalLpPool"]):

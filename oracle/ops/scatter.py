@@ -71,5 +71,8 @@ class Scatter(Operator, ops=["Scatter", "ScatterElements", "ScatterND"]):
         if self.reduction in ("max", "min"):
             return [totals.extreme(output, largest=self.reduction == "max")]
         if self.reduction == "mean":
-            return [totals.mean().answer(self.node, output) if is_float(output.dtype) else totals.floored_mean(output)]
+            if not is_float(output.dtype):
+                return [totals.floored_mean(output)]
+            mean, size = totals.mean()
+            return [mean.answer(output, size)]
         return [totals.total(output, np.add if self.reduction == "add" else np.multiply)]

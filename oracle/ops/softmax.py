@@ -1,23 +1,26 @@
 """Softmax, LogSoftmax and Hardmax."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 
 from opverify.case import Case
-from opverify.dtypes import Array
+from opverify.dtypes import Array, float_info
 from opverify.tensor import TensorType
 from oracle.answer import Answer, Block
-from oracle.boxes import Box
+from oracle.bounds import functions
+from oracle.bounds.estimate import Estimate, finite_or_zero, relative
+from oracle.bounds.precision import Precision
+from oracle.boxes import Box, spread_over
 from oracle.dice import Dice
-from oracle.folds.estimate import DIVISION, exp_roundings
 from oracle.folds.exponentials import Exponentials
-from oracle.folds.groups import AlongAxes, spread_over, widened
+from oracle.folds.groups import AlongAxes
 from oracle.folds.ranking import best_position, has_nan
 from oracle.node import Node
 from oracle.operator import Operator
-from oracle.precision import Precision
-from oracle.readings import NAN_IGNORED, Reading
+from oracle.readings import FORMULA_BREAKS_DOWN, NAN_IGNORED, Reading
+from oracle.twins import Counting, Twins, counting_twins
 
 MASKED_ROW_IS_ZERO = Reading("masked_row_is_zero", "Softmax of a row that is all minus infinity is 0, not NaN")
 _LONG_COLUMN = 256
@@ -45,43 +48,60 @@ class Softmax(Operator, ops=["Softmax", "LogSoftmax"]):
             return [self._answer(x, self.outputs[0])]
         return [Answer.in_pieces(self.outputs[0], lambda box, output: self._answer(x[box], output), uncut)]
 
+    def twins(self) -> Twins | None:
+        kind = Counting.SOFTMAX if self.node.op == "Softmax" else Counting.LOG_OF_EXPONENTIALS
+        return counting_twins(self.node, self.x.shape, self.axes, kind)
+
     @np.errstate(all="ignore")
     def _answer(self, x: Array, output: TensorType) -> Answer:
-        node = self.node
+        node, groups = self.node, AlongAxes(x, self.axes)
         precision = Precision.of(node, self.x.dtype)
-        sums = Exponentials(node, AlongAxes(x, self.axes), precision)
+        sums = Exponentials(groups, precision)
         # Infinity minus infinity makes the whole row NaN.
-        peak, total = (np.where(np.isfinite(sums.peak), each, np.nan) for each in (sums.peak, sums.total))
-        logarithm, is_masked = sums.logarithm(), sums.peak == -np.inf
-        allows_zeros = node.op == "Softmax" and x.size and is_masked.any() and node.reads(MASKED_ROW_IS_ZERO)
-        share = sums.share + sums.read_error + (DIVISION + 1) * precision.roundoff
+        total = replace(sums.total, value=np.where(np.isfinite(sums.peak), sums.total.value, np.nan))
+        # Without the peak subtracted, as ONNX writes it, what stands beside an infinity gets a probability of 0.
+        is_outweighed, is_masked = sums.peak == np.inf, sums.peak == -np.inf
+        allows_zeros = node.op == "Softmax" and x.size > 0 and is_masked.any() and node.reads(MASKED_ROW_IS_ZERO)
+        nothing = 0 if node.op == "Softmax" else -np.inf
         # An exp commonly flushes its result, or stops at the smallest normal number.
-        floor = precision.underflow + 2.0 ** (-126 if precision.largest < 1e39 else -1022)
+        floor = float(float_info("float64" if precision.dtype == "float64" else "float32").smallest_normal)
 
         def softmax(box: Box, bounded: bool) -> Block:
-            block = Block(sums.terms(box) / spread_over(total, box))
-            if bounded:
-                lowered = widened(x[box]) - spread_over(peak, box)
-                own = precision.roundoff * exp_roundings(np.maximum(lowered, -800))
-                block.bound = block.values * (own + spread_over(share, box)) + floor
-            if allows_zeros:
-                block.also_right = lambda actual: (actual == 0) & spread_over(is_masked, box)
-            return block
+            terms = sums.terms(box, precision.tracking(bounded), floor)
+            row_size = spread_over(sums.norm, box) / spread_over(total.value, box) / math.sqrt(groups.count)
+            return (terms / total.over(box, bounded)).block(output.dtype, size=row_size)
 
         def log_softmax(box: Box, bounded: bool) -> Block:
-            values = widened(x[box])
-            values -= spread_over(peak, box)
-            values -= spread_over(logarithm.value, box)
-            return Block(
-                values, 3 * precision.roundoff * np.abs(values) + spread_over(shared, box) if bounded else None
-            )
+            lowered = Estimate.read(precision.tracking(bounded), x[box]) - shift.over(box, bounded)
+            y = lowered - logarithm.over(box, bounded)
+            # The logarithm of a probability, as ONNX writes it, is minus infinity where that has underflowed.
+            y = y.overflowing_at(lambda: y.value < math.log(precision.underflow / precision.ulp), FORMULA_BREAKS_DOWN)
+            return y.block(output.dtype, size=1.0)
 
-        # x - (peak + logarithm) is as usual as (x - peak) - logarithm, and rounds at the size of the peak.
-        shared = logarithm.error + sums.read_error + precision.roundoff * np.abs(peak)
-        return Answer(output, softmax if node.op == "Softmax" else log_softmax)
+        if node.op == "LogSoftmax":
+            shift = Estimate(precision, sums.shift)
+            # x - (peak + logarithm) is as usual as (x - peak) - logarithm, and rounds at the size of the peak.
+            logarithm = functions.log(total).off_by(lambda: finite_or_zero(relative(sums.shift, precision.ulp)))
+
+        def block(box: Box, bounded: bool) -> Block:
+            result = (softmax if node.op == "Softmax" else log_softmax)(box, bounded)
+            if allows_zeros or is_outweighed.any():
+                is_void = (
+                    spread_over(is_outweighed, box) & (x[box] != np.inf) | spread_over(is_masked, box) & allows_zeros
+                )
+                others = result.also_right
+                result.also_right = lambda actual: (
+                    (is_void & (actual == nothing)) | (others(actual) if others else False)
+                )
+            return result
+
+        return Answer(output, block)
 
 
 class Hardmax(Softmax, ops=["Hardmax"]):
+    def twins(self) -> None:
+        return None
+
     def answers(self) -> list[Answer]:
         x, output = self.x.numpy(), self.outputs[0]
         if not x.size:

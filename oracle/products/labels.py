@@ -2,13 +2,14 @@
 
 import itertools
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from opverify.dtypes import Array
 from opverify.tensor import Tensor
+from oracle.boxes import Box, box_shape, within
 from oracle.products.stacks import multiply
 from oracle.products.sums import Prepare, SumOfProducts, prepared
 
@@ -33,6 +34,19 @@ class Step:
             tuple(label for label in dict.fromkeys(left + right) if label not in self.result),
         )
 
+    def apply(self, arrays: list[Array], lengths: Mapping[str, int], prepare: Prepare) -> Array:
+        if len(arrays) == 1:
+            return _arrange(arrays[0], self.operands[0], self.result)
+
+        def stacked(position: int, first: Labels, second: Labels) -> Array:
+            sides = (math.prod(lengths[label] for label in side) for side in (first, second))
+            return _arrange(arrays[position], self.operands[position], batch + first + second).reshape(-1, *sides)
+
+        batch, rows, columns, inner = self.groups()
+        labels = batch + rows + columns
+        product = multiply(stacked(0, rows, inner), stacked(1, inner, columns), prepare)
+        return _arrange(product.reshape([lengths[label] for label in labels]), labels, self.result)
+
 
 def leading_labels(count: int) -> Labels:
     """For axes that broadcast, and so line up from the right."""
@@ -54,6 +68,7 @@ class Contraction(SumOfProducts):
             tuple(label for label, length in zip(labels, tensor.shape, strict=True) if length != 1)
             for tensor, labels in zip(factors, operands, strict=True)
         ]
+        self.output_labels = result
         self.result = tuple(label for label in result if label in self.lengths)
         self.terms = self.size(self.lengths.keys() - self.result)
         self.steps = self._plan()
@@ -82,28 +97,37 @@ class Contraction(SumOfProducts):
         self.is_staged = len(steps) > 1
         return steps
 
-    def contract(self, prepare: Prepare, padding: float) -> Array:
-        pending = [each.numpy().squeeze() for each in self.factors]
+    def contract(self, box: Box, name: str, prepare: Prepare, padding: float) -> Array:
         if 0 in self.lengths.values():
-            return np.zeros(self.outputs[0].shape, prepare(pending[0].ravel()[:0]).dtype)
+            return np.zeros(box_shape(box), prepare(self.factors[0].numpy().ravel()[:0]).dtype)
+        cuts = dict(zip(self.output_labels, box, strict=True))
+        lengths = self.lengths | dict(zip(self.output_labels, box_shape(box), strict=True))
+        pending = [
+            within(tensor.numpy().squeeze(), tuple(cuts.get(label, slice(None)) for label in labels))
+            for tensor, labels in zip(self.factors, self.operands, strict=True)
+        ]
         if self.is_staged or len(pending) == 1:
             pending, prepare = [prepared(each, prepare) for each in pending], np.asarray
         for step in self.steps:
-            result = self._apply(step, [pending[n] for n in step.taken], prepare)
+            result = step.apply([pending[n] for n in step.taken], lengths, prepare)
             pending = [each for n, each in enumerate(pending) if n not in step.taken] + [result]
-        return pending[0].reshape(self.outputs[0].shape)
+        return pending[0].reshape(box_shape(box))
 
-    def _apply(self, step: Step, arrays: list[Array], prepare: Prepare) -> Array:
-        if len(arrays) == 1:
-            return _arrange(arrays[0], step.operands[0], step.result)
-        batch, rows, columns, inner = step.groups()
-        left, right = (
-            _arrange(array, labels, batch + first + second).reshape(-1, self.size(first), self.size(second))
-            for array, labels, first, second in zip(arrays, step.operands, (rows, inner), (inner, columns), strict=True)
-        )
-        labels = batch + rows + columns
-        product = multiply(left, right, prepare)
-        return _arrange(product.reshape([self.lengths[label] for label in labels]), labels, step.result)
+    def listed(self, indices: tuple[Array, ...]) -> Array:
+        summed = [label for label in self.lengths if label not in self.result]
+        # Each summed label runs along an axis of its own, and the listed elements along the last.
+        ranges = np.ix_(*(np.arange(self.lengths[label]) for label in summed), np.arange(1))[:-1]
+        places = dict(zip(self.output_labels, indices, strict=True)) | dict(zip(summed, ranges, strict=True))
+        terms = np.ones([1] * max(len(summed), 1) + [len(indices[0]) if indices else 1])
+        for tensor, labels in zip(self.factors, self.operands, strict=True):
+            terms = terms * tensor.numpy().squeeze()[*(places[label] for label in labels)].astype(np.float64)
+        return terms
+
+    def summed_axes(self, position: int) -> list[int]:
+        long_axes = [axis for axis, length in enumerate(self.factors[position].shape) if length != 1]
+        return [
+            axis for axis, label in zip(long_axes, self.operands[position], strict=True) if label not in self.result
+        ]
 
     def moved(self) -> Array:
         """The output of a lone factor over which nothing is summed."""

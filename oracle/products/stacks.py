@@ -12,6 +12,8 @@ from oracle.products.sums import Prepare, prepared
 
 _THIN = 256
 """With more rows and columns than this, widening costs next to nothing beside the multiplications."""
+_WIDENED_AT_ONCE = 8
+"""Boxes."""
 
 
 def multiply(left: Array, right: Array, prepare: Prepare) -> Array:
@@ -19,11 +21,15 @@ def multiply(left: Array, right: Array, prepare: Prepare) -> Array:
     (count, rows, terms), columns = left.shape, right.shape[2]
     if terms == 1:
         return np.asarray(prepare(left) * prepare(right))
-    is_thick = min(rows, columns) > _THIN and (count == 1 or terms > _THIN)
+    is_long = count == 1 and not fits_a_box(max(left.size, right.size) // _WIDENED_AT_ONCE)
+    is_thick = min(rows, columns) > _THIN and (count == 1 or terms > _THIN) and not is_long
     if is_thick or fits_a_box(max(left.size, right.size, count * rows * columns)):
         return np.asarray(prepared(left, prepare) @ prepared(right, prepare))
-    is_stored_by_term = columns > rows and right.flags.c_contiguous
-    if count == 1 and fits_a_box(rows * columns) and (is_stored_by_term or terms > _THIN * max(rows, columns)):
+    is_stored_by_term = columns > rows and right.strides[1] > right.strides[2]
+    is_cut_by_terms = (
+        is_stored_by_term or terms > _THIN * max(rows, columns) or (is_long and min(rows, columns) > _THIN)
+    )
+    if count == 1 and fits_a_box(rows * columns) and is_cut_by_terms:
         return _by_terms(left, right, prepare)
     result = np.empty((count, rows, columns), prepare(left[:0]).dtype)
     if rows >= columns:

@@ -9,10 +9,11 @@ import numpy as np
 from opverify.dtypes import Array, is_float
 from opverify.tensor import TensorType
 from oracle.answer import Block
+from oracle.bounds.precision import FLOAT32_ROUNDOFF, Precision
+from oracle.bounds.sums import worst_share
 from oracle.boxes import Box, box_shape
 from oracle.jit import loop_input
 from oracle.node import Node
-from oracle.precision import FLOAT32_ROUNDOFF, Precision
 from oracle.readings import NON_FINITE_SPREADS
 from oracle.resample.integers import integer_block
 from oracle.resample.loops import spread, weigh
@@ -31,7 +32,7 @@ class Interpolation:
         self._coordinate_roundoff = min(precision.roundoff, FLOAT32_ROUNDOFF)
         self._terms = math.prod(each.width for each in filters.values())
         self._relative_error = (
-            precision.sum_error(self._terms) + _ROUNDINGS_PER_AXIS * len(filters) * precision.roundoff
+            worst_share(precision, self._terms) + _ROUNDINGS_PER_AXIS * len(filters) * precision.roundoff
         )
 
         def cost(axis: int) -> tuple[bool, bool, int]:
@@ -80,7 +81,8 @@ class Interpolation:
     def _passes(self, box: Box, reach: Box, x: Array, magnitudes: Array | None) -> tuple[Array, Array | None]:
         errors, pending = magnitudes, self._relative_error
         if magnitudes is not None and self._precision.flushed_below:
-            errors = magnitudes + self._precision.flush_error(magnitudes) / x.dtype.type(pending)
+            flushed = np.where(magnitudes < self._precision.flushed_below, magnitudes, 0)
+            errors = magnitudes + flushed / x.dtype.type(pending)
         floor = (self._terms + len(self._filters)) * self._precision.underflow
         for axis in self._order:
             each, start, stop = self._filters[axis], box[axis].start, box[axis].stop

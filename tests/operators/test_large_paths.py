@@ -1,6 +1,5 @@
 """The paths that only large tensors take, forced on small ones by shrinking the boxes."""
 
-import threading
 from contextlib import contextmanager
 
 import numpy as np
@@ -165,7 +164,7 @@ def test_casts_at_the_ends_of_each_range(source):
 @given(SHAPES, st.sets(st.integers(0, 3)))
 def test_paired_sums_are_the_sums_of_integers(shape, axes):
     x, axes = noise(*shape, dtype="int16"), tuple(axis for axis in axes if axis < len(shape))
-    expected = [each.sum(axes, keepdims=True) for each in (x.astype(int), np.abs(x.astype(int)))]
+    expected = [each.sum(axes, keepdims=True) for each in (x.astype(int), x.astype(int) ** 2)]
     assert paired_sums(x.astype(np.float32), axes).tolist() == np.array(expected).tolist()
 
 
@@ -173,7 +172,7 @@ def test_paired_sums_are_the_sums_of_integers(shape, axes):
 def test_running_sums_are_those_of_integers(shape, axis, exclusive, reverse):
     x, axis = noise(*shape, dtype="int16").astype(int), axis % len(shape)
     flipped = (axis,) * reverse
-    expected = [np.flip(np.flip(each, flipped).cumsum(axis), flipped) - each * exclusive for each in (x, np.abs(x))]
+    expected = [np.flip(np.flip(each, flipped).cumsum(axis), flipped) - each * exclusive for each in (x, x**2)]
     assert running_sums(x.astype(np.float32), axis, exclusive, reverse).tolist() == np.array(expected).tolist()
 
 
@@ -202,17 +201,6 @@ def test_blas_gets_its_threads_back_when_overlapping_work_ends_or_fails():
     with pytest.raises(ZeroDivisionError):
         list(blas.each_product(pieces, lambda box: 1 / 0))
     assert threads() == before
-
-
-def test_shared_work_starts_on_the_callers_thread(monkeypatch):
-    operator, threads = resolve(node("MatMul", noise(9, 4), noise(4, 9))), []
-    contract = operator.contract
-    monkeypatch.setattr(
-        operator, "contract", lambda *given: threads.append(threading.current_thread()) or contract(*given)
-    )
-    with boxes_of(16):
-        from_blocks(operator.answers()[0])
-    assert threads == [threading.current_thread()] * 2
 
 
 @pytest.mark.parametrize("largest", [0, 1])

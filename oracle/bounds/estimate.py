@@ -1,0 +1,240 @@
+"""Exact values that carry the error which a correct implementation may have gathered on the way to them.
+
+Estimates add, multiply and divide, so an operator that is written as its formula gets its bound with its values.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial, reduce
+from operator import or_
+from typing import Any
+
+import numpy as np
+
+from opverify.dtypes import Array, float_info, is_float, round_floats, saturate
+from opverify.tensor import TensorType
+from oracle.answer import Answer, Block
+from oracle.arrays import select
+from oracle.bounds.precision import SHORT_FLOATS, Precision
+from oracle.boxes import Box, spread_over
+from oracle.readings import DIRECTED_ROUNDING, Reading
+
+DIVISION_ULPS = 2.5
+Error = Array | float
+"""Broadcasts to the values. The float 0.0 marks an exact value, which spares the work of carrying it."""
+
+
+def finite_or_zero(values: Array) -> Array:
+    """The result may be `values` itself."""
+    is_finite = np.isfinite(values)
+    return np.asarray(values) if is_finite.all() else np.where(is_finite, values, 0)
+
+
+def relative(values: Array, share: Error) -> Array:
+    """`share` of the magnitudes, in a new array."""
+    error = np.asarray(np.abs(values))
+    error *= share
+    return error
+
+
+@dataclass(frozen=True)
+class Estimate:
+    precision: Precision
+    value: Array
+    """In float64."""
+    error: Error = 0.0
+    """Infinite where a reading lets a computed value be anything."""
+    overflows: Array | bool = False
+    """Where a reading lets a partial result overflow, and leave an infinity or a NaN."""
+
+    # Makes `array * estimate` come here, and not to numpy.
+    __array_ufunc__ = None
+
+    @classmethod
+    def read(cls, precision: Precision, x: Array) -> "Estimate":
+        """An input, which may be rounded or flushed as it is loaded."""
+        value = np.asarray(x, np.float64)
+        error: Error = 0.0
+        if precision.tracks_errors and precision.narrows(x.dtype.name):
+            error = finite_or_zero(relative(value, precision.roundoff)) + precision.underflow
+        if precision.tracks_errors and precision.flushed_below:
+            error = error + np.where(np.abs(value) < precision.flushed_below, np.abs(value), 0)
+        return cls(precision, value, error)
+
+    @classmethod
+    def constant(cls, precision: Precision, number: Error) -> "Estimate":
+        """An attribute, a count or a literal, which is exact if the working type holds it."""
+        exact = cls(precision, np.asarray(number, np.float64))
+        if not precision.tracks_errors:
+            return exact
+        magnitude = np.abs(exact.value)
+        fits = round_floats(exact.value, precision.dtype) == exact.value
+        fits &= (magnitude >= precision.underflow) | (magnitude == 0)
+        return exact if fits.all() else rounded([exact], exact.value, lambda: magnitude * precision.ulp * ~fits)
+
+    @property
+    def is_exact(self) -> bool:
+        return isinstance(self.error, float) and self.error == 0
+
+    def __neg__(self) -> "Estimate":
+        return replace(self, value=-self.value)
+
+    def __add__(self, other: "Estimate | Error") -> "Estimate":
+        addend = self._operand(other)
+        return rounded([self, addend], self.value + addend.value, inherited=partial(_errors_added, self, addend))
+
+    def __sub__(self, other: "Estimate | Error") -> "Estimate":
+        taken = self._operand(other)
+        return rounded([self, taken], self.value - taken.value, inherited=partial(_errors_added, self, taken))
+
+    def __mul__(self, other: "Estimate | Error") -> "Estimate":
+        factor = self._operand(other)
+
+        def inherited() -> Error:
+            if factor.is_exact:
+                return np.abs(factor.value) * self.error
+            from_factor = np.abs(self.value) * factor.error
+            return from_factor if self.is_exact else from_factor + (np.abs(factor.value) + factor.error) * self.error
+
+        return rounded([self, factor], self.value * factor.value, inherited=inherited)
+
+    def __truediv__(self, other: "Estimate | Error") -> "Estimate":
+        divisor, precision = self._operand(other), self.precision
+        value = self.value / divisor.value
+
+        def inherited() -> Error:
+            least = np.maximum(np.abs(divisor.value) - divisor.error, 0)
+            moved = self.error if divisor.is_exact else self.error + np.abs(value) * divisor.error
+            return np.asarray(moved / least)
+
+        quotient = rounded([self, divisor], value, lambda: relative(value, DIVISION_ULPS * precision.ulp), inherited)
+        if not precision.tracks_errors:
+            return quotient
+        # WGSL promises nothing of a division by more than a quarter of the largest float, whose reciprocal
+        # is subnormal. Like a divisor that has overflowed, it can leave 0 and no other sign.
+        vanishes, limit = divisor.overflows, precision.largest / 4
+        if not -limit <= divisor.value.min(initial=0) <= divisor.value.max(initial=0) <= limit:
+            is_huge = np.abs(finite_or_zero(divisor.value)) > limit
+            if is_huge.any() and precision.may_break_down():
+                vanishes = vanishes | is_huge
+        return quotient.off_by(lambda: np.abs(finite_or_zero(value)) * vanishes) if np.any(vanishes) else quotient
+
+    __radd__, __rmul__ = __add__, __mul__
+
+    def __rsub__(self, other: Error) -> "Estimate":
+        return self._operand(other) - self
+
+    def __rtruediv__(self, other: Error) -> "Estimate":
+        return self._operand(other) / self
+
+    def off_by(self, error: Callable[[], Error]) -> "Estimate":
+        """With a further error, such as that of another usual way to compute it."""
+        return replace(self, error=self.error + error()) if self.precision.tracks_errors else self
+
+    def overflowing_at(self, where: Callable[[], Array], reading: Reading) -> "Estimate":
+        """For a step that the formula here leaves out, and that an implementation may take under `reading`."""
+        if self.precision.tracks_errors and (marked := where()).any() and self.precision.node.reads(reading):
+            return replace(self, overflows=self.overflows | marked)
+        return self
+
+    def stored_as(self, dtype: str) -> "Estimate":
+        """For a step that the operator's definition rounds to a narrower type."""
+        info, precision = float_info(dtype), self.precision
+        if not precision.tracks_errors or info.eps <= float_info(precision.dtype).eps:
+            return self
+        share = float(info.eps) / (1 if dtype in SHORT_FLOATS and precision.node.reads(DIRECTED_ROUNDING) else 2)
+        underflow = max(float(info.smallest_subnormal), precision.flushed_below)
+        narrow = replace(precision, largest=float(info.max), underflow=underflow, roundoff=share / 2)
+        stored = rounded([replace(self, precision=narrow)], self.value, inherited=lambda: self.error * (1 + share))
+        return replace(stored, precision=precision)
+
+    def where(self, mask: Array, other: "Estimate") -> "Estimate":
+        """This where `mask` holds, and `other` elsewhere."""
+        chosen = Estimate(self.precision, select(mask, self.value, other.value))
+        if not self.precision.tracks_errors:
+            return chosen
+        overflows = (mask & self.overflows) | (~mask & other.overflows) if _may_overflow([self, other]) else False
+        return replace(chosen, error=select(mask, np.asarray(self.error), np.asarray(other.error)), overflows=overflows)
+
+    def rearranged(self, change: Callable[[Array], Array]) -> "Estimate":
+        """Reshaped or cut by `change`, which is given arrays of the value's shape."""
+
+        def changed(part: Any) -> Any:
+            return change(np.broadcast_to(part, self.value.shape)) if np.ndim(part) else part
+
+        return Estimate(self.precision, change(self.value), changed(self.error), changed(self.overflows))
+
+    def over(self, box: Box, bounded: bool) -> "Estimate":
+        """The part that broadcasts to `box`."""
+        return replace(self.rearranged(partial(spread_over, box=box)), precision=self.precision.tracking(bounded))
+
+    def block(self, dtype: str, size: Error | None = None) -> Block:
+        """An integer result is the truncated value."""
+        if is_float(dtype) and not self.precision.tracks_errors:
+            return Block(self.value, size=size)
+        block = Block(self.value, np.asarray(self.error), size=size)
+        is_open: Array | bool = False if np.max(self.error, initial=0) < np.inf else np.isinf(self.error)
+        if not is_float(dtype):
+            ends = (saturate(self.value - self.error, dtype), saturate(self.value + self.error, dtype))
+            block = Block(saturate(self.value, dtype), span=ends, unrounded=self.value)
+            is_open = is_open | self.overflows
+        if np.any(is_open) or np.any(self.overflows):
+            block.also_right = lambda actual: np.asarray(is_open | (self.overflows & ~np.isfinite(actual)))
+        return block
+
+    def answer(self, output: TensorType, size: Error | None = None) -> Answer:
+        shaped = self.rearranged(lambda part: part.reshape(output.shape))
+        sizes = None if size is None else np.broadcast_to(size, self.value.shape).reshape(output.shape)
+
+        def block(box: Box, bounded: bool) -> Block:
+            return shaped.over(box, True).block(output.dtype, None if sizes is None else spread_over(sizes, box))
+
+        return Answer(output, block)
+
+    def _operand(self, other: "Estimate | Error") -> "Estimate":
+        return other if isinstance(other, Estimate) else Estimate.constant(self.precision, other)
+
+
+def _errors_added(first: Estimate, second: Estimate) -> Error:
+    if first.is_exact or second.is_exact:
+        return second.error if first.is_exact else first.error
+    return first.error + second.error
+
+
+def _may_overflow(operands: Sequence[Estimate]) -> bool:
+    return any(each.overflows is not False for each in operands)
+
+
+def rounded(
+    operands: Sequence[Estimate],
+    value: Array,
+    own: Callable[[], Error] | None = None,
+    inherited: Callable[[], Error] | None = None,
+    reach: Callable[[], Array] | None = None,
+) -> Estimate:
+    """The result of one operation, which is where every operation of the algebra ends.
+
+    `own` gives the operation's error, by default one ulp. `inherited` gives what the operands' errors become; it is
+    not finite where the result can be anything. `reach` gives the largest magnitude met on the way to the value.
+    """
+    precision, value = operands[0].precision, np.asarray(value)
+    if not precision.tracks_errors:
+        return Estimate(precision, value)
+    own_error = (own() if own else relative(value, precision.ulp)) + precision.underflow
+    is_inexact = inherited and not all(each.is_exact for each in operands)
+    error = own_error + inherited() if inherited and is_inexact else own_error
+    overflows = reduce(or_, (each.overflows for each in operands)) if _may_overflow(operands) else False
+    # An error is at least a roundoff of its value, so small errors vouch for the values too.
+    if reach is None and np.max(error, initial=0) < precision.roundoff * precision.largest / 2:
+        return Estimate(precision, value, error, overflows)
+
+    is_finite = np.isfinite(value)
+    is_lost = is_finite & ~np.isfinite(error)
+    if not (is_finite.all() and not is_lost.any()):
+        error = np.where(is_finite, np.where(is_lost, finite_or_zero(np.asarray(own_error)), error), 0)
+    is_beyond = is_finite & ((np.abs(value) + error if reach is None else reach()) > precision.largest)
+    if is_lost.any() or is_beyond.any():
+        was_open = any(np.isinf(each.error).any() for each in operands)
+        if was_open or precision.may_break_down():
+            error, overflows = np.where(is_lost, np.inf, error), overflows | is_beyond
+    return Estimate(precision, value, error, overflows)

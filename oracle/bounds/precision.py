@@ -1,0 +1,71 @@
+"""The arithmetic that a correct implementation may work in."""
+
+from dataclasses import dataclass, replace
+
+from opverify.dtypes import float_info, is_float
+from oracle.node import Node
+from oracle.readings import FLOAT16_ARITHMETIC, FLOAT32_ARITHMETIC, FLUSH_SUBNORMALS, LOST_INTERMEDIATE, Reading
+
+FLOAT32_ROUNDOFF = 2.0**-24
+SHORT_FLOATS = ("float16", "bfloat16")
+
+
+@dataclass(frozen=True)
+class Precision:
+    node: Node
+    dtype: str
+    """The type that the implementation computes in."""
+    roundoff: float
+    """The relative error of one rounding to nearest."""
+    underflow: float
+    """The absolute error of one rounding near zero."""
+    largest: float
+    flushed_below: float
+    """Inputs of smaller magnitude may be read as zero."""
+    breakdown: Reading = LOST_INTERMEDIATE
+    """The reading under which a partial result may overflow, or lose all of its digits."""
+    tracks_errors: bool = True
+
+    @classmethod
+    def of(cls, node: Node, dtype: str, working: str | None = None) -> "Precision":
+        """The arithmetic that `node`'s readings allow for tensors of `dtype`. `working`: the node names a type."""
+        if working is None:
+            is_short = dtype in SHORT_FLOATS and node.reads(FLOAT16_ARITHMETIC)
+            working = dtype if is_short or dtype == "float64" else "float32"
+        if working == "float64" and node.reads(FLOAT32_ARITHMETIC):
+            working = "float32"
+        info = float_info(working)
+        flushes = is_float(dtype) and node.reads(FLUSH_SUBNORMALS)
+        return cls(
+            node,
+            working,
+            # In float64 the oracle rounds as much as the candidate does.
+            roundoff=float(info.eps) * (1 if working == "float64" else 0.5),
+            underflow=float(info.smallest_normal if flushes else info.smallest_subnormal),
+            largest=float(info.max),
+            flushed_below=float(float_info(dtype).smallest_normal) if flushes else 0.0,
+        )
+
+    @property
+    def ulp(self) -> float:
+        """The most that one unit in the last place is of a value. WGSL may round an operation either way."""
+        return 2 * self.roundoff
+
+    @property
+    def is_short(self) -> bool:
+        return self.dtype in SHORT_FLOATS
+
+    def narrows(self, dtype: str) -> bool:
+        """Whether an input of `dtype` may be rounded as it is read."""
+        return not is_float(dtype) or float(float_info(dtype).eps) < float(float_info(self.dtype).eps)
+
+    def tracking(self, tracks_errors: bool) -> "Precision":
+        """Without errors, a formula costs only what its values do."""
+        return self if tracks_errors == self.tracks_errors else replace(self, tracks_errors=tracks_errors)
+
+    def breaking_down_under(self, reading: Reading) -> "Precision":
+        return replace(self, breakdown=reading)
+
+    def may_break_down(self) -> bool:
+        """Ask only where it can happen, since every reading that is asked about is tried after a miss."""
+        return self.node.reads(self.breakdown)

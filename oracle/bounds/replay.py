@@ -1,0 +1,139 @@
+"""Adds a sum's real terms in the working precision, in several natural orders, to see what its roundings lose."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import reduce
+
+import numpy as np
+
+from opverify.dtypes import Array, float_info
+from oracle.bounds.precision import Precision
+from oracle.jit import compiled
+from oracle.measure import power_of_two_below
+from oracle.readings import SINGLE_ACCUMULATOR
+
+# A kernel gives every n-th term to one of n lanes, or adds a block of neighbours before it joins the total.
+_LANES = (2, 4, 8, 16, 32, 64, 128, 256)
+_BLOCKS = (4, 32)
+_ODD_FACTORS = (math.pi / 4, math.e / 5)
+"""Stand for whatever factor an implementation applies to each term, which changes how the terms round."""
+_LONGEST_CHAIN, _LONGEST_DIRECTED_CHAIN = 1 << 18, 1 << 16
+"""What a longer running total loses could hide faults, so it takes a reading."""
+
+
+@dataclass(frozen=True)
+class Losses:
+    """Of each sum."""
+
+    scatter: Array
+    """The root of the sum of the squared partial sums. Times a roundoff, it is how far unrelated roundings stray."""
+    nearest: Array
+    """The most that the total is ever off when it rounds to nearest."""
+    directed: Array
+    """What it loses when it always rounds up, or always down."""
+
+    def worse(self, other: "Losses") -> "Losses":
+        return Losses(*map(np.maximum, vars(self).values(), vars(other).values()))
+
+
+def replay(terms: Array, precision: Precision, may_be_scaled: bool) -> Losses:
+    """The worst of all orders. `terms` has one sum for each index of its last axis, and the others are summed."""
+    # Squares of partial sums must stay within float64, and a power of two changes no rounding.
+    terms = np.nan_to_num(terms, posinf=0, neginf=0)
+    summed_axes = range(terms.ndim - 1)
+    unit = np.ldexp(1.0, np.frexp(np.abs(terms).max(tuple(summed_axes), initial=0))[1] - 1)
+    terms = terms / unit
+    # With several summed axes, as a convolution's channels and taps, any of them may be the outermost loop.
+    nestings = [np.moveaxis(terms, axis, 0).reshape(-1, terms.shape[-1]) for axis in summed_axes]
+    worst = reduce(Losses.worse, (each for nesting in nestings for each in _orders(nesting, precision, may_be_scaled)))
+    return Losses(worst.scatter * unit, worst.nearest * unit, worst.directed * unit)
+
+
+def replay_prefixes(terms: Array, precision: Precision) -> Losses:
+    """For every prefix of `terms`, which has the axes [outer, step, inner], added in order."""
+    history = np.empty((4, *terms.shape))
+    _add(np.nan_to_num(terms, posinf=0, neginf=0), float(float_info(precision.dtype).eps), history)
+    steps = np.arange(1, terms.shape[1] + 1)[:, None]
+    return _within_chain_limits(np.sqrt(history[1]), history[2], history[3], steps, precision)
+
+
+def _orders(terms: Array, precision: Precision, may_be_scaled: bool) -> Iterator[Losses]:
+    count, sums = terms.shape
+    yield _in_two_levels(terms[None], sums, precision)
+    yield _in_two_levels(terms[None, ::-1], sums, precision)
+    for factor in _ODD_FACTORS if may_be_scaled else ():
+        scaled = _in_two_levels(terms[None] * factor, sums, precision)
+        yield Losses(scaled.scatter / factor, scaled.nearest / factor, scaled.directed / factor)
+    widths = [width for width in _LANES if width < count]
+    padded = np.pad(terms, [(0, -count % max(widths, default=1)), (0, 0)])
+    for width in widths:
+        yield _in_two_levels(padded.reshape(1, -1, width * sums), sums, precision)
+        if width in _BLOCKS:
+            yield _in_two_levels(padded.reshape(-1, width, sums), sums, precision)
+
+
+def _in_two_levels(terms: Array, sums: int, precision: Precision) -> Losses:
+    """Adds along the middle axis, and then adds up each sum's partial totals."""
+    totals, first = _chains(terms, sums, precision)
+    second = _chains(totals[None], sums, precision)[1]
+    return Losses(
+        np.hypot(first.scatter, second.scatter), first.nearest + second.nearest, first.directed + second.directed
+    )
+
+
+def _chains(terms: Array, sums: int, precision: Precision) -> tuple[Array, Losses]:
+    """The totals of each sum's chains, and what those chains lose together."""
+    outer, steps, inner = terms.shape
+    ends = np.zeros((4, outer, 1, inner))
+    _add(np.ascontiguousarray(terms), float(float_info(precision.dtype).eps), ends)
+    totals, squares, nearest, directed = ends.reshape(4, -1, sums)
+    # Many short chains lean together only as far as their signed losses say.
+    exact = terms.sum(1).reshape(-1, sums)
+    drift = np.abs(np.cumsum(totals - exact, 0)).max(0, initial=0) + nearest.max(0, initial=0)
+    drift = np.minimum(drift, nearest.sum(0))
+    return totals, _within_chain_limits(np.sqrt(squares.sum(0)), drift, directed.sum(0), np.array(steps), precision)
+
+
+def _within_chain_limits(scatter: Array, nearest: Array, directed: Array, steps: Array, precision: Precision) -> Losses:
+    if steps.max(initial=0) <= _LONGEST_DIRECTED_CHAIN or precision.node.reads(SINGLE_ACCUMULATOR):
+        return Losses(scatter, nearest, directed)
+    nearest_share, directed_share = (np.minimum(most / steps, 1) for most in (_LONGEST_CHAIN, _LONGEST_DIRECTED_CHAIN))
+    return Losses(scatter, nearest * nearest_share, directed * directed_share)
+
+
+@compiled
+def _add(terms: Array, epsilon: float, results: Array) -> None:
+    """Adds along the middle axis of `terms`, rounding each partial sum to nearest at a relative step of `epsilon`.
+
+    `results` gets the total, the sum of squared partial sums, the largest drift, and the loss of directed rounding:
+    after every step if it has room for them, else after the last.
+    """
+    outer, steps, inner = terms.shape
+    # Adding and taking away this multiple of a value's power of two rounds it. float64 needs no such help.
+    shifter = 1.5 * 2.0**52 * epsilon if epsilon > 2.0**-52 else 0.0
+    state = np.empty((6, inner))
+    total, squares, drift, worst, up, down = state[0], state[1], state[2], state[3], state[4], state[5]
+    for o in range(outer):
+        state[:] = 0
+        for step in range(steps):
+            row = terms[o, step]
+            for i in range(inner):
+                before, term = total[i], row[i]
+                added = before + term
+                # Knuth's two-sum gives what float64 itself has lost.
+                taken = added - before
+                residue = (before - (added - taken)) + (term - taken)
+                power = power_of_two_below(added)
+                total[i] = (added + shifter * power) - shifter * power
+                loss = (total[i] - added) - residue
+                squares[i] += added * added if term != 0 else 0.0
+                drift[i] += loss
+                worst[i] = max(worst[i], abs(drift[i]))
+                up[i] += loss + (epsilon * power if loss < 0 else 0.0)
+                down[i] += (epsilon * power if loss > 0 else 0.0) - loss
+            if step == steps - 1 or results.shape[2] > 1:
+                slot = min(step, results.shape[2] - 1)
+                for i in range(inner):
+                    results[0, o, slot, i], results[1, o, slot, i] = total[i], squares[i]
+                    results[2, o, slot, i], results[3, o, slot, i] = worst[i], max(up[i], down[i])

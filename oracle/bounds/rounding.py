@@ -1,0 +1,21 @@
+"""The ways in which the roundings of a sum can all lean to one side."""
+
+from dataclasses import dataclass
+from enum import Enum, auto
+
+
+class Rounding(Enum):
+    NEAREST = auto()
+    """Leans only where the data make it: on equal, cyclic or sorted terms, or beside a huge one."""
+    TOWARD_ZERO = auto()
+    ONE_WAY = auto()
+    """Always up, or always down."""
+
+
+@dataclass(frozen=True)
+class SecondLook:
+    """Asks that sums be replayed on their real terms, after an output has missed the bound for scattered roundings."""
+
+    rounding: Rounding
+    suspects: tuple[tuple[int, ...], ...]
+    """The indices of the output elements that missed by the most."""

@@ -1,0 +1,184 @@
+"""The error of a sum, taken from its data.
+
+Roundings that scatter add up like a random walk, and the bound follows from the total and the terms' norm. Roundings
+that lean one way lose more. No formula bounds those tightly, so a second look replays the real terms.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import reduce
+from typing import Any
+
+import numpy as np
+
+from opverify.dtypes import Array
+from oracle.bounds.estimate import Error, Estimate, finite_or_zero, relative, rounded
+from oracle.bounds.precision import Precision
+from oracle.bounds.replay import Losses, replay
+from oracle.bounds.rounding import Rounding
+from oracle.boxes import in_parallel
+from oracle.readings import DIRECTED_ROUNDING
+
+_SPREADS = 2.5
+"""Honest errors on noise reach about one spread, and seldom two."""
+_NEAREST_MARGIN, _DIRECTED_MARGIN = 2, 1.25
+"""Over the replayed losses, for the orders that were not replayed. Directed losses vary less with the order."""
+_LARGEST_DIRECTED_LOSS = 1 / 4
+"""Of the natural size. A larger allowance would explain any output, even zeros."""
+_HANDFUL = 4
+_TERMS_AT_ONCE = 1 << 18
+_SMALLEST_SAFE_SQUARE = 1e-280
+Listing = Callable[[Array], Array]
+"""Given the flat positions of some sums, their terms in float64: the summed axes first, and the sums last."""
+
+
+@dataclass(frozen=True)
+class Sums:
+    """Many sums, each of `count` terms."""
+
+    total: Array
+    norm: Array
+    """The root of the sum of the squared terms."""
+    count: Any
+    """An int, or an array that broadcasts to the totals."""
+    losses: Callable[[], Losses]
+    """Called only for a second look. Its arrays have the shape of the totals."""
+    roundings: int = 0
+    """That each term has been through, as a product has."""
+
+
+def summed(precision: Precision, sums: Sums) -> Estimate:
+    """In any natural order."""
+    exact = Estimate(precision, sums.total)
+    if not precision.tracks_errors:
+        return exact
+    if (longest := int(np.max(sums.count, initial=0))) > 1:
+        precision.node.sum_lengths.add(longest)
+    error, shift = spread(precision, sums.total, sums.norm, sums.count, sums.roundings), None
+    if longest > 1 and precision.node.second_look is not None:
+        error, shift = _leaning(precision, sums, error)
+    error = error + sums.count * precision.underflow
+
+    def reach() -> Array:
+        """The terms of one sign add up to no more than this."""
+        return np.asarray((np.sqrt(sums.count) * sums.norm + np.abs(sums.total)) / 2 + error)
+
+    is_safe = 2 * math.sqrt(longest) * sums.norm.max(initial=0) < precision.largest
+    result = rounded([exact], sums.total, lambda: error, reach=None if is_safe else reach)
+    if np.min(sums.count, initial=2) + sums.roundings < 2:
+        result = replace(result, error=np.where(sums.count + sums.roundings < 2, 0, result.error))
+    return result if shift is None else replace(result, value=result.value + shift)
+
+
+def spread(precision: Precision, total: Array, norm: Array, count: Any, roundings: int) -> Array:
+    """What scattered roundings may lose.
+
+    Each addition rounds at the size of its partial sum. On the way from 0 to the total, in any order that does not
+    follow the values, the mean square of those is at most total**2 / 3 + norm**2 / 2.
+    """
+    steps = np.maximum(count - 1, 0) + 2 * roundings
+    typical = relative(total, math.sqrt(2 / 3))
+    typical += norm
+    typical *= _SPREADS * precision.roundoff * np.sqrt(steps / 2)
+    return typical
+
+
+def _leaning(precision: Precision, sums: Sums, scattered: Array) -> tuple[Array, Array | None]:
+    """The error after a replay, and how far a directed rounding moves the middle of the interval."""
+    node, losses = precision.node, sums.losses()
+    assert node.second_look is not None
+    rounding = node.second_look.rounding
+    error = np.maximum(scattered, _SPREADS * precision.roundoff * losses.scatter)
+    error = np.maximum(error, _NEAREST_MARGIN * losses.nearest + scattered / 2)
+    if rounding is Rounding.NEAREST or (precision.is_short and not node.reads(DIRECTED_ROUNDING)):
+        return error, None
+    size = np.hypot(sums.total, sums.norm)
+    loss = np.fmin(_DIRECTED_MARGIN * losses.directed, _LARGEST_DIRECTED_LOSS * size)
+    direction = 1 if rounding is Rounding.ONE_WAY else -finite_or_zero(sums.total / size)
+    shift = loss * direction / 2
+    return np.maximum(error, scattered + loss) - np.abs(shift), shift
+
+
+def replayed(precision: Precision, listing: Listing, counts: Array, may_be_scaled: bool = False) -> Losses:
+    """Of all the sums, which have the shape of `counts`. Sums of like length are replayed together."""
+    order = np.argsort(-counts.ravel(), kind="stable")
+    order = order[: np.count_nonzero(counts > 1)]
+    parts, start = [], 0
+    while start < order.size:
+        parts.append((slice(start, start := start + max(_TERMS_AT_ONCE // int(counts.flat[order[start]]), 1)),))
+    results = np.zeros((3, counts.size))
+    each_part = in_parallel(list(parts), lambda part: replay(listing(order[part]), precision, may_be_scaled))
+    for part, losses in zip(parts, each_part, strict=True):
+        results[:, order[part]] = losses.scatter, losses.nearest, losses.directed
+    return Losses(*results.reshape(3, *counts.shape))
+
+
+def norm_from(squares: Array, magnitudes: Callable[[], Array] | None = None) -> Array:
+    """Give `magnitudes`, the sums of the terms' magnitudes, if their squares could leave float64's range."""
+    norm = np.asarray(np.sqrt(squares))
+    if magnitudes is None or (is_safe := (squares > _SMALLEST_SAFE_SQUARE) & (squares < np.inf)).all():
+        return norm
+    return np.where(is_safe, norm, magnitudes())
+
+
+def sum_of(precision: Precision, terms: Sequence[Array], is_scaled: bool = False) -> tuple[Estimate, Array]:
+    """Of arrays that broadcast together, and its natural size. `is_scaled`: each may be multiplied first."""
+    total = np.asarray(reduce(np.add, terms))
+    if not precision.tracks_errors:
+        return Estimate(precision, total), total
+
+    def listing(positions: Array) -> Array:
+        return np.array([np.broadcast_to(term, total.shape).flat[positions] for term in terms])
+
+    def losses() -> Losses:
+        return replayed(precision, listing, np.full(total.shape, len(terms)), is_scaled)
+
+    def magnitudes() -> Array:
+        return np.asarray(reduce(np.add, map(np.abs, terms)))
+
+    # For a handful of terms the magnitudes serve as well as the norm, and are quicker to get.
+    norm = magnitudes() if len(terms) <= _HANDFUL else norm_from(reduce(np.add, map(np.square, terms)), magnitudes)
+    return summed(precision, Sums(total, norm, len(terms), losses, int(is_scaled))), norm
+
+
+def matmul(left: Estimate, right: Estimate) -> Estimate:
+    """Of stacks of matrices that carry errors of their own, as the steps of a fused operator do."""
+    precision, count = left.precision, left.value.shape[-1]
+    total = left.value @ right.value
+    if not precision.tracks_errors:
+        return Estimate(precision, total)
+    *stack, rows, columns = total.shape
+
+    def listing(positions: Array) -> Array:
+        *matrix, row, column = np.unravel_index(positions, total.shape)
+        from_left = np.broadcast_to(left.value, (*stack, rows, count))[*matrix, row]
+        from_right = np.broadcast_to(right.value.mT, (*stack, columns, count))[*matrix, column]
+        return np.asarray((from_left * from_right).T)
+
+    def losses() -> Losses:
+        return replayed(precision, listing, np.full(total.shape, count), may_be_scaled=True)
+
+    def inherited() -> Error:
+        left_error, right_error = (np.broadcast_to(each.error, each.value.shape) for each in (left, right))
+        error = np.abs(left.value) @ right_error + left_error @ (np.abs(right.value) + right_error)
+        return np.asarray(np.nan_to_num(error, nan=np.inf, posinf=np.inf))
+
+    norm = norm_from(np.square(left.value) @ np.square(right.value), lambda: np.abs(left.value) @ np.abs(right.value))
+    result = summed(precision, Sums(total, norm, count, losses, roundings=1))
+    overflows = result.overflows
+    for operand, axis in ((left, -1), (right, -2)):
+        if operand.overflows is not False:
+            marks = np.broadcast_to(operand.overflows, operand.value.shape)
+            overflows = np.asarray(overflows | marks.any(axis, keepdims=True))
+    result = replace(result, overflows=overflows)
+    return result if left.is_exact and right.is_exact else result.off_by(inherited)
+
+
+def worst_share(precision: Precision, count: int) -> float:
+    """For the taps of an interpolation, whose weights are not known exactly and so cannot be replayed.
+
+    It is a share of the sum of the terms' magnitudes. `count` roundings are the worst case. Terms of like size lose
+    at most 3/8 of that when they all round the same way, and 4 sqrt(count) covers the scatter of unlike ones.
+    """
+    return precision.roundoff * min(count, 0.375 * count + 4 * math.sqrt(count))

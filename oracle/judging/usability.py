@@ -1,0 +1,101 @@
+"""Whether a result that lost precision is still of any use. Only then does a reading about precision excuse it."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from opverify.dtypes import Array, float_info, is_float
+from oracle.answer import Answer
+from oracle.boxes import Box, within
+from oracle.compare import Comparison, Tolerance
+from oracle.operator import Operator
+from oracle.readings import Concern, Reading, parse_readings
+
+USABLE_ERROR = 0.04
+"""The root mean square of the errors, each as a share of its element's natural size."""
+_STRAY_SHARE = 0.25
+"""One element may be off by this much more of its natural size, as the worst of millions of scattered errors is."""
+
+
+@dataclass(frozen=True)
+class Usability:
+    relative_error: float
+    """As for USABLE_ERROR. Infinite if a finite result has become NaN or an infinity."""
+    objection: str | None
+    """Why the result is unusable; None if it is not."""
+
+
+def limited_readings(operator: Operator) -> frozenset[Reading]:
+    """Those in force that excuse only a usable result."""
+    node = operator.node
+    least = Concern.RANGE if "float16" in operator.dtypes else Concern.PRECISION
+    return frozenset(each for each in node.readings if each.concern >= least) - parse_readings(
+        node.case.excused, "excused"
+    )
+
+
+def usability(operator: Operator, outputs: Sequence[Array], tolerance: Tolerance | None) -> Usability:
+    """Of outputs that match `operator`. An element that needs none of the limited readings raises no objection."""
+    limited = limited_readings(operator)
+    answers = operator.answers()
+    plain: Sequence[Comparison | None] = [None] * len(answers)
+    if limited:
+        other = operator.redone(operator.node.without(limited))
+        plain = [Comparison(other.node, *pair, tolerance) for pair in zip(other.answers(), outputs, strict=True)]
+    results = [
+        _of_output(answer, comparison, actual)
+        for answer, comparison, actual in zip(answers, plain, outputs, strict=True)
+        if is_float(answer.type.dtype) and actual.size
+    ]
+    objection = next((each.objection for each in results if each.objection), None)
+    return Usability(max((each.relative_error for each in results), default=0.0), objection)
+
+
+def _of_output(answer: Answer, plain: Comparison | None, actual: Array) -> Usability:
+    largest = float(float_info(answer.type.dtype).max)
+    typical = _typical_size(answer, largest)
+
+    def measure(box: Box) -> Array:
+        block = answer.block(box, True)
+        magnitude = np.abs(block.values.astype(np.float64))
+        size = typical if block.size is None else np.nan_to_num(block.size, posinf=0)
+        error = np.abs(within(actual, box).astype(np.float64) - block.values)
+        # Nothing is asked where the exact result is not finite, or does not fit the dtype.
+        error = np.where(magnitude <= largest, np.nan_to_num(error, nan=np.inf, posinf=np.inf), 0)
+        shares = np.where(error > 0, error / np.maximum(magnitude, size), 0)
+        needs_excuse = plain.used(box) > 1 if plain else False
+        strays = needs_excuse & (error > USABLE_ERROR * magnitude + _STRAY_SHARE * size)
+        squares = np.square(shares)
+        return np.array(
+            [
+                squares.sum(),
+                np.sum(squares, where=needs_excuse),
+                np.count_nonzero(needs_excuse & np.isinf(error)),
+                np.count_nonzero(strays),
+            ]
+        )
+
+    squares, excused_squares, non_finite, strays = sum(answer.each_box(measure, True), np.zeros(4))
+    relative_error = math.sqrt(squares / actual.size)
+    objection = None
+    if non_finite:
+        objection = f"{non_finite:,.0f} of its elements are NaN or infinite where the exact result is finite"
+    elif (excused_error := math.sqrt(excused_squares / actual.size)) > USABLE_ERROR:
+        objection = f"it is off by {excused_error:.1%} (root mean square), and {USABLE_ERROR:.0%} is the most"
+    elif strays:
+        objection = f"{strays:,.0f} of its elements are off by far more than {USABLE_ERROR:.0%} of their natural size"
+    return Usability(relative_error, objection)
+
+
+def _typical_size(answer: Answer, largest: float) -> float:
+    """The root mean square of the exact elements that fit the dtype."""
+
+    def norm(box: Box) -> float:
+        values = np.abs(answer.block(box, False).values.astype(np.float64))
+        values = values[values <= largest]
+        peak = float(values.max(initial=0))
+        return peak * float(np.linalg.norm(values / peak)) if peak else 0.0
+
+    return math.hypot(*answer.each_box(norm, False)) / math.sqrt(answer.type.size)
