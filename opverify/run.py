@@ -56,6 +56,14 @@ class Problem(Strict):
         return Verdict(status=self.status, message=self.message)
 
 
+class TwinOutputs(Strict):
+    """An exact twin of a submission's case that the caller ran too, and found wrong."""
+
+    number: int = Field(ge=0, lt=2**31)
+    case: Case
+    outputs: list[Tensor]
+
+
 class Submission(Strict):
     """One case of a run. Without `outputs`, `program` or `problem`, the built-in kernels compute it."""
 
@@ -67,6 +75,7 @@ class Submission(Strict):
     outputs: list[Tensor] | None = None
     program: Program | None = None
     problem: Problem | None = None
+    twin: TwinOutputs | None = Field(default=None, description="Judged if `outputs` are right.")
     is_wgsl: bool = Field(default=False, description="With `problem`: files it beside the candidate's programs.")
     faults: list[Finding] = Field(default_factory=list, description="Misbehaviour that the caller saw.")
     remarks: list[Finding] = Field(default_factory=list, description="Added to the verdict's warnings.")
@@ -90,6 +99,7 @@ class Result(Reply):
     message: str = ""
     readings: list[str] = Field(default_factory=list)
     relative_error: float | None = Field(default=None, description="As in the verdict.")
+    twin: int | None = Field(default=None, description="As in the verdict. The stored case is then that twin.")
     diagnosis: list[Finding] = Field(default_factory=list)
     warnings: list[Finding] = Field(default_factory=list)
     allowed_used: float | None = None

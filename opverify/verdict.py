@@ -4,6 +4,7 @@ from typing import Annotated, Literal
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 
+from opverify.case import Case
 from opverify.tensor import Tensor
 
 Status = Literal["pass", "ambiguous", "fail", "unsupported", "error"]
@@ -76,6 +77,10 @@ class Verdict(Reply):
     warnings: list[Finding] = Field(default_factory=list, description="Worth knowing; the status ignores them.")
     outputs: list[OutputVerdict] = Field(default_factory=list)
     timing: Timing | None = None
+    twin: int | None = Field(
+        default=None, description="If the case passed and an exact twin of it failed: which, from 0. `outputs` are its."
+    )
+    twin_case: Case | None = Field(default=None, description="That twin, in a reply that holds tensors.")
 
     @property
     def ok(self) -> bool:

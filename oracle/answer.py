@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, partial
 
 import numpy as np
@@ -30,6 +30,12 @@ class Block:
     """Given a candidate's elements, marks those that a reading accepts whatever their distance."""
     size: Array | float | None = None
     """The natural size of a float that happens to be small, as a sum that cancels. None: that of the whole output."""
+
+    def also_accepting(self, marks: Callable[[Array], Array]) -> "Block":
+        """With `marks` as a further `also_right`."""
+        if (earlier := self.also_right) is None:
+            return replace(self, also_right=marks)
+        return replace(self, also_right=lambda actual: earlier(actual) | marks(actual))
 
 
 @dataclass

@@ -1,7 +1,7 @@
 """Exact twins: a case's shapes on inputs so sparse that no rounding can hide one dropped or doubled term."""
 
 import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from enum import Enum
 
@@ -40,9 +40,6 @@ class Twins:
     @property
     def affordable(self) -> int:
         return min(self.needed, _MOST_TWINS, max(_MOST_ELEMENTS // self.elements, 1))
-
-    def __iter__(self) -> Iterator[Case]:
-        return map(self.twin, range(self.affordable))
 
 
 @dataclass(frozen=True)
@@ -84,7 +81,10 @@ class _Comb:
 
 
 def _signs(shape: Shape, *seed: int) -> Array:
-    return np.array(np.random.default_rng(seed).integers(0, 2, shape, np.int8) * 2 - 1, np.int8)
+    # numpy keeps a bit generator's raw stream stable across versions, so a twin's number always means the same case.
+    size = math.prod(shape)
+    bits = np.unpackbits(np.random.PCG64(seed).random_raw(size // 64 + 1).view(np.uint8), count=size)
+    return np.asarray(bits.view(np.int8) * 2 - 1).reshape(shape)
 
 
 def _could_hide_a_term(node: Node, terms: int) -> bool:
@@ -172,7 +172,8 @@ def counting_twins(node: Node, view: Shape, axes: Sequence[int], kind: Counting)
     A normalisation's scale becomes 1 and its bias 0.
     """
     x, terms = node.input(0), math.prod(view[axis] for axis in axes)
-    if not _could_hide_a_term(node, terms):
+    # A case's own tolerance may be meant for a coarser root or logarithm than WGSL's.
+    if not _could_hide_a_term(node, terms) or node.case.atol is not None or node.case.rtol is not None:
         return None
     count = _COUNTED_TERMS[x.dtype]
     comb = _Comb(view, axes, math.ceil(terms / count))

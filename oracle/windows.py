@@ -28,6 +28,16 @@ VALID_ROUNDS_UP = Reading(
 OPSET11_FLOOR_COUNT = Reading(
     "opset11_floor_count", "auto_pad rounds the number of windows down, as the formulas of AveragePool-11 have it"
 )
+SAME_KEEPS_LENGTH = Reading(
+    "same_keeps_length", "auto_pad SAME keeps the input's length at any stride, as the text before opset 11 has it"
+)
+OPSET1_PAD_SPLIT = Reading(
+    "opset1_pad_split", "an odd padding is split the other way round, as the equations of ConvTranspose-1 have it"
+)
+SAME_NEVER_EXTENDS = Reading(
+    "same_never_extends",
+    "ConvTranspose with auto_pad SAME ends with its last window, as in ONNX's shape inference and unlike its text",
+)
 AUTO_PADS = ("NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER")
 MAX_WINDOW = 1 << 20
 _MAX_COORDINATE = (1 << 31) - 1
@@ -104,7 +114,7 @@ def sliding(node: Node, lengths: Shape, kernel: Sequence[int]) -> list[Slide]:
     for axis, (length, taps, stride, dilation, before, after) in enumerate(_axes(node, lengths, kernel)):
         extent = (taps - 1) * dilation + 1
         if auto_pad.startswith("SAME"):
-            count = length // stride if _floors(node, length, stride) else -(-length // stride)
+            count = _same_count(node, length, stride)
             before, after = _split(node, (count - 1) * stride + extent - length, auto_pad == "SAME_UPPER")
         else:
             room = length + before + after - extent
@@ -117,6 +127,13 @@ def sliding(node: Node, lengths: Shape, kernel: Sequence[int]) -> list[Slide]:
                 node.refuse(0, f"axis {axis + 2} is {room + extent} long with its pads, and the window spans {extent}")
         slides.append(Slide(length, count, taps, stride, dilation, before, after))
     return _checked(slides)
+
+
+def _same_count(node: Node, length: int, stride: int) -> int:
+    # The oldest MaxPool and AveragePool have the same words, but settle them with a formula.
+    if node.op in ("Conv", "LpPool") and _keeps_length(node, stride):
+        return length
+    return length // stride if _floors(node, length, stride) else -(-length // stride)
 
 
 def _ceil_count(node: Node, room: int, stride: int, input_end: int) -> int:
@@ -133,6 +150,10 @@ def _floors(node: Node, positions: int, stride: int) -> bool:
     return has_floor_formulas and positions % stride != 0 and node.reads(OPSET11_FLOOR_COUNT)
 
 
+def _keeps_length(node: Node, stride: int) -> bool:
+    return node.version < 11 and stride > 1 and node.reads(SAME_KEEPS_LENGTH)
+
+
 def transposed(node: Node, counts: Shape, kernel: Sequence[int]) -> list[Slide]:
     """The windows of a ConvTranspose over its output, one for each input position."""
     auto_pad, rank = node.choice("auto_pad", AUTO_PADS), len(counts)
@@ -147,12 +168,20 @@ def transposed(node: Node, counts: Shape, kernel: Sequence[int]) -> list[Slide]:
         full = (count - 1) * stride + (taps - 1) * dilation + 1 + extras[axis]
         length = full - before - after
         if wanted or auto_pad.startswith("SAME"):
-            length = wanted[axis] if wanted else count * stride
-            before, after = _split(node, full - length, auto_pad == "SAME_UPPER")
+            length = wanted[axis] if wanted else _same_length(node, count, stride, full)
+            is_swapped = node.version < 11 and (full - length) % 2 == 1 and node.reads(OPSET1_PAD_SPLIT)
+            before, after = _split(node, full - length, (auto_pad == "SAME_UPPER") != is_swapped)
         if length < 0:
             node.refuse("output_shape" if wanted else "pads", f"axis {axis + 2} would have the length {length}")
         slides.append(Slide(length, count, taps, stride, dilation, before, after))
     return _checked(slides)
+
+
+def _same_length(node: Node, count: int, stride: int, full: int) -> int:
+    """Of a ConvTranspose's output, whose windows cover `full` positions."""
+    if _keeps_length(node, stride):
+        return count
+    return full if full < count * stride and node.reads(SAME_NEVER_EXTENDS) else count * stride
 
 
 def _axes(node: Node, lengths: Shape, kernel: Sequence[int]) -> Iterator[tuple[int, ...]]:

@@ -1,6 +1,7 @@
 """A candidate is anything that turns a case into outputs."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from gpu.admission import check_limits
@@ -15,6 +16,7 @@ from opverify.program import Program
 from opverify.run import Problem
 from opverify.verdict import Finding, Timing
 from oracle.operator import Operator
+from service.twins import TwinRun, run_twins
 
 
 @dataclass
@@ -38,6 +40,10 @@ class Candidate(ABC):
     def compute(self, operator: Operator) -> Computed:
         """Raises Unsupported or CandidateError if there are no outputs."""
 
+    @abstractmethod
+    def twin_runs(self, operator: Operator, remarks: list[Finding]) -> Iterator[TwinRun]:
+        """Asked after a pass: its outputs on exact twins of the case. It adds to `remarks` what it had to leave out."""
+
     def excuse(self) -> str | None:
         """Asked after a failure: why it says nothing about the candidate."""
         return None
@@ -49,14 +55,17 @@ class Candidate(ABC):
 class Reported(Candidate):
     """What was computed elsewhere, or why it could not be."""
 
-    def __init__(self, outcome: Computed | Problem, name: str | None) -> None:
-        self._outcome = outcome
+    def __init__(self, outcome: Computed | Problem, name: str | None, twin: TwinRun | None = None) -> None:
+        self._outcome, self._twin = outcome, twin
         self.name = name or "supplied outputs"
 
     def compute(self, operator: Operator) -> Computed:
         if isinstance(self._outcome, Computed):
             return self._outcome
         raise (Unsupported if self._outcome.status == "unsupported" else CandidateError)(self._outcome.message)
+
+    def twin_runs(self, operator: Operator, remarks: list[Finding]) -> Iterator[TwinRun]:
+        return iter([self._twin] if self._twin else [])
 
 
 class Kernels(Candidate):
@@ -77,6 +86,21 @@ class Kernels(Candidate):
         result = self._gpus.run(self.adapter, self._job)
         first, *others = (typed_outputs(operator, each) for each in [result.outputs, *result.other_outputs])
         return Computed(first, result.faults, remarks + result.remarks, others)
+
+    def twin_runs(self, operator: Operator, remarks: list[Finding]) -> Iterator[TwinRun]:
+        adapter, program = self.adapter, self.program
+        assert adapter is not None and program is not None
+        bound = {buffer.tensor for buffer in program.buffers if buffer.role == "input"}
+
+        def compute(twin: Operator) -> list[Array]:
+            pairs = enumerate(zip(twin.node.inputs, operator.node.inputs, strict=True))
+            changed = {position for position, (new, old) in pairs if new is not old}
+            # A template may have put an input's values into the Program itself.
+            if not self._is_built_in and not changed <= bound:
+                raise Unsupported("the Program does not read all of the inputs from their buffers")
+            return typed_outputs(twin, self._gpus.run(adapter, make_job(twin, program, strict=False)).outputs)
+
+        return run_twins(operator, compute, remarks)
 
     def excuse(self) -> str | None:
         if self._is_built_in or self.adapter is None or not self._gpus.meets_loop_cap(self.adapter, self._job):

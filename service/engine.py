@@ -13,6 +13,7 @@ from opverify.dtypes import Array
 from opverify.errors import InvalidCase, NoAdapter
 from opverify.program import Program
 from opverify.run import Problem, Submission
+from opverify.tensor import Tensor
 from opverify.verdict import Verdict
 from oracle.boxes import time_limit
 from oracle.operator import Operator, resolve
@@ -20,6 +21,7 @@ from service.candidates import Candidate, Computed, Kernels, Reported
 from service.model.overflow import overflow_findings
 from service.settings import Settings
 from service.turns import Turns
+from service.twins import TwinRun
 from service.verify import verify
 
 # Cases above either figure take turns.
@@ -34,6 +36,7 @@ class Evaluation:
     program: Program | None = None
     adapter: Device | None = None
     seconds: float = 0.0
+    failed_twin: TwinRun | None = None
 
 
 class Engine:
@@ -56,12 +59,14 @@ class Engine:
         with self.resolved(case) as operator:
             started = time.perf_counter()
             candidate = self._candidate(operator, submission)
-            verdict, outputs = verify(operator, candidate, with_tensors=with_tensors, timed=submission.time)
+            verified = verify(operator, candidate, with_tensors=with_tensors, timed=submission.time)
+            verdict, outputs = verified.verdict, verified.outputs
             if submission.in_graph and outputs:
                 # A node that gives zeros is no fault of a test's author.
                 verdict.warnings = [each for each in verdict.warnings if each.cause != "weak_case"]
                 verdict.warnings += overflow_findings(operator, outputs)
-            return Evaluation(verdict, outputs, candidate.program, candidate.adapter, time.perf_counter() - started)
+            seconds = time.perf_counter() - started
+            return Evaluation(verdict, outputs, candidate.program, candidate.adapter, seconds, verified.failed_twin)
 
     def evaluate(self, case: Case | None, submission: Submission) -> Evaluation:
         """For one case among many: one that cannot be judged is a result too."""
@@ -89,6 +94,8 @@ class Engine:
     def _candidate(self, operator: Operator, submission: Submission) -> Candidate:
         if sum(each is not None for each in (submission.outputs, submission.program, submission.problem)) > 1:
             raise InvalidCase("outputs", "give outputs or a program, not both")
+        if submission.twin and submission.outputs is None:
+            raise InvalidCase("twin", "it goes with supplied outputs, and there are none")
         if submission.faults and submission.outputs is None and submission.problem is None:
             raise InvalidCase("faults", "they describe supplied outputs, and there are none")
         if submission.problem is not None:
@@ -98,10 +105,15 @@ class Engine:
                 reported.name = reported.adapter.name
             return reported
         if submission.outputs is not None:
-            limits = self.settings.limits
-            limits.check("max_case_bytes", sum(each.nbytes for each in submission.outputs), "outputs", "bytes")
-            outputs = [tensor.numpy() for tensor in submission.outputs]
-            return Reported(Computed(outputs, submission.faults, submission.remarks), submission.candidate)
+            computed = Computed(self._arrays(submission.outputs), submission.faults, submission.remarks)
+            twin = None
+            if given := submission.twin:
+                twin = TwinRun(given.number, resolve(given.case, self.settings.limits), self._arrays(given.outputs))
+            return Reported(computed, submission.candidate, twin)
         if submission.program is not None:
             check_program(operator, submission.program, self.settings.max_wgsl)
         return Kernels(self.gpus, submission.device or self.settings.device, submission.program)
+
+    def _arrays(self, outputs: list[Tensor]) -> list[Array]:
+        self.settings.limits.check("max_case_bytes", sum(each.nbytes for each in outputs), "outputs", "bytes")
+        return [tensor.numpy() for tensor in outputs]

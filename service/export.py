@@ -20,8 +20,10 @@ _LARGEST_SHOWN = 64
 
 
 def export_case(folder: Path, case: Case, result: Result, spec: str | None) -> None:
-    """`spec` is what `--with` was given."""
+    """`spec` is what `--with` was given. Where it was an exact twin of the case that failed, that is written."""
     operator = resolve(case)
+    if result.twin is not None and (twins := operator.twins()):
+        operator = resolve(case := twins.twin(result.twin))
     expected = [Tensor.from_numpy(answer.rounded()) for answer in operator.answers()]
     folder.mkdir(parents=True)
     # Without `expected`, which would take a side on the readings and so change the verdict.

@@ -7,17 +7,20 @@ from typing import Any
 
 from gpu.worker import WorkerPool
 from opverify.case import Case
+from opverify.dtypes import Array
 from opverify.errors import CandidateError, InvalidCase, OpverifyError, Unsupported, unknown
-from opverify.run import Problem, Submission
+from opverify.run import Problem, Submission, TwinOutputs
 from opverify.schemas import versions
 from opverify.tensor import Tensor
+from opverify.verdict import Finding
 from oracle.compare import Tolerance
-from oracle.judge import matches
+from oracle.judge import judge, matches
 from oracle.operator import Operator, resolve
 from service.conditions import Requirements
 from service.kernel_folder import MANIFEST, KernelFolder
 from service.runtimes.ort_session import NO_KERNEL
 from service.settings import Settings
+from service.twins import run_twins
 
 _RUNTIMES = {
     "onnxruntime": "service.runtimes.onnxruntime:OnnxRuntime",
@@ -103,14 +106,26 @@ class RuntimeSource(Source):
         case = operator.node.case.model_copy(update={"expected": None})
         for opset in _equivalent_opsets(operator):
             try:
-                outputs = self.call("compute", case.model_copy(update={"opset": opset}), operator.outputs)
+                outputs = self._compute(case, operator, opset)
             except Unsupported as refusal:
                 if str(refusal) != NO_KERNEL:
                     raise
             else:
                 submission.outputs = [Tensor.from_numpy(each) for each in outputs]
+                submission.twin = self._failing_twin(operator, opset, submission.remarks)
                 return
         raise Unsupported(NO_KERNEL)
+
+    def _compute(self, case: Case, operator: Operator, opset: int | None) -> list[Array]:
+        return list(self.call("compute", case.model_copy(update={"opset": opset}), operator.outputs))
+
+    def _failing_twin(self, operator: Operator, opset: int | None, remarks: list[Finding]) -> TwinOutputs | None:
+        """The judge cannot run this candidate again, so the twins are run and looked at here."""
+        for run in run_twins(operator, lambda twin: self._compute(twin.node.case, twin, opset), remarks):
+            if not judge(run.operator, run.outputs).ok:
+                outputs = [Tensor.from_numpy(each) for each in run.outputs]
+                return TwinOutputs(number=run.number, case=run.operator.node.case, outputs=outputs)
+        return None
 
     def close(self) -> None:
         self._worker.close()

@@ -1,5 +1,7 @@
 """The one path from a resolved case and a candidate to a verdict."""
 
+from dataclasses import dataclass
+
 from opverify.dtypes import Array
 from opverify.errors import CandidateError, Unsupported
 from opverify.verdict import Finding, Verdict
@@ -9,30 +11,49 @@ from oracle.judge import audit, judge, worst_index
 from oracle.judging.usability import USABLE_ERROR
 from oracle.operator import Operator
 from service.candidates import Candidate, Computed
+from service.twins import TwinRun, as_failure_of_original
 
 
-def verify(
-    operator: Operator, candidate: Candidate, *, with_tensors: bool = False, timed: bool = False
-) -> tuple[Verdict, list[Array] | None]:
-    """The verdict, and the outputs that it is about if the candidate gave any."""
+@dataclass
+class Verified:
+    verdict: Verdict
+    outputs: list[Array] | None = None
+    """What the candidate gave for the case, if anything."""
+    failed_twin: TwinRun | None = None
+    """What the verdict is about instead."""
+
+
+def verify(operator: Operator, candidate: Candidate, *, with_tensors: bool = False, timed: bool = False) -> Verified:
     try:
         if verdict := audit(operator):
             verdict.device = candidate.name
-            return verdict, None
-        verdict, outputs = _judge_all(operator, candidate.compute(operator), with_tensors)
-        if verdict.status == "fail" and (excuse := candidate.excuse()):
+            return Verified(verdict)
+        verified = Verified(*_judge_all(operator, candidate.compute(operator), with_tensors))
+        if verified.verdict.ok:
+            verified = _with_twins(verified, operator, candidate, with_tensors)
+        if verified.verdict.status == "fail" and (excuse := candidate.excuse()):
             raise Unsupported(excuse)
     except Unsupported as problem:
-        return Verdict(status="unsupported", message=str(problem), device=candidate.name), None
+        return Verified(Verdict(status="unsupported", message=str(problem), device=candidate.name))
     except CandidateError as problem:
-        return Verdict(status="error", message=str(problem), device=candidate.name), None
+        return Verified(Verdict(status="error", message=str(problem), device=candidate.name))
+    verdict = verified.verdict
     verdict.device = candidate.name
     if verdict.ok and timed:
         try:
             verdict.timing = candidate.time(operator)
         except (Unsupported, CandidateError) as problem:
             verdict.warnings.append(Finding(cause="not_timed", detail=str(problem)))
-    return verdict, outputs
+    return verified
+
+
+def _with_twins(passed: Verified, operator: Operator, candidate: Candidate, with_tensors: bool) -> Verified:
+    for run in candidate.twin_runs(operator, passed.verdict.warnings):
+        verdict, _ = _judge_all(run.operator, Computed(run.outputs), with_tensors)
+        if not verdict.ok:
+            verdict.twin_case = run.operator.node.case if with_tensors else None
+            return Verified(as_failure_of_original(verdict, run.number), passed.outputs, run)
+    return passed
 
 
 def _judge_all(operator: Operator, computed: Computed, with_tensors: bool) -> tuple[Verdict, list[Array]]:

@@ -126,7 +126,7 @@ def test_a_layer_normalization_of_4096_shows_the_wrong_divisor():
 
 
 def test_an_einsum_of_three_factors_is_bounded_by_its_result():
-    a, b, c = noise(4, 1500), noise(1500, 1500, seed=1), noise(1500, 4, seed=2)
+    a, b, c = noise(16, 700), noise(700, 700, seed=1), noise(700, 16, seed=2)
     case = node("Einsum", a, b, c, equation="ik,kj,jb->ib")
     assert verdict_on(case, a @ b @ c).status == verdict_on(case, a @ (b @ c)).status == "pass"
     assert verdict_on(case, a[:, 1:] @ b[1:] @ c).status == "fail"

@@ -229,9 +229,10 @@ def rounded(
         return Estimate(precision, value, error, overflows)
 
     is_finite = np.isfinite(value)
-    is_lost = is_finite & ~np.isfinite(error)
-    if not (is_finite.all() and not is_lost.any()):
-        error = np.where(is_finite, np.where(is_lost, finite_or_zero(np.asarray(own_error)), error), 0)
+    is_lost = is_finite & ~(is_bounded := np.isfinite(error))
+    if not is_bounded.all():
+        # Where the value is not finite, no error is allowed, and none is handed on.
+        error = np.where(is_bounded, error, np.where(is_finite, finite_or_zero(np.asarray(own_error)), 0))
     is_beyond = is_finite & ((np.abs(value) + error if reach is None else reach()) > precision.largest)
     if is_lost.any() or is_beyond.any():
         was_open = any(np.isinf(each.error).any() for each in operands)

@@ -24,8 +24,8 @@ _SPREADS = 2.5
 """Honest errors on noise reach about one spread, and seldom two."""
 _NEAREST_MARGIN, _DIRECTED_MARGIN = 2, 1.25
 """Over the replayed losses, for the orders that were not replayed. Directed losses vary less with the order."""
-_LARGEST_DIRECTED_LOSS = 1 / 4
-"""Of the natural size. A larger allowance would explain any output, even zeros."""
+_LARGEST_MARGIN, _LARGEST_DIRECTED_LOSS = 1 / 16, 1 / 4
+"""Of the natural size. Larger allowances would explain any output, even zeros."""
 _HANDFUL = 4
 _TERMS_AT_ONCE = 1 << 18
 _SMALLEST_SAFE_SQUARE = 1e-280
@@ -90,10 +90,11 @@ def _leaning(precision: Precision, sums: Sums, scattered: Array) -> tuple[Array,
     assert node.second_look is not None
     rounding = node.second_look.rounding
     error = np.maximum(scattered, _SPREADS * precision.roundoff * losses.scatter)
-    error = np.maximum(error, _NEAREST_MARGIN * losses.nearest + scattered / 2)
+    size = np.hypot(sums.total, sums.norm)
+    margin = np.fmin((_NEAREST_MARGIN - 1) * losses.nearest, _LARGEST_MARGIN * size)
+    error = np.maximum(error, losses.nearest + margin + scattered / 2)
     if rounding is Rounding.NEAREST or (precision.is_short and not node.reads(DIRECTED_ROUNDING)):
         return error, None
-    size = np.hypot(sums.total, sums.norm)
     loss = np.fmin(_DIRECTED_MARGIN * losses.directed, _LARGEST_DIRECTED_LOSS * size)
     direction = 1 if rounding is Rounding.ONE_WAY else -finite_or_zero(sums.total / size)
     shift = loss * direction / 2

@@ -14,6 +14,7 @@ from oracle.bounds.rounding import Rounding, SecondLook
 from oracle.boxes import Box, within
 from oracle.compare import Comparison, Tolerance
 from oracle.operator import Operator
+from oracle.readings import FLOAT16_ARITHMETIC
 
 # Errors vary around their trend with the order of the terms, and a trend is uncertain where there are few elements.
 _TREND_MARGIN, _STANDARD_ERRORS = 3, 4
@@ -58,6 +59,9 @@ class OutputCheck:
         """Whether the widest second look allows this one element."""
         # A sum that leans loses less than the bound for scattered roundings times its length.
         if self._tolerance is not None or not miss.used <= max(self._operator.node.sum_lengths, default=0):
+            return False
+        # Dividing by a stalled sum makes results larger, but the bound for that is symmetric and reaches down to 0.
+        if FLOAT16_ARITHMETIC in self._operator.node.readings and miss.actual == 0 and not self.actual.any():
             return False
         widest = _widened(self.answer, self._looked_at_again(Rounding.ONE_WAY, [miss]), 1.0)
         return self._compared(widest).miss_at(miss.index) is None

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from functools import reduce
 from typing import Any
 
@@ -23,7 +24,7 @@ from oracle.node import Node
 from oracle.operator import Operator
 from oracle.readings import FLUSH_SUBNORMALS, NAN_IGNORED, NON_FINITE_SPREADS, Reading
 from oracle.twins import Twins, sum_twins
-from oracle.windows import draw_window, per_axis, sliding, spatial_lengths
+from oracle.windows import KEEPS_LAST_WINDOW, draw_window, per_axis, sliding, spatial_lengths
 
 ANY_MAXIMUM = Reading("any_maximum", "Indices may name any of a window's equal maxima, not only the first")
 _Taps = list[tuple[Box, Box]]
@@ -56,6 +57,20 @@ class Pool(Operator):
                 shape,
                 [((*outer, to), (*outer, slice(at.start - start, at.stop - start, at.step))) for _, to, at in taps],
             )
+
+    def with_open_windows(self, answer: Answer) -> Answer:
+        """ONNX does not say what a kept last window holds, as it covers no element."""
+        if KEEPS_LAST_WINDOW not in self.node.readings:
+            return answer
+
+        def block(box: Box, bounded: bool) -> Block:
+            is_open = np.zeros((), bool)
+            for each, part in zip(self.slides, box[2:], strict=True):
+                starts = np.arange(part.start, part.stop) * each.stride - each.before
+                is_open = np.logical_or.outer(is_open, starts >= each.length)
+            return answer.block(box, bounded).also_accepting(lambda actual: np.broadcast_to(is_open, actual.shape))
+
+        return replace(answer, block=block)
 
     def fold(self, box: Box, x: Array, combine: np.ufunc, initial: float) -> Array:
         """Reduces each window of `x`, which is the input within `reach`."""
@@ -135,7 +150,7 @@ class AveragePool(Pool, ops=["AveragePool"]):
                 mean = mean.overflowing_at(lambda: np.isinf(norm), NON_FINITE_SPREADS)
             return mean.block(self.x.dtype, size=finite_or_zero(norm / counts))
 
-        return [Answer(self.outputs[0], block)]
+        return [self.with_open_windows(Answer(self.outputs[0], block))]
 
 
 class LpPool(Pool, ops=["LpPool"]):
@@ -173,7 +188,7 @@ class LpPool(Pool, ops=["LpPool"]):
             result = functions.p_norm(norms, p, self.terms, summed(precision, Sums(ones, ones, self.terms, losses)))
             return result.overflowing_at(lambda: np.isinf(norms), NON_FINITE_SPREADS).block(self.x.dtype)
 
-        return [Answer(self.outputs[0], block)]
+        return [self.with_open_windows(Answer(self.outputs[0], block))]
 
 
 class MaxPool(Pool, ops=["MaxPool"]):
@@ -199,7 +214,7 @@ class MaxPool(Pool, ops=["MaxPool"]):
     def answers(self) -> list[Answer]:
         whole = self.x.numpy()
         blocks = (lambda box, _: self._values(whole, box), lambda box, _: self._indices(whole, box))
-        return [Answer(output, block) for output, block in zip(self.outputs, blocks, strict=False)]
+        return [self.with_open_windows(Answer(*each)) for each in zip(self.outputs, blocks, strict=False)]
 
     def _read(self, whole: Array, box: Box) -> Array:
         x = whole[self.reach(box)]

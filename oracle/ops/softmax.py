@@ -85,15 +85,11 @@ class Softmax(Operator, ops=["Softmax", "LogSoftmax"]):
 
         def block(box: Box, bounded: bool) -> Block:
             result = (softmax if node.op == "Softmax" else log_softmax)(box, bounded)
-            if allows_zeros or is_outweighed.any():
-                is_void = (
-                    spread_over(is_outweighed, box) & (x[box] != np.inf) | spread_over(is_masked, box) & allows_zeros
-                )
-                others = result.also_right
-                result.also_right = lambda actual: (
-                    (is_void & (actual == nothing)) | (others(actual) if others else False)
-                )
-            return result
+            if not (allows_zeros or is_outweighed.any()):
+                return result
+            is_void = spread_over(is_outweighed, box) & (x[box] != np.inf)
+            is_void |= spread_over(is_masked, box) & allows_zeros
+            return result.also_accepting(lambda actual: is_void & (actual == nothing))
 
         return Answer(output, block)
 

@@ -76,8 +76,8 @@ class FloatProducts:
         block = estimate.block(self._dtype, size=norm)
         if skips_padding:
             # An implementation may skip the padding on some sides only.
-            padded, others = np.isnan(self._non_finite(box, False)), block.also_right
-            block.also_right = lambda actual: (padded & np.isnan(actual)) | (others(actual) if others else False)
+            padded = np.isnan(self._non_finite(box, False))
+            return block.also_accepting(lambda actual: padded & np.isnan(actual))
         return block
 
     def _estimate(self, box: Box, values: Array, weighted: Array | None) -> tuple[Estimate, Array]:

@@ -12,6 +12,7 @@ from opverify.errors import InvalidCase, OpverifyError, Stopped
 from opverify.run import Problem, Result, RunRequest, RunState, Submission
 from opverify.verdict import Verdict
 from service.settings import Settings
+from service.twins import as_failure_of_original
 
 
 class Backend(ABC):
@@ -147,13 +148,17 @@ class Remote(Backend):
     def verify(self, case: Case, submission: Submission) -> Verdict:
         if submission.problem is not None:
             return submission.problem.verdict()
-        return self._client.verify(
+        verdict = self._client.verify(
             case,
             outputs=submission.outputs,
             program=submission.program,
             device=submission.device,
             tensors=False,
         )
+        if verdict.ok and (twin := submission.twin):
+            on_twin = self._client.verify(twin.case, outputs=twin.outputs, tensors=False)
+            return verdict if on_twin.ok else as_failure_of_original(on_twin, twin.number)
+        return verdict
 
     def start(self, request: RunRequest) -> None:
         self._run = self._client.start_run(request).id

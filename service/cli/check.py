@@ -9,6 +9,7 @@ from opverify.run import Problem, Result, RunRequest, Submission
 from service.cli.report_files import refuse_overwriting
 from service.cli.session import Session, open_session
 from service.cli.terminal import Terminal
+from service.export import export_case, free_folder
 from service.reports import read_baseline
 
 
@@ -26,7 +27,14 @@ def run(options: Namespace) -> int:
 
         def check(position: int) -> Result:
             # Taken out, which frees the tensors that its generators make.
-            return session.backend.submit(position, _submission(session, entries.pop(position)))
+            submission = _submission(session, entries.pop(position))
+            result = session.backend.submit(position, submission)
+            if result.twin is not None and submission.case is not None:
+                # No file holds the case that failed.
+                folder = free_folder(options.out, f"{position}-{result.name}")
+                export_case(folder, submission.case, result, options.candidate)
+                result.message += f"; the twin is in {folder / 'case.json'}"
+            return result
 
         # A second case keeps the oracle busy while the first is on the device, but would disturb a timing.
         threads = 1 if options.time else 4 if options.server else 2

@@ -79,6 +79,7 @@ def _check(parser: ArgumentParser) -> None:
         "--baseline", type=Path, metavar="FILE", help="an earlier JSON report: fail only on regressions"
     )
     parser.add_argument("-v", "--verbose", action="store_true", help="list passing cases too")
+    _out(parser)
     _judging(parser)
 
 

@@ -10,7 +10,8 @@ from pydantic import Field
 from opverify.dtypes import Array, to_numbers
 from opverify.errors import InvalidCase, unknown
 from opverify.verdict import Number, Reply
-from oracle.compare import Comparison, Tolerance
+from oracle.compare import Tolerance
+from oracle.judging.leaning import OutputCheck
 from oracle.readings import parse_readings
 from service.engine import Engine
 from service.runs.store import NotFound, Store
@@ -79,7 +80,9 @@ class Heatmaps:
                 if actual and n < len(actual):
                     got = arrays[f"actual{n}"] = actual[n].numpy()
                     if (got.dtype, got.shape) == (right.dtype, right.shape):
-                        arrays[f"error{n}"] = Comparison(operator.node, answer, got, Tolerance.of(case)).shares()
+                        arrays[f"error{n}"] = OutputCheck(
+                            operator, n, answer, got, Tolerance.of(case)
+                        ).comparison.shares()
                 elif detail.has_outputs and not actual:
                     arrays[f"actual{n}"], arrays[f"error{n}"] = right, np.zeros(right.shape, np.uint8)
         return arrays

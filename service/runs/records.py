@@ -60,6 +60,7 @@ def summarise(position: int, case: Case | None, submission: Submission, evaluati
         message=verdict.message,
         readings=verdict.readings,
         relative_error=verdict.relative_error,
+        twin=verdict.twin,
         diagnosis=verdict.diagnosis,
         warnings=verdict.warnings,
         allowed_used=max((output.diff.allowed_used for output in verdict.outputs if output.diff), default=None),
@@ -81,15 +82,17 @@ def make_record(
     evaluation: Evaluation,
     submission_digest: str | None = None,
 ) -> Record:
+    outputs = evaluation.outputs
+    if twin := evaluation.failed_twin:
+        case, outputs = twin.operator.node.case, twin.outputs
     detail = ResultDetail(**dict(result), verdict=evaluation.verdict, adapter=evaluation.adapter, version=__version__)
     detail.submission_digest = submission_digest
-    detail.actual_types = [TensorType.of(each) for each in evaluation.outputs or []]
+    detail.actual_types = [TensorType.of(each) for each in outputs or []]
     if submission.program is not None:
         detail.origin = "program"
     elif submission.outputs is not None or submission.problem is not None:
         detail.origin = "outputs"
     record = Record(result, detail=detail.model_dump_json(exclude=set(Result.model_fields)))
-    outputs = evaluation.outputs
     if submission.in_graph and case and result.status == "pass" and not result.warnings:
         # Keeping every weight and activation would make each run of a model several times its size.
         size = sum(each.nbytes for each in case.inputs if each) + sum(each.nbytes for each in outputs or [])

@@ -18,7 +18,7 @@ def shrinks_integers_from(limit):
 
 
 def has_long_integer_power(case, verdict):
-    if case.op != "Pow" or case.inputs[0].dtype != "int64":
+    if case.op != "Pow" or case.inputs[0].dtype != "int64" or "int" not in case.inputs[1].dtype:
         return False
     powers = np.abs(resolve(case).answers()[0].rounded().astype(float))
     return ((powers > 2**53) & (powers < 2**63)).any()
@@ -52,15 +52,9 @@ PEER_FAULTS = [
     ),
     PeerFault(
         "onnxruntime",
-        "Pow passes int64 through float64",
+        "Pow passes int64 through float64, although the exponent is an integer",
         has_long_integer_power,
-        example([3**39, 3**38], "Pow", i64([3, 3]), f32([39, 38])),
-    ),
-    PeerFault(
-        "reference",
-        "Pow passes int64 through float64 when the exponent is of another type",
-        lambda case, verdict: has_long_integer_power(case, verdict) and case.inputs[1].dtype != "int64",
-        example([3**39, 3**38], "Pow", i64([3, 3]), f32([39, 38])),
+        example([3**39, 3**38], "Pow", i64([3, 3]), i64([39, 38])),
     ),
     PeerFault(
         "reference",

@@ -71,12 +71,6 @@ PEER_FAULTS = [
     ),
     PeerFault(
         "onnxruntime",
-        "LogSoftmax of float64 beside an infinity is minus infinity, though infinity less itself is NaN",
-        where(["LogSoftmax"], lambda op, x: op.x.dtype == "float64" and not np.isfinite(x).all()),
-        example([NAN, NAN], "LogSoftmax", np.array([INF, 1])),
-    ),
-    PeerFault(
-        "onnxruntime",
         "Hardmax marks nothing in some rows with a NaN",
         where(["Hardmax"], lambda op, x: np.isnan(x).any()),
         example([1, 0], "Hardmax", f32([NAN, NAN])),
@@ -147,12 +141,6 @@ PEER_FAULTS = [
         "the input is not flattened before opset 13",
         where(SOFTMAXES, lambda op, x: len(op.axes) > 1),
         example([[0.25] * 2] * 2, "Softmax", f32([[0, 0], [0, 0]]), opset=11, axis=0),
-    ),
-    PeerFault(
-        "reference",
-        "LogSoftmax beside an infinity is minus infinity, though infinity less itself is NaN",
-        should_be_nan(["LogSoftmax"]),
-        example([NAN, NAN], "LogSoftmax", f32([INF, 1])),
     ),
     PeerFault(
         "reference",

@@ -95,12 +95,6 @@ ONNXRUNTIME = [
         where(["MaxPool"], lambda op, a: op.x.dtype == "float16" and np.isnan(op.x.numpy()).any()),
         example([[[[np.nan]]]], "MaxPool", np.float16([[[[5, 1], [np.nan, 2]]]]), kernel_shape=[2, 2]),
     ),
-    PeerFault(
-        "onnxruntime",
-        "ConvTranspose with auto_pad SAME stops where its last window does",
-        where(["ConvTranspose"], lambda op, a: is_same(a) and any(slack(each) > 0 for each in op.slides)),
-        example([[[3, 0, 6, 0]]], "ConvTranspose", line(1, 2), line(3), strides=[2], auto_pad="SAME_UPPER"),
-    ),
 ]
 REFERENCE = [
     PeerFault(

@@ -42,6 +42,17 @@ OPEN_MEANINGS = [
         [11],
         [10, 19],
     ),
+    ("same_keeps_length", node("Conv", line(1, 2, 3), line(1), strides=[2], **UPPER), [line(0, 2, 0)], [10], [11]),
+    (
+        "same_keeps_length",
+        node("ConvTranspose", line(1, 2), line(1, 10), strides=[2], **UPPER),
+        [line(10, 2)],
+        [10],
+        [11],
+    ),
+    ("opset1_pad_split", node("ConvTranspose", line(1, 2), line(1, 10), output_shape=[2]), [line(1, 12)], [10], [11]),
+    ("opset1_pad_split", node("ConvTranspose", line(1, 2), line(1, 10), **UPPER), [line(12, 20)], [10], [11]),
+    ("same_never_extends", node("ConvTranspose", line(1, 2), line(3), strides=[2], **UPPER), [line(3, 0, 6)], [22], []),
     ("opset9_wraps", node("OneHot", i64([-1]), i64(2), i64([0, 1])), [i64([[0, 1]])], [9], []),
     ("wraps_whole_axis", node("Pad", f32([1, 2, 3]), i64([-1, 2]), mode="wrap"), [f32([2, 3, 1, 2])], [19], []),
     (
@@ -75,6 +86,13 @@ def test_another_meaning_holds_only_at_its_opsets(reading, case, outputs, allowi
         assert on_kernels(at(opset, case)).status == "pass"
     for opset in settled:
         assert verdict_on(at(opset, case), *outputs).status == "fail"
+
+
+@pytest.mark.parametrize("op", ["MaxPool", "AveragePool"])
+def test_a_kept_window_of_padding_may_hold_anything_and_the_others_may_not(op):
+    case = node(op, line(1, 2), opset=12, **SKIPPING)
+    assert verdict_on(case, line(1, -3e38)).readings == ["keeps_last_window"]
+    assert verdict_on(case, line(2, -3e38)).status == "fail"
 
 
 def test_a_tie_may_follow_the_stored_scale_and_no_other_rounding():
