@@ -6,7 +6,7 @@ from argparse import ArgumentParser
 from collections import Counter
 from collections.abc import Iterable
 from concurrent.futures import ProcessPoolExecutor
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass
 from functools import cache, partial
 from pathlib import Path
@@ -20,6 +20,7 @@ from benchmarks.planted.ordinary import ordinary_case
 from opverify import load_cases
 from opverify.callables import call
 from opverify.case import Case
+from opverify.errors import NotCovered
 from opverify.formats import fixtures_folder
 from opverify.verdict import Verdict
 from oracle.operator import resolve
@@ -67,9 +68,10 @@ class Controlled:
         self.set_aside = 0
 
     def __call__(self, case: Case) -> Verdict:
-        # A function cannot tell how many outputs are asked for, and these kernels give one.
-        if (case.output_count or 1) > 1:
-            return Verdict(status="unsupported", message="only one output")
+        # These kernels give only the first output, since a function cannot tell how many are asked for.
+        case = case.model_copy(
+            update={"output_count": None, "declared": None, "expected": case.expected and case.expected[:1]}
+        )
         verdict = self._faulty(case)
         if verdict.status == "fail" and self._honest(case).status == "fail":
             self.set_aside += 1
@@ -91,9 +93,13 @@ def _catches(judge: Judge, cases: Iterable[Case]) -> str:
 
 @cache
 def _node_tests(op: str) -> list[Case]:
+    cases: list[Case] = []
     with tempfile.TemporaryDirectory() as scratch:
-        cases = load_cases(Path(scratch)) if write_node_tests(op, Path(scratch)) else []
-        return [case.model_copy(update={"atol": 1e-7, "rtol": 1e-3}) for case in cases]
+        write_node_tests(op, Path(scratch))
+        for folder in Path(scratch).iterdir():
+            with suppress(NotCovered):
+                cases += load_cases(folder)
+    return [case.model_copy(update={"atol": 1e-7, "rtol": 1e-3}) for case in cases]
 
 
 def _allclose_tests(fault: ChangedKernel) -> dict[str, str]:
