@@ -12,6 +12,8 @@ from oracle.node import Node
 from oracle.operator import Operator
 from oracle.scatter import scattered
 
+_FLOAT32_INTEGERS = 1 << 24
+
 
 class MaxUnpool(Operator, ops=["MaxUnpool"]):
     def __init__(self, node: Node) -> None:
@@ -52,7 +54,11 @@ class MaxUnpool(Operator, ops=["MaxUnpool"]):
         rank = dice.rank(3, 5)
         shape = dice.shape(rank, filled=range(2, rank))
         kernel = [dice.pick([2, 1, 3][: 2 if dice.is_big else 3]) for _ in shape[2:]]
-        strides = [dice.integer(1, 3) for _ in kernel] if dice.flag("overlap", one_in=4) else kernel
+        if dice.size == "large" and math.prod(shape) < _FLOAT32_INTEGERS // 2:
+            # Just wide enough for indices that a float32 cannot hold.
+            kernel = [1] * (rank - 3) + [_FLOAT32_INTEGERS // math.prod(shape) + 2]
+        overlaps = dice.size != "large" and dice.flag("overlap", one_in=4)
+        strides = [dice.integer(1, 3) for _ in kernel] if overlaps else kernel
         pads = [dice.integer(0, (k - 1) // 2) for k in kernel * 2] if dice.flag("pads", one_in=4) else None
         trims = np.reshape(pads or [0] * 2 * len(kernel), (2, -1)).sum(0)
         unpooled = [*shape[:2], *((np.array(shape[2:]) - 1) * strides + kernel - trims).tolist()]

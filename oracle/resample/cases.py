@@ -17,8 +17,8 @@ _REGIONS = ((0, 1), (0.25, 0.75), (0.1, 0.9), (-0.25, 1.25), (0.4, 1.7), (1, 0),
 def draw_resize(dice: Dice) -> Case:
     version = dice.opset(since=10)
     is_modern = version >= 11
-    mode = dice.pick(["nearest", "linear", "linear", "cubic"][: 4 if is_modern else 3], "mode")
-    transforms = ["half_pixel", *coordinate_modes(version)] if is_modern else ["asymmetric"]
+    mode = dice.pick(["nearest", "nearest", "linear", "linear"] + ["cubic"] * is_modern, "mode")
+    transforms = ["half_pixel", "half_pixel", *coordinate_modes(version)] if is_modern else ["asymmetric"]
     transform = dice.pick(transforms, "coordinate_transformation_mode")
     rank = dice.rank(1)
     # `last` is NCHW's height and width, `middle` is NHWC's.
@@ -29,7 +29,7 @@ def draw_resize(dice: Dice) -> Case:
         resized = list(range(1, rank - 1)[-3:] if layout == "middle" else range(rank)[-(3 if rank == 5 else 2) :])
     shape = dice.shape(rank, filled=resized)
     tie = None
-    if mode == "nearest" and dice.size == "small" and dice.flag("ties"):
+    if mode == "nearest" and dice.size == "small" and dice.pick([False, True, True], "ties"):
         # Whole multiples of an awkward ratio put many coordinates exactly on a tie.
         tie, multiple = dice.pick(_AWKWARD_RATIOS), dice.integer(1, 6)
         shape = tuple(tie[1] * multiple if axis == resized[-1] else min(length, 3) for axis, length in enumerate(shape))
@@ -67,7 +67,7 @@ def draw_resize(dice: Dice) -> Case:
         shape[axis]
         if axis not in resized
         else dice.integer(1, 14)
-        if tie is None and dice.size != "model" and dice.flag()
+        if tie is None and not dice.is_big and dice.flag()
         else max(round(shape[axis] * scale), 1)
         for axis, scale in zip(listed, scales, strict=True)
     ]
