@@ -15,6 +15,8 @@ from oracle.judging.usability import usability
 from oracle.operator import operators, resolve
 from tests.support import EFFORT
 
+FEWEST_ELEMENTS = 4
+
 
 def garbage(right):
     """Each kind that differs from the right output in more than a few elements."""
@@ -34,7 +36,7 @@ def ordinary_cases(op, dtype):
     source, only = random.Random(op), {"values": ["random", "positive"], "dtype": [dtype]}
     # A quantity that is cast to an integer type must lie in its range, or ONNX leaves the result open.
     only["to"] = ["float32", "float16", "int32", "int8"]
-    for _ in range(20 * EFFORT):
+    for _ in range(40 * EFFORT):
         with suppress(Excluded):
             yield operators()[op].draw(Dice(op, source.randint, only, "model"))
 
@@ -56,7 +58,9 @@ def test_garbage_does_not_succeed(op):
         for case in ordinary_cases(op, dtype):
             operator = resolve(case)
             right, *others = (answer.rounded() for answer in operator.answers())
-            kinds = garbage(right) if right.size else {}
+            # A lone sum may happen to cancel, and then 0 is not far from it.
+            is_telling = right.size >= FEWEST_ELEMENTS or (right.size and op in ("Shape", "Size"))
+            kinds = garbage(right) if is_telling else {}
             for name, output in kinds.items():
                 assert judge(operator, [output, *others]).status == "fail", (name, case)
                 questions = sorted(operator.node.open_questions)

@@ -17,7 +17,7 @@ from oracle.answer import Answer, Block
 from oracle.arrays import select
 from oracle.bounds.precision import SHORT_FLOATS, Precision
 from oracle.boxes import Box, spread_over
-from oracle.readings import DIRECTED_ROUNDING, Reading
+from oracle.readings import DIRECTED_ROUNDING, FORMULA_BREAKS_DOWN, Reading
 
 DIVISION_ULPS = 2.5
 Error = Array | float
@@ -94,30 +94,36 @@ class Estimate:
             if factor.is_exact:
                 return np.abs(factor.value) * self.error
             from_factor = np.abs(self.value) * factor.error
-            return from_factor if self.is_exact else from_factor + (np.abs(factor.value) + factor.error) * self.error
+            if self.is_exact:
+                return from_factor
+            return _plus(from_factor, (np.abs(factor.value) + factor.error) * self.error)
 
         return rounded([self, factor], self.value * factor.value, inherited=inherited)
 
     def __truediv__(self, other: "Estimate | Error") -> "Estimate":
         divisor, precision = self._operand(other), self.precision
-        value = self.value / divisor.value
-
-        def inherited() -> Error:
-            least = np.maximum(np.abs(divisor.value) - divisor.error, 0)
-            moved = self.error if divisor.is_exact else self.error + np.abs(value) * divisor.error
-            return np.asarray(moved / least)
-
-        quotient = rounded([self, divisor], value, lambda: relative(value, DIVISION_ULPS * precision.ulp), inherited)
+        value = np.asarray(self.value / divisor.value)
         if not precision.tracks_errors:
-            return quotient
+            return Estimate(precision, value)
+        share: Error = DIVISION_ULPS * precision.ulp
+        least = np.abs(divisor.value)
+        if not divisor.is_exact:
+            least = np.maximum(least - divisor.error, 0)
+            share = share + finite_or_zero(divisor.error / least)
+
+        def inherited() -> Array:
+            """Not finite where the divisor can be 0."""
+            return np.asarray(self.error / least)
+
+        quotient = rounded([self, divisor], value, lambda: relative(value, share), inherited)
         # WGSL promises nothing of a division by more than a quarter of the largest float, whose reciprocal
         # is subnormal. Like a divisor that has overflowed, it can leave 0 and no other sign.
         vanishes, limit = divisor.overflows, precision.largest / 4
-        if not -limit <= divisor.value.min(initial=0) <= divisor.value.max(initial=0) <= limit:
+        if not least.max(initial=0) <= limit / 2:
             is_huge = np.abs(finite_or_zero(divisor.value)) > limit
             if is_huge.any() and precision.may_break_down():
                 vanishes = vanishes | is_huge
-        return quotient.off_by(lambda: np.abs(finite_or_zero(value)) * vanishes) if np.any(vanishes) else quotient
+        return quotient if vanishes is False else quotient.off_by(lambda: np.abs(finite_or_zero(value)) * vanishes)
 
     __radd__, __rmul__ = __add__, __mul__
 
@@ -173,12 +179,14 @@ class Estimate:
         if is_float(dtype) and not self.precision.tracks_errors:
             return Block(self.value, size=size)
         block = Block(self.value, np.asarray(self.error), size=size)
-        is_open: Array | bool = False if np.max(self.error, initial=0) < np.inf else np.isinf(self.error)
+        is_open: Array | bool = False
+        if not self.precision.node.readings.isdisjoint([self.precision.breakdown, FORMULA_BREAKS_DOWN]):
+            is_open = np.isinf(self.error) & np.isfinite(self.value)
         if not is_float(dtype):
             ends = (saturate(self.value - self.error, dtype), saturate(self.value + self.error, dtype))
             block = Block(saturate(self.value, dtype), span=ends, unrounded=self.value)
             is_open = is_open | self.overflows
-        if np.any(is_open) or np.any(self.overflows):
+        if is_open is not False or self.overflows is not False:
             block.also_right = lambda actual: np.asarray(is_open | (self.overflows & ~np.isfinite(actual)))
         return block
 
@@ -201,6 +209,18 @@ def _errors_added(first: Estimate, second: Estimate) -> Error:
     return first.error + second.error
 
 
+def _plus(fresh: Error, other: Error) -> Error:
+    """In place where the shapes allow it. A new array costs as much as the addition."""
+    if (
+        isinstance(fresh, np.ndarray)
+        and fresh.ndim
+        and fresh.shape == np.broadcast_shapes(fresh.shape, np.shape(other))
+    ):
+        fresh += other
+        return fresh
+    return fresh + other
+
+
 def _may_overflow(operands: Sequence[Estimate]) -> bool:
     return any(each.overflows is not False for each in operands)
 
@@ -214,15 +234,16 @@ def rounded(
 ) -> Estimate:
     """The result of one operation, which is where every operation of the algebra ends.
 
-    `own` gives the operation's error, by default one ulp. `inherited` gives what the operands' errors become; it is
-    not finite where the result can be anything. `reach` gives the largest magnitude met on the way to the value.
+    `own` gives the operation's error in a new array, by default one ulp. `inherited` gives what the operands' errors
+    become; it is not finite where the result can be anything. `reach` gives the largest magnitude met on the way.
     """
     precision, value = operands[0].precision, np.asarray(value)
     if not precision.tracks_errors:
         return Estimate(precision, value)
-    own_error = (own() if own else relative(value, precision.ulp)) + precision.underflow
-    is_inexact = inherited and not all(each.is_exact for each in operands)
-    error = own_error + inherited() if inherited and is_inexact else own_error
+    own = own or partial(relative, value, precision.ulp)
+    error = _plus(own(), precision.underflow)
+    if inherited and not all(each.is_exact for each in operands):
+        error = _plus(error, inherited())
     overflows = reduce(or_, (each.overflows for each in operands)) if _may_overflow(operands) else False
     # An error is at least a roundoff of its value, so small errors vouch for the values too.
     if reach is None and np.max(error, initial=0) < precision.roundoff * precision.largest / 2:
@@ -232,10 +253,12 @@ def rounded(
     is_lost = is_finite & ~(is_bounded := np.isfinite(error))
     if not is_bounded.all():
         # Where the value is not finite, no error is allowed, and none is handed on.
-        error = np.where(is_bounded, error, np.where(is_finite, finite_or_zero(np.asarray(own_error)), 0))
+        error = np.where(
+            is_bounded, error, np.where(is_finite, finite_or_zero(np.asarray(own() + precision.underflow)), 0)
+        )
     is_beyond = is_finite & ((np.abs(value) + error if reach is None else reach()) > precision.largest)
     if is_lost.any() or is_beyond.any():
-        was_open = any(np.isinf(each.error).any() for each in operands)
+        was_open = any((np.isinf(each.error) & np.isfinite(each.value)).any() for each in operands)
         if was_open or precision.may_break_down():
             error, overflows = np.where(is_lost, np.inf, error), overflows | is_beyond
     return Estimate(precision, value, error, overflows)

@@ -37,7 +37,9 @@ def _ulps(pair: tuple[float, float], precision: Precision) -> float:
 
 def exp_share(magnitude: Error, precision: Precision) -> Array:
     """The relative error of exp, given the magnitude of its argument."""
-    return np.asarray(2 * precision.ulp * magnitude + _ulps(_EXP_ULPS, precision))
+    share = np.asarray(2 * precision.ulp * magnitude)
+    share += _ulps(_EXP_ULPS, precision)
+    return share
 
 
 def _log_error(y: Array, precision: Precision) -> Array:
@@ -55,15 +57,16 @@ def moved(x: Estimate, y: Array, function: Callable[[Array], Array]) -> Array:
     return np.asarray(np.maximum(*(np.where(end == y, 0, np.abs(end - y)) for end in ends)))
 
 
-def _with_exponentials(result: Estimate, argument: Callable[[], Array]) -> Estimate:
-    """For a function whose formula takes exp of `argument`."""
-    limit = math.log(result.precision.largest) * (1 - result.precision.ulp)
-    return result.overflowing_at(lambda: argument() > limit, FORMULA_BREAKS_DOWN)
+def _overflowing_beyond(result: Estimate, x: Estimate, limit: float, is_symmetric: bool = True) -> Estimate:
+    """For a function whose formula overflows once `x`, or its magnitude, reaches `limit`."""
+    limit *= 1 - x.precision.ulp
+    if not x.precision.tracks_errors or -limit < x.value.min(initial=0) <= x.value.max(initial=0) < limit:
+        return result
+    return result.overflowing_at(lambda: (np.abs(x.value) if is_symmetric else x.value) > limit, FORMULA_BREAKS_DOWN)
 
 
-def _with_square(result: Estimate, x: Estimate) -> Estimate:
-    limit = math.sqrt(x.precision.largest) * (1 - x.precision.ulp)
-    return result.overflowing_at(lambda: np.abs(x.value) > limit, FORMULA_BREAKS_DOWN)
+def _exp_limit(x: Estimate) -> float:
+    return math.log(x.precision.largest)
 
 
 def sqrt(x: Estimate, floor: float = -math.inf) -> Estimate:
@@ -209,14 +212,13 @@ def atan(x: Estimate) -> Estimate:
 
 def _hyperbolic(y: Array, x: Estimate) -> Estimate:
     """As half the sum or the difference of exp(x) and exp(-x). Together those come to at most |y| + 1."""
-    magnitude = np.abs(x.value)
     result = rounded(
         [x],
         y,
-        lambda: (np.abs(y) + 1) * exp_share(magnitude + 0.5, x.precision),
+        lambda: (np.abs(y) + 1) * exp_share(np.abs(x.value) + 0.5, x.precision),
         lambda: (np.abs(y) + 1) * x.error,
     )
-    return _with_exponentials(result, lambda: magnitude)
+    return _overflowing_beyond(result, x, _exp_limit(x))
 
 
 def sinh(x: Estimate) -> Estimate:
@@ -227,42 +229,55 @@ def cosh(x: Estimate) -> Estimate:
     return _hyperbolic(np.cosh(x.value), x)
 
 
-def _tanh_error(x: Estimate) -> Array:
+def _tanh_error(x: Estimate) -> Error:
     """The worse of an absolute error and of sinh / cosh, for as long as those are finite."""
-    precision = x.precision
-    magnitude = np.minimum(np.abs(x.value), math.log(precision.largest))
-    # Each of the two has the error of exp and rounds once, and then they are divided.
-    quotient = 2 * exp_share(magnitude, precision) + (2 + DIVISION_ULPS) * precision.ulp
-    return np.asarray(np.maximum(quotient, _ulps(_TANH_ULPS, precision)))
+    precision, absolute = x.precision, _ulps(_TANH_ULPS, x.precision)
+
+    def of_quotient(magnitude: Error) -> Array:
+        # Each of the two has the error of exp and rounds once, and then they are divided.
+        return np.asarray(
+            2 * exp_share(np.minimum(magnitude, _exp_limit(x)), precision) + (2 + DIVISION_ULPS) * precision.ulp
+        )
+
+    if of_quotient(max(x.value.max(initial=0), -x.value.min(initial=0))) <= absolute:
+        return absolute
+    return np.asarray(np.maximum(of_quotient(np.abs(x.value)), absolute))
 
 
 def tanh(x: Estimate) -> Estimate:
     y = np.tanh(x.value)
     result = rounded([x], y, lambda: _tanh_error(x), lambda: (1 - y * y) * x.error)
     # Drivers also compute it from exp(2x).
-    return _with_exponentials(result, lambda: 2 * np.abs(x.value))
+    return _overflowing_beyond(result, x, _exp_limit(x) / 2)
 
 
 def tanh_gate(x: Estimate) -> Estimate:
     """As (1 + tanh(x)) / 2, whose value would cancel even in float64."""
     y = 1 / (1 + np.exp(-2 * x.value))
     result = rounded([x], y, lambda: _tanh_error(x) / 2 + x.precision.ulp, lambda: 2 * y * (1 - y) * x.error)
-    return _with_exponentials(result, lambda: 2 * np.abs(x.value))
+    return _overflowing_beyond(result, x, _exp_limit(x) / 2)
 
 
 def asinh(x: Estimate) -> Estimate:
     """As log(x + sqrt(x * x + 1)), in which the sum cancels for negative x."""
     y, precision = np.arcsinh(x.value), x.precision
     root_share = (_SQRT_ULPS + 1) * precision.ulp
-    result = rounded([x], y, lambda: _log_error(y, precision) + root_share + precision.ulp, lambda: x.error)
 
-    def cancelled() -> Array:
-        share = 2 * root_share * np.square(np.minimum(finite_or_zero(x.value), 0))
-        if (is_lost := share > _MOST_CANCELLED).any():
-            share = np.where(is_lost, np.inf if precision.node.reads(FORMULA_BREAKS_DOWN) else 0, share)
-        return np.asarray(share / (1 - _MOST_CANCELLED))
+    def own() -> Array:
+        share = np.asarray(np.minimum(x.value, 0))
+        share *= share
+        share *= 2 * root_share / (1 - _MOST_CANCELLED)
+        if not share.max(initial=0) <= _MOST_CANCELLED:
+            share = np.where(share <= _MOST_CANCELLED, share, 0)
+        share += relative(y, _LOG_ULPS * precision.ulp)
+        share += root_share + precision.ulp + _ulps(_LOG_NEAR_ONE_ULPS, precision)
+        return share
 
-    return _with_square(result.off_by(cancelled), x)
+    result = rounded([x], y, own, lambda: x.error)
+    breaks_down_below = -math.sqrt(_MOST_CANCELLED * (1 - _MOST_CANCELLED) / (2 * root_share))
+    if precision.tracks_errors and (is_lost := (x.value < breaks_down_below) & np.isfinite(y)).any():
+        result = result.off_by(lambda: np.where(is_lost & precision.node.reads(FORMULA_BREAKS_DOWN), np.inf, 0))
+    return _overflowing_beyond(result, x, math.sqrt(precision.largest))
 
 
 def acosh(x: Estimate) -> Estimate:
@@ -273,7 +288,7 @@ def acosh(x: Estimate) -> Estimate:
         cancelled = (x.value > 1) / np.sqrt(x.value * x.value - 1 + precision.ulp)
         return np.asarray(_log_error(y, precision) + (_SQRT_ULPS + 2 + cancelled) * precision.ulp)
 
-    return _with_square(rounded([x], y, own, lambda: moved(x, y, np.arccosh)), x)
+    return _overflowing_beyond(rounded([x], y, own, lambda: moved(x, y, np.arccosh)), x, math.sqrt(precision.largest))
 
 
 def atanh(x: Estimate) -> Estimate:
@@ -301,7 +316,7 @@ def sigmoid(x: Estimate) -> Estimate:
     """As 1 / (1 + exp(-x)), with 2 ulps of 1 for the forms that add 0.5 to an odd function."""
     y = 1 / (1 + np.exp(-x.value))
     result = rounded([x], y, lambda: x.precision.ulp * (2 + 4 * y), lambda: y * (1 - y) * x.error)
-    return _with_exponentials(result, lambda: np.abs(x.value))
+    return _overflowing_beyond(result, x, _exp_limit(x))
 
 
 def softplus(x: Estimate) -> Estimate:
@@ -313,7 +328,7 @@ def softplus(x: Estimate) -> Estimate:
         at_zero = exp_share(0.5, precision) + _ulps(_LOG_NEAR_ONE_ULPS, precision)
         return np.asarray((2 + _LOG_ULPS + 1) * precision.ulp * y + at_zero)
 
-    return _with_exponentials(rounded([x], y, own, lambda: x.error), lambda: x.value)
+    return _overflowing_beyond(rounded([x], y, own, lambda: x.error), x, _exp_limit(x), is_symmetric=False)
 
 
 def clamp(x: Estimate, low: float, high: float) -> Estimate:

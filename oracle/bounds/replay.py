@@ -14,7 +14,7 @@ from oracle.measure import power_of_two_below
 from oracle.readings import SINGLE_ACCUMULATOR
 
 # A kernel gives every n-th term to one of n lanes, or adds a block of neighbours before it joins the total.
-_LANES = (2, 4, 8, 16, 32, 64, 128, 256)
+LANES = (2, 4, 8, 16, 32, 64, 128, 256)
 _BLOCKS = (4, 32)
 _ODD_FACTORS = (math.pi / 4, math.e / 5)
 """Stand for whatever factor an implementation applies to each term, which changes how the terms round."""
@@ -44,8 +44,10 @@ def replay(terms: Array, precision: Precision, may_be_scaled: bool) -> Losses:
     summed_axes = range(terms.ndim - 1)
     unit = np.ldexp(1.0, np.frexp(np.abs(terms).max(tuple(summed_axes), initial=0))[1] - 1)
     terms = terms / unit
-    # With several summed axes, as a convolution's channels and taps, any of them may be the outermost loop.
-    nestings = [np.moveaxis(terms, axis, 0).reshape(-1, terms.shape[-1]) for axis in summed_axes]
+    nestings = [terms.reshape(-1, terms.shape[-1])]
+    # With several summed axes, as a convolution's channels and taps, the first may also be the innermost loop.
+    if len(long_axes := [axis for axis in summed_axes if terms.shape[axis] > 1]) > 1:
+        nestings.append(np.moveaxis(terms, long_axes[0], -2).reshape(-1, terms.shape[-1]))
     worst = reduce(Losses.worse, (each for nesting in nestings for each in _orders(nesting, precision, may_be_scaled)))
     return Losses(worst.scatter * unit, worst.nearest * unit, worst.directed * unit)
 
@@ -65,7 +67,7 @@ def _orders(terms: Array, precision: Precision, may_be_scaled: bool) -> Iterator
     for factor in _ODD_FACTORS if may_be_scaled else ():
         scaled = _in_two_levels(terms[None] * factor, sums, precision)
         yield Losses(scaled.scatter / factor, scaled.nearest / factor, scaled.directed / factor)
-    widths = [width for width in _LANES if width < count]
+    widths = [width for width in LANES if width < count]
     padded = np.pad(terms, [(0, -count % max(widths, default=1)), (0, 0)])
     for width in widths:
         yield _in_two_levels(padded.reshape(1, -1, width * sums), sums, precision)

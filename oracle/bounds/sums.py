@@ -58,7 +58,7 @@ def summed(precision: Precision, sums: Sums) -> Estimate:
     error, shift = spread(precision, sums.total, sums.norm, sums.count, sums.roundings), None
     if longest > 1 and precision.node.second_look is not None:
         error, shift = _leaning(precision, sums, error)
-    error = error + sums.count * precision.underflow
+    error += sums.count * precision.underflow
 
     def reach() -> Array:
         """The terms of one sign add up to no more than this."""
@@ -66,8 +66,6 @@ def summed(precision: Precision, sums: Sums) -> Estimate:
 
     is_safe = 2 * math.sqrt(longest) * sums.norm.max(initial=0) < precision.largest
     result = rounded([exact], sums.total, lambda: error, reach=None if is_safe else reach)
-    if np.min(sums.count, initial=2) + sums.roundings < 2:
-        result = replace(result, error=np.where(sums.count + sums.roundings < 2, 0, result.error))
     return result if shift is None else replace(result, value=result.value + shift)
 
 
@@ -98,7 +96,7 @@ def _leaning(precision: Precision, sums: Sums, scattered: Array) -> tuple[Array,
     loss = np.fmin(_DIRECTED_MARGIN * losses.directed, _LARGEST_DIRECTED_LOSS * size)
     direction = 1 if rounding is Rounding.ONE_WAY else -finite_or_zero(sums.total / size)
     shift = loss * direction / 2
-    return np.maximum(error, scattered + loss) - np.abs(shift), shift
+    return np.asarray(np.maximum(error, scattered + loss) - np.abs(shift)), shift
 
 
 def replayed(precision: Precision, listing: Listing, counts: Array, may_be_scaled: bool = False) -> Losses:

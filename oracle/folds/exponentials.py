@@ -65,11 +65,11 @@ class Exponentials:
         terms = _exponentials(self._x[box], shift) if self._kept is None else self._kept[box]
 
         def error() -> Array:
-            depth = shift - self._x[box]
-            np.minimum(depth, -_VANISHES_BELOW, out=depth)
-            depth *= _WITH_SUBTRACTION
-            share = exp_share(depth, precision)
-            share += spread_over(self._shared_error, box)
+            at_peak = exp_share(0.0, precision)
+            share = np.asarray(shift - self._x[box])
+            np.minimum(share, -_VANISHES_BELOW, out=share)
+            share *= exp_share(_WITH_SUBTRACTION, precision) - at_peak
+            share += spread_over(self._shared_error, box) + at_peak
             share *= terms
             share += floor * spread_over(self.total.value, box) + precision.underflow
             return share

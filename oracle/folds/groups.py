@@ -10,7 +10,7 @@ import numpy as np
 
 from opverify.dtypes import Array, Shape
 from oracle.bounds.precision import Precision
-from oracle.bounds.replay import Losses, replay_prefixes
+from oracle.bounds.replay import LANES, Losses, replay_prefixes
 from oracle.bounds.sums import Sums, norm_from, replayed
 from oracle.boxes import Box, each_box, fits_a_box, spread_over, within
 from oracle.folds.sums import paired_sums, running_sums
@@ -39,6 +39,10 @@ class Groups(ABC):
     @abstractmethod
     def losses(self, precision: Precision, may_be_scaled: bool, term: Term, *given: Array) -> Losses:
         """What adding up each group's terms loses when it is replayed."""
+
+    def largest_partial_sum(self, term: Term) -> Array:
+        """That an implementation can meet while it adds up each group's terms. By default, in any order."""
+        return self.fold(np.add, lambda x: np.maximum(term(x), 0), 0)
 
     def paired(self, term: Term, *given: Array) -> tuple[Array, Array]:
         """The sums of the terms, and of their squares."""
@@ -95,15 +99,26 @@ class AlongAxes(Groups):
                 spread_over(results, box)[...] += part
         return sums, squares
 
+    def _grouped(self) -> Array:
+        """With the summed axes last. A leading axis of length 1 gives the groups an index even if no axis is kept."""
+        return np.moveaxis(self.x, sorted(self.axes), range(-len(self.axes), 0))[None]
+
+    def largest_partial_sum(self, term: Term) -> Array:
+        """Of neighbours, or of every n-th term, as a lane takes them."""
+        rows = term(self._grouped()).reshape(math.prod(self.shape), self.count)
+        largest = np.zeros(len(rows))
+        for lanes in (1, *LANES):
+            padded = np.pad(rows, [(0, 0), (lanes, -self.count % lanes)])
+            running = padded.reshape(len(rows), -1, lanes).cumsum(1)
+            largest = np.maximum(largest, (running - np.minimum.accumulate(running, 1)).max((1, 2)))
+        return largest.reshape(self.shape)
+
     def losses(self, precision: Precision, may_be_scaled: bool, term: Term, *given: Array) -> Losses:
-        summed = sorted(self.axes)
-        kept = [axis for axis in range(self.x.ndim) if axis not in summed]
-        # A leading axis of length 1 gives the groups an index even where no axis is kept.
-        grouped = self.x.transpose(*kept, *summed)[None]
+        grouped = self._grouped()
         results = [np.broadcast_to(each, self.shape).ravel() for each in given]
 
         def listing(positions: Array) -> Array:
-            elements = grouped[np.unravel_index(positions, grouped.shape[: 1 + len(kept)])]
+            elements = grouped[np.unravel_index(positions, grouped.shape[: grouped.ndim - len(self.axes)])]
             return term(np.moveaxis(elements, 0, -1), *(each[positions] for each in results))
 
         return replayed(precision, listing, np.full(self.shape, self.count), may_be_scaled)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from opverify.dtypes import Array
+from opverify.dtypes import Array, float_info
 from opverify.tensor import TensorType
 from oracle.answer import Answer, Block
 from oracle.bounds.estimate import Estimate, finite_or_zero, relative
@@ -73,32 +73,34 @@ class Standardized:
     casts: bool
     """Whether the operator's definition returns to the tensors' own dtypes before it applies `scale` and `bias`."""
 
+    @property
+    def _cast_underflow(self) -> float:
+        smallest = float(float_info(self.x.dtype.name).smallest_subnormal)
+        return max(smallest, self.factor.precision.flushed_below) if self.casts else 0.0
+
     def answer(self, output: TensorType) -> Answer:
         precision, centre = self.factor.precision, self.centre
         if centre is not None:
             folding = finite_or_zero(relative(centre.value, _FOLDED_CENTRE_ULPS * precision.ulp))
             centre = centre.off_by(lambda: folding)
-        # scale * factor may underflow before it meets x, which is as if the scale were off by this much.
-        lost_scale = finite_or_zero(precision.underflow / np.abs(self.factor.value))
-        can_lose_scale = precision.is_short or lost_scale.max(initial=0) > precision.underflow**0.5
 
         def block(box: Box, bounded: bool) -> Block:
             working = precision.tracking(bounded)
-            y = Estimate.read(working, within(self.x, box))
-            if centre is not None:
-                y = y - centre.over(box, bounded)
-            y = y * self.factor.over(box, bounded)
+            x, gain = Estimate.read(working, within(self.x, box)), self.factor.over(box, bounded)
+            centred = x if centre is None else x - centre.over(box, bounded)
             if not self.parameters:
-                return y.block(output.dtype)
-            scale = Estimate.read(working, spread_over(self.parameters[0], box))
-            if can_lose_scale:
-                scale = scale.off_by(lambda: spread_over(lost_scale, box))
-            y = (y.stored_as(self.x.dtype.name) if self.casts else y) * scale
-            if len(self.parameters) > 1:
-                bias = Estimate.read(working, spread_over(self.parameters[1], box))
-                # A folded bias is rounded once more.
-                bias = bias.off_by(lambda: finite_or_zero(relative(bias.value, precision.ulp)))
-                y = (y.stored_as(output.dtype) if self.casts else y) + bias
-            return y.block(output.dtype, size=np.abs(scale.value))
+                return (centred * gain).block(output.dtype)
+            scale, *bias = (Estimate.read(working, spread_over(each, box)) for each in self.parameters)
+            size = np.abs(scale.value)
+            # Either product may come first. What underflows in the one that is not taken here is then scaled.
+            lost = finite_or_zero(size) * max(working.underflow, self._cast_underflow)
+            y = centred * (gain * scale)
+            if self.casts:
+                y = y.stored_as(self.x.dtype.name)
+            if not bias:
+                return y.off_by(lambda: lost).block(output.dtype, size)
+            # A folded bias is rounded once more.
+            addend = bias[0].off_by(lambda: finite_or_zero(relative(bias[0].value, working.ulp)) + lost)
+            return ((y.stored_as(output.dtype) if self.casts else y) + addend).block(output.dtype, size)
 
         return Answer(output, block)

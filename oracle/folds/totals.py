@@ -9,7 +9,7 @@ import numpy as np
 from opverify.dtypes import Array, integer_range, is_float
 from opverify.tensor import TensorType
 from oracle.answer import Answer, exact_answer
-from oracle.bounds.estimate import Estimate, finite_or_zero, relative
+from oracle.bounds.estimate import Estimate, finite_or_zero
 from oracle.bounds.precision import Precision
 from oracle.bounds.sums import summed
 from oracle.folds.groups import Groups, Term, widened
@@ -22,10 +22,9 @@ _FLOAT64_LOG_RANGE = 700
 
 def averaged(total: Estimate, count: Any) -> Estimate:
     """By a division, or by a product with the reciprocal. Terms that were divided first may each have underflowed."""
-    precision, mean = total.precision, total / np.asarray(count)
-    return mean.off_by(
-        lambda: finite_or_zero(relative(mean.value, precision.ulp)) + np.sqrt(count) * precision.underflow
-    )
+    precision = total.precision
+    divisor = Estimate.constant(precision, count).off_by(lambda: count * precision.ulp)
+    return (total / divisor).off_by(lambda: np.sqrt(count) * precision.underflow)
 
 
 class Totals:
@@ -86,19 +85,20 @@ class Totals:
         def finite_logarithm(x: Array) -> Array:
             return finite_or_zero(logarithm(x))
 
-        # Some order of the factors reaches each of these extremes. An upper bound mostly shows that they are safe.
+        # How far a partial product can rise and fall. A cheap upper bound mostly shows that both are safe.
         net, squares = groups.paired(finite_logarithm)
         gross = np.sqrt(groups.count * squares)
-        smallest = max(precision.underflow / precision.roundoff, precision.flushed_below)
-        if (gross + np.abs(net)).max(initial=0) / 2 > min(-np.log(smallest), np.log(precision.largest)) - 1:
-            gross = groups.fold(np.add, lambda x: np.abs(finite_logarithm(x)), 0)
         rise, fall = (net + gross) / 2, (net - gross) / 2
+        smallest = max(precision.underflow / precision.roundoff, precision.flushed_below)
+        if np.maximum(rise, -fall).max(initial=0) > min(-np.log(smallest), np.log(precision.largest)) - 1:
+            rise = groups.largest_partial_sum(finite_logarithm)
+            fall = -groups.largest_partial_sum(lambda x: -finite_logarithm(x))
         value = groups.fold(np.multiply, widened, 1)
         share = np.expm1((groups.count * (1 + (groups.dtype == "float64")) - 1) * precision.roundoff)
         if (is_beyond_float64 := np.maximum(rise, -fall) > _FLOAT64_LOG_RANGE).any():
             sign = groups.fold(np.multiply, lambda x: np.copysign(1, widened(x)), 1)
             value = np.where(is_beyond_float64, sign * np.exp(groups.fold(np.add, logarithm, 0)), value)
-            share = share + is_beyond_float64 * (rise - fall) * 2.0**-46
+            share = share + is_beyond_float64 * gross * 2.0**-46
         lost = np.maximum(groups.count - 1, 0) * precision.underflow + precision.flushed_below
         error = finite_or_zero(np.abs(share * value)) + lost
         underflows = fall < np.log(smallest)

@@ -11,13 +11,14 @@ from opverify.dtypes import Array, float_info, is_float
 from opverify.verdict import Diff, Element
 from oracle.answer import Answer, Block
 from oracle.bounds.rounding import Rounding, SecondLook
-from oracle.boxes import Box, within
+from oracle.boxes import Box, split, within
 from oracle.compare import Comparison, Tolerance
 from oracle.operator import Operator
 from oracle.readings import FLOAT16_ARITHMETIC
 
 # Errors vary around their trend with the order of the terms, and a trend is uncertain where there are few elements.
 _TREND_MARGIN, _STANDARD_ERRORS = 3, 4
+_LEAST_COSINE = 0.25
 
 
 class OutputCheck:
@@ -60,11 +61,22 @@ class OutputCheck:
         # A sum that leans loses less than the bound for scattered roundings times its length.
         if self._tolerance is not None or not miss.used <= max(self._operator.node.sum_lengths, default=0):
             return False
-        # Dividing by a stalled sum makes results larger, but the bound for that is symmetric and reaches down to 0.
-        if FLOAT16_ARITHMETIC in self._operator.node.readings and miss.actual == 0 and not self.actual.any():
+        if FLOAT16_ARITHMETIC in self._operator.node.readings and not self._resembles_answer():
             return False
         widest = _widened(self.answer, self._looked_at_again(Rounding.ONE_WAY, [miss]), 1.0)
         return self._compared(widest).miss_at(miss.index) is None
+
+    def _resembles_answer(self) -> bool:
+        """A 16-bit sum can stall, and the bound for that is wide enough for garbage. Yet a stall only rescales."""
+        box = next(split(self.actual.shape, uncut=self.answer.uncut))
+        with np.errstate(all="ignore"):
+            block, actual = self.answer.block(box, True), within(self.actual, box).astype(np.float64)
+            # Results that cancel say nothing about a direction.
+            counts = np.isfinite(block.values + actual) & (
+                np.abs(block.values) >= (0 if block.size is None else block.size)
+            )
+            exact, actual = block.values[counts].astype(np.float64), actual[counts]
+        return not exact.any() or bool(exact @ actual > _LEAST_COSINE * np.linalg.norm(exact) * np.linalg.norm(actual))
 
     def _looked_at_again(self, rounding: Rounding, misses: list[Element]) -> Answer:
         look = SecondLook(rounding, tuple(tuple(each.index) for each in misses))

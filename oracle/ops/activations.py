@@ -48,7 +48,9 @@ def _hard_sigmoid(x: Estimate, alpha: float, beta: float) -> Estimate:
 
 
 def _softsign(x: Estimate) -> Estimate:
-    return x / (Estimate(x.precision, np.abs(x.value)) + 1)
+    y = x.value / (1 + np.abs(x.value))
+    # The sum's rounding passes through the division unchanged.
+    return rounded([x], y, lambda: relative(y, (1 + DIVISION_ULPS) * x.precision.ulp))
 
 
 def _gelu(x: Estimate, approximate: str) -> Estimate:

@@ -3,6 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 
@@ -20,10 +21,13 @@ from oracle.folds.totals import Totals
 from oracle.node import Node
 from oracle.operator import Operator
 from oracle.patterns import ORDINARY
+from oracle.readings import LOST_INTERMEDIATE
 from oracle.twins import Counting, Twins, counting_twins
 from oracle.type_codes import named_dtype
 
 _STASH_TYPES = ("float32", "float16", "float64", "bfloat16")
+_SAFE_EXPONENT = 500
+"""The square of a float64 whose exponent is within this is a normal number."""
 
 
 def draw_epsilon(dice: Dice) -> float | None:
@@ -72,7 +76,7 @@ class Normalization(Operator):
 
     @np.errstate(all="ignore")
     def answers(self) -> list[Answer]:
-        node, x = self.node, self.x.numpy()
+        node, x = self.node, self._elements
         # WGSL has nothing wider than float32, and a wider stash is of no use to a narrower tensor.
         precision = Precision.of(node, self.x.dtype, None if self.stash == "float64" else self.stash)
         statistics = self._statistics(AlongAxes(x.reshape(self.view), self.axes), precision)
@@ -82,6 +86,10 @@ class Normalization(Operator):
         centre = statistics.centre and statistics.centre.rearranged(self._over_x)
         result = Standardized(x, centre, factor.rearranged(self._over_x), parameters, casts=bool(self.stash))
         return [result.answer(self.outputs[0]), *self._other_answers(statistics, factor)]
+
+    @cached_property
+    def _elements(self) -> Array:
+        return self.x.numpy()
 
     def _statistics(self, groups: AlongAxes, precision: Precision) -> Statistics:
         if self.statistic == "variance":
@@ -182,10 +190,27 @@ class LpNormalization(Normalization, ops=["LpNormalization"]):
             node.refuse("p", f"must be 1 or 2, not {node.attributes['p']}")
         self.statistic = f"l{node.attributes['p']}"
 
+    @cached_property
+    def _peaks(self) -> Array:
+        return AlongAxes(self.x.numpy(), self.axes).fold(np.maximum, lambda x: np.abs(widened(x)), 0)
+
+    @cached_property
+    def _excess(self) -> Array:
+        """The exponent of each group that lies so near an end of float64's range that its norm would leave it."""
+        exponents = np.frexp(self._peaks)[1]
+        return np.asarray(exponents * (np.abs(exponents) > _SAFE_EXPONENT))
+
+    @cached_property
+    def _elements(self) -> Array:
+        """The result does not depend on a group's scale."""
+        return np.ldexp(self.x.numpy(), -self._excess) if self._excess.any() else self.x.numpy()
+
     def _factor(self, spread: Estimate) -> Estimate:
         factor = 1 / spread if self.statistic == "l1" else functions.inverse_sqrt(spread, floor=0)
-        is_zero = AlongAxes(self.x.numpy(), self.axes).fold(np.maximum, lambda x: np.abs(widened(x)), 0) == 0
-        return replace(factor, value=np.where(is_zero, 0, factor.value), error=np.where(is_zero, 0, factor.error))
+        is_zero, error = self._peaks == 0, factor.error
+        if self._excess.any() and self.node.reads(LOST_INTERMEDIATE):
+            error = np.where(self._excess != 0, np.inf, error)
+        return replace(factor, value=np.where(is_zero, 0, factor.value), error=np.where(is_zero, 0, error))
 
     @classmethod
     def draw(cls, dice: Dice) -> Case:
