@@ -116,6 +116,9 @@ def test_what_wgsl_leaves_open_fails_with_a_message_that_says_so(case, output, r
         (node("Abs", f32([1e-40])), f32([0])),
         (node("Div", f32([1e38]), f32([1e38])), f32([0])),
         (node("Softmax", HALF([[0, -12]])), HALF([[1, 0]])),
+        (node("ArgMax", f32([1e-40, 2e-40])), i64([0])),
+        (node("Hardmax", f32([1e-40, 2e-40])), f32([1, 0])),
+        (node("ReduceLogSum", f32([-1e-40, -1e-40])), f32([-np.inf])),
     ],
     ids=lambda value: getattr(value, "op", ""),
 )
@@ -166,3 +169,8 @@ def test_the_exit_status_follows_and_excuse_lifts_the_limit(tmp_path):
     command = ["check", str(file), "--with", f"python:{tmp_path}/stalls.py:total"]
     assert main(command) == 1
     assert main([*command, "--excuse", "float16_arithmetic"]) == 0
+
+
+def test_a_norm_near_the_end_of_float64_does_not_spoil_the_oracle():
+    for p, expected in ((1, [0.75, -0.25]), (2, np.array([3, -1]) / 10**0.5)):
+        np.testing.assert_allclose(right(node("LpNormalization", np.array([3e-310, -1e-310]), p=p)), expected)

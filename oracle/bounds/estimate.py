@@ -6,7 +6,7 @@ Estimates add, multiply and divide, so an operator that is written as its formul
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial, reduce
-from operator import or_
+from operator import and_, or_
 from typing import Any
 
 import numpy as np
@@ -181,7 +181,7 @@ class Estimate:
         block = Block(self.value, np.asarray(self.error), size=size)
         is_open: Array | bool = False
         if not self.precision.node.readings.isdisjoint([self.precision.breakdown, FORMULA_BREAKS_DOWN]):
-            is_open = np.isinf(self.error) & np.isfinite(self.value)
+            is_open = np.isinf(self.error)
         if not is_float(dtype):
             ends = (saturate(self.value - self.error, dtype), saturate(self.value + self.error, dtype))
             block = Block(saturate(self.value, dtype), span=ends, unrounded=self.value)
@@ -249,10 +249,14 @@ def rounded(
     if reach is None and np.max(error, initial=0) < precision.roundoff * precision.largest / 2:
         return Estimate(precision, value, error, overflows)
 
-    is_finite = np.isfinite(value)
-    is_lost = is_finite & ~(is_bounded := np.isfinite(error))
+    is_finite, is_bounded = np.isfinite(value), np.isfinite(error)
+    is_lost = is_finite & ~is_bounded
     if not is_bounded.all():
-        # Where the value is not finite, no error is allowed, and none is handed on.
+        if inherited and not is_finite.all():
+            # A logarithm is NaN for certain only if the error of its finite operand cannot make that positive.
+            is_uncertain = reduce(and_, (np.isfinite(each.value) for each in operands), np.isinf(inherited()))
+            is_lost = is_lost | (is_uncertain & ~is_finite & (not all(each.is_exact for each in operands)))
+        # Otherwise a value that is not finite is allowed no error, and hands none on.
         error = np.where(
             is_bounded, error, np.where(is_finite, finite_or_zero(np.asarray(own() + precision.underflow)), 0)
         )

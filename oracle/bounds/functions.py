@@ -52,9 +52,13 @@ def _near_one(y: Array, precision: Precision) -> Array:
 
 
 def moved(x: Estimate, y: Array, function: Callable[[Array], Array]) -> Array:
-    """How far `y`, a monotonic function of `x`, moves within the error of `x`."""
-    ends = (function(x.value - x.error), function(x.value + x.error))
-    return np.asarray(np.maximum(*(np.where(end == y, 0, np.abs(end - y)) for end in ends)))
+    """How far `y`, a monotonic function of `x`, moves within the error of `x`. Infinitely, if in or out of NaN."""
+
+    def distance(end: Array) -> Array:
+        is_same = (end == y) | (np.isnan(end) & np.isnan(y))
+        return np.where(is_same, 0, np.nan_to_num(np.abs(end - y), nan=np.inf, posinf=np.inf))
+
+    return np.asarray(np.maximum(distance(function(x.value - x.error)), distance(function(x.value + x.error))))
 
 
 def _overflowing_beyond(result: Estimate, x: Estimate, limit: float, is_symmetric: bool = True) -> Estimate:

@@ -4,9 +4,11 @@ import math
 
 import numpy as np
 
-from opverify.dtypes import Array, is_float
+from opverify.dtypes import Array, float_info, is_float
 from oracle.boxes import Box, each_box, spread_over
 from oracle.folds.groups import kept_shape
+from oracle.node import Node
+from oracle.readings import FLUSH_SUBNORMALS
 
 
 def comparable(x: Array) -> Array:
@@ -16,6 +18,13 @@ def comparable(x: Array) -> Array:
 
 def has_nan(x: Array) -> bool:
     return is_float(x.dtype.name) and bool(np.isnan(x).any())
+
+
+def as_compared(node: Node, x: Array) -> Array:
+    """Where subnormal numbers are flushed, a comparison takes them all for 0."""
+    if not (is_float(x.dtype.name) and node.reads(FLUSH_SUBNORMALS)):
+        return x
+    return np.where(np.abs(x) < float_info(x.dtype.name).smallest_normal, np.zeros((), x.dtype), x)
 
 
 def best_position(x: Array, axis: int, largest: bool, last: bool = False, skips_nan: bool = False) -> Array:

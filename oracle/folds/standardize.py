@@ -57,7 +57,6 @@ def moments(groups: AlongAxes, precision: Precision) -> Statistics:
         moved = np.abs(one_pass.value - variance.value) if precision.node.second_look else 0
         error = np.fmax(variance.error, one_pass.error + moved)
         variance = replace(variance, error=error, overflows=variance.overflows | one_pass.overflows)
-        variance = variance.overflowing_at(lambda: variance.value < error, ONE_PASS_VARIANCE)
     return Statistics(variance, mean, mean_size)
 
 

@@ -3,13 +3,23 @@
 import numpy as np
 
 from opverify.case import Case
+from opverify.dtypes import Array
 from oracle.answer import Answer, exact_answer
 from oracle.dice import Dice
-from oracle.folds.ranking import best_position, has_nan
+from oracle.folds.ranking import as_compared, best_position, has_nan
 from oracle.node import Node
 from oracle.operator import Operator
 from oracle.ops.reduce import reduced_output
-from oracle.readings import NAN_IGNORED
+from oracle.readings import NAN_IGNORED, Reading
+
+LAST_OF_TIES = Reading(
+    "last_of_ties", "of equal extremes the last is named, which the text before opset 12 leaves open"
+)
+_TIE_RULE_SINCE = 12
+
+
+def _is_any_of(actual: Array, *positions: Array) -> Array:
+    return np.asarray(np.equal(actual, positions).any(0))
 
 
 class ArgExtreme(Operator, ops=["ArgMax", "ArgMin"]):
@@ -33,9 +43,14 @@ class ArgExtreme(Operator, ops=["ArgMax", "ArgMin"]):
     def answers(self) -> list[Answer]:
         x, output = self.x.numpy(), self.outputs[0]
         best = best_position(x, self.axis, self.largest, self.last)
+        others = []
+        if self.node.version < _TIE_RULE_SINCE and self.node.reads(LAST_OF_TIES):
+            others.append(best_position(x, self.axis, self.largest, last=True))
+        if (compared := as_compared(self.node, x)) is not x:
+            others.append(best_position(x := compared, self.axis, self.largest, self.last))
         if not (has_nan(np.take_along_axis(x, best, self.axis)) and self.node.reads(NAN_IGNORED)):
-            return [exact_answer(output, best)]
+            return [exact_answer(output, best, _is_any_of if others else None, *others)]
         # A compare-and-keep loop never lets go of a NaN that it starts with, at either end.
         first, last = (np.where(np.isnan(x.take([end], self.axis)), end, best) for end in (0, x.shape[self.axis] - 1))
         skipping = best_position(x, self.axis, self.largest, self.last, skips_nan=True)
-        return [exact_answer(output, skipping, lambda actual, *ok: np.equal(actual, ok).any(0), best, first, last)]
+        return [exact_answer(output, skipping, _is_any_of, best, first, last, *others)]

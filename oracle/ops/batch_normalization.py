@@ -9,7 +9,7 @@ from opverify.dtypes import round_floats
 from opverify.errors import NotCovered
 from oracle.answer import Answer
 from oracle.bounds import functions
-from oracle.bounds.estimate import Estimate
+from oracle.bounds.estimate import Estimate, finite_or_zero
 from oracle.bounds.precision import Precision
 from oracle.dice import Dice
 from oracle.folds.groups import AlongAxes, kept_shape, widened
@@ -59,7 +59,7 @@ class BatchNormalization(Normalization, ops=["BatchNormalization"]):
         momentum, answers = Estimate.constant(factor.precision, self.momentum), []
         current = (statistics.centre, statistics.spread)
         for before, now, output in zip(self._given(factor.precision), current, self.outputs[1:], strict=False):
-            size = np.abs(before.value) + np.abs(now.value)
+            size = finite_or_zero(np.abs(before.value) + np.abs(now.value))
             # The form before + (now - before) * (1 - momentum) rounds at the size of both.
             running = before * momentum + now * (1 - momentum)
             running = replace(running, error=running.error + factor.precision.ulp * size)

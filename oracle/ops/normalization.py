@@ -21,7 +21,7 @@ from oracle.folds.totals import Totals
 from oracle.node import Node
 from oracle.operator import Operator
 from oracle.patterns import ORDINARY
-from oracle.readings import LOST_INTERMEDIATE
+from oracle.readings import LOST_INTERMEDIATE, ONE_PASS_VARIANCE
 from oracle.twins import Counting, Twins, counting_twins
 from oracle.type_codes import named_dtype
 
@@ -99,10 +99,14 @@ class Normalization(Operator):
         return Statistics(spread)
 
     def _factor(self, spread: Estimate) -> Estimate:
-        if self.epsilon_after_root:
-            return 1 / (functions.sqrt(spread, floor=0) + self.epsilon_after_root)
         epsilon = Estimate.constant(spread.precision, self.epsilon)
-        return functions.inverse_sqrt(spread + epsilon, floor=float(epsilon.value - epsilon.error))
+        square = spread + epsilon
+        if self.statistic == "variance":
+            # A variance that has cancelled may be negative, and its root NaN.
+            square = square.overflowing_at(lambda: square.value < square.error, ONE_PASS_VARIANCE)
+        if self.epsilon_after_root:
+            return 1 / (functions.sqrt(square, floor=0) + self.epsilon_after_root)
+        return functions.inverse_sqrt(square, floor=float(epsilon.value - epsilon.error))
 
     def _other_answers(self, statistics: Statistics, factor: Estimate) -> list[Answer]:
         saved = [(statistics.centre, statistics.centre_size), (factor, None)]

@@ -16,7 +16,7 @@ from oracle.boxes import Box, spread_over
 from oracle.dice import Dice
 from oracle.folds.exponentials import Exponentials
 from oracle.folds.groups import AlongAxes
-from oracle.folds.ranking import best_position, has_nan
+from oracle.folds.ranking import as_compared, best_position, has_nan
 from oracle.node import Node
 from oracle.operator import Operator
 from oracle.readings import FORMULA_BREAKS_DOWN, NAN_IGNORED, Reading
@@ -103,9 +103,13 @@ class Hardmax(Softmax, ops=["Hardmax"]):
         if not x.size:
             return [Answer.whole(output, x)]
         rows = x.reshape(math.prod(x.shape[: self.axes[0]]), -1, math.prod(x.shape[self.axes[-1] + 1 :]))
-        best = best_position(rows, 1, largest=True)
-        if has_nan(np.take_along_axis(rows, best, 1)) and self.node.reads(NAN_IGNORED):
-            best = best_position(rows, 1, largest=True, skips_nan=True)
-        marks: Array = np.zeros(rows.shape, x.dtype)
-        np.put_along_axis(marks, best, 1, 1)
-        return [Answer.whole(output, marks)]
+
+        def marked(compared: Array) -> Array:
+            best = best_position(compared, 1, largest=True)
+            if has_nan(np.take_along_axis(compared, best, 1)) and self.node.reads(NAN_IGNORED):
+                best = best_position(compared, 1, largest=True, skips_nan=True)
+            marks: Array = np.zeros(rows.shape, x.dtype)
+            np.put_along_axis(marks, best, 1, 1)
+            return marks
+
+        return [Answer.whole(output, marked(as_compared(self.node, rows)))]

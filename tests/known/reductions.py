@@ -71,6 +71,12 @@ PEER_FAULTS = [
     ),
     PeerFault(
         "onnxruntime",
+        "a NaN leaves numbers before it in a LogSoftmax of float64",
+        where(["LogSoftmax"], lambda op, x: op.x.dtype == "float64" and np.isnan(x).any()),
+        example([NAN, NAN], "LogSoftmax", np.array([1, NAN])),
+    ),
+    PeerFault(
+        "onnxruntime",
         "Hardmax marks nothing in some rows with a NaN",
         where(["Hardmax"], lambda op, x: np.isnan(x).any()),
         example([1, 0], "Hardmax", f32([NAN, NAN])),

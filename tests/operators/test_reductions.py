@@ -82,6 +82,7 @@ def test_a_tie_has_one_right_position():
     x = f32([1, 3, 3])
     assert verdict_on(node("ArgMax", x), i64([2])).status == "fail"
     assert verdict_on(node("ArgMax", x, select_last_index=1), i64([2])).status == "pass"
+    assert verdict_on(node("ArgMax", x, opset=11), i64([2])).readings == ["last_of_ties"]
     assert verdict_on(node("TopK", x, i64([2])), f32([3, 3]), i64([2, 1])).status == "fail"
 
 
