@@ -12,7 +12,6 @@ from oracle.bounds.sums import Listing, replayed
 from oracle.boxes import Box, box_shape
 
 _SAMPLED_TERMS = 1 << 21
-_LONGEST_REPLAYED = 1 << 26
 
 
 class SampledReplays:
@@ -32,8 +31,6 @@ class SampledReplays:
 
     def over(self, box: Box, total: Array, norm: Array) -> Losses:
         """Of the sums in a box, which have these totals and norms."""
-        if self._count > _LONGEST_REPLAYED:
-            return Losses(*np.zeros((3, *total.shape)))
         box = box or (slice(0, 1),)
         is_one_suspect = total.size == 1 and self._inside(self._suspects, box)[0].any()
         positions, own, worst_shares = self._replay(self._suspects) if is_one_suspect else self._sample

@@ -18,7 +18,7 @@ from oracle.bounds.precision import Precision
 from oracle.bounds.replay import Losses, replay
 from oracle.bounds.rounding import Rounding
 from oracle.boxes import in_parallel
-from oracle.readings import DIRECTED_ROUNDING
+from oracle.readings import DIRECTED_ROUNDING, SINGLE_ACCUMULATOR
 
 _SPREADS = 2.5
 """Honest errors on noise reach about one spread, and seldom two."""
@@ -27,6 +27,7 @@ _NEAREST_MARGIN, _DIRECTED_MARGIN = 2, 1.25
 _LARGEST_MARGIN, _LARGEST_DIRECTED_LOSS = 1 / 16, 1 / 4
 """Of the natural size. Larger allowances would explain any output, even zeros."""
 _HANDFUL = 4
+_LONGEST_REPLAYED = 1 << 23
 _TERMS_AT_ONCE = 1 << 18
 _SMALLEST_SAFE_SQUARE = 1e-280
 Listing = Callable[[Array], Array]
@@ -84,11 +85,11 @@ def spread(precision: Precision, total: Array, norm: Array, count: Any, rounding
 
 def _leaning(precision: Precision, sums: Sums, scattered: Array) -> tuple[Array, Array | None]:
     """The error after a replay, and how far a directed rounding moves the middle of the interval."""
-    node, losses = precision.node, sums.losses()
+    node, size = precision.node, np.hypot(sums.total, sums.norm)
+    losses = sums.losses() if np.max(sums.count) <= _LONGEST_REPLAYED else _unreplayed(precision, sums.count, size)
     assert node.second_look is not None
     rounding = node.second_look.rounding
     error = np.maximum(scattered, _SPREADS * precision.roundoff * losses.scatter)
-    size = np.hypot(sums.total, sums.norm)
     margin = np.fmin((_NEAREST_MARGIN - 1) * losses.nearest, _LARGEST_MARGIN * size)
     error = np.maximum(error, losses.nearest + margin + scattered / 2)
     if rounding is Rounding.NEAREST or (precision.is_short and not node.reads(DIRECTED_ROUNDING)):
@@ -97,6 +98,14 @@ def _leaning(precision: Precision, sums: Sums, scattered: Array) -> tuple[Array,
     direction = 1 if rounding is Rounding.ONE_WAY else -finite_or_zero(sums.total / size)
     shift = loss * direction / 2
     return np.asarray(np.maximum(error, scattered + loss) - np.abs(shift)), shift
+
+
+def _unreplayed(precision: Precision, count: Any, size: Array) -> Losses:
+    """For sums whose replay would take too much memory. One running total may lose all that its length allows."""
+    nothing = np.zeros(size.shape)
+    if not precision.node.reads(SINGLE_ACCUMULATOR):
+        return Losses(nothing, nothing, nothing)
+    return Losses(nothing, np.minimum(precision.roundoff * count / 2, _LARGEST_DIRECTED_LOSS) * size, nothing)
 
 
 def replayed(precision: Precision, listing: Listing, counts: Array, may_be_scaled: bool = False) -> Losses:
