@@ -170,6 +170,12 @@ def test_the_cause_and_its_detail(cause, words, case, output):
     assert words in causes(case, output)[cause]
 
 
+def test_a_missing_bias_in_a_normalisation_that_is_tried_on_a_sample_first():
+    x = noise(200, 1000)
+    case = node("LayerNormalization", x, ROW, noise(1000, seed=2))
+    assert list(causes(case, right(node("LayerNormalization", x, ROW)))) == ["B_ignored"]
+
+
 def test_errors_in_a_range_of_sorted_inputs_are_not_laid_to_their_values():
     x = np.linspace(-1, 1, 1000, dtype=np.float32)
     assert "wrong_for_some_values" not in causes(node("Abs", x), np.abs(x) + noise(1000) * (x > 0.3))

@@ -54,9 +54,7 @@ def one_pass_variance():
     x = 500 + noise(3, 32) / 50
     mean = x.mean(1, keepdims=True)
     variance = np.abs((x * x).mean(1, keepdims=True) - mean * mean)
-    case = node("LayerNormalization", x, np.ones(32, np.float32))
-    case.readings = []
-    return case, (x - mean) / np.sqrt(variance + f32(1e-5))
+    return node("LayerNormalization", x, np.ones(32, np.float32)), (x - mean) / np.sqrt(variance + f32(1e-5))
 
 
 def stalled_denominator():

@@ -122,6 +122,10 @@ class Formula(ABC):
         left = math.sqrt(fit.after / fit.count) + self._roundoff / 4
         return left * (_FITTED_HANDICAP if explanation.is_fitted else 1)
 
+    def bears_out(self, variant: "Formula") -> bool:
+        """Whether the sample is what the formula of a changed case gives. That costs far less than the whole case."""
+        return self.score(Explanation("", "", lambda rows: variant.right(variant.take(rows.indices)))) < math.inf
+
     def reproduces(self, predict: Predict) -> bool:
         return self._fit(predict, self._all_rows()) is not None
 

@@ -49,7 +49,8 @@ class Sums:
     @property
     def known_bits(self) -> float:
         """How many leading bits of the residuals are known, in all."""
-        return float(np.log2(np.maximum(np.abs(self.residual) / self.precision[:, 0], 1)).sum())
+        known_to = np.maximum(self.precision[:, 0], self.grain / 2)
+        return float(np.log2(np.maximum(np.abs(self.residual) / known_to, 1)).sum())
 
     @cached_property
     def grain(self) -> Array:

@@ -12,6 +12,7 @@ from opverify.dtypes import Array
 from oracle.diagnosis.formula import FLOAT32_ROUNDOFF, Explanation, Grouping, Rows, WholeRows, row_sums
 from oracle.diagnosis.miscounts import Sums
 from oracle.diagnosis.operands import input_name, rounded_inputs
+from oracle.diagnosis.scanning import PIECE
 from oracle.diagnosis.summation import FEWEST_FOR_A_FIT, Add, add_rightly, faulty_summations, paddings, wrong_divisors
 from oracle.diagnosis.trial import Change, Suspect, Trial, broad_suspects_of, suspects_of
 from oracle.ops.batch_normalization import BatchNormalization
@@ -211,7 +212,11 @@ def normalization_suspects(op: Normalization, trial: Trial) -> Iterator[Suspect]
         return
     if (formula := _Standardised(trial, op)).applies:
         yield from formula.suspects(formula.explanations())
-    yield from map(trial.suspect_of, _parameter_changes(op))
+    for change in _parameter_changes(op):
+        variant = trial.variant(change.inputs)
+        assert isinstance(variant, Normalization)
+        if not formula.applies or op.x.size <= PIECE or formula.bears_out(_Standardised(trial, variant)):
+            yield trial.suspect_of(change)
     yield from map(trial.suspect_of, rounded_inputs(trial, [0]))
 
 

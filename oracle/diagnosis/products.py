@@ -62,13 +62,9 @@ class _Product(LinearTotal):
         yield from self.suspects(self._bias_faults())
         for change in self.changes():
             with suppress(InvalidCase):
-                # The whole of a product costs far more than its inputs, so the sample comes first.
                 changed = self.of(self.trial.variant(change.inputs, **change.attributes))
-                if changed.shape == self.shape and self.score(Explanation("", "", changed.right_at)) < math.inf:
+                if changed.shape == self.shape and self.bears_out(changed):
                     yield self.trial.suspect_of(change)
-
-    def right_at(self, rows: Rows) -> Array:
-        return self.right(self.take(rows.indices))
 
     def _bias_faults(self) -> Iterator[Explanation]:
         if self.bias is None or not self.beta:

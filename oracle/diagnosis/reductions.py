@@ -8,6 +8,7 @@ import numpy as np
 
 from opverify.dtypes import Array, Shape
 from oracle.diagnosis.formula import Explanation, Grouping, Rows, column, row_sums
+from oracle.diagnosis.miscounts import MARGIN_BITS
 from oracle.diagnosis.operands import rounded_inputs
 from oracle.diagnosis.selections import Selection
 from oracle.diagnosis.summation import faulty_summations, paddings, wrong_divisors
@@ -87,7 +88,8 @@ class _Reduction(Total):
 
     def overruns(self) -> Iterator[Explanation]:
         """What the last row reads past the end is open, so there must be others."""
-        if np.count_nonzero(self.sample.indices < self.count - 1) > 1:
+        has_others = np.count_nonzero(self.sample.indices < self.count - 1) > 1
+        if has_others and self.sums.telling().known_bits >= MARGIN_BITS:
             for count, words in [(1, "one"), *paddings(self.length)]:
                 if count <= self.length:
                     detail = f"elements of the next row count too: {words}"
