@@ -222,3 +222,12 @@ def test_a_formula_on_estimates_bounds_the_same_formula_in_float32(seed, keys):
     computed = np.exp(q @ k * np.float32(scale))
     assert (np.abs(computed @ v / (computed @ ones) - attention.value) <= attention.error).all()
     assert attention.error.max() < 1e-4
+
+
+@pytest.mark.parametrize("reverse", [0, 1])
+def test_a_running_sum_longer_than_a_box_is_replayed_from_its_start(reverse):
+    x = np.full(300_000, 0.1, np.float32)
+    totals = np.cumsum(x, dtype=np.float32)[:: -1 if reverse else 1]
+    case = node("CumSum", x, i64(0), reverse=reverse)
+    assert verdict_on(case, totals).ok
+    assert verdict_on(case, totals * np.float32(1.02)).status == "fail"

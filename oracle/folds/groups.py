@@ -3,17 +3,16 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from opverify.dtypes import Array, Shape
 from oracle.bounds.precision import Precision
-from oracle.bounds.replay import LANES, Losses, replay_prefixes
+from oracle.bounds.replay import LANES, Losses
 from oracle.bounds.sums import Sums, norm_from, replayed
 from oracle.boxes import Box, each_box, fits_a_box, spread_over, within
-from oracle.folds.sums import paired_sums, running_sums
+from oracle.folds.sums import paired_sums
 
 Term = Callable[..., Array]
 """Maps elements, one by one, to what is combined. It also receives the parts of any arrays that are `given`."""
@@ -122,44 +121,6 @@ class AlongAxes(Groups):
             return term(np.moveaxis(elements, 0, -1), *(each[positions] for each in results))
 
         return replayed(precision, listing, np.full(self.shape, self.count), may_be_scaled)
-
-
-class Prefixes(Groups):
-    """Each element with those before it on an axis."""
-
-    def __init__(self, x: Array, axis: int, exclusive: bool, reverse: bool, is_large: bool) -> None:
-        """`is_large`: x is, or is part of, a tensor that is worth a compile."""
-        self._reverse, self._is_large = reverse, is_large
-        self._x, self._axis, self._exclusive, self.dtype = x, axis, exclusive, x.dtype.name
-        self._order = slice(None, None, -1 if reverse else 1)
-
-    @cached_property
-    def count(self) -> Array:
-        counts = (np.arange(self._x.shape[self._axis]) + (not self._exclusive))[self._order]
-        return counts.reshape(-1, *[1] * (self._x.ndim - 1 - self._axis))
-
-    def fold(self, combine: np.ufunc, term: Term, start: Any, *given: Array) -> Array:
-        terms = term(self._x)
-        results = np.full(terms.shape, start, terms.dtype)
-        source, target = (np.moveaxis(each, self._axis, -1)[..., self._order] for each in (terms, results))
-        if self._exclusive:
-            source, target = source[..., :-1], target[..., 1:]
-        combine.accumulate(source, -1, terms.dtype, target)
-        return results
-
-    def paired(self, term: Term, *given: Array) -> tuple[Array, Array]:
-        if term is not widened or not self._is_large:
-            return super().paired(term)
-        sums, squares = running_sums(self._x, self._axis, self._exclusive, self._reverse)
-        return sums, squares
-
-    def losses(self, precision: Precision, may_be_scaled: bool, term: Term, *given: Array) -> Losses:
-        shape = self._x.shape
-        terms = term(self._x).reshape(math.prod(shape[: self._axis]), shape[self._axis], -1)[:, self._order]
-        if self._exclusive:
-            terms = np.pad(terms[:, :-1], [(0, 0), (1, 0), (0, 0)])
-        losses = replay_prefixes(terms, precision)
-        return Losses(*(each[:, self._order].reshape(shape) for each in vars(losses).values()))
 
 
 class Scattered(Groups):

@@ -7,6 +7,7 @@ import numpy as np
 from opverify.case import Case
 from opverify.dtypes import round_floats
 from opverify.errors import NotCovered
+from opverify.tensor import TensorType
 from oracle.answer import Answer
 from oracle.bounds import functions
 from oracle.bounds.estimate import Estimate, finite_or_zero
@@ -54,11 +55,11 @@ class BatchNormalization(Normalization, ops=["BatchNormalization"]):
         # Nothing keeps a given variance from being negative.
         return super()._factor(spread) if self.is_training else functions.inverse_sqrt(spread + self.epsilon)
 
-    def _other_answers(self, statistics: Statistics, factor: Estimate) -> list[Answer]:
+    def _other_answers(self, statistics: Statistics, factor: Estimate, outputs: list[TensorType]) -> list[Answer]:
         assert statistics.centre is not None
         momentum, answers = Estimate.constant(factor.precision, self.momentum), []
         current = (statistics.centre, statistics.spread)
-        for before, now, output in zip(self._given(factor.precision), current, self.outputs[1:], strict=False):
+        for before, now, output in zip(self._given(factor.precision), current, outputs, strict=False):
             size = finite_or_zero(np.abs(before.value) + np.abs(now.value))
             # The form before + (now - before) * (1 - momentum) rounds at the size of both.
             running = before * momentum + now * (1 - momentum)

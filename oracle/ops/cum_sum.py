@@ -1,18 +1,18 @@
 """CumSum."""
 
-from dataclasses import replace
+from collections.abc import Callable
 from functools import partial
 
 import numpy as np
 
 from opverify.case import Case
-from opverify.dtypes import Array, is_float
+from opverify.dtypes import is_float
 from opverify.tensor import TensorType
 from oracle.answer import Answer
-from oracle.arrays import filled, store
 from oracle.boxes import Box, fits_a_box
 from oracle.dice import Dice
-from oracle.folds.groups import Prefixes, widened
+from oracle.folds.groups import Groups
+from oracle.folds.prefixes import CarriedPrefixes, LongPrefixes, Prefixes
 from oracle.folds.totals import Totals
 from oracle.node import Node
 from oracle.operator import Operator
@@ -38,17 +38,18 @@ class CumSum(Operator, ops=["CumSum"]):
         return sum_twins(self.node, [self.axis])
 
     def answers(self) -> list[Answer]:
-        x, output, uncut = self.x.numpy(), self.outputs[0], (self.axis,)
-
-        def prefixes(box: Box) -> Prefixes:
-            return Prefixes(x[box], self.axis, self.exclusive, self.reverse, is_large=not fits_a_box(x.size))
+        x, output = self.x.numpy(), self.outputs[0]
+        if is_float(output.dtype) and not fits_a_box(x.shape[self.axis]):
+            long, uncut = LongPrefixes(x, self.axis, self.exclusive, self.reverse), tuple[int, ...]()
+            groups: Callable[[Box], Groups] = partial(CarriedPrefixes, long)
+        else:
+            groups, uncut = self._prefixes, (self.axis,)
 
         def piece(box: Box, described: TensorType) -> Answer:
-            return Totals(self.node, prefixes(box)).total(described, np.add)
+            return Totals(self.node, groups(box)).total(described, np.add)
 
-        def write(box: Box, part: Array) -> None:
-            groups = prefixes(box)
-            store(part, groups.paired(widened)[0] if is_float(output.dtype) else groups.fold(np.add, np.asarray, 0))
+        return [Answer.in_pieces(output, piece, uncut)]
 
-        shortcut = partial(filled, x.shape, x.dtype, write, uncut=uncut)
-        return [replace(Answer.in_pieces(output, piece, uncut), shortcut=shortcut)]
+    def _prefixes(self, box: Box) -> Prefixes:
+        x = self.x.numpy()
+        return Prefixes(x[box], self.axis, self.exclusive, self.reverse, is_large=not fits_a_box(x.size))

@@ -3,17 +3,18 @@
 from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
 from opverify.case import Case
 from opverify.dtypes import Array, Shape
-from opverify.tensor import Tensor
+from opverify.tensor import Tensor, TensorType
 from oracle.answer import Answer
 from oracle.bounds import functions
 from oracle.bounds.estimate import Estimate
 from oracle.bounds.precision import Precision
+from oracle.boxes import Box, box_shape, spread_over, whole_box
 from oracle.dice import Dice
 from oracle.folds.groups import AlongAxes, kept_shape, widened
 from oracle.folds.standardize import Standardized, Statistics, moments
@@ -74,18 +75,22 @@ class Normalization(Operator):
     def twins(self) -> Twins | None:
         return counting_twins(self.node, self.view, self.axes, Counting.NORM)
 
-    @np.errstate(all="ignore")
     def answers(self) -> list[Answer]:
-        node, x = self.node, self._elements
-        # WGSL has nothing wider than float32, and a wider stash is of no use to a narrower tensor.
-        precision = Precision.of(node, self.x.dtype, None if self.stash == "float64" else self.stash)
-        statistics = self._statistics(AlongAxes(x.reshape(self.view), self.axes), precision)
-        factor = self._factor(statistics.spread)
+        return self._answers_for(self._elements, self.view, self._parameters(), self.outputs)
+
+    def _parameters(self) -> list[Array]:
         shapes = enumerate(self.parameter_shapes, 1)
-        parameters = [self._over_x(node.input(position).numpy().reshape(shape)) for position, shape in shapes]
+        return [self._over_x(self.node.input(position).numpy().reshape(shape)) for position, shape in shapes]
+
+    @np.errstate(all="ignore")
+    def _answers_for(self, x: Array, view: Shape, parameters: list[Array], outputs: list[TensorType]) -> list[Answer]:
+        # WGSL has nothing wider than float32, and a wider stash is of no use to a narrower tensor.
+        precision = Precision.of(self.node, self.x.dtype, None if self.stash == "float64" else self.stash)
+        statistics = self._statistics(AlongAxes(x.reshape(view), self.axes), precision)
+        factor = self._factor(statistics.spread)
         centre = statistics.centre and statistics.centre.rearranged(self._over_x)
         result = Standardized(x, centre, factor.rearranged(self._over_x), parameters, casts=bool(self.stash))
-        return [result.answer(self.outputs[0]), *self._other_answers(statistics, factor)]
+        return [result.answer(outputs[0]), *self._other_answers(statistics, factor, outputs[1:])]
 
     @cached_property
     def _elements(self) -> Array:
@@ -108,11 +113,9 @@ class Normalization(Operator):
             return 1 / (functions.sqrt(square, floor=0) + self.epsilon_after_root)
         return functions.inverse_sqrt(square, floor=float(epsilon.value - epsilon.error))
 
-    def _other_answers(self, statistics: Statistics, factor: Estimate) -> list[Answer]:
+    def _other_answers(self, statistics: Statistics, factor: Estimate, outputs: list[TensorType]) -> list[Answer]:
         saved = [(statistics.centre, statistics.centre_size), (factor, None)]
-        return [
-            each.answer(output, size) for (each, size), output in zip(saved, self.outputs[1:], strict=False) if each
-        ]
+        return [each.answer(output, size) for (each, size), output in zip(saved, outputs, strict=False) if each]
 
     def _over_x(self, array: Array) -> Array:
         """From broadcasting to `view`, to broadcasting to x."""
@@ -138,6 +141,25 @@ class LayerNormalization(Normalization, ops=["LayerNormalization", "RMSNormaliza
             node.refuse("stash_type", "must be 1 or 16, since Mean and InvStdDev are float32 or bfloat16")
         saved = node.output(self.stash, kept_shape(self.view, self.axes))
         self.outputs += [saved, saved][: (node.case.output_count or 1) - 1]
+
+    def answers(self) -> list[Answer]:
+        """A few rows at a time, since the statistics of many short rows would outweigh the tensor."""
+        x, parameters, first_axis = self._elements, self._parameters(), self.axes[0]
+
+        def piece(position: int, box: Box, described: TensorType) -> Answer:
+            rows = (*box[:first_axis], *whole_box(x.shape)[first_axis:])
+            shapes = [box_shape(rows), *[kept_shape(box_shape(rows), self.axes)] * 2]
+            outputs = [
+                each.model_copy(update={"shape": shape}) for each, shape in zip(self.outputs, shapes, strict=False)
+            ]
+            return self._answers_for(x[rows], shapes[0], [spread_over(each, rows) for each in parameters], outputs)[
+                position
+            ]
+
+        return [
+            Answer.in_pieces(output, partial(piece, position), tuple(self.axes))
+            for position, output in enumerate(self.outputs)
+        ]
 
     @classmethod
     def draw(cls, dice: Dice) -> Case:

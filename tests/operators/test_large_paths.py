@@ -12,6 +12,7 @@ from benchmarks.operators import operator_rows
 from opverify import load_cases
 from opverify.dtypes import NUMPY_DTYPES, is_float, round_floats
 from oracle import arrays, boxes
+from oracle.folds import prefixes
 from oracle.folds.sums import paired_sums, running_sums
 from oracle.judge import audit
 from oracle.operator import operators, resolve
@@ -32,6 +33,7 @@ def boxes_of(size):
             patch.setattr(conv, name, size)
         patch.setattr(boxes, "_COARSENESS", 2)
         patch.setattr(arrays, "_WORTH_A_DETOUR", 1)
+        patch.setattr(prefixes, "_SEGMENT", 7)
         patch.setattr(stacks, "_THIN", 4)
         patch.setattr(softmax, "_LONG_COLUMN", 4)
         yield
