@@ -15,8 +15,9 @@ from opverify.dtypes import Array, float_info, is_float, round_floats, saturate
 from opverify.tensor import TensorType
 from oracle.answer import Answer, Block
 from oracle.arrays import select
+from oracle.bounds.loops import one_rounding
 from oracle.bounds.precision import SHORT_FLOATS, Precision
-from oracle.boxes import Box, spread_over
+from oracle.boxes import Box, is_shared, spread_over
 from oracle.readings import DIRECTED_ROUNDING, FORMULA_BREAKS_DOWN, Reading
 
 DIVISION_ULPS = 2.5
@@ -96,7 +97,7 @@ class Estimate:
             from_factor = np.abs(self.value) * factor.error
             if self.is_exact:
                 return from_factor
-            return _plus(from_factor, (np.abs(factor.value) + factor.error) * self.error)
+            return _plus(from_factor, _plus(np.abs(factor.value), factor.error) * self.error)
 
         return rounded([self, factor], self.value * factor.value, inherited=inherited)
 
@@ -240,26 +241,28 @@ def rounded(
     precision, value = operands[0].precision, np.asarray(value)
     if not precision.tracks_errors:
         return Estimate(precision, value)
-    own = own or partial(relative, value, precision.ulp)
-    error = _plus(own(), precision.underflow)
-    if inherited and not all(each.is_exact for each in operands):
-        error = _plus(error, inherited())
+    handed_on = inherited() if inherited and not all(each.is_exact for each in operands) else None
+    error: Error
+    if own is None and is_shared(value.shape):
+        error, largest_error = one_rounding(value, handed_on, precision.ulp, precision.underflow)
+    else:
+        error = _plus((own or partial(relative, value, precision.ulp))(), precision.underflow)
+        error = error if handed_on is None else _plus(error, handed_on)
+        largest_error = np.max(error, initial=0)
     overflows = reduce(or_, (each.overflows for each in operands)) if _may_overflow(operands) else False
     # An error is at least a roundoff of its value, so small errors vouch for the values too.
-    if reach is None and np.max(error, initial=0) < precision.roundoff * precision.largest / 2:
+    if reach is None and largest_error < precision.roundoff * precision.largest / 2:
         return Estimate(precision, value, error, overflows)
 
     is_finite, is_bounded = np.isfinite(value), np.isfinite(error)
     is_lost = is_finite & ~is_bounded
     if not is_bounded.all():
-        if inherited and not is_finite.all():
+        if handed_on is not None:
             # A logarithm is NaN for certain only if the error of its finite operand cannot make that positive.
-            is_uncertain = reduce(and_, (np.isfinite(each.value) for each in operands), np.isinf(inherited()))
-            is_lost = is_lost | (is_uncertain & ~is_finite & (not all(each.is_exact for each in operands)))
+            is_lost = is_lost | reduce(and_, (np.isfinite(each.value) for each in operands), np.isinf(handed_on))
         # Otherwise a value that is not finite is allowed no error, and hands none on.
-        error = np.where(
-            is_bounded, error, np.where(is_finite, finite_or_zero(np.asarray(own() + precision.underflow)), 0)
-        )
+        own_error = (own() if own else relative(value, precision.ulp)) + precision.underflow
+        error = np.where(is_bounded, error, np.where(is_finite, finite_or_zero(np.asarray(own_error)), 0))
     is_beyond = is_finite & ((np.abs(value) + error if reach is None else reach()) > precision.largest)
     if is_lost.any() or is_beyond.any():
         was_open = any((np.isinf(each.error) & np.isfinite(each.value)).any() for each in operands)

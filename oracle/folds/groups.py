@@ -11,7 +11,7 @@ from opverify.dtypes import Array, Shape
 from oracle.bounds.precision import Precision
 from oracle.bounds.replay import LANES, Losses
 from oracle.bounds.sums import Sums, norm_from, replayed
-from oracle.boxes import Box, each_box, fits_a_box, spread_over, within
+from oracle.boxes import Box, each_box, is_shared, spread_over, within
 from oracle.folds.sums import paired_sums
 
 Term = Callable[..., Array]
@@ -83,7 +83,7 @@ class AlongAxes(Groups):
 
     def paired(self, term: Term, *given: Array) -> tuple[Array, Array]:
         # A small case is not worth a compile, and float64 needs the accuracy of numpy's pairwise sums.
-        is_compiled = not fits_a_box(self.x.size) and self.dtype in ("float32", "float16", "bfloat16")
+        is_compiled = is_shared(self.x.shape) and self.dtype in ("float32", "float16", "bfloat16")
         is_plain = is_compiled and term is widened
 
         def partial(box: Box) -> tuple[Box, Sequence[Array] | Array]:
