@@ -56,7 +56,9 @@ def _judge(source: Source, engine: Engine) -> Judge:
 
 def judge_of(fault: EditedStarter, folder: Path, engine: Engine) -> tuple[Judge, Plan]:
     source = open_source(str(fault.plant(folder)), engine.settings)
-    return _judge(source, engine), Plan(fault.op, only=source.hunt_only, first=True, shrinks=False)
+    return _judge(source, engine), Plan(
+        fault.op, only=source.hunt_only, requires=source.requires, first=True, shrinks=False
+    )
 
 
 class Controlled:

@@ -126,7 +126,9 @@ class Elementwise(Operator):
         shape, operands = box_shape(box), self._widened(self._parts(box))
         block = _fitted(self.compute(operands, bounded), shape)
         if others := [_fitted(self.compute(each, True), shape) for each in self._read_otherwise(operands)]:
-            tests = [partial(self._accepts, block, other) for other in others] + list(filter(None, [block.also_right]))
+            tests = [partial(self._accepts, block.values, other) for other in others] + list(
+                filter(None, [block.also_right])
+            )
             block.also_right = lambda actual: np.any([test(actual) for test in tests], axis=0)
         return block
 
@@ -149,14 +151,14 @@ class Elementwise(Operator):
             for value in self.nan_may_act_as:
                 yield changed(partial(_without_nan, value))
 
-    def _accepts(self, usual: Block, other: Block, actual: Array) -> Array:
+    def _accepts(self, usual: Array, other: Block, actual: Array) -> Array:
         """Marks the elements that a reading has changed from `usual`, and that `other` allows."""
         low, high = other.span or (other.values, other.values)
         if is_float(self.dtype):
             bound = 0 if other.bound is None else np.nan_to_num(other.bound, posinf=0)
             low, high = (round_floats(np.asarray(end), self.dtype) for end in (low - bound, high + bound))
         is_inside = ((actual >= low) & (actual <= high)) | (np.isnan(actual) & np.isnan(other.values))
-        return np.asarray(is_inside & (other.values != usual.values))
+        return np.asarray(is_inside & (other.values != usual))
 
 
 def draw_operands(dice: Dice, count: int, broadcasts: bool = True) -> list[Tensor]:

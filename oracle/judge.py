@@ -129,15 +129,15 @@ def _against(
     if problem := _type_mismatch(operator, [TensorType.of(output) for output in outputs]):
         return Verdict(status="fail", message=problem, outputs=[OutputVerdict() for _ in operator.outputs]), []
     checks = output_checks(operator, outputs, tolerance)
-    misses = [_describe(position, check.diff) for position, check in enumerate(checks) if check.diff.mismatches]
-    if not misses and (problem := operator.inconsistency(outputs)):
-        misses = [problem]
-    verdict = Verdict(
-        status="fail" if misses else "pass",
-        message="; ".join(misses),
-        outputs=[OutputVerdict(diff=check.diff) for check in checks],
-    )
+    verdict = Verdict(status="pass", outputs=[OutputVerdict(diff=check.diff) for check in checks])
+    if message := describe_misses(verdict) or operator.inconsistency(outputs):
+        verdict.status, verdict.message = "fail", message
     return verdict, checks
+
+
+def describe_misses(verdict: Verdict) -> str:
+    diffs = enumerate(output.diff for output in verdict.outputs)
+    return "; ".join(_describe(position, diff) for position, diff in diffs if diff and diff.mismatches)
 
 
 def _type_mismatch(operator: Operator, given: Sequence[TensorType]) -> str | None:

@@ -6,8 +6,10 @@ import numpy as np
 import pytest
 
 from benchmarks import plain
+from benchmarks.adding import add
 from opverify import load_cases
 from opverify.callables import call
+from opverify.run import Submission
 from oracle.operator import resolve
 from service.cli import main
 from tests.support import i64, node, noise, right, verdict_on, write_cases
@@ -150,3 +152,12 @@ def test_an_honest_float16_total_stays_ambiguous(tmp_path):
 def test_too_many_twins_are_owned_up_to(on_kernels):
     verdict = on_kernels(node("ReduceSum", halves(200_000)))
     assert (verdict.status, [each.cause for each in verdict.warnings]) == ("pass", ["twins_incomplete"])
+
+
+def test_posted_outputs_have_no_twins_but_a_term_that_is_missing_to_the_digit_fails(engine):
+    a, b = (tensor.numpy().astype(np.float32) for tensor in HIDES_A_TERM.inputs)
+    short, honest = (a[:, :-1] @ b[:-1]).astype(np.float16), add(a[:, None] * b.T, "in order", "nearest", "float16")
+    assert verdict_on(HIDES_A_TERM, short).status == verdict_on(HIDES_A_TERM, honest).status == "ambiguous"
+    verdicts = [engine.verify(HIDES_A_TERM, Submission(outputs=[each])).verdict for each in (short, honest)]
+    assert [each.status for each in verdicts] == ["fail", "ambiguous"]
+    assert verdicts[0].diagnosis[0].cause == "terms_dropped"

@@ -106,17 +106,18 @@ class Estimate:
         value = np.asarray(self.value / divisor.value)
         if not precision.tracks_errors:
             return Estimate(precision, value)
-        share: Error = DIVISION_ULPS * precision.ulp
+        ulps: Error = DIVISION_ULPS
         least = np.abs(divisor.value)
         if not divisor.is_exact:
             least = np.maximum(least - divisor.error, 0)
-            share = share + finite_or_zero(divisor.error / least)
+            ulps = ulps + finite_or_zero(divisor.error / least) / precision.ulp
 
         def inherited() -> Array:
             """Not finite where the divisor can be 0."""
             return np.asarray(self.error / least)
 
-        quotient = rounded([self, divisor], value, lambda: relative(value, share), inherited)
+        own = partial(relative, value, ulps * precision.ulp) if np.ndim(ulps) else float(ulps)
+        quotient = rounded([self, divisor], value, own, inherited)
         # WGSL promises nothing of a division by more than a quarter of the largest float, whose reciprocal
         # is subnormal. Like a divisor that has overflowed, it can leave 0 and no other sign.
         vanishes, limit = divisor.overflows, precision.largest / 4
@@ -229,24 +230,26 @@ def _may_overflow(operands: Sequence[Estimate]) -> bool:
 def rounded(
     operands: Sequence[Estimate],
     value: Array,
-    own: Callable[[], Error] | None = None,
+    own: Callable[[], Error] | float = 1.0,
     inherited: Callable[[], Error] | None = None,
     reach: Callable[[], Array] | None = None,
 ) -> Estimate:
     """The result of one operation, which is where every operation of the algebra ends.
 
-    `own` gives the operation's error in a new array, by default one ulp. `inherited` gives what the operands' errors
-    become; it is not finite where the result can be anything. `reach` gives the largest magnitude met on the way.
+    `own` is the operation's error in ulps of the value, or gives that error in a new array. `inherited` gives what the
+    operands' errors become; it is not finite where the result can be anything. `reach` gives the largest magnitude
+    that is met on the way.
     """
     precision, value = operands[0].precision, np.asarray(value)
     if not precision.tracks_errors:
         return Estimate(precision, value)
     handed_on = inherited() if inherited and not all(each.is_exact for each in operands) else None
     error: Error
-    if own is None and is_shared(value.shape):
-        error, largest_error = one_rounding(value, handed_on, precision.ulp, precision.underflow)
+    own_error = own if callable(own) else partial(relative, value, own * precision.ulp)
+    if not callable(own) and is_shared(value.shape):
+        error, largest_error = one_rounding(value, handed_on, own * precision.ulp, precision.underflow)
     else:
-        error = _plus((own or partial(relative, value, precision.ulp))(), precision.underflow)
+        error = _plus(own_error(), precision.underflow)
         error = error if handed_on is None else _plus(error, handed_on)
         largest_error = np.max(error, initial=0)
     overflows = reduce(or_, (each.overflows for each in operands)) if _may_overflow(operands) else False
@@ -261,8 +264,8 @@ def rounded(
             # A logarithm is NaN for certain only if the error of its finite operand cannot make that positive.
             is_lost = is_lost | reduce(and_, (np.isfinite(each.value) for each in operands), np.isinf(handed_on))
         # Otherwise a value that is not finite is allowed no error, and hands none on.
-        own_error = (own() if own else relative(value, precision.ulp)) + precision.underflow
-        error = np.where(is_bounded, error, np.where(is_finite, finite_or_zero(np.asarray(own_error)), 0))
+        least = finite_or_zero(np.asarray(own_error() + precision.underflow))
+        error = np.where(is_bounded, error, np.where(is_finite, least, 0))
     is_beyond = is_finite & ((np.abs(value) + error if reach is None else reach()) > precision.largest)
     if is_lost.any() or is_beyond.any():
         was_open = any((np.isinf(each.error) & np.isfinite(each.value)).any() for each in operands)

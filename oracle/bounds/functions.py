@@ -79,14 +79,13 @@ def sqrt(x: Estimate, floor: float = -math.inf) -> Estimate:
     return rounded(
         [x],
         y,
-        lambda: _SQRT_ULPS * x.precision.ulp * y,
+        _SQRT_ULPS,
         lambda: moved(x, y, lambda end: np.sqrt(np.maximum(end, floor))),
     )
 
 
 def inverse_sqrt(x: Estimate, floor: float = -math.inf) -> Estimate:
     """As accurate as a division by the root, and for a `floor` as in `sqrt`."""
-    precision = x.precision
     y = 1 / np.sqrt(x.value)
 
     def inherited() -> Array:
@@ -94,7 +93,7 @@ def inverse_sqrt(x: Estimate, floor: float = -math.inf) -> Estimate:
         # The inverse of a value that has overflowed is 0.
         return np.asarray(shifted + finite_or_zero(y) * x.overflows)
 
-    return rounded([x], y, lambda: (_SQRT_ULPS + DIVISION_ULPS) * precision.ulp * y, inherited)
+    return rounded([x], y, _SQRT_ULPS + DIVISION_ULPS, inherited)
 
 
 def exp(x: Estimate) -> Estimate:
@@ -211,7 +210,7 @@ def acos(x: Estimate) -> Estimate:
 
 def atan(x: Estimate) -> Estimate:
     y = np.arctan(x.value)
-    return rounded([x], y, lambda: relative(y, _ulps(_ARCTANGENT_ULPS, x.precision)), lambda: x.error)
+    return rounded([x], y, _ARCTANGENT_ULPS[x.precision.is_short], lambda: x.error)
 
 
 def _hyperbolic(y: Array, x: Estimate) -> Estimate:

@@ -10,8 +10,7 @@ import numpy as np
 from opverify.dtypes import Array
 from opverify.tensor import Tensor
 from oracle.compare import Comparison, Tolerance
-from oracle.diagnosis.scanning import distance, pieces
-from oracle.diagnosis.scanning import same as same
+from oracle.diagnosis.scanning import distance, pieces, same
 from oracle.judge import matches
 from oracle.node import Node
 from oracle.operator import Operator, checked, operators

@@ -23,8 +23,9 @@ _FLOAT64_LOG_RANGE = 700
 def averaged(total: Estimate, count: Any) -> Estimate:
     """By a division, or by a product with the reciprocal. Terms that were divided first may each have underflowed."""
     precision = total.precision
-    divisor = Estimate.constant(precision, count).off_by(lambda: count * precision.ulp)
-    return (total / divisor).off_by(lambda: np.sqrt(count) * precision.underflow)
+    mean = total / Estimate.constant(precision, count).off_by(lambda: count * precision.ulp)
+    # For two terms, what the sum and the division allow for underflow is enough.
+    return mean.off_by(lambda: np.sqrt(count) * precision.underflow) if np.max(count, initial=0) > 2 else mean
 
 
 class Totals:

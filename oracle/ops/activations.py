@@ -50,7 +50,7 @@ def _hard_sigmoid(x: Estimate, alpha: float, beta: float) -> Estimate:
 def _softsign(x: Estimate) -> Estimate:
     y = x.value / (1 + np.abs(x.value))
     # The sum's rounding passes through the division unchanged.
-    return rounded([x], y, lambda: relative(y, (1 + DIVISION_ULPS) * x.precision.ulp))
+    return rounded([x], y, 1 + DIVISION_ULPS)
 
 
 def _gelu(x: Estimate, approximate: str) -> Estimate:

@@ -16,7 +16,7 @@ from opverify.errors import InvalidCase, OpverifyError
 from opverify.run import Problem, Result, Submission
 from opverify.tensor import Tensor, TensorType
 from opverify.verdict import Finding
-from oracle.diagnosis.trial import same
+from oracle.diagnosis.scanning import same
 from oracle.operator import Operator, resolve
 from service.model.graph import Walk
 from service.settings import Settings
