@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from benchmarks import plain
-from benchmarks.adding import add
+from benchmarks.adding import DATA, ROUNDINGS, add
 from opverify import load_cases
 from opverify.callables import call
 from opverify.run import Submission
@@ -161,3 +161,11 @@ def test_posted_outputs_have_no_twins_but_a_term_that_is_missing_to_the_digit_fa
     verdicts = [engine.verify(HIDES_A_TERM, Submission(outputs=[each])).verdict for each in (short, honest)]
     assert [each.status for each in verdicts] == ["fail", "ambiguous"]
     assert verdicts[0].diagnosis[0].cause == "terms_dropped"
+
+
+@pytest.mark.parametrize("rounding", ROUNDINGS)
+@pytest.mark.parametrize("data", ["positive", "sorted", "constant"])
+def test_float16_roundings_that_lean_are_not_taken_for_a_miscount(data, rounding, engine):
+    a, b = (DATA[data](np.random.default_rng(seed), (12, 600)).astype(np.float16) for seed in (1, 2))
+    output = add(a[:, None] * b, "blocks of 16", rounding, "float16")
+    assert engine.verify(node("MatMul", a, b.T), Submission(outputs=[output])).verdict.status == "ambiguous"

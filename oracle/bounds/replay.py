@@ -14,7 +14,7 @@ from oracle.measure import power_of_two_below
 from oracle.readings import SINGLE_ACCUMULATOR
 
 # A kernel gives every n-th term to one of n lanes, or adds a block of neighbours before it joins the total.
-LANES = (2, 4, 8, 16, 32, 64, 128, 256)
+LANES = (2, 3, 4, 8, 16, 32, 64, 128, 256)
 _BLOCKS = (4, 32)
 _ODD_FACTORS = (math.pi / 4, math.e / 5)
 """Stand for whatever factor an implementation applies to each term, which changes how the terms round."""
@@ -68,8 +68,9 @@ def _orders(terms: Array, precision: Precision, may_be_scaled: bool) -> Iterator
         scaled = _in_two_levels(terms[None] * factor, sums, precision)
         yield Losses(scaled.scatter / factor, scaled.nearest / factor, scaled.directed / factor)
     widths = [width for width in LANES if width < count]
-    padded = np.pad(terms, [(0, -count % max(widths, default=1)), (0, 0)])
+    with_zeros = np.pad(terms, [(0, max(widths, default=0)), (0, 0)])
     for width in widths:
+        padded = with_zeros[: count + -count % width]
         yield _in_two_levels(padded.reshape(1, -1, width * sums), sums, precision)
         if width in _BLOCKS:
             yield _in_two_levels(padded.reshape(-1, width, sums), sums, precision)

@@ -20,6 +20,8 @@ WIDTHS = [1 << power for power in range(1, 17)]
 _LONGEST_PERIOD = 1 << 14
 _MOST_SCATTERED = 8
 _RIVAL_BITS, _MOST_RIVALS = 3, 3
+_COARSE = 2.0**-13
+"""A total that is known to no better than this share of itself has been rounded to 16 bits."""
 _DROPPED, _DOUBLED = -1, 1
 
 
@@ -45,6 +47,31 @@ class Sums:
     @cached_property
     def residual(self) -> Array:
         return np.asarray(self.observed[:, 0] - self.terms.sum(1))
+
+    @cached_property
+    def _may_lean(self) -> Array:
+        """Which totals are 16-bit ones, whose roundings can pass for a miscount. Sparse whole numbers do not round."""
+        is_sparse = (self.grain > 0) & (self.terms.min(1) < self.terms.max(1))
+        return np.asarray((self.precision[:, 0] > _COARSE * np.abs(self.terms.sum(1))) & ~is_sparse)
+
+    @cached_property
+    def independence(self) -> float:
+        """The share of the rows that count as separate witnesses. Rows that are alike round alike."""
+        rows = self.terms[self._may_lean]
+        rows = rows - rows.mean(1, keepdims=True)
+        rows = np.nan_to_num(rows / np.linalg.norm(rows, axis=1, keepdims=True))
+        overlap = float(np.square(rows @ rows.T).sum())
+        return min(len(rows) / overlap, 1) if overlap else 1.0
+
+    @cached_property
+    def surprise(self) -> Array:
+        """What is left of each residual beyond a share common to all, which leaning roundings would also give."""
+        totals, residual, may_lean = self.terms.sum(1), self.residual, self._may_lean
+        left = np.abs(residual)
+        for trend in (totals, np.abs(self.terms).sum(1)):
+            share = np.nan_to_num(residual[may_lean] @ trend[may_lean] / (trend[may_lean] @ trend[may_lean]))
+            left = np.where(may_lean, np.minimum(left, np.abs(residual - share * trend)), left)
+        return left
 
     @property
     def known_bits(self) -> float:
@@ -223,7 +250,7 @@ def _evidence_bits(sums: Sums, guess: _Guess) -> float:
     """How many leading bits of the residuals the guess predicts."""
     left = np.abs(sums.residual - guess.extra * (sums.terms @ guess.marked))
     known_to = np.maximum.reduce([left, sums.precision[:, 0], sums.grain / 2])
-    bits = np.log2(np.maximum(np.abs(sums.residual) / known_to, 1))
+    bits = np.log2(np.maximum(sums.surprise / known_to, 1))
     # Where most terms are zero, it says something that the marked ones are not.
     hit_chance = np.minimum(np.count_nonzero(sums.terms, axis=1) / guess.marked.size * guess.marked.sum(), 1)
-    return float((bits - np.log2(hit_chance))[bits > 0].sum())
+    return float((bits - np.log2(hit_chance))[bits > 0].sum()) * sums.independence

@@ -54,7 +54,8 @@ def usability(operator: Operator, outputs: Sequence[Array], tolerance: Tolerance
 
 
 def _of_output(answer: Answer, plain: Comparison | None, actual: Array) -> Usability:
-    largest = float(float_info(answer.type.dtype).max)
+    info = float_info(answer.type.dtype)
+    largest, finest_step = float(info.max), float(info.smallest_subnormal)
     typical = _typical_size(answer, largest)
 
     def measure(box: Box) -> Array:
@@ -62,6 +63,8 @@ def _of_output(answer: Answer, plain: Comparison | None, actual: Array) -> Usabi
         magnitude = np.abs(block.values.astype(np.float64))
         size = typical if block.size is None else np.nan_to_num(block.size, posinf=0)
         error = np.abs(within(actual, box).astype(np.float64) - block.values)
+        # The dtype's finest step is no loss, however large it is beside a subnormal result.
+        error = np.maximum(error - finest_step, 0)
         # Nothing is asked where the exact result is not finite, or does not fit the dtype.
         error = np.where(magnitude <= largest, np.nan_to_num(error, nan=np.inf, posinf=np.inf), 0)
         shares = np.where(error > 0, error / np.maximum(magnitude, size), 0)
