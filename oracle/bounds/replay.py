@@ -16,8 +16,10 @@ from oracle.readings import SINGLE_ACCUMULATOR
 # A kernel gives every n-th term to one of n lanes, or adds a block of neighbours before it joins the total.
 LANES = (2, 3, 4, 8, 16, 32, 64, 128, 256)
 _BLOCKS = (4, 32)
-_ODD_FACTORS = (math.pi / 4, math.e / 5)
+_ODD_FACTORS = (math.pi / 4, math.e / 5, math.sqrt(5) / 3.4)
 """Stand for whatever factor an implementation applies to each term, which changes how the terms round."""
+_SCATTER_REACH = 2
+"""Roundings that merely scatter stay within this many roundoffs of `Losses.scatter`."""
 _LONGEST_CHAIN, _LONGEST_DIRECTED_CHAIN = 1 << 18, 1 << 16
 """What a longer running total loses could hide faults, so it takes a reading."""
 
@@ -49,7 +51,12 @@ def replay(terms: Array, precision: Precision, may_be_scaled: bool) -> Losses:
     if len(long_axes := [axis for axis in summed_axes if terms.shape[axis] > 1]) > 1:
         nestings.append(np.moveaxis(terms, long_axes[0], -2).reshape(-1, terms.shape[-1]))
     worst = reduce(Losses.worse, (each for nesting in nestings for each in _orders(nesting, precision, may_be_scaled)))
-    return Losses(worst.scatter * unit, worst.nearest * unit, worst.directed * unit)
+    nearest = worst.nearest
+    if may_be_scaled:
+        # Terms that lean may lean further under a factor that was not tried, though never past half an ulp each.
+        leans = nearest > _SCATTER_REACH * precision.roundoff * worst.scatter
+        nearest = np.where(leans, np.clip(worst.directed / 2, nearest, 2 * nearest), nearest)
+    return Losses(worst.scatter * unit, nearest * unit, worst.directed * unit)
 
 
 def replay_prefixes(terms: Array, precision: Precision) -> Losses:

@@ -26,6 +26,8 @@ _NEAREST_MARGIN, _DIRECTED_MARGIN = 2, 1.25
 """Over the replayed losses, for the orders that were not replayed. Directed losses vary less with the order."""
 _LARGEST_MARGIN, _LARGEST_DIRECTED_LOSS = 1 / 16, 1 / 4
 """Of the natural size. Larger allowances would explain any output, even zeros."""
+_DETOUR = 2
+"""On noise the root mean square of the partial sums stays below this many times the natural size."""
 _HANDFUL = 4
 _LONGEST_REPLAYED = 1 << 23
 _TERMS_AT_ONCE = 1 << 18
@@ -92,9 +94,15 @@ def _leaning(precision: Precision, sums: Sums, scattered: Array) -> tuple[Array,
     error = np.maximum(scattered, _SPREADS * precision.roundoff * losses.scatter)
     margin = np.fmin((_NEAREST_MARGIN - 1) * losses.nearest, _LARGEST_MARGIN * size)
     error = np.maximum(error, losses.nearest + margin + scattered / 2)
-    if rounding is Rounding.NEAREST or (precision.is_short and not node.reads(DIRECTED_ROUNDING)):
+    if precision.is_short and not node.reads(DIRECTED_ROUNDING):
         return error, None
     loss = np.fmin(_DIRECTED_MARGIN * losses.directed, _LARGEST_DIRECTED_LOSS * size)
+    # Where partial sums far exceed the total, as on sorted data, the order decides which way "toward zero" is.
+    # The output cannot then be asked to lean in a known direction.
+    has_no_direction = losses.scatter > _DETOUR * np.sqrt(sums.count) * size
+    error = np.where(has_no_direction, np.maximum(error, scattered + loss), error)
+    if rounding is Rounding.NEAREST:
+        return error, None
     direction = 1 if rounding is Rounding.ONE_WAY else -finite_or_zero(sums.total / size)
     shift = loss * direction / 2
     return np.asarray(np.maximum(error, scattered + loss) - np.abs(shift)), shift
