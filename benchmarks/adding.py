@@ -4,8 +4,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from opverify.dtypes import Array, Shape, float_info
-from oracle.jit import compiled
+from opverify.oracle.compute.jit import compiled
+from opverify.types.dtypes import Array, Shape, float_info
 
 ROUNDINGS = ("nearest", "toward zero", "up", "down")
 

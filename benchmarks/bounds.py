@@ -4,10 +4,10 @@ import numpy as np
 
 from benchmarks.adding import DATA, add
 from benchmarks.measure import header, row
-from opverify.case import Case
-from opverify.dtypes import Array
-from oracle.judge import judge
-from oracle.operator import resolve
+from opverify.oracle.core.operator import resolve
+from opverify.oracle.judging.judge import judge
+from opverify.types.case import Case
+from opverify.types.dtypes import Array
 
 _LENGTHS = (64, 768, 4096, 11_008, 50_000, 150_000)
 _SIDE = 12

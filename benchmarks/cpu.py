@@ -18,19 +18,20 @@ from benchmarks.measure import header, mean, row, seconds
 from benchmarks.operators import operator_rows
 from benchmarks.rows import case, family_rows, fixed_rows, noise
 from benchmarks.serving import Server, serving
-from opverify import Client, load_cases, wire
-from opverify.case import Case, VerifyRequest
-from opverify.dtypes import Array
+from opverify import Client, load_cases
 from opverify.formats import fixtures_folder
 from opverify.formats.onnx_model import to_model
-from opverify.run import Submission
-from opverify.tensor import Tensor
-from oracle.dice import int64s
-from oracle.judge import judge
-from oracle.operator import resolve
-from service.api.examples import CASES
-from service.engine import Engine
-from service.settings import Settings
+from opverify.oracle.core.operator import resolve
+from opverify.oracle.generation.generator import int64s
+from opverify.oracle.judging.judge import judge
+from opverify.service.api.examples import CASES
+from opverify.service.settings import Settings
+from opverify.service.verification.engine import Engine
+from opverify.types import wire
+from opverify.types.case import Case, VerifyRequest
+from opverify.types.dtypes import Array
+from opverify.types.run import Submission
+from opverify.types.tensor import Tensor
 
 _PATIENCE = 10
 """Seconds for one call of the peer."""
@@ -147,7 +148,7 @@ def service_table(server: Server) -> None:
         ("the same with --server, s", ["check", seeds, "--server", server.url]),
         ("opverify check, all fixtures, s", ["check"]),
     ):
-        command = [sys.executable, "-m", "service", *arguments]
+        command = [sys.executable, "-m", "opverify", *arguments]
         run = partial(subprocess.run, command, check=True, stdout=subprocess.DEVNULL, env=server.environment)
         row(title, f"{seconds(run, 1):.2f}")
     row("pipelines compiled for the 332 seed cases", _count_compiles(seeds))

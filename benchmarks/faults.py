@@ -18,17 +18,17 @@ from benchmarks.node_tests import write_node_tests
 from benchmarks.planted import FAULTS, NUMPY_FAULTS, ChangedKernel, EditedStarter, Fault, candidate_of
 from benchmarks.planted.ordinary import ordinary_case
 from opverify import load_cases
-from opverify.callables import call
-from opverify.case import Case
+from opverify.client.callables import call
 from opverify.errors import NotCovered
 from opverify.formats import fixtures_folder
-from opverify.verdict import Verdict
-from oracle.operator import resolve
-from service.engine import Engine
-from service.hunt.hunt import Outcome, Plan, hunt
-from service.hunt.search import Judge
-from service.settings import Settings
-from service.sources import Source, open_source
+from opverify.oracle.core.operator import resolve
+from opverify.service.candidates.sources import Source, open_source
+from opverify.service.hunt.hunt import Outcome, Plan, hunt
+from opverify.service.hunt.search import Judge
+from opverify.service.settings import Settings
+from opverify.service.verification.engine import Engine
+from opverify.types.case import Case
+from opverify.types.verdict import Verdict
 
 _ALL_FAULTS: list[Fault] = [*FAULTS, *NUMPY_FAULTS]
 # rtol and atol for `assert_allclose`: what kernel tests commonly use, and the defaults of PyTorch's assert_close.
@@ -41,7 +41,7 @@ _CAUGHT, _MISSED, _FALSE_ALARM, _NOT_RUN = "caught", "-", "false alarm", "not ru
 
 
 @dataclass
-class _Result:
+class _Score:
     caught_after: float | None
     cause: str | None
     is_named: bool
@@ -118,7 +118,7 @@ def _allclose_tests(fault: ChangedKernel) -> dict[str, str]:
     return {name: outcome(*by_dtype[fault.dtype]) for name, by_dtype in _TOLERANCES.items()}
 
 
-def _measure(number: int, cases: int | None, seconds: float, hunts_only: bool) -> _Result:
+def _measure(number: int, cases: int | None, seconds: float, hunts_only: bool) -> _Score:
     fault = _ALL_FAULTS[number]
     with ExitStack() as stack:
         engine = stack.enter_context(closing(Engine(Settings())))
@@ -131,7 +131,7 @@ def _measure(number: int, cases: int | None, seconds: float, hunts_only: bool) -
         for group in (each for each in outcome.groups if each.example.verdict.status == "error"):
             raise SystemExit(f"{fault.op}: {fault.name} does not run: {group.example.verdict.message}")
         cause = outcome.groups[0].cause if outcome.groups else None
-        result = _Result(outcome.first_failure_after, cause, is_named(fault, outcome), dict.fromkeys(_TESTS, _NOT_RUN))
+        result = _Score(outcome.first_failure_after, cause, is_named(fault, outcome), dict.fromkeys(_TESTS, _NOT_RUN))
         result.set_aside = judge.set_aside if isinstance(judge, Controlled) else 0
         if not hunts_only:
             result.tests["node tests"] = _catches(judge, _node_tests(fault.op))
@@ -146,7 +146,7 @@ def _label(fault: Fault) -> str:
     return f"{fault.op} {fault.dtype if isinstance(fault, ChangedKernel) else 'WGSL'}"
 
 
-def _summarise(title: str, results: list[_Result]) -> None:
+def _summarise(title: str, results: list[_Score]) -> None:
     caught, named = sum(each.cause is not None for each in results), sum(each.is_named for each in results)
     print(f"\nOf {len(results)} faults in {title}, a hunt catches {caught} and names {named}.")
     for test in _TESTS:
@@ -172,7 +172,7 @@ def main() -> None:
         if any(words in f"{_label(fault)} {fault.name}" for words in given.only)
     ]
     measure = partial(_measure, cases=given.cases, seconds=given.seconds, hunts_only=given.hunts_only)
-    results: dict[str, list[_Result]] = {}
+    results: dict[str, list[_Score]] = {}
     header("kernel", "fault", "caught after, s", "diagnosis", *_TESTS)
     with ProcessPoolExecutor(given.jobs, multiprocessing.get_context("spawn")) as pool:
         for number, result in zip(numbers, pool.map(measure, numbers), strict=True):

@@ -7,15 +7,15 @@ from collections.abc import Iterable
 from benchmarks.measure import header, mean, row, seconds
 from benchmarks.peers import PeerTime, time_onnxruntime, time_torch
 from benchmarks.rows import case, drawn_rows, family_rows, fixed_rows, noise
-from gpu.adapters import list_devices
-from gpu.host import make_job, pick_device, typed_outputs
-from gpu.registry import build_program
-from gpu.runner import Runner
-from opverify.case import Case
-from opverify.dtypes import Array
-from oracle.dice import int64s
-from oracle.judge import judge
-from oracle.operator import Operator, resolve
+from opverify.gpu.codegen.registry import build_program
+from opverify.gpu.runtime.adapters import list_devices
+from opverify.gpu.runtime.runner import Runner
+from opverify.oracle.core.operator import Operator, resolve
+from opverify.oracle.generation.generator import int64s
+from opverify.oracle.judging.judge import judge
+from opverify.service.workers.gpu_host import make_job, pick_device, typed_outputs
+from opverify.types.case import Case
+from opverify.types.dtypes import Array
 
 # It is there to show a cliff, and would swamp the mean.
 _OUTSIDE_THE_MEAN = "gmp_few"

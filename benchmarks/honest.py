@@ -14,20 +14,20 @@ from pathlib import Path
 
 from benchmarks import plain
 from benchmarks.measure import header, row
-from opverify.callables import call
-from opverify.case import Case
+from opverify.client.callables import call
 from opverify.errors import OpverifyError, Unsupported
 from opverify.formats import native
-from opverify.run import Submission
-from opverify.tensor import Tensor
-from opverify.verdict import Finding, Verdict
-from oracle.dice import SIZES, Dice
-from oracle.operator import Operator, covered_name, operators
-from service.engine import Engine
-from service.hunt.groups import causes
-from service.hunt.search import Judge
-from service.settings import Settings
-from service.sources import Source, open_source
+from opverify.oracle.core.operator import Operator, covered_name, operators
+from opverify.oracle.generation.generator import SIZES, CaseGenerator
+from opverify.service.candidates.sources import Source, open_source
+from opverify.service.hunt.groups import causes
+from opverify.service.hunt.search import Judge
+from opverify.service.settings import Settings
+from opverify.service.verification.engine import Engine
+from opverify.types.case import Case
+from opverify.types.run import Submission
+from opverify.types.tensor import Tensor
+from opverify.types.verdict import Finding, Verdict
 
 _ROUND_OF_SIZES = ("model", "small", "small", "medium", "small", "small")
 # A large case takes seconds.
@@ -62,7 +62,7 @@ def draw_case(ops: list[str], seed: int, number: int) -> tuple[Case, str]:
     size = _ROUND_OF_SIZES[(turn + position) % len(_ROUND_OF_SIZES)]
     if size == "small" and source.randrange(_LARGE_EVERY) == 0:
         size = "large"
-    case = operators()[op].draw(Dice(op, source.randint, size=size))
+    case = operators()[op].draw(CaseGenerator(op, source.randint, size=size))
     return case.model_copy(update={"name": f"{op}-{seed}-{turn}"}), size
 
 

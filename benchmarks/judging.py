@@ -12,13 +12,13 @@ import numpy as np
 from benchmarks.measure import header, row
 from benchmarks.operators import operator_rows
 from benchmarks.rows import case, noise
-from opverify.case import Case
-from opverify.dtypes import is_float
-from opverify.run import Submission
-from opverify.tensor import Tensor
-from oracle.operator import resolve
-from service.engine import Engine
-from service.settings import Settings
+from opverify.oracle.core.operator import resolve
+from opverify.service.settings import Settings
+from opverify.service.verification.engine import Engine
+from opverify.types.case import Case
+from opverify.types.dtypes import is_float
+from opverify.types.run import Submission
+from opverify.types.tensor import Tensor
 
 _REPEATS = 3
 

@@ -58,7 +58,7 @@ def main() -> None:
                 flags = ["--with", candidate, "--json", str(report), "--data-dir", scratch, "--out", scratch]
                 started = time.perf_counter()
                 finished = subprocess.run(
-                    [sys.executable, "-m", "service", "model", *arguments, *flags], capture_output=True, text=True
+                    [sys.executable, "-m", "opverify", "model", *arguments, *flags], capture_output=True, text=True
                 )
                 elapsed = time.perf_counter() - started
                 if finished.returncode:

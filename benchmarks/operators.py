@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 
 from benchmarks.rows import case, family_rows, fixed_rows, noise
-from opverify.case import Case
-from opverify.schemas import allowed_dtypes, find_schema
-from opverify.tensor import Tensor
-from oracle.dice import int64s
-from oracle.operator import operators
-from oracle.type_codes import TYPE_CODES
+from opverify.oracle.core.operator import operators
+from opverify.oracle.core.type_codes import TYPE_CODES
+from opverify.oracle.generation.generator import int64s
+from opverify.spec.schemas import allowed_dtypes, find_schema
+from opverify.types.case import Case
+from opverify.types.tensor import Tensor
 
 _SHAPE = [16, 64, 128, 128]
 _X, _CHANNELS = noise(_SHAPE), noise([64], seed=2)

@@ -10,12 +10,12 @@ import numpy as np
 from onnx import numpy_helper
 
 from benchmarks.measure import seconds
-from opverify.dtypes import NUMPY_DTYPES, Array
 from opverify.errors import OpverifyError
 from opverify.formats.onnx_model import to_model
-from oracle.judge import judge
-from oracle.operator import Operator
-from service.runtimes.ort_session import open_session, runtime
+from opverify.oracle.core.operator import Operator
+from opverify.oracle.judging.judge import judge
+from opverify.service.candidates.runtimes.ort_session import open_session, runtime
+from opverify.types.dtypes import NUMPY_DTYPES, Array
 
 
 @dataclass

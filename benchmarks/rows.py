@@ -10,11 +10,11 @@ from typing import Any
 import numpy as np
 
 from benchmarks import families
-from opverify.case import Case
-from opverify.dtypes import Array
 from opverify.errors import LimitExceeded
-from oracle.dice import int64s
-from oracle.operator import resolve
+from opverify.oracle.core.operator import resolve
+from opverify.oracle.generation.generator import int64s
+from opverify.types.case import Case
+from opverify.types.dtypes import Array
 
 
 def noise(shape: Sequence[int], dtype: str = "float32", seed: int = 1, **ends: float) -> dict[str, Any]:
@@ -83,26 +83,26 @@ def family_rows() -> Iterator[tuple[str, Case]]:
 
 def drawn_rows(seed: int, count: int = 40) -> Iterator[Case]:
     """Odd widths, channels last, uint8, ranks 3 and 5, extreme ratios, tiny and huge planes; 160 MB or more each."""
-    dice = random.Random(seed)
+    generator = random.Random(seed)
     while count:
-        state = dice.getstate()
+        state = generator.getstate()
         try:
-            one = resolve(_draw(dice, batch=1)).nbytes
+            one = resolve(_draw(generator, batch=1)).nbytes
         except LimitExceeded:
             continue
-        dice.setstate(state)
+        generator.setstate(state)
         count -= 1
-        yield _draw(dice, math.ceil((160 << 20) / one))
+        yield _draw(generator, math.ceil((160 << 20) / one))
 
 
-def _draw(dice: random.Random, batch: int) -> Case:
-    op = dice.choice(["Resize"] * 5 + ["Pad"] * 2 + ["GlobalMaxPool"] * 2 + ["MaxUnpool"])
-    dtype = dice.choice(["float32"] * 4 + ["float16"] * 2 + ["uint8"] * (op in ("Resize", "Pad")))
-    plane = dice.choice(["usual", "usual", "usual", "tiny", "huge", "rank3", "rank5"])
+def _draw(generator: random.Random, batch: int) -> Case:
+    op = generator.choice(["Resize"] * 5 + ["Pad"] * 2 + ["GlobalMaxPool"] * 2 + ["MaxUnpool"])
+    dtype = generator.choice(["float32"] * 4 + ["float16"] * 2 + ["uint8"] * (op in ("Resize", "Pad")))
+    plane = generator.choice(["usual", "usual", "usual", "tiny", "huge", "rank3", "rank5"])
     ranges = {"usual": (50, 400), "tiny": (5, 16), "huge": (1500, 2500), "rank3": (2000, 40000), "rank5": (20, 70)}
-    spatial = [dice.randint(*ranges[plane]) for _ in range({"rank3": 1, "rank5": 3}.get(plane, 2))]
-    channels = dice.choice([1, 3] if plane == "huge" else [3, 4, 16, 21, 64])
-    is_last = op in ("Resize", "Pad") and dice.random() < 0.3
+    spatial = [generator.randint(*ranges[plane]) for _ in range({"rank3": 1, "rank5": 3}.get(plane, 2))]
+    channels = generator.choice([1, 3] if plane == "huge" else [3, 4, 16, 21, 64])
+    is_last = op in ("Resize", "Pad") and generator.random() < 0.3
 
     def arrange(outer: int, middle: int, lengths: list[int]) -> list[int]:
         return [outer, *lengths, middle] if is_last else [outer, middle, *lengths]
@@ -114,10 +114,10 @@ def _draw(dice: random.Random, batch: int) -> Case:
     if op == "MaxUnpool":
         return _unpool(f"unpool {name}", shape, 2, dtype)
     if op == "Pad":
-        mode = dice.choice(["constant", "reflect", "edge", "wrap"])
-        return _pad(f"pad {mode} {name}", shape, arrange(0, 0, [dice.randint(1, 4) for _ in spatial]), mode, dtype)
-    mode = dice.choice(["nearest", "linear", "linear", "cubic"])
-    ratio = dice.choice([2, 2, 1.5, 0.5, 0.7, 3] + [12, 0.08] * (plane in ("usual", "rank3")))
+        mode = generator.choice(["constant", "reflect", "edge", "wrap"])
+        return _pad(f"pad {mode} {name}", shape, arrange(0, 0, [generator.randint(1, 4) for _ in spatial]), mode, dtype)
+    mode = generator.choice(["nearest", "linear", "linear", "cubic"])
+    ratio = generator.choice([2, 2, 1.5, 0.5, 0.7, 3] + [12, 0.08] * (plane in ("usual", "rank3")))
     # Without antialias a strong reduction reads only some of its input, and bytes per second would flatter it.
     antialias = int(mode != "nearest" and ratio < 0.5)
     ratio = max(ratio, 0.5) if mode == "nearest" else ratio

@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from opverify import wire
+from opverify.types import wire
 
 
 class Connection:
@@ -55,7 +55,7 @@ def serving(**settings: object) -> Iterator[Server]:
     with tempfile.TemporaryDirectory() as folder:
         given = {f"OPVERIFY_{name.upper()}": str(value) for name, value in (settings | {"data_dir": folder}).items()}
         environment = os.environ | given
-        command = [sys.executable, "-m", "service", "serve", "--port", "0", "--private"]
+        command = [sys.executable, "-m", "opverify", "serve", "--port", "0", "--private"]
         with subprocess.Popen(
             command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, env=environment
         ) as process:

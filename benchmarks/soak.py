@@ -15,7 +15,7 @@ from typing import Any
 from benchmarks.measure import header, row, seconds
 from benchmarks.rows import noise
 from benchmarks.serving import Connection, Server, memory_of, serving
-from service.api.examples import CASES
+from opverify.service.api.examples import CASES
 
 _CLIENTS = 32
 _ROUNDS = 10
@@ -25,13 +25,13 @@ def _listed(dtype: str, values: list[int]) -> dict[str, Any]:
     return {"dtype": dtype, "shape": [len(values)], "values": values}
 
 
-def _one_request(connection: Connection, dice: random.Random) -> str:
+def _one_request(connection: Connection, generator: random.Random) -> str:
     """Each has values of its own, so a reply that belongs to another request shows."""
-    x, before = [dice.randrange(1, 1 << 20) for _ in range(dice.randint(1, 40))], dice.randint(0, 5)
+    x, before = [generator.randrange(1, 1 << 20) for _ in range(generator.randint(1, 40))], generator.randint(0, 5)
     case = {"op": "Pad", "inputs": [_listed("int32", x), _listed("int64", [before, 0])]}
     padded, kind = (
         [0] * before + x,
-        dice.choice(["kernels", "kernels", "oracle", "right", "wrong", "invalid", "health"]),
+        generator.choice(["kernels", "kernels", "oracle", "right", "wrong", "invalid", "health"]),
     )
     if kind == "health":
         return kind if connection.call("GET", "/healthz")[0] == 200 else "WRONG"
@@ -54,8 +54,8 @@ def _one_request(connection: Connection, dice: random.Random) -> str:
 
 
 def _client(server: Server, count: int, seed: int) -> Counter[str]:
-    connection, dice = server.connect(), random.Random(seed)
-    return Counter(_one_request(connection, dice) for _ in range(count))
+    connection, generator = server.connect(), random.Random(seed)
+    return Counter(_one_request(connection, generator) for _ in range(count))
 
 
 def _workers(server: Server) -> list[int]:

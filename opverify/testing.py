@@ -2,10 +2,10 @@
 
 from functools import cache
 
-from opverify.callables import Function, call
-from opverify.case import Case
-from opverify.client import Client
-from opverify.verdict import Verdict
+from opverify.client.callables import Function, call
+from opverify.client.http import Client
+from opverify.types.case import Case
+from opverify.types.verdict import Verdict
 
 
 @cache

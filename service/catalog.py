@@ -4,11 +4,11 @@ from functools import cache
 
 from pydantic import BaseModel, Field
 
-from gpu.registry import find_kernel
-from opverify.dtypes import NUMPY_DTYPES
-from opverify.schemas import allowed_dtypes, find_schema, versions
-from oracle.operator import operators
-from service.templating import TEMPLATES
+from opverify.gpu.codegen.registry import find_kernel
+from opverify.oracle.core.operator import operators
+from opverify.service.reports.templating import TEMPLATES
+from opverify.spec.schemas import allowed_dtypes, find_schema, versions
+from opverify.types.dtypes import NUMPY_DTYPES
 
 
 class OperatorInfo(BaseModel):

@@ -2,8 +2,8 @@
 
 from functools import cache
 
-from opverify.case import Case
 from opverify.formats import load_cases
+from opverify.types.case import Case
 
 
 @cache

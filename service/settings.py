@@ -8,9 +8,9 @@ from pydantic import ByteSize, Field, PositiveFloat, PositiveInt
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from opverify.formats import MAX_NESTING
-from opverify.model import naming_the_field
-from opverify.tensor import MAX_RANK
-from oracle.limits import DEFAULT_LIMITS, Limits
+from opverify.oracle.core.limits import DEFAULT_LIMITS, Limits
+from opverify.types.base import naming_the_field
+from opverify.types.tensor import MAX_RANK
 
 
 class Settings(BaseSettings):

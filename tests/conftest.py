@@ -7,10 +7,10 @@ import httpx
 import pytest
 from hypothesis import HealthCheck, settings
 
-from opverify.run import Submission
-from service.engine import Engine
-from service.settings import Settings
-from service.sources import open_source
+from opverify.service.candidates.sources import open_source
+from opverify.service.settings import Settings
+from opverify.service.verification.engine import Engine
+from opverify.types.run import Submission
 
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
@@ -51,7 +51,7 @@ def on_onnxruntime(engine):
 def serving(data_dir, *flags, environment=None, **changes):
     """A real server on a free loopback port. The client that it yields has `url` and `process` too."""
     variables = {f"OPVERIFY_{name.upper()}": str(value) for name, value in changes.items()}
-    command = [sys.executable, "-m", "service", "serve", "--port", "0", "--data-dir", str(data_dir), *flags]
+    command = [sys.executable, "-m", "opverify", "serve", "--port", "0", "--data-dir", str(data_dir), *flags]
     with subprocess.Popen(
         command, stdout=subprocess.PIPE, text=True, env=os.environ | variables | (environment or {})
     ) as process:

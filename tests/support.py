@@ -13,9 +13,9 @@ from hypothesis import strategies as st
 
 from opverify import Case, InvalidCase, Tensor
 from opverify.formats import native
-from oracle.dice import Dice, Excluded
-from oracle.judge import judge
-from oracle.operator import operators, resolve
+from opverify.oracle.core.operator import operators, resolve
+from opverify.oracle.generation.generator import CaseGenerator, Excluded
+from opverify.oracle.judging.judge import judge
 
 EFFORT = int(os.environ.get("EFFORT", "1"))
 """Multiplies the number of generated cases, for a longer look than CI can afford."""
@@ -57,9 +57,9 @@ def verdict_on(case, *outputs):
 @st.composite
 def cases(draw, op, sizes=("small",), **only):
     """Hypothesis draws what `opverify hunt` does."""
-    dice = Dice(op, lambda low, high: draw(st.integers(low, high)), only, draw(st.sampled_from(sizes)))
+    generator = CaseGenerator(op, lambda low, high: draw(st.integers(low, high)), only, draw(st.sampled_from(sizes)))
     try:
-        return operators()[op].draw(dice)
+        return operators()[op].draw(generator)
     except Excluded:
         reject()
 
@@ -75,7 +75,7 @@ def eventually(condition, patience=120):
 
 def opverify(*arguments, cwd=None, **environment):
     """Runs the command line in a new process."""
-    command = [sys.executable, "-P", "-m", "service", *map(str, arguments)]
+    command = [sys.executable, "-P", "-m", "opverify", *map(str, arguments)]
     return subprocess.run(command, capture_output=True, text=True, cwd=cwd, env=os.environ | environment, check=False)
 
 

@@ -8,11 +8,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from benchmarks.adding import DATA, ORDERS, ROUNDINGS, add
-from oracle.bounds import functions
-from oracle.bounds.estimate import Estimate
-from oracle.bounds.precision import Precision
-from oracle.bounds.sums import matmul
-from oracle.operator import resolve
+from opverify.oracle.bounds import functions
+from opverify.oracle.bounds.estimate import Estimate
+from opverify.oracle.bounds.precision import Precision
+from opverify.oracle.bounds.sums import matmul
+from opverify.oracle.core.operator import resolve
 from tests.support import EFFORT, f32, i64, node, noise, right, verdict_on
 
 HALF = np.float16
@@ -225,7 +225,7 @@ def test_a_formula_on_estimates_bounds_the_same_formula_in_float32(seed, keys):
 
 
 @pytest.mark.parametrize("reverse", [0, 1])
-def test_a_running_sum_longer_than_a_box_is_replayed_from_its_start(reverse):
+def test_a_running_sum_longer_than_a_chunk_is_replayed_from_its_start(reverse):
     x = np.full(300_000, 0.1, np.float32)
     totals = np.cumsum(x, dtype=np.float32)[:: -1 if reverse else 1]
     case = node("CumSum", x, i64(0), reverse=reverse)

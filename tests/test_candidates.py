@@ -7,10 +7,10 @@ from contextlib import closing
 import pytest
 
 from opverify import OpverifyError, load_cases
-from service.cli import main
-from service.cli.init import STARTERS
-from service.settings import Settings
-from service.sources import open_source
+from opverify.service.candidates.sources import open_source
+from opverify.service.cli import main
+from opverify.service.cli.init import STARTERS
+from opverify.service.settings import Settings
 from tests.support import f32, i64, node
 
 RESHAPE = node("Reshape", f32([1, 2]), i64([2, 1]))

@@ -7,10 +7,10 @@ import pytest
 
 from benchmarks.planted import NUMPY_FAULTS
 from benchmarks.planted.common import add_in_float16
-from opverify.callables import call
-from oracle.diagnosis import diagnose, scanning
-from oracle.diagnosis.regions import PREFIX
-from oracle.operator import resolve
+from opverify.client.callables import call
+from opverify.oracle.core.operator import resolve
+from opverify.oracle.judging.diagnosis import diagnose, scanning
+from opverify.oracle.judging.diagnosis.regions import PREFIX
 from tests.support import f32, i64, node, noise, right
 
 
@@ -216,7 +216,7 @@ def test_an_output_that_only_a_reading_explains_is_not_laid_to_a_fault():
 def test_memory_stays_near_the_size_of_the_case(op, monkeypatch):
     case = node(op, noise(2048, 2048, dtype="float16"))
     operator, garbage = resolve(case), noise(2048, 2048, dtype="float16", seed=1)
-    monkeypatch.setattr("oracle.boxes._LARGEST_BOX", scanning.PIECE // 8)
+    monkeypatch.setattr("opverify.oracle.compute.chunks._LARGEST_CHUNK", scanning.PIECE // 8)
     tracemalloc.start()
     try:
         (finding,) = diagnose(operator, [garbage], [0, 0])

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from opverify import Tensor, load_cases
-from service.cli import main
+from opverify.service.cli import main
 from tests.support import NO_DRIVER, SEEDS, f32, i64, node, opverify, write_cases
 
 NASTY = "<script>alert(1)</script> | [x](y) \x1b[31m & `z`"

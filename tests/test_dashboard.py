@@ -8,11 +8,11 @@ import subprocess
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from gpu.families import blocks
-from gpu.registry import build_program
 from opverify import load_cases
-from oracle.operator import resolve
-from service.api.examples import CASES
+from opverify.gpu.codegen.registry import build_program
+from opverify.gpu.kernels.resampling import blocks
+from opverify.oracle.core.operator import resolve
+from opverify.service.api.examples import CASES
 from tests.conftest import serving
 from tests.test_kernels import PATHS
 from tests.test_runs import PAD, RIGHT, WRONG, submitted

@@ -5,8 +5,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from oracle.diagnosis import diagnose
-from oracle.operator import resolve
+from opverify.oracle.core.operator import resolve
+from opverify.oracle.judging.diagnosis import diagnose
 from tests.support import f32, i64, node, noise, right, verdict_on
 
 X = noise(1, 2, 9, 11)

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from opverify import load_cases
-from service.settings import Settings
+from opverify.service.settings import Settings
 from tests.support import ROOT
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
@@ -69,7 +69,9 @@ def test_links(page):
 
 
 def test_the_table_of_operators_is_current(tmp_path):
-    assert (ROOT / "docs" / "operators.md").read_text() == run([sys.executable, "-m", "service.catalog"], tmp_path)
+    assert (ROOT / "docs" / "operators.md").read_text() == run(
+        [sys.executable, "-m", "opverify.service.catalog"], tmp_path
+    )
 
 
 def test_every_setting_is_documented():

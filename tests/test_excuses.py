@@ -7,11 +7,11 @@ import pytest
 
 from opverify import load_cases
 from opverify.formats.onnx_model import to_model
-from opverify.run import Result
-from oracle.operator import resolve
-from service.cli import main
-from service.cli.terminal import Terminal
-from service.reports import Report
+from opverify.oracle.core.operator import resolve
+from opverify.service.cli import main
+from opverify.service.cli.terminal import Terminal
+from opverify.service.reports.report import Report
+from opverify.types.run import Result
 from tests.support import f32, node, write_cases
 
 

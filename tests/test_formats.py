@@ -9,14 +9,15 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from opverify import Case, InvalidCase, NotCovered, Tensor, load_cases, wire
-from opverify.dtypes import NUMPY_DTYPES
+from opverify import Case, InvalidCase, NotCovered, Tensor, load_cases
 from opverify.formats import collect, native
-from opverify.run import Result
-from oracle.judge import audit
-from oracle.operator import resolve
-from oracle.patterns import make_tensor, patterns_for
-from service.export import export_case
+from opverify.oracle.core.operator import resolve
+from opverify.oracle.generation.patterns import make_tensor, patterns_for
+from opverify.oracle.judging.judge import audit
+from opverify.service.reports.export import export_case
+from opverify.types import wire
+from opverify.types.dtypes import NUMPY_DTYPES
+from opverify.types.run import Result
 from tests.support import SEEDS, SHARED, cases, needs_shared, right
 
 PAD = {

@@ -8,11 +8,11 @@ import numpy as np
 import pytest
 
 from opverify import InvalidCase
-from opverify.dtypes import is_float
-from oracle.dice import Dice, Excluded
-from oracle.judge import judge, matches
-from oracle.judging.usability import usability
-from oracle.operator import operators, resolve
+from opverify.oracle.core.operator import operators, resolve
+from opverify.oracle.generation.generator import CaseGenerator, Excluded
+from opverify.oracle.judging.judge import judge, matches
+from opverify.oracle.judging.usability import usability
+from opverify.types.dtypes import is_float
 from tests.support import EFFORT
 
 FEWEST_ELEMENTS = 4
@@ -38,7 +38,7 @@ def ordinary_cases(op, dtype):
     only["to"] = ["float32", "float16", "int32", "int8"]
     for _ in range(40 * EFFORT):
         with suppress(Excluded):
-            yield operators()[op].draw(Dice(op, source.randint, only, "model"))
+            yield operators()[op].draw(CaseGenerator(op, source.randint, only, "model"))
 
 
 def succeeds_under(operator, readings, outputs):

@@ -2,7 +2,7 @@
 
 import pytest
 
-from service.settings import Settings
+from opverify.service.settings import Settings
 from tests.conftest import serving
 
 

@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 import safetensors.numpy
 
-from opverify import wire
-from service.api.examples import CASES
+from opverify.service.api.examples import CASES
+from opverify.types import wire
 from tests.conftest import serving
 from tests.support import NO_DRIVER, eventually
 

@@ -8,9 +8,9 @@ import pytest
 from benchmarks.faults import is_named, judge_of
 from benchmarks.planted import FAULTS
 from opverify import InvalidCase, Verdict
-from service.cli import main
-from service.hunt.hunt import Plan, hunt
-from service.hunt.search import Search
+from opverify.service.cli import main
+from opverify.service.hunt.hunt import Plan, hunt
+from opverify.service.hunt.search import Search
 
 TWO_BUGS = """
 import numpy as np

@@ -8,16 +8,16 @@ import numpy as np
 import pytest
 
 from opverify import Case, InvalidCase, Tensor, Verdict
-from opverify.verdict import Finding
-from oracle.dice import SIZES, Dice
-from oracle.lengths import LONGEST_AXIS, SHORTEST_LONG_AXIS, draw_length
-from oracle.operator import operators, resolve
-from oracle.patterns import make_tensor
-from service.hunt import steering
-from service.hunt.hunt import Plan, hunt
-from service.hunt.search import Search
-from service.settings import Settings
-from service.sources import open_source
+from opverify.oracle.core.operator import operators, resolve
+from opverify.oracle.generation.generator import SIZES, CaseGenerator
+from opverify.oracle.generation.lengths import LONGEST_AXIS, SHORTEST_LONG_AXIS, draw_length
+from opverify.oracle.generation.patterns import make_tensor
+from opverify.service.candidates.sources import open_source
+from opverify.service.hunt import steering
+from opverify.service.hunt.hunt import Plan, hunt
+from opverify.service.hunt.search import Search
+from opverify.service.settings import Settings
+from opverify.types.verdict import Finding
 
 SEEDS = range(5)
 MATMUL_MANIFEST = """
@@ -105,7 +105,7 @@ def test_ragged_lengths_have_no_gaps():
 def test_model_sized_cases_are_valid_and_affordable(op):
     source = random.Random(op)
     for turn in range(2, 12):
-        operator = resolve(operators()[op].draw(Dice(op, source.randint, size="model", turn=turn)))
+        operator = resolve(operators()[op].draw(CaseGenerator(op, source.randint, size="model", turn=turn)))
         assert operator.nbytes < 64 << 20
 
 

@@ -6,13 +6,13 @@ from hypothesis import given, reject, settings
 
 from benchmarks import plain
 from opverify import Tensor, Unsupported
-from opverify.callables import call
+from opverify.client.callables import call
 from opverify.errors import OutOfTime
-from opverify.run import Submission
-from opverify.tensor import TensorType
-from oracle.boxes import time_limit
-from oracle.judge import audit
-from oracle.operator import resolve
+from opverify.oracle.compute.chunks import time_limit
+from opverify.oracle.core.operator import resolve
+from opverify.oracle.judging.judge import audit
+from opverify.types.run import Submission
+from opverify.types.tensor import TensorType
 from tests.support import cases, f32, i64, node, noise, right, verdict_on
 
 LINEAR = node("Resize", noise(1, 2, 5, 7), None, f32([1, 1, 1.6, 2]), mode="linear")

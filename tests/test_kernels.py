@@ -10,17 +10,17 @@ import wgpu
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from gpu.adapters import list_devices
-from gpu.clock import Clock
-from gpu.families import blocks
-from gpu.host import make_job, typed_outputs
-from gpu.registry import build_program
-from gpu.runner import Runner
 from opverify import Unsupported
-from opverify.dtypes import NUMPY_DTYPES
-from oracle.judge import judge
-from oracle.operator import resolve
-from oracle.patterns import make_tensor
+from opverify.gpu.codegen.registry import build_program
+from opverify.gpu.kernels.resampling import blocks
+from opverify.gpu.runtime.adapters import list_devices
+from opverify.gpu.runtime.clock import Clock
+from opverify.gpu.runtime.runner import Runner
+from opverify.oracle.core.operator import resolve
+from opverify.oracle.generation.patterns import make_tensor
+from opverify.oracle.judging.judge import judge
+from opverify.service.workers.gpu_host import make_job, typed_outputs
+from opverify.types.dtypes import NUMPY_DTYPES
 from tests.support import cases, f32, i64, node, noise
 
 
@@ -277,7 +277,7 @@ def test_no_gpu_object_outlives_its_job():
 
 def test_a_clock_that_has_sunk_is_raised_before_each_timing(monkeypatch):
     seconds, spins = itertools.count(step=0.125), []
-    monkeypatch.setattr("gpu.clock.monotonic", lambda: next(seconds))
+    monkeypatch.setattr("opverify.gpu.runtime.clock.monotonic", lambda: next(seconds))
 
     def spins_needed(*times):
         spins[:] = times

@@ -7,10 +7,10 @@ import onnx
 import pytest
 from onnx import TensorProto, helper, numpy_helper
 
-import service.sources
 from opverify import load_cases
-from service.cli import main
-from service.runtimes.onnxruntime import OnnxRuntime
+from opverify.service.candidates import sources
+from opverify.service.candidates.runtimes.onnxruntime import OnnxRuntime
+from opverify.service.cli import main
 from tests.support import ROOT, f32, i64, noise
 
 # Right, except for the planted fault: a Pad in edge mode reflects.
@@ -95,7 +95,7 @@ class BadFusion(OnnxRuntime):
 
 
 def test_it_says_so_when_only_the_whole_graph_is_wrong(chain, monkeypatch, capsys):
-    monkeypatch.setitem(service.sources._RUNTIMES, "onnxruntime", f"{__name__}:BadFusion")
+    monkeypatch.setitem(sources._RUNTIMES, "onnxruntime", f"{__name__}:BadFusion")
     monkeypatch.setenv("PYTHONPATH", str(ROOT))
     status, results = check(chain, "--dim", "batch=1", "--with", "onnxruntime:cpu")
     assert (status, list(results.values())) == (1, ["pass"] * 6 + ["fail"])

@@ -9,11 +9,12 @@ from pathlib import Path
 import pytest
 import safetensors.numpy
 
-from opverify import Case, Client, InvalidCase, load_cases, wire
-from opverify.case import VerifyRequest
-from opverify.run import Result
-from service.cli import main
-from service.export import export_case
+from opverify import Case, Client, InvalidCase, load_cases
+from opverify.service.cli import main
+from opverify.service.reports.export import export_case
+from opverify.types import wire
+from opverify.types.case import VerifyRequest
+from opverify.types.run import Result
 from tests.conftest import serving
 from tests.support import ROOT, f32
 

@@ -10,10 +10,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from opverify import NotCovered
-from opverify.dtypes import integer_range, round_floats
-from oracle import boxes
-from oracle.operator import resolve
-from oracle.resample.simplest import simplest_fraction
+from opverify.oracle.compute import chunks
+from opverify.oracle.core.operator import resolve
+from opverify.oracle.ops.resampling.filters.fractions import simplest_fraction
+from opverify.types.dtypes import integer_range, round_floats
 from tests import definition
 from tests.support import assert_refused, cases, f32, i64, node, noise, right, verdict_on
 
@@ -56,14 +56,14 @@ def test_the_other_operators_are_their_definitions(op):
 
 
 @pytest.mark.parametrize("op", ["Resize", "Pad", "MaxUnpool", "GlobalMaxPool"])
-def test_the_size_of_the_boxes_does_not_matter(op, monkeypatch):
+def test_the_size_of_the_chunks_does_not_matter(op, monkeypatch):
     @settings(max_examples=40)
     @given(cases(op, values=FINITE))
     def check(case):
         whole = resolve(case).answers()[0].unrounded()
         with monkeypatch.context() as patch:
-            patch.setattr(boxes, "_SMALLEST_BOX", 7)
-            patch.setattr(boxes, "_LARGEST_BOX", 7)
+            patch.setattr(chunks, "_SMALLEST_CHUNK", 7)
+            patch.setattr(chunks, "_LARGEST_CHUNK", 7)
             pieces = resolve(case).answers()[0].unrounded()
             assert verdict_on(case, right(case)).status == "pass"
         scale = np.abs(case.inputs[0].numpy().astype(float)).max(initial=1)

@@ -7,8 +7,8 @@ import pytest
 from benchmarks.faults import Controlled, is_named
 from benchmarks.planted import NUMPY_FAULTS
 from benchmarks.planted.ordinary import ordinary_case
-from opverify.callables import call
-from service.hunt.hunt import Plan, hunt
+from opverify.client.callables import call
+from opverify.service.hunt.hunt import Plan, hunt
 from tests.support import verdict_on
 
 KERNELS = {f"{fault.op} {fault.dtype}": fault for fault in reversed(NUMPY_FAULTS)}

@@ -8,11 +8,11 @@ from contextlib import closing
 import numpy as np
 import pytest
 
-from gpu.wgsl_text import Declarations
 from opverify import InvalidCase, LimitExceeded, Program
-from opverify.run import Submission
-from service.engine import Engine
-from service.settings import Settings
+from opverify.gpu.runtime.wgsl_text import Declarations
+from opverify.service.settings import Settings
+from opverify.service.verification.engine import Engine
+from opverify.types.run import Submission
 from tests.support import eventually, i64, node
 
 CASE = node("Reshape", np.arange(1, 101, dtype=np.uint32), i64([-1]))

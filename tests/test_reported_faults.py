@@ -7,7 +7,7 @@ import pytest
 
 from benchmarks.planted.windows import raw_workgroup_ids
 from opverify import Case, Tensor
-from opverify.run import Submission
+from opverify.types.run import Submission
 from tests.support import SHARED, f32, needs_shared, node, noise, right
 
 CAUSES = {

@@ -12,16 +12,17 @@ from hypothesis import given, settings
 from hypothesis.errors import Unsatisfiable
 from schemathesis.checks import not_a_server_error
 
-from gpu.registry import build_program
-from opverify import Case, Device, InvalidCase, Unsupported, wire
-from opverify.case import VerifyRequest
+from opverify import Case, Device, InvalidCase, Unsupported
 from opverify.formats import collect, load_cases, read_text
-from opverify.run import Result
-from oracle.dice import Dice, Excluded
-from oracle.judge import audit, judge
-from oracle.limits import Limits
-from oracle.operator import operators, resolve
-from service.export import export_case
+from opverify.gpu.codegen.registry import build_program
+from opverify.oracle.core.limits import Limits
+from opverify.oracle.core.operator import operators, resolve
+from opverify.oracle.generation.generator import CaseGenerator, Excluded
+from opverify.oracle.judging.judge import audit, judge
+from opverify.service.reports.export import export_case
+from opverify.types import wire
+from opverify.types.case import VerifyRequest
+from opverify.types.run import Result
 from tests.conftest import serving
 from tests.support import EFFORT, SEEDS
 from tests.test_formats import hub_file
@@ -31,10 +32,10 @@ ODD = [None, True, 0, 1, -1, 2, 3, -2, 9, 0.5, 2**31, 2**63 - 1, -(2**63), 10**3
 ODD += ["", "NaN", "-Infinity", "x", "float16", "int64", "bool", "\ud800", [], [0], [-1, 1], [[]], {}, {"$ref": "#"}]
 
 
-def mutated(document, dice):
+def mutated(document, generator):
     """With one to three values replaced, removed, repeated or moved."""
     document = copy.deepcopy(document)
-    for _ in range(dice.randint(1, 3)):
+    for _ in range(generator.randint(1, 3)):
         places, stack = [], [document]
         while stack:
             holder = stack.pop()
@@ -43,7 +44,7 @@ def mutated(document, dice):
             stack += [holder[key] for key in keys if isinstance(holder[key], dict | list)]
         if not places:
             break
-        (holder, key), (other, other_key), how = dice.choice(places), dice.choice(places), dice.random()
+        (holder, key), (other, other_key), how = generator.choice(places), generator.choice(places), generator.random()
         if how < 0.15:
             del holder[key]
         elif how < 0.25 and isinstance(holder, list):
@@ -52,13 +53,17 @@ def mutated(document, dice):
             holder[key] = copy.deepcopy(other[other_key])
         else:
             is_number = type(holder[key]) in (int, float) and how < 0.8
-            holder[key] = copy.deepcopy(dice.choice(ODD[2:17] if is_number else ODD))
+            holder[key] = copy.deepcopy(generator.choice(ODD[2:17] if is_number else ODD))
     return document
 
 
-def damaged(content, dice):
-    start = dice.randrange(len(content))
-    return content[:start] + dice.randbytes(dice.randint(0, 3)) + content[start + dice.choice([0, 1, 4, 10**6]) :]
+def damaged(content, generator):
+    start = generator.randrange(len(content))
+    return (
+        content[:start]
+        + generator.randbytes(generator.randint(0, 3))
+        + content[start + generator.choice([0, 1, 4, 10**6]) :]
+    )
 
 
 def use(case):
@@ -79,20 +84,22 @@ def use_entries(entries):
 
 @pytest.mark.parametrize("op", operators())
 def test_mutated_cases_of_every_operator(op):
-    dice, accepted = random.Random(op), 0
+    generator, accepted = random.Random(op), 0
     for _ in range(100 * EFFORT):
         with suppress(InvalidCase, Excluded):
-            document = operators()[op].draw(Dice(op, dice.randint)).model_dump(mode="json", exclude_none=True)
+            document = (
+                operators()[op].draw(CaseGenerator(op, generator.randint)).model_dump(mode="json", exclude_none=True)
+            )
             for tensor in filter(None, document["inputs"]):
                 # Listed values would pin the shape, and nearly every mutation would stop at that.
                 if len(tensor.get("values", [])) > 16:
                     tensor["generate"] = {"kind": "cycle", "values": tensor.pop("values")[:5]}
-            accepted += use(wire.from_json(Case, json.dumps(mutated(document, dice))))
+            accepted += use(wire.from_json(Case, json.dumps(mutated(document, generator))))
     assert accepted
 
 
 def test_mutated_files_of_every_format(tmp_path):
-    dice, (pad, _) = random.Random(0), load_cases(SEEDS, "Pad")
+    generator, (pad, _) = random.Random(0), load_cases(SEEDS, "Pad")
     export_case(tmp_path / "case", pad, Result(position=0, name="pad", op="Pad"), None)
     documents = [json.loads((tmp_path / "case" / name).read_text()) for name in ("case.json", "case.jsonc")]
     documents.append(hub_file() | {"op": "Resize"})
@@ -100,14 +107,17 @@ def test_mutated_files_of_every_format(tmp_path):
     protobufs = {file: file.read_bytes() for file in sorted((tmp_path / "case" / "onnx").rglob("*.*"))}
     accepted = 0
     for _ in range(400 * EFFORT):
-        document = dice.choice(documents)
-        for content in (json.dumps(mutated(document, dice)).encode(), damaged(json.dumps(document).encode(), dice)):
+        document = generator.choice(documents)
+        for content in (
+            json.dumps(mutated(document, generator)).encode(),
+            damaged(json.dumps(document).encode(), generator),
+        ):
             with suppress(InvalidCase):
                 accepted += use_entries(read_text(content, Path("case.json")))
         with suppress(InvalidCase):
-            accepted += use(wire.from_safetensors(VerifyRequest, damaged(body, dice), "case"))
-        file = dice.choice(list(protobufs))
-        file.write_bytes(damaged(protobufs[file], dice))
+            accepted += use(wire.from_safetensors(VerifyRequest, damaged(body, generator), "case"))
+        file = generator.choice(list(protobufs))
+        file.write_bytes(damaged(protobufs[file], generator))
         accepted += use_entries(collect([tmp_path / "case" / "onnx"]).entries)
         file.write_bytes(protobufs[file])
     assert accepted > 20

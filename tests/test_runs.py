@@ -6,12 +6,12 @@ from contextlib import closing
 
 import pytest
 
-from opverify.run import Result
-from opverify.verdict import Timing
-from service.api.examples import CASES
-from service.runs.database import StoreError
-from service.runs.difference import difference
-from service.runs.store import Store
+from opverify.service.api.examples import CASES
+from opverify.service.runs.database import StoreError
+from opverify.service.runs.difference import difference
+from opverify.service.runs.store import Store
+from opverify.types.run import Result
+from opverify.types.verdict import Timing
 from tests.conftest import serving
 from tests.support import eventually
 

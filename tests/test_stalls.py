@@ -13,12 +13,12 @@ import pytest
 
 from opverify.errors import Stopped
 from opverify.formats.onnx_model import to_model
-from opverify.run import Submission
-from oracle.operator import resolve
-from service.api.examples import CASES
-from service.engine import Engine
-from service.settings import Settings
-from service.turns import Turns
+from opverify.oracle.core.operator import resolve
+from opverify.service.api.examples import CASES
+from opverify.service.settings import Settings
+from opverify.service.verification.engine import Engine
+from opverify.service.verification.turns import Turns
+from opverify.types.run import Submission
 from tests.conftest import serving
 from tests.support import eventually, f32, node, write_cases
 from tests.test_programs import CASE, COPY, SPIN, program
@@ -58,7 +58,7 @@ def test_uploads_that_stall_or_trickle_give_up_their_places(tmp_path):
 
 
 def test_a_hung_shader_on_a_large_case_lets_other_large_cases_past(monkeypatch):
-    monkeypatch.setattr("service.engine._LARGE_BYTES", 0)
+    monkeypatch.setattr("opverify.service.verification.engine._LARGE_BYTES", 0)
     with ThreadPoolExecutor() as threads, closing(Engine(Settings(case_timeout=HOUR))) as engine:
         hung = threads.submit(engine.verify, CASE, Submission(program=program(SPIN, workgroups=(60_000, 60_000, 1))))
         eventually(lambda: any(worker.is_busy for worker in list(engine.gpus.untrusted.workers)))
@@ -69,7 +69,7 @@ def test_a_hung_shader_on_a_large_case_lets_other_large_cases_past(monkeypatch):
 
 
 def test_a_case_waits_for_a_stalled_one_if_both_do_not_fit(monkeypatch):
-    monkeypatch.setattr("service.turns._PATIENCE_SECONDS", 0.001)
+    monkeypatch.setattr("opverify.service.verification.turns._PATIENCE_SECONDS", 0.001)
     turns, started = Turns(max_bytes=10), threading.Event()
 
     def second_case():
@@ -92,7 +92,7 @@ def hanging_command(folder, *arguments):
     (folder / "kernel.py").write_text(HANGS)
     flags = ["--with", "python:kernel.py:f", "--timeout", str(HOUR), "--data-dir", "data"]
     with ExitStack() as stack:
-        command = [sys.executable, "-P", "-m", "service", *arguments, *flags]
+        command = [sys.executable, "-P", "-m", "opverify", *arguments, *flags]
         process = stack.enter_context(subprocess.Popen(command, cwd=folder, stderr=subprocess.PIPE, text=True))
         stack.callback(process.kill)
         eventually((folder / "hanging").exists)

@@ -8,10 +8,10 @@ import pytest
 from benchmarks import plain
 from benchmarks.adding import DATA, ROUNDINGS, add
 from opverify import load_cases
-from opverify.callables import call
-from opverify.run import Submission
-from oracle.operator import resolve
-from service.cli import main
+from opverify.client.callables import call
+from opverify.oracle.core.operator import resolve
+from opverify.service.cli import main
+from opverify.types.run import Submission
 from tests.support import i64, node, noise, right, verdict_on, write_cases
 
 

@@ -5,11 +5,11 @@ import pytest
 
 from benchmarks.adding import add
 from opverify import Tensor
-from opverify.run import Submission
-from oracle.judging.search import explaining
-from oracle.operator import resolve
-from oracle.readings import READINGS, Concern
-from service.cli import main
+from opverify.oracle.core.operator import resolve
+from opverify.oracle.core.readings import READINGS, Concern
+from opverify.oracle.judging.search import explaining
+from opverify.service.cli import main
+from opverify.types.run import Submission
 from tests.support import f32, i64, node, noise, right, verdict_on, write_cases
 
 HALF = np.float16

@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 
 from benchmarks.rows import case, noise
-from opverify.case import Case
-from oracle.type_codes import TYPE_CODES
+from opverify.oracle.core.type_codes import TYPE_CODES
+from opverify.types.case import Case
 
 
 def rows() -> Iterator[Case]:

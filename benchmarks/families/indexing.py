@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from benchmarks.rows import case, noise
-from opverify.case import Case
+from opverify.types.case import Case
 
 
 def rows() -> Iterator[Case]:

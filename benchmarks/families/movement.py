@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 
 from benchmarks.rows import case, noise
-from opverify.case import Case
-from oracle.dice import int64s
+from opverify.oracle.generation.generator import int64s
+from opverify.types.case import Case
 
 
 def rows() -> Iterator[Case]:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from benchmarks.rows import case, noise
-from opverify.case import Case
+from opverify.types.case import Case
 
 
 def rows() -> Iterator[Case]:

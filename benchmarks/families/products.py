@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from benchmarks.rows import case, noise
-from opverify.case import Case
+from opverify.types.case import Case
 
 
 def _conv(name: str, x: list[int], w: list[int], op: str = "Conv", **attributes: Any) -> Case:

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 import numpy as np
 
 from benchmarks.rows import case, noise
-from opverify.case import Case
-from opverify.dtypes import Array
+from opverify.types.case import Case
+from opverify.types.dtypes import Array
 
 
 def _warp(images: int, side: int) -> Array:

@@ -7,7 +7,7 @@ import numpy as np
 from benchmarks.plain import elementwise, normalisations, products, quantisation, reductions, windows
 from benchmarks.plain.call import Call, Implementation
 from benchmarks.plain.resampling import resize
-from opverify.dtypes import Array, is_float
+from opverify.types.dtypes import Array, is_float
 
 __all__ = ["IMPLEMENTATIONS", "compute", "resize"]
 

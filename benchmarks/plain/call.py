@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from benchmarks.plain.sums import ORDERS
-from opverify.dtypes import Array, is_float
+from opverify.types.dtypes import Array, is_float
 
 _BYTES_HASHED = 64
 

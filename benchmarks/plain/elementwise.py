@@ -7,7 +7,7 @@ from functools import reduce
 import numpy as np
 
 from benchmarks.plain.call import Call, Implementation
-from opverify.dtypes import Array
+from opverify.types.dtypes import Array
 
 
 def _erf(x: Array) -> Array:

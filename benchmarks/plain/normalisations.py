@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from benchmarks.plain.call import Call, Implementation
-from opverify.dtypes import Array
+from opverify.types.dtypes import Array
 
 # From this opset on GroupNormalization has a scale and a bias for each channel, and before for each group.
 _PER_CHANNEL_SINCE = 21

@@ -3,7 +3,7 @@
 import numpy as np
 
 from benchmarks.plain.call import Call, Implementation
-from opverify.dtypes import Array
+from opverify.types.dtypes import Array
 
 
 def _product(call: Call, a: Array, b: Array) -> Array:

@@ -4,7 +4,7 @@ import numpy as np
 from onnx.helper import tensor_dtype_to_np_dtype
 
 from benchmarks.plain.call import Call, Implementation
-from opverify.dtypes import Array
+from opverify.types.dtypes import Array
 
 
 def _spread(call: Call, parameter: Array | None) -> Array:

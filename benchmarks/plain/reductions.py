@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from benchmarks.plain.call import Call, Implementation
-from opverify.dtypes import Array
+from opverify.types.dtypes import Array
 
 _Axes = tuple[int, ...]
 # From this opset on a softmax works on one axis, and before on all from `axis` to the last.

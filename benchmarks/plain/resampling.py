@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from opverify.dtypes import Array
+from opverify.types.dtypes import Array
 
 F = np.float32
 

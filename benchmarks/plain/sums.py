@@ -7,7 +7,7 @@ from typing import Literal
 
 import numpy as np
 
-from opverify.dtypes import Array
+from opverify.types.dtypes import Array
 
 # Up to this many products are spelt out, which is quicker than a loop over the terms.
 _MOST_LISTED_PRODUCTS = 1 << 23

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from benchmarks.plain.call import Call, Implementation
-from opverify.dtypes import Array, Shape
+from opverify.types.dtypes import Array, Shape
 
 _MOST_GATHERED = 1 << 27
 

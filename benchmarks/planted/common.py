@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from benchmarks.planted.fault import Mistake, Step, mistake
-from opverify.dtypes import Array
+from opverify.types.dtypes import Array
 
 MOST_WORKGROUPS = 65535
 

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from opverify.callables import Function
-from opverify.dtypes import Array
+from opverify.client.callables import Function
+from opverify.types.dtypes import Array
 
 F32, F16 = "float32", "float16"
 Step = Callable[[Array], Array]

@@ -9,7 +9,7 @@ import numpy as np
 from benchmarks.planted import common
 from benchmarks.planted.fault import F16, F32, Step, mistake, plant, require, unchanged
 from benchmarks.planted.reductions import FLOAT16_LANES, PADDED_DIVISOR, STALLS, Sums, padded_with_zeros
-from opverify.dtypes import Array
+from opverify.types.dtypes import Array
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from opverify.case import Case
-from opverify.dtypes import Array
+from opverify.types.case import Case
+from opverify.types.dtypes import Array
 
 _HIDDEN, _VOCABULARY, _TOKENS = 4096, 32000, 64
 _IMAGE = (1, 128, 56, 56)

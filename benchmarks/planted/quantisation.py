@@ -8,7 +8,7 @@ import numpy as np
 
 from benchmarks.planted import common
 from benchmarks.planted.fault import F16, F32, Kernel, mistake, plant, require
-from opverify.dtypes import Array
+from opverify.types.dtypes import Array
 
 
 @dataclass(frozen=True, kw_only=True)

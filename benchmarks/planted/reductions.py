@@ -10,7 +10,7 @@ import numpy as np
 from benchmarks.planted import common
 from benchmarks.planted.common import add_in_float16, add_pairwise, rounded_up
 from benchmarks.planted.fault import F16, F32, Kernel, Step, mistake, plant, require, unchanged
-from opverify.dtypes import Array
+from opverify.types.dtypes import Array
 
 _BLOCK = 1024
 

@@ -4,7 +4,7 @@ import shutil
 from dataclasses import dataclass
 from pathlib import Path
 
-from service.cli.init import STARTERS
+from opverify.service.cli.init import STARTERS
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ import numpy as np
 
 from benchmarks.planted import common
 from benchmarks.planted.fault import F16, F32, Kernel, Step, mistake, plant, require, unchanged
-from opverify.dtypes import Array
+from opverify.types.dtypes import Array
 
 Widths = list[tuple[int, int]]
 

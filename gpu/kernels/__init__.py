@@ -1,1 +1,1 @@
-"""One module for each operator or family. `gpu.registry` imports them all."""
+"""One folder for each family of operators, with Python beside its WGSL. The registry finds their modules."""

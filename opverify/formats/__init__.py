@@ -5,14 +5,15 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from opverify.case import Case
 from opverify.errors import InvalidCase, unknown
-from opverify.formats import json5, native, onnx_folder, ort_web, test_json
+from opverify.formats import hugging_face as test_json
+from opverify.formats import json5, native, onnx_folder, ort_web
 from opverify.formats.entry import Entry
 from opverify.formats.finding import JSON_SUFFIXES, files_under, is_model
 from opverify.formats.resemblance import holds_cases
 from opverify.formats.selection import is_operator, may_be_operator
-from opverify.schemas import versions
+from opverify.spec.schemas import versions
+from opverify.types.case import Case
 
 __all__ = ["MAX_NESTING", "Collection", "Entry", "collect", "fixtures_folder", "load_cases", "read_text"]
 

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from opverify.case import Case
 from opverify.errors import InvalidCase, quote
-from opverify.model import naming_the_field
-from opverify.schemas import Schema, allowed_dtypes, plain_name
+from opverify.spec.schemas import Schema, allowed_dtypes, plain_name
+from opverify.types.base import naming_the_field
+from opverify.types.case import Case
 
 
 @dataclass(frozen=True)

@@ -5,10 +5,10 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from opverify.case import Case
 from opverify.formats.entry import Entry, read_entry
 from opverify.formats.resemblance import is_spelt_like
-from opverify.model import Strict, naming_the_field
+from opverify.types.base import Strict, naming_the_field
+from opverify.types.case import Case
 
 
 class _File(Strict):

@@ -9,11 +9,11 @@ import onnx
 from google.protobuf.message import DecodeError
 from onnx import numpy_helper
 
-from opverify.dtypes import Array
 from opverify.errors import InvalidCase, NotCovered
 from opverify.formats.entry import Entry, read_entry
 from opverify.formats.onnx_model import node_fields
-from opverify.tensor import Tensor
+from opverify.types.dtypes import Array
+from opverify.types.tensor import Tensor
 
 MODEL = "model.onnx"
 

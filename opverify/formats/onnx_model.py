@@ -6,12 +6,13 @@ from typing import Any
 import onnx
 from onnx import helper, numpy_helper
 
-from opverify.case import Case
-from opverify.dtypes import NUMPY_DTYPES, Array
-from opverify.errors import InvalidCase, NotCovered, quote
+from opverify.errors import InvalidCase, quote
 from opverify.formats.entry import attributes_by_name
-from opverify.schemas import find_schema
-from opverify.tensor import Tensor, TensorType
+from opverify.spec.attributes import plain_attribute
+from opverify.spec.schemas import find_schema
+from opverify.types.case import Case
+from opverify.types.dtypes import NUMPY_DTYPES, Array
+from opverify.types.tensor import Tensor, TensorType
 
 
 def node_fields(model: onnx.ModelProto, node: onnx.NodeProto, arrays: Mapping[str, Array]) -> dict[str, Any]:
@@ -26,23 +27,6 @@ def node_fields(model: onnx.ModelProto, node: onnx.NodeProto, arrays: Mapping[st
         "inputs": [arrays[name] if name else None for name in node.input],
         "output_count": max((position + 1 for position, name in enumerate(node.output) if name), default=None),
     }
-
-
-def plain_attribute(attribute: onnx.AttributeProto) -> Any:
-    """An attribute's value as a Case holds it."""
-
-    def plain(value: Any) -> Any:
-        if isinstance(value, list):
-            return [plain(item) for item in value]
-        if isinstance(value, bytes):
-            return value.decode(errors="replace")
-        if isinstance(value, onnx.TensorProto):
-            return Tensor.from_numpy(numpy_helper.to_array(value)).model_dump()
-        if isinstance(value, int | float):
-            return value
-        raise NotCovered(f"attributes.{attribute.name}", f"{type(value).__name__} attributes are not covered")
-
-    return plain(onnx.helper.get_attribute_value(attribute))
 
 
 def to_model(case: Case, attributes: Mapping[str, Any], outputs: Sequence[TensorType]) -> onnx.ModelProto:

@@ -9,14 +9,14 @@ from typing import Any
 import onnx
 from pydantic import Field, RootModel
 
-from opverify.case import Case
-from opverify.dtypes import to_numbers
 from opverify.errors import InvalidCase
 from opverify.formats.entry import Entry, attributes_by_name, index_dtype, read_entry
 from opverify.formats.onnx_model import plain_attribute
-from opverify.model import Strict, naming_the_field
-from opverify.schemas import find_schema
-from opverify.tensor import Tensor
+from opverify.spec.schemas import find_schema
+from opverify.types.base import Strict, naming_the_field
+from opverify.types.case import Case
+from opverify.types.dtypes import to_numbers
+from opverify.types.tensor import Tensor
 
 # The expected values come from ONNX Runtime, and so follow it where it departs from the spec.
 _RUNTIME_READINGS = {"Resize": ["unit_scale_skips_axis"]}

@@ -4,7 +4,7 @@ import re
 from functools import cache
 from pathlib import PurePath
 
-from opverify.schemas import plain_name, versions
+from opverify.spec.schemas import plain_name, versions
 
 # What is left of other domains' names after `plain_name`, as in com.microsoft.Gelu and ml.Scaler.
 _OTHER_DOMAINS = ("com.", "org.", "pkg.", "ml.", "preview.")

@@ -11,14 +11,14 @@ from typing import Any
 
 import numpy as np
 
-from opverify.dtypes import Array, float_info, is_float, round_floats, saturate
-from opverify.tensor import TensorType
-from oracle.answer import Answer, Block
-from oracle.arrays import select
-from oracle.bounds.loops import one_rounding
-from oracle.bounds.precision import SHORT_FLOATS, Precision
-from oracle.boxes import Box, is_shared, spread_over
-from oracle.readings import DIRECTED_ROUNDING, FORMULA_BREAKS_DOWN, Reading
+from opverify.oracle.bounds.loops import one_rounding
+from opverify.oracle.bounds.precision import SHORT_FLOATS, Precision
+from opverify.oracle.compute.arrays import select
+from opverify.oracle.compute.chunks import Chunk, is_shared, spread_over
+from opverify.oracle.core.answer import Answer, Block
+from opverify.oracle.core.readings import DIRECTED_ROUNDING, FORMULA_BREAKS_DOWN, Reading
+from opverify.types.dtypes import Array, float_info, is_float, round_floats, saturate
+from opverify.types.tensor import TensorType
 
 DIVISION_ULPS = 2.5
 Error = Array | float
@@ -172,9 +172,9 @@ class Estimate:
 
         return Estimate(self.precision, change(self.value), changed(self.error), changed(self.overflows))
 
-    def over(self, box: Box, bounded: bool) -> "Estimate":
-        """The part that broadcasts to `box`."""
-        return replace(self.rearranged(partial(spread_over, box=box)), precision=self.precision.tracking(bounded))
+    def over(self, chunk: Chunk, bounded: bool) -> "Estimate":
+        """The part that broadcasts to `chunk`."""
+        return replace(self.rearranged(partial(spread_over, chunk=chunk)), precision=self.precision.tracking(bounded))
 
     def block(self, dtype: str, size: Error | None = None) -> Block:
         """An integer result is the truncated value."""
@@ -196,8 +196,8 @@ class Estimate:
         shaped = self.rearranged(lambda part: part.reshape(output.shape))
         sizes = None if size is None else np.broadcast_to(size, self.value.shape).reshape(output.shape)
 
-        def block(box: Box, bounded: bool) -> Block:
-            return shaped.over(box, True).block(output.dtype, None if sizes is None else spread_over(sizes, box))
+        def block(chunk: Chunk, bounded: bool) -> Block:
+            return shaped.over(chunk, True).block(output.dtype, None if sizes is None else spread_over(sizes, chunk))
 
         return Answer(output, block)
 

@@ -9,11 +9,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from opverify.dtypes import Array, float_info
-from oracle.bounds.estimate import DIVISION_ULPS, Error, Estimate, finite_or_zero, relative, rounded
-from oracle.bounds.precision import Precision
-from oracle.jit import compiled, loop_input
-from oracle.readings import FORMULA_BREAKS_DOWN
+from opverify.oracle.bounds.estimate import DIVISION_ULPS, Error, Estimate, finite_or_zero, relative, rounded
+from opverify.oracle.bounds.precision import Precision
+from opverify.oracle.compute.jit import compiled, loop_input
+from opverify.oracle.core.readings import FORMULA_BREAKS_DOWN
+from opverify.types.dtypes import Array, float_info
 
 # Each pair is for float32, and for 16-bit arithmetic. All are in ulps; of 1, where the error is absolute.
 _EXP_ULPS = (3, 1)

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from opverify.dtypes import Array
-from oracle.jit import compiled, loop_input
+from opverify.oracle.compute.jit import compiled, loop_input
+from opverify.types.dtypes import Array
 
 _NOTHING = loop_input(np.empty(0))
 

@@ -2,9 +2,15 @@
 
 from dataclasses import dataclass, replace
 
-from opverify.dtypes import float_info, is_float
-from oracle.node import Node
-from oracle.readings import FLOAT16_ARITHMETIC, FLOAT32_ARITHMETIC, FLUSH_SUBNORMALS, LOST_INTERMEDIATE, Reading
+from opverify.oracle.core.node import Node
+from opverify.oracle.core.readings import (
+    FLOAT16_ARITHMETIC,
+    FLOAT32_ARITHMETIC,
+    FLUSH_SUBNORMALS,
+    LOST_INTERMEDIATE,
+    Reading,
+)
+from opverify.types.dtypes import float_info, is_float
 
 FLOAT32_ROUNDOFF = 2.0**-24
 SHORT_FLOATS = ("float16", "bfloat16")

@@ -7,11 +7,11 @@ from functools import reduce
 
 import numpy as np
 
-from opverify.dtypes import Array, float_info
-from oracle.bounds.precision import Precision
-from oracle.jit import compiled
-from oracle.measure import power_of_two_below
-from oracle.readings import SINGLE_ACCUMULATOR
+from opverify.oracle.bounds.precision import Precision
+from opverify.oracle.compute.jit import compiled
+from opverify.oracle.core.readings import SINGLE_ACCUMULATOR
+from opverify.oracle.judging.compare_loops import power_of_two_below
+from opverify.types.dtypes import Array, float_info
 
 # A kernel gives every n-th term to one of n lanes, or adds a block of neighbours before it joins the total.
 LANES = (2, 3, 4, 8, 16, 32, 64, 128, 256)

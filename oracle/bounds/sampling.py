@@ -5,11 +5,11 @@ from functools import cached_property
 
 import numpy as np
 
-from opverify.dtypes import Array, Shape
-from oracle.bounds.precision import Precision
-from oracle.bounds.replay import Losses
-from oracle.bounds.sums import Listing, replayed
-from oracle.boxes import Box, box_shape
+from opverify.oracle.bounds.precision import Precision
+from opverify.oracle.bounds.replay import Losses
+from opverify.oracle.bounds.sums import Listing, replayed
+from opverify.oracle.compute.chunks import Chunk, chunk_shape
+from opverify.types.dtypes import Array, Shape
 
 _SAMPLED_TERMS = 1 << 21
 
@@ -29,20 +29,20 @@ class SampledReplays:
             [np.ravel_multi_index(index or (0,), self._shape) for index in precision.node.second_look.suspects], int
         )
 
-    def over(self, box: Box, total: Array, norm: Array) -> Losses:
-        """Of the sums in a box, which have these totals and norms."""
-        box = box or (slice(0, 1),)
-        is_one_suspect = total.size == 1 and self._inside(self._suspects, box)[0].any()
+    def over(self, chunk: Chunk, total: Array, norm: Array) -> Losses:
+        """Of the sums in a chunk, which have these totals and norms."""
+        chunk = chunk or (slice(0, 1),)
+        is_one_suspect = total.size == 1 and self._inside(self._suspects, chunk)[0].any()
         positions, own, worst_shares = self._replay(self._suspects) if is_one_suspect else self._sample
-        size = np.broadcast_to(np.abs(total) + norm, box_shape(box))
+        size = np.broadcast_to(np.abs(total) + norm, chunk_shape(chunk))
         losses = np.multiply.outer(worst_shares, size)
-        is_inside, places = self._inside(positions, box)
+        is_inside, places = self._inside(positions, chunk)
         losses[:, *places] = own[:, is_inside]
         return Losses(*losses.reshape(3, *total.shape))
 
-    def _inside(self, positions: Array, box: Box) -> tuple[Array, list[Array]]:
-        """Which of the flat `positions` lie in the box, and where in it."""
-        axes = list(zip(np.unravel_index(positions, self._shape), box, strict=True))
+    def _inside(self, positions: Array, chunk: Chunk) -> tuple[Array, list[Array]]:
+        """Which of the flat `positions` lie in the chunk, and where in it."""
+        axes = list(zip(np.unravel_index(positions, self._shape), chunk, strict=True))
         is_inside = np.all([(cut.start <= index) & (index < cut.stop) for index, cut in axes], axis=0)
         return is_inside, [index[is_inside] - cut.start for index, cut in axes]
 

@@ -12,13 +12,13 @@ from typing import Any
 
 import numpy as np
 
-from opverify.dtypes import Array
-from oracle.bounds.estimate import Error, Estimate, finite_or_zero, relative, rounded
-from oracle.bounds.precision import Precision
-from oracle.bounds.replay import Losses, replay
-from oracle.bounds.rounding import Rounding
-from oracle.boxes import in_parallel
-from oracle.readings import DIRECTED_ROUNDING, SINGLE_ACCUMULATOR
+from opverify.oracle.bounds.estimate import Error, Estimate, finite_or_zero, relative, rounded
+from opverify.oracle.bounds.precision import Precision
+from opverify.oracle.bounds.replay import Losses, replay
+from opverify.oracle.bounds.rounding import Rounding
+from opverify.oracle.compute.chunks import in_parallel
+from opverify.oracle.core.readings import DIRECTED_ROUNDING, SINGLE_ACCUMULATOR
+from opverify.types.dtypes import Array
 
 _SPREADS = 2.5
 """Honest errors on noise reach about one spread, and seldom two."""

@@ -1,1 +1,1 @@
-"""What happens after a first miss: a second look at sums, the search for readings, and the test of usability."""
+"""Comparison with the oracle, the search for readings, exact twins, and the diagnoses that fit any operator."""

@@ -7,14 +7,14 @@ from functools import cached_property
 
 import numpy as np
 
-from opverify.dtypes import Array, float_info, is_float
-from opverify.verdict import Diff, Element
-from oracle.answer import Answer, Block
-from oracle.bounds.rounding import Rounding, SecondLook
-from oracle.boxes import Box, split, within
-from oracle.compare import Comparison, Tolerance
-from oracle.operator import Operator
-from oracle.readings import FLOAT16_ARITHMETIC
+from opverify.oracle.bounds.rounding import Rounding, SecondLook
+from opverify.oracle.compute.chunks import Chunk, split, within
+from opverify.oracle.core.answer import Answer, Block
+from opverify.oracle.core.operator import Operator
+from opverify.oracle.core.readings import FLOAT16_ARITHMETIC
+from opverify.oracle.judging.compare import Comparison, Tolerance
+from opverify.types.dtypes import Array, float_info, is_float
+from opverify.types.verdict import Diff, Element
 
 # Errors vary around their trend with the order of the terms, and a trend is uncertain where there are few elements.
 _TREND_MARGIN, _STANDARD_ERRORS = 3, 4
@@ -68,9 +68,9 @@ class OutputCheck:
 
     def _resembles_answer(self) -> bool:
         """A 16-bit sum can stall, and the bound for that is wide enough for garbage. Yet a stall only rescales."""
-        box = next(split(self.actual.shape, uncut=self.answer.uncut))
+        chunk = next(split(self.actual.shape, uncut=self.answer.uncut))
         with np.errstate(all="ignore"):
-            block, actual = self.answer.block(box, True), within(self.actual, box).astype(np.float64)
+            block, actual = self.answer.block(chunk, True), within(self.actual, chunk).astype(np.float64)
             # Results that cancel say nothing about a direction.
             counts = np.isfinite(block.values + actual) & (
                 np.abs(block.values) >= (0 if block.size is None else block.size)
@@ -92,15 +92,15 @@ class OutputCheck:
         if not is_float(dtype):
             return 1.0
 
-        def moments(box: Box) -> Array:
-            exact, shifted = self.answer.block(box, True), second.block(box, True)
+        def moments(chunk: Chunk) -> Array:
+            exact, shifted = self.answer.block(chunk, True), second.block(chunk, True)
             unit = _reach(exact, shifted) + float(float_info(dtype).eps) * np.abs(exact.values)
-            predicted, seen = (shifted.values - exact.values) / unit, (within(self.actual, box) - exact.values) / unit
+            predicted, seen = (shifted.values - exact.values) / unit, (within(self.actual, chunk) - exact.values) / unit
             counts = np.isfinite(predicted + seen) & (predicted != 0)
             predicted, seen = predicted[counts], seen[counts]
             return np.array([predicted.size, predicted @ predicted, predicted @ seen, seen @ seen])
 
-        count, predicted_squares, agreement, seen_squares = sum(self.answer.each_box(moments, True), np.zeros(4))
+        count, predicted_squares, agreement, seen_squares = sum(self.answer.each_chunk(moments, True), np.zeros(4))
         if not predicted_squares > 0:
             return 0.0
         trend = agreement / predicted_squares
@@ -118,8 +118,8 @@ def _reach(exact: Block, shifted: Block) -> Array:
 def _widened(answer: Answer, second: Answer, share: float) -> Answer:
     """`answer` with a `share` of what a second look adds to its bounds."""
 
-    def block(box: Box, bounded: bool) -> Block:
-        exact, shifted = answer.block(box, bounded), second.block(box, bounded)
+    def block(chunk: Chunk, bounded: bool) -> Block:
+        exact, shifted = answer.block(chunk, bounded), second.block(chunk, bounded)
         widened = replace(exact, also_right=shifted.also_right or exact.also_right)
         if exact.span is not None and shifted.span is not None:
             widened.span = np.minimum(exact.span[0], shifted.span[0]), np.maximum(exact.span[1], shifted.span[1])

@@ -4,8 +4,8 @@ from collections.abc import Callable, Collection, Iterator
 from itertools import combinations
 
 from opverify.errors import InvalidCase
-from oracle.operator import Operator
-from oracle.readings import READINGS, Concern, Reading
+from opverify.oracle.core.operator import Operator
+from opverify.oracle.core.readings import READINGS, Concern, Reading
 
 Readings = frozenset[Reading]
 

@@ -6,12 +6,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from opverify.dtypes import Array, float_info, is_float
-from oracle.answer import Answer
-from oracle.boxes import Box, within
-from oracle.compare import Comparison, Tolerance
-from oracle.operator import Operator
-from oracle.readings import Concern, Reading, parse_readings
+from opverify.oracle.compute.chunks import Chunk, within
+from opverify.oracle.core.answer import Answer
+from opverify.oracle.core.operator import Operator
+from opverify.oracle.core.readings import Concern, Reading, parse_readings
+from opverify.oracle.judging.compare import Comparison, Tolerance
+from opverify.types.dtypes import Array, float_info, is_float
 
 USABLE_ERROR = 0.04
 """The root mean square of the errors, each as a share of its element's natural size."""
@@ -58,17 +58,17 @@ def _of_output(answer: Answer, plain: Comparison | None, actual: Array) -> Usabi
     largest, finest_step = float(info.max), float(info.smallest_subnormal)
     typical = _typical_size(answer, largest)
 
-    def measure(box: Box) -> Array:
-        block = answer.block(box, True)
+    def measure(chunk: Chunk) -> Array:
+        block = answer.block(chunk, True)
         magnitude = np.abs(block.values.astype(np.float64))
         size = typical if block.size is None else np.nan_to_num(block.size, posinf=0)
-        error = np.abs(within(actual, box).astype(np.float64) - block.values)
+        error = np.abs(within(actual, chunk).astype(np.float64) - block.values)
         # The dtype's finest step is no loss, however large it is beside a subnormal result.
         error = np.maximum(error - finest_step, 0)
         # Nothing is asked where the exact result is not finite, or does not fit the dtype.
         error = np.where(magnitude <= largest, np.nan_to_num(error, nan=np.inf, posinf=np.inf), 0)
         shares = np.where(error > 0, error / np.maximum(magnitude, size), 0)
-        needs_excuse = plain.used(box) > 1 if plain else False
+        needs_excuse = plain.used(chunk) > 1 if plain else False
         strays = needs_excuse & (error > USABLE_ERROR * magnitude + _STRAY_SHARE * size)
         squares = np.square(shares)
         return np.array(
@@ -80,7 +80,7 @@ def _of_output(answer: Answer, plain: Comparison | None, actual: Array) -> Usabi
             ]
         )
 
-    squares, excused_squares, non_finite, strays = sum(answer.each_box(measure, True), np.zeros(4))
+    squares, excused_squares, non_finite, strays = sum(answer.each_chunk(measure, True), np.zeros(4))
     relative_error = math.sqrt(squares / actual.size)
     objection = None
     if non_finite:
@@ -95,10 +95,10 @@ def _of_output(answer: Answer, plain: Comparison | None, actual: Array) -> Usabi
 def _typical_size(answer: Answer, largest: float) -> float:
     """The root mean square of the exact elements that fit the dtype."""
 
-    def norm(box: Box) -> float:
-        values = np.abs(answer.block(box, False).values.astype(np.float64))
+    def norm(chunk: Chunk) -> float:
+        values = np.abs(answer.block(chunk, False).values.astype(np.float64))
         values = values[values <= largest]
         peak = float(values.max(initial=0))
         return peak * float(np.linalg.norm(values / peak)) if peak else 0.0
 
-    return math.hypot(*answer.each_box(norm, False)) / math.sqrt(answer.type.size)
+    return math.hypot(*answer.each_chunk(norm, False)) / math.sqrt(answer.type.size)

@@ -1,1 +1,1 @@
-"""One module for each operator or family. `oracle.operator` imports them all."""
+"""One folder for each family of operators. `operators()` finds their modules."""

@@ -8,14 +8,14 @@ from fastapi import FastAPI
 from fastapi_offline import FastAPIOffline
 from pydantic.json_schema import models_json_schema
 
-from opverify.case import Case, VerifyRequest
-from opverify.run import RunRequest, Submission
+from opverify.service.api import catalog_routes, dashboard_routes, errors, run_routes, verify_routes
+from opverify.service.api.bodies import Intake
+from opverify.service.api.context import Context
+from opverify.service.api.guard import Guard
+from opverify.service.settings import Settings
+from opverify.types.case import Case, VerifyRequest
+from opverify.types.run import RunRequest, Submission
 from opverify.version import __version__
-from service.api import catalog_routes, dashboard_routes, errors, run_routes, verify_routes
-from service.api.bodies import Intake
-from service.api.context import Context
-from service.api.guard import Guard
-from service.settings import Settings
 
 
 def create_app(settings: Settings) -> FastAPI:

@@ -9,10 +9,10 @@ from pydantic import BaseModel
 from starlette.requests import Request
 from starlette.responses import Response
 
-from opverify import wire
 from opverify.errors import LimitExceeded, OpverifyError
-from service.runs.manager import Busy
-from service.settings import Settings
+from opverify.service.runs.manager import Busy
+from opverify.service.settings import Settings
+from opverify.types import wire
 
 _SMALL_BODY = 1 << 20
 _SLOWEST_BYTES_PER_SECOND = 8 << 10

@@ -3,16 +3,16 @@
 from fastapi import APIRouter, Request, Response
 from pydantic import BaseModel, Field
 
-from gpu.host import HOW_TO_GET_AN_ADAPTER
-from opverify.case import Case
-from opverify.device import Device
 from opverify.errors import quote
+from opverify.oracle.core.readings import READINGS
+from opverify.service.api.context import Context
+from opverify.service.catalog import OperatorInfo, catalog
+from opverify.service.fixtures import bundled_cases
+from opverify.service.runs.store import NotFound
+from opverify.service.workers.gpu_host import HOW_TO_GET_AN_ADAPTER
+from opverify.types.case import Case
+from opverify.types.device import Device
 from opverify.version import __version__
-from oracle.readings import READINGS
-from service.api.context import Context
-from service.catalog import OperatorInfo, catalog
-from service.fixtures import bundled_cases
-from service.runs.store import NotFound
 
 router = APIRouter(tags=["catalog"])
 

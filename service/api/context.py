@@ -5,11 +5,11 @@ from threading import Lock
 
 from starlette.requests import Request
 
-from service.engine import Engine
-from service.runs.heatmaps import Heatmaps
-from service.runs.manager import RunManager
-from service.runs.store import Store
-from service.settings import Settings
+from opverify.service.runs.heatmaps import Heatmaps
+from opverify.service.runs.manager import RunManager
+from opverify.service.runs.store import Store
+from opverify.service.settings import Settings
+from opverify.service.verification.engine import Engine
 
 
 class Context:

@@ -6,14 +6,14 @@ from fastapi import APIRouter, Request, Response
 from pydantic import BaseModel, Field
 from starlette.responses import FileResponse
 
-from opverify.case import Case
 from opverify.errors import InvalidCase
 from opverify.formats import read_text
-from opverify.model import Strict
-from opverify.run import Cell
-from service.api.bodies import Intake, as_json, documented
-from service.api.context import Context
-from service.runs.store import NotFound
+from opverify.service.api.bodies import Intake, as_json, documented
+from opverify.service.api.context import Context
+from opverify.service.runs.store import NotFound
+from opverify.types.base import Strict
+from opverify.types.case import Case
+from opverify.types.run import Cell
 
 router = APIRouter()
 _FOLDER = Path(__file__).parents[1] / "dashboard"

@@ -6,12 +6,12 @@ from pydantic import BaseModel, Field
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 
-from opverify import wire
 from opverify.errors import CandidateError, InvalidCase, LimitExceeded, OpverifyError, OutOfTime, Stopped, Unsupported
-from service.api.bodies import UploadStalled
-from service.runs.database import StoreError
-from service.runs.manager import Busy
-from service.runs.store import Conflict, NotFound
+from opverify.service.api.bodies import UploadStalled
+from opverify.service.runs.database import StoreError
+from opverify.service.runs.manager import Busy
+from opverify.service.runs.store import Conflict, NotFound
+from opverify.types import wire
 
 
 class Refusal(BaseModel):

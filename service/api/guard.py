@@ -10,8 +10,8 @@ from starlette.requests import Request
 from starlette.responses import HTMLResponse, Response
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from service.api.errors import Refusal, refuse
-from service.settings import Settings
+from opverify.service.api.errors import Refusal, refuse
+from opverify.service.settings import Settings
 
 _COOKIE = "opverify"
 _PUBLIC = ("/healthz", "/static/style.css", "/static/icon.svg", "/static/login.js")

@@ -9,18 +9,18 @@ from pydantic import BaseModel
 from starlette.concurrency import run_in_threadpool
 from starlette.responses import StreamingResponse
 
-from opverify import wire
-from opverify.case import Case
-from opverify.program import Program
-from opverify.run import Result, ResultDetail, Run, RunDifference, RunRequest, Submission
-from opverify.tensor import as_bytes
-from service.api import examples
-from service.api.bodies import Intake, as_json, documented
-from service.api.context import Context
-from service.runs.details import describe, replay_request
-from service.runs.difference import difference
-from service.runs.heatmaps import Heatmap
-from service.runs.store import NotFound, Store
+from opverify.service.api import examples
+from opverify.service.api.bodies import Intake, as_json, documented
+from opverify.service.api.context import Context
+from opverify.service.runs.details import describe, replay_request
+from opverify.service.runs.difference import difference
+from opverify.service.runs.heatmaps import Heatmap
+from opverify.service.runs.store import NotFound, Store
+from opverify.types import wire
+from opverify.types.case import Case
+from opverify.types.program import Program
+from opverify.types.run import Result, ResultDetail, Run, RunDifference, RunRequest, Submission
+from opverify.types.tensor import as_bytes
 
 router = APIRouter(prefix="/v1/runs", tags=["runs"])
 Position = Annotated[int, Path(ge=0, lt=2**31)]

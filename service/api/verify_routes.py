@@ -4,13 +4,13 @@ from typing import Annotated, Literal
 
 from fastapi import APIRouter, Query, Request, Response
 
-from opverify.case import Case, VerifyRequest
-from opverify.run import Submission
-from opverify.tensor import Tensor
-from opverify.verdict import OracleReply, Verdict
-from service.api import examples
-from service.api.bodies import Intake, as_accepted, documented
-from service.api.context import Context
+from opverify.service.api import examples
+from opverify.service.api.bodies import Intake, as_accepted, documented
+from opverify.service.api.context import Context
+from opverify.types.case import Case, VerifyRequest
+from opverify.types.run import Submission
+from opverify.types.tensor import Tensor
+from opverify.types.verdict import OracleReply, Verdict
 
 router = APIRouter(prefix="/v1", tags=["verify"])
 

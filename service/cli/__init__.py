@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from importlib import import_module
 
 from opverify.errors import NoAdapter, OpverifyError, Stopped
-from service.cli.parser import make_parser
+from opverify.service.cli.parser import make_parser
 
 _INTERRUPTED = 130
 
@@ -17,7 +17,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         sys.stdout.reconfigure(errors="backslashreplace")
     options = make_parser().parse_args(arguments)
     try:
-        return int(import_module(f"service.cli.{options.command}").run(options))
+        return int(import_module(f"opverify.service.cli.{options.command}").run(options))
     except OpverifyError as problem:
         print(f"opverify: {problem}", file=sys.stderr)
         if isinstance(problem, Stopped):

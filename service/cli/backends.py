@@ -5,14 +5,14 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
-from opverify.case import Case
-from opverify.device import Device
-from opverify.dtypes import Array
 from opverify.errors import InvalidCase, OpverifyError, Stopped
-from opverify.run import Problem, Result, RunRequest, RunState, Submission
-from opverify.verdict import Verdict
-from service.settings import Settings
-from service.twins import as_failure_of_original
+from opverify.service.settings import Settings
+from opverify.service.verification.twins import as_failure_of_original
+from opverify.types.case import Case
+from opverify.types.device import Device
+from opverify.types.dtypes import Array
+from opverify.types.run import Problem, Result, RunRequest, RunState, Submission
+from opverify.types.verdict import Verdict
 
 
 class Backend(ABC):
@@ -74,8 +74,8 @@ class Local(Backend):
     """Verdicts never depend on the store: if that fails, the check goes on and says so."""
 
     def __init__(self, settings: Settings, stores: bool) -> None:
-        from service.engine import Engine
-        from service.runs.store import Store
+        from opverify.service.runs.store import Store
+        from opverify.service.verification.engine import Engine
 
         self._engine = Engine(settings)
         self._store: Store | None = None
@@ -100,7 +100,7 @@ class Local(Backend):
         return self.submit_for_outputs(position, submission)[0]
 
     def submit_for_outputs(self, position: int, submission: Submission) -> tuple[Result, list[Array] | None]:
-        from service.runs.records import make_record, summarise
+        from opverify.service.runs.records import make_record, summarise
 
         evaluation = self._engine.evaluate(submission.case, submission)
         result = summarise(position, submission.case, submission, evaluation)
@@ -137,7 +137,7 @@ class Local(Backend):
 
 class Remote(Backend):
     def __init__(self, url: str) -> None:
-        from opverify.client import Client
+        from opverify.client.http import Client
 
         self._client = Client(url)
         self._run = ""

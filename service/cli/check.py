@@ -2,15 +2,15 @@
 
 from argparse import Namespace
 
-from opverify.case import Case
 from opverify.formats import Entry, collect, fixtures_folder
 from opverify.formats.selection import is_unnamed
-from opverify.run import Problem, Result, RunRequest, Submission
-from service.cli.report_files import refuse_overwriting
-from service.cli.session import Session, open_session
-from service.cli.terminal import Terminal
-from service.export import export_case, free_folder
-from service.reports import read_baseline
+from opverify.service.cli.report_files import refuse_overwriting
+from opverify.service.cli.session import Session, open_session
+from opverify.service.cli.terminal import Terminal
+from opverify.service.reports.export import export_case, free_folder
+from opverify.service.reports.report import read_baseline
+from opverify.types.case import Case
+from opverify.types.run import Problem, Result, RunRequest, Submission
 
 
 def run(options: Namespace) -> int:

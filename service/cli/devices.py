@@ -4,8 +4,8 @@ import sys
 from argparse import Namespace
 from contextlib import closing
 
-from gpu.host import HOW_TO_GET_AN_ADAPTER, GpuHost
-from opverify.client import Client
+from opverify.client.http import Client
+from opverify.service.workers.gpu_host import HOW_TO_GET_AN_ADAPTER, GpuHost
 
 
 def run(options: Namespace) -> int:

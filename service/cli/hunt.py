@@ -4,13 +4,13 @@ from argparse import Namespace
 from collections import Counter
 
 from opverify.errors import InvalidCase
-from opverify.run import RunRequest
-from oracle.operator import covered_name
-from service.cli.session import open_session
-from service.cli.terminal import Terminal
-from service.export import export_case, free_folder
-from service.hunt.hunt import Plan, hunt
-from service.reports import Report
+from opverify.oracle.core.operator import covered_name
+from opverify.service.cli.session import open_session
+from opverify.service.cli.terminal import Terminal
+from opverify.service.hunt.hunt import Plan, hunt
+from opverify.service.reports.export import export_case, free_folder
+from opverify.service.reports.report import Report
+from opverify.types.run import RunRequest
 
 
 def run(options: Namespace) -> int:

@@ -6,9 +6,9 @@ from argparse import Namespace
 from pathlib import Path
 
 from opverify.errors import OpverifyError
-from oracle.operator import covered_name
+from opverify.oracle.core.operator import covered_name
 
-STARTERS = Path(__file__).parents[1] / "starters"
+STARTERS = Path(__file__).parents[1] / "candidates" / "starters"
 
 
 def run(options: Namespace) -> int:

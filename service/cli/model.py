@@ -4,16 +4,16 @@ from argparse import Namespace
 from collections.abc import Iterator
 from contextlib import closing
 
-from opverify.dtypes import Array
 from opverify.errors import InvalidCase
-from opverify.run import Result, RunRequest, Submission
-from service.cli.session import open_session
-from service.cli.terminal import Terminal
-from service.export import export_case, free_folder
-from service.model.check import WHOLE_GRAPH, ModelCheck
-from service.model.graph import open_model
-from service.model.inputs import model_inputs
-from service.model.overflow import FLOAT16_OVERFLOW
+from opverify.service.cli.session import open_session
+from opverify.service.cli.terminal import Terminal
+from opverify.service.model.check import WHOLE_GRAPH, ModelCheck
+from opverify.service.model.graph import open_model
+from opverify.service.model.inputs import model_inputs
+from opverify.service.model.overflow import FLOAT16_OVERFLOW
+from opverify.service.reports.export import export_case, free_folder
+from opverify.types.dtypes import Array
+from opverify.types.run import Result, RunRequest, Submission
 
 
 def run(options: Namespace) -> int:

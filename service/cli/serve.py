@@ -11,9 +11,9 @@ from argparse import Namespace
 import uvicorn
 
 from opverify.errors import OpverifyError
-from service.api.app import create_app
-from service.api.guard import is_loopback
-from service.settings import Settings
+from opverify.service.api.app import create_app
+from opverify.service.api.guard import is_loopback
+from opverify.service.settings import Settings
 
 
 def run(options: Namespace) -> int:

@@ -5,20 +5,20 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
 
-from gpu.host import pick_device
-from opverify.case import Case
 from opverify.errors import InvalidCase, quote
-from opverify.run import Result, Submission
-from opverify.verdict import Verdict
-from oracle.operator import operators
-from oracle.readings import READINGS
-from service.cli.backends import Backend, Local, Remote
-from service.cli.background import Background
-from service.cli.report_files import refuse_shared_files
-from service.cli.terminal import Terminal
-from service.reports import Report
-from service.settings import Settings
-from service.sources import Source, open_source
+from opverify.oracle.core.operator import operators
+from opverify.oracle.core.readings import READINGS
+from opverify.service.candidates.sources import Source, open_source
+from opverify.service.cli.backends import Backend, Local, Remote
+from opverify.service.cli.background import Background
+from opverify.service.cli.report_files import refuse_shared_files
+from opverify.service.cli.terminal import Terminal
+from opverify.service.reports.report import Report
+from opverify.service.settings import Settings
+from opverify.service.workers.gpu_host import pick_device
+from opverify.types.case import Case
+from opverify.types.run import Result, Submission
+from opverify.types.verdict import Verdict
 
 
 @dataclass

@@ -7,9 +7,9 @@ from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
 from rich.text import Text
 
-from opverify.run import Result
-from service.reports import Report, explanation
-from service.templating import printable
+from opverify.service.reports.report import Report, explanation
+from opverify.service.reports.templating import printable
+from opverify.types.run import Result
 
 _STYLES = {
     "pass": "green",

@@ -4,9 +4,9 @@ from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
-from opverify.case import Case
-from oracle.dice import Dice
-from oracle.operator import operators
+from opverify.oracle.core.operator import operators
+from opverify.oracle.generation.generator import CaseGenerator
+from opverify.types.case import Case
 
 Only = Mapping[str, Sequence[str]]
 Integer = Callable[[int, int], int]
@@ -24,7 +24,7 @@ class Draft:
     named: Only = field(default_factory=dict)
     """Restrictions on top of the hunt's own."""
     lengths: Mapping[int, int] = field(default_factory=dict)
-    """Replacements for some of `Dice.lengths`."""
+    """Replacements for some of `CaseGenerator.lengths`."""
 
     def with_length(self, place: int, length: int) -> "Draft":
         return replace(self, lengths={**self.lengths, place: length})
@@ -33,7 +33,7 @@ class Draft:
 @dataclass
 class Drawn:
     case: Case
-    dice: Dice
+    generator: CaseGenerator
     draft: Draft
     """With every choice that was made."""
 
@@ -51,5 +51,5 @@ def draw(op: str, only: Only, draft: Draft, integer: Integer) -> Drawn:
         made[key] = draft.choices[key] if key in draft.choices else integer(low, high)
         return made[key]
 
-    dice = Dice(op, choose, {**only, **draft.named}, draft.size, draft.turn, draft.lengths)
-    return Drawn(operators()[op].draw(dice), dice, replace(draft, choices=made))
+    generator = CaseGenerator(op, choose, {**only, **draft.named}, draft.size, draft.turn, draft.lengths)
+    return Drawn(operators()[op].draw(generator), generator, replace(draft, choices=made))

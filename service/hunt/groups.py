@@ -3,10 +3,10 @@
 from collections import Counter
 from dataclasses import dataclass
 
-from opverify.case import Case
-from opverify.verdict import Verdict
-from oracle.diagnosis.regions import PREFIX
-from service.hunt.search import Attempt
+from opverify.oracle.judging.diagnosis.regions import PREFIX
+from opverify.service.hunt.search import Attempt
+from opverify.types.case import Case
+from opverify.types.verdict import Verdict
 
 
 def causes(verdict: Verdict, strict: bool) -> tuple[str, ...]:

@@ -5,14 +5,14 @@ from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from opverify.verdict import Verdict
-from service.ambiguous import AmbiguousTally, ReadingCount
-from service.conditions import Requirements
-from service.hunt.draft import Only
-from service.hunt.groups import Failures, Group, causes
-from service.hunt.search import Judge, Search, check_restrictions
-from service.hunt.shrink import Shrinker
-from service.hunt.steering import Steering
+from opverify.service.candidates.conditions import Requirements
+from opverify.service.hunt.draft import Only
+from opverify.service.hunt.groups import Failures, Group, causes
+from opverify.service.hunt.search import Judge, Search, check_restrictions
+from opverify.service.hunt.shrink import Shrinker
+from opverify.service.hunt.steering import Steering
+from opverify.service.reports.ambiguous import AmbiguousTally, ReadingCount
+from opverify.types.verdict import Verdict
 
 _SEARCH_SHARE = 0.6
 """Of the budget, once something has failed. The rest is for shrinking."""

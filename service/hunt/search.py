@@ -6,13 +6,13 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
-from opverify.case import Case
 from opverify.errors import InvalidCase, OpverifyError, unknown
-from opverify.verdict import Verdict
-from oracle.dice import SIZES, Excluded
-from service.conditions import Requirements
-from service.hunt.draft import Draft, Drawn, Only, draw
-from service.hunt.steering import Steering
+from opverify.oracle.generation.generator import SIZES, Excluded
+from opverify.service.candidates.conditions import Requirements
+from opverify.service.hunt.draft import Draft, Drawn, Only, draw
+from opverify.service.hunt.steering import Steering
+from opverify.types.case import Case
+from opverify.types.verdict import Verdict
 
 Judge = Callable[[Case], Verdict]
 # A model's case costs as much as ten small ones and a large case as a thousand, so they come at fixed turns.
@@ -37,7 +37,7 @@ def check_restrictions(op: str, only: Only) -> None:
     """Refuses a name or value that this operator's cases never have, which would otherwise do nothing."""
     offered, source = {"size": set(SIZES)}, random.Random(0)
     for _ in range(400 if only else 0):
-        for name, spellings in draw(op, {}, Draft("small"), source.randint).dice.offered.items():
+        for name, spellings in draw(op, {}, Draft("small"), source.randint).generator.offered.items():
             offered.setdefault(name, set()).update(spellings)
     for name, values in only.items():
         if name not in offered:
@@ -79,7 +79,7 @@ class Search:
                 self._count_try(size, is_taken=False)
                 continue
             # Now and then even a hopeless case is tried, in case the hunch was wrong.
-            if any(map(self._is_always_refused, drawn.dice.picked)) and self._random.random() > 0.02:
+            if any(map(self._is_always_refused, drawn.generator.picked)) and self._random.random() > 0.02:
                 continue
             excluded, verdict = 0, self._judge(drawn.case)
             self._learn(drawn, verdict)
@@ -119,12 +119,12 @@ class Search:
 
     def _learn(self, drawn: Drawn, verdict: Verdict) -> None:
         self.statuses[verdict.status] += 1
-        self._tried.update(drawn.dice.picked)
+        self._tried.update(drawn.generator.picked)
         self._count_try(drawn.draft.size, is_taken=verdict.status != "unsupported")
         if verdict.status == "unsupported":
             self.refusals[verdict.message[:200]] += 1
         else:
-            self._taken |= drawn.dice.picked
+            self._taken |= drawn.generator.picked
 
     def _is_always_refused(self, pick: tuple[str, str]) -> bool:
         """Whether the candidate has refused this choice more often than its other refusals explain."""

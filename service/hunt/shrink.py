@@ -11,12 +11,12 @@ from hypothesis import HealthCheck, Phase, Verbosity, configuration, given, sett
 from hypothesis import strategies as st
 from hypothesis.internal.conjecture.providers import AVAILABLE_PROVIDERS, HypothesisProvider
 
-from opverify.verdict import Verdict
-from oracle.dice import SIZES, Excluded
-from service.hunt.draft import Draft, Drawn, Only, draw
-from service.hunt.groups import elements
-from service.hunt.search import Attempt, Judge
-from service.hunt.steering import Steering
+from opverify.oracle.generation.generator import SIZES, Excluded
+from opverify.service.hunt.draft import Draft, Drawn, Only, draw
+from opverify.service.hunt.groups import elements
+from opverify.service.hunt.search import Attempt, Judge
+from opverify.service.hunt.steering import Steering
+from opverify.types.verdict import Verdict
 
 # Hypothesis may pass through somewhat larger cases, but not through those that would use up its time.
 _DETOUR_ELEMENTS = 100_000
@@ -57,7 +57,7 @@ class Shrinker:
 
     def shrink(self) -> Attempt:
         # Hypothesis takes hundreds of steps, which a big case cannot afford until its lengths have come down.
-        if self._redraw(self._best.draft).dice.is_big:
+        if self._redraw(self._best.draft).generator.is_big:
             self._shrink_lengths()
         self._shrink_choices()
         self._shrink_lengths()
@@ -81,7 +81,7 @@ class Shrinker:
     def _shrink_lengths(self) -> None:
         """Most lengths do not matter. Setting those to 1 first makes the bisection of the others cheap."""
         for bisects in (False, True):
-            lengths = self._redraw(self._best.draft).dice.lengths
+            lengths = self._redraw(self._best.draft).generator.lengths
             # Some lengths are drawn from others, and would grow as those shrink.
             self._best = replace(self._best, draft=replace(self._best.draft, lengths=dict(enumerate(lengths))))
             for place, length in sorted(enumerate(lengths), key=lambda each: -each[1]):

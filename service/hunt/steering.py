@@ -7,10 +7,10 @@ from dataclasses import dataclass, replace
 from itertools import chain, permutations, product
 
 from opverify.errors import CandidateError, InvalidCase
-from oracle.dice import Excluded
-from oracle.lengths import LONGEST_AXIS
-from service.conditions import Condition, Requirements
-from service.hunt.draft import ChoiceKey, Draft, Drawn, Only, draw
+from opverify.oracle.generation.generator import Excluded
+from opverify.oracle.generation.lengths import LONGEST_AXIS
+from opverify.service.candidates.conditions import Condition, Requirements
+from opverify.service.hunt.draft import ChoiceKey, Draft, Drawn, Only, draw
 
 # A repair is given up after this many draws. One that spells out its elements counts as several.
 _MOST_DRAWS, _ELEMENTS_PER_DRAW = 300, 20_000
@@ -39,9 +39,9 @@ class _ChangeLength:
         return list(_LENGTH_RULES).index(self.rule)
 
     def apply(self, drawn: Drawn) -> Draft | None:
-        if self.place >= len(drawn.dice.lengths):
+        if self.place >= len(drawn.generator.lengths):
             return None
-        old = drawn.dice.lengths[self.place]
+        old = drawn.generator.lengths[self.place]
         new = _LENGTH_RULES[self.rule](old, self.number)
         # A huge number is a limit on a whole tensor, which one axis need not reach.
         return None if new == old or new > old + LONGEST_AXIS else drawn.draft.with_length(self.place, new)
@@ -54,7 +54,7 @@ class _CopyLength:
     preference = len(_LENGTH_RULES)
 
     def apply(self, drawn: Drawn) -> Draft | None:
-        lengths = drawn.dice.lengths
+        lengths = drawn.generator.lengths
         if max(self.place, self.source) >= len(lengths) or lengths[self.source] >= lengths[self.place]:
             return None
         return drawn.draft.with_length(self.place, lengths[self.source])
@@ -136,7 +136,7 @@ class Steering:
         return sorted(changes, key=lambda change: (change.preference, self._random.random()))
 
     def _choice_changes(self, drawn: Drawn) -> Iterator[_Change]:
-        for name, values in drawn.dice.offered.items():
+        for name, values in drawn.generator.offered.items():
             # Conditions are about a node's form, and the pattern of its data changes nothing there.
             if name != "values":
                 yield from (_Restrict(name, each) for each in sorted(values) if each in self._only.get(name, values))
@@ -147,7 +147,7 @@ class Steering:
 
 
 def _length_changes(drawn: Drawn, condition: Condition) -> Iterator[_Change]:
-    places = range(len(drawn.dice.lengths) if condition.is_about_lengths else 0)
+    places = range(len(drawn.generator.lengths) if condition.is_about_lengths else 0)
     return chain(
         (_ChangeLength(*each) for each in product(places, _LENGTH_RULES, condition.numbers)),
         (_CopyLength(*each) for each in permutations(places, 2)),

@@ -9,18 +9,18 @@ from typing import Any
 import numpy as np
 import onnx
 
-from gpu.worker import WorkerPool
-from opverify.case import Case
-from opverify.dtypes import Array, float_info, is_float
 from opverify.errors import InvalidCase, OpverifyError
-from opverify.run import Problem, Result, Submission
-from opverify.tensor import Tensor, TensorType
-from opverify.verdict import Finding
-from oracle.diagnosis.scanning import same
-from oracle.operator import Operator, resolve
-from service.model.graph import Walk
-from service.settings import Settings
-from service.sources import RuntimeSource, Source
+from opverify.oracle.core.operator import Operator, resolve
+from opverify.oracle.judging.diagnosis.scanning import same
+from opverify.service.candidates.sources import RuntimeSource, Source
+from opverify.service.model.graph import Walk
+from opverify.service.settings import Settings
+from opverify.service.workers.pool import WorkerPool
+from opverify.types.case import Case
+from opverify.types.dtypes import Array, float_info, is_float
+from opverify.types.run import Problem, Result, Submission
+from opverify.types.tensor import Tensor, TensorType
+from opverify.types.verdict import Finding
 
 WHOLE_GRAPH = "whole graph"
 Submit = Callable[[int, Submission], tuple[Result, list[Array] | None]]
@@ -38,7 +38,7 @@ class Checked:
 class ModelCheck:
     def __init__(self, model: onnx.ModelProto, inputs: dict[str, Array], source: Source, settings: Settings) -> None:
         self._model, self._inputs, self._source, self._limits = model, inputs, source, settings.limits
-        self._stand_in = WorkerPool("service.model.stand_in:StandIn", 1, settings.case_timeout)
+        self._stand_in = WorkerPool("opverify.service.model.stand_in:StandIn", 1, settings.case_timeout)
         self._walk = Walk(model, inputs)
 
     def nodes(self, prepare: Callable[[Case], Submission], submit: Submit) -> Iterator[Checked]:

@@ -8,11 +8,11 @@ import onnx
 import onnx.inliner
 from onnx import helper, numpy_helper
 
-from opverify.case import Case
 from opverify.errors import InvalidCase, NotCovered, quote
 from opverify.formats.onnx_folder import load_model
 from opverify.formats.onnx_model import node_fields
-from opverify.model import naming_the_field
+from opverify.types.base import naming_the_field
+from opverify.types.case import Case
 
 
 def open_model(file: Path) -> onnx.ModelProto:

@@ -8,9 +8,9 @@ from pathlib import Path
 import numpy as np
 import onnx
 
-from opverify.dtypes import Array, is_float
 from opverify.errors import InvalidCase, unknown
-from oracle.limits import Limits
+from opverify.oracle.core.limits import Limits
+from opverify.types.dtypes import Array, is_float
 
 
 def model_inputs(

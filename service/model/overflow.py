@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from opverify.dtypes import Array, is_float
-from opverify.verdict import Finding
-from oracle.operator import Operator
+from opverify.oracle.core.operator import Operator
+from opverify.types.dtypes import Array, is_float
+from opverify.types.verdict import Finding
 
 FLOAT16_OVERFLOW = "float16_overflow"
 

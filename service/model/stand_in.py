@@ -7,7 +7,7 @@ import onnx
 from onnx.reference import ReferenceEvaluator
 
 from opverify.errors import Unsupported
-from service.runtimes.ort_session import open_session
+from opverify.service.candidates.runtimes.ort_session import open_session
 
 
 class StandIn:

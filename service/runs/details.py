@@ -3,15 +3,15 @@
 from contextlib import suppress
 from typing import Any
 
-from opverify.case import VerifyRequest
 from opverify.errors import InvalidCase
-from opverify.program import Program
-from opverify.run import ResultDetail
-from opverify.tensor import Tensor
-from oracle.operator import resolve
-from oracle.readings import parse_readings
-from service.engine import Engine
-from service.runs.store import NotFound, Store
+from opverify.oracle.core.operator import resolve
+from opverify.oracle.core.readings import parse_readings
+from opverify.service.runs.store import NotFound, Store
+from opverify.service.verification.engine import Engine
+from opverify.types.case import VerifyRequest
+from opverify.types.program import Program
+from opverify.types.run import ResultDetail
+from opverify.types.tensor import Tensor
 
 _SHOWN_ELEMENTS = 16
 

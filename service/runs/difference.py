@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-from opverify.run import Result, RunDifference
-from service.runs.pairing import pair
+from opverify.service.runs.pairing import pair
+from opverify.types.run import Result, RunDifference
 
 # Below either figure a change in kernel time is as likely to be noise.
 _SLOWER_RATIO = 1.25

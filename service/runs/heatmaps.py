@@ -7,14 +7,14 @@ import numpy as np
 from cachetools import LRUCache
 from pydantic import Field
 
-from opverify.dtypes import Array, to_numbers
 from opverify.errors import InvalidCase, unknown
-from opverify.verdict import Number, Reply
-from oracle.compare import Tolerance
-from oracle.judging.leaning import OutputCheck
-from oracle.readings import parse_readings
-from service.engine import Engine
-from service.runs.store import NotFound, Store
+from opverify.oracle.core.readings import parse_readings
+from opverify.oracle.judging.compare import Tolerance
+from opverify.oracle.judging.leaning import OutputCheck
+from opverify.service.runs.store import NotFound, Store
+from opverify.service.verification.engine import Engine
+from opverify.types.dtypes import Array, to_numbers
+from opverify.types.verdict import Number, Reply
 
 MAX_CELLS = 128
 _CACHE_BYTES = 512 << 20

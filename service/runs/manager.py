@@ -5,19 +5,19 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
-from gpu.registry import build_program
-from opverify import wire
-from opverify.case import Case
-from opverify.device import Device
 from opverify.errors import InvalidCase, LimitExceeded, OpverifyError, Stopped
 from opverify.formats.selection import may_be_operator
-from opverify.program import Program
-from opverify.run import Result, Run, RunRequest, Submission
-from service.engine import Engine
-from service.fixtures import bundled_cases
-from service.runs.database import StoreError
-from service.runs.records import Record, case_digest, make_record, pack_case, summarise, waiting
-from service.runs.store import Conflict, NotFound, Store
+from opverify.gpu.codegen.registry import build_program
+from opverify.service.fixtures import bundled_cases
+from opverify.service.runs.database import StoreError
+from opverify.service.runs.records import Record, case_digest, make_record, pack_case, summarise, waiting
+from opverify.service.runs.store import Conflict, NotFound, Store
+from opverify.service.verification.engine import Engine
+from opverify.types import wire
+from opverify.types.case import Case
+from opverify.types.device import Device
+from opverify.types.program import Program
+from opverify.types.run import Result, Run, RunRequest, Submission
 
 _CONCURRENT_RUNS = 2
 _log = logging.getLogger(__name__)

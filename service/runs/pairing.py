@@ -8,7 +8,7 @@ from collections import Counter, defaultdict, deque
 from collections.abc import Hashable, Sequence
 
 from opverify.formats.selection import is_unnamed
-from opverify.run import Change, Result
+from opverify.types.run import Change, Result
 
 _CLUES = ("name and content", "content", "name and file", "name")
 """Tried in this order, each on the results that are still unpaired."""

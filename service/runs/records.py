@@ -2,14 +2,14 @@
 
 from dataclasses import dataclass
 
-from opverify import wire
-from opverify.case import Case
-from opverify.run import Result, ResultDetail, Submission
-from opverify.schemas import plain_name
-from opverify.tensor import Tensor, TensorType
-from opverify.verdict import OracleReply
+from opverify.service.verification.engine import Evaluation
+from opverify.spec.schemas import plain_name
+from opverify.types import wire
+from opverify.types.case import Case
+from opverify.types.run import Result, ResultDetail, Submission
+from opverify.types.tensor import Tensor, TensorType
+from opverify.types.verdict import OracleReply
 from opverify.version import __version__
-from service.engine import Evaluation
 
 # SQLite holds at most 1 GB in one value.
 _LARGEST_CASE = 900 << 20

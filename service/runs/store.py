@@ -13,16 +13,16 @@ from typing import Literal
 
 from filelock import FileLock, Timeout
 
-from opverify import wire
-from opverify.case import Case
-from opverify.device import Device
 from opverify.errors import OpverifyError, quote
-from opverify.run import Cell, Result, ResultDetail, Run, RunRequest, RunState
-from opverify.tensor import Tensor
-from opverify.verdict import OracleReply
+from opverify.service.runs.database import Database, StoreError
+from opverify.service.runs.records import Record, is_identical_to_oracle
+from opverify.types import wire
+from opverify.types.case import Case
+from opverify.types.device import Device
+from opverify.types.run import Cell, Result, ResultDetail, Run, RunRequest, RunState
+from opverify.types.tensor import Tensor
+from opverify.types.verdict import OracleReply
 from opverify.version import __version__
-from service.runs.database import Database, StoreError
-from service.runs.records import Record, is_identical_to_oracle
 
 # A client that has been silent for this long is taken to be gone. Its next result revives the run.
 _ABANDONED_AFTER = 180.0

@@ -5,7 +5,7 @@ import math
 import ml_dtypes
 import numpy as np
 
-from oracle.operator import resolve
+from opverify.oracle.core.operator import resolve
 from tests.known import Excepted, PeerFault
 from tests.support import example, f32, i64
 

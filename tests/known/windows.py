@@ -3,8 +3,8 @@
 import numpy as np
 
 from opverify import Tensor
-from opverify.dtypes import is_float
-from oracle.operator import resolve
+from opverify.oracle.core.operator import resolve
+from opverify.types.dtypes import is_float
 from tests.known import Excepted, PeerFault
 from tests.known.resampling import has_non_finite
 from tests.support import example, f32, i64

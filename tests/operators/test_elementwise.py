@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 
 from opverify import NotCovered
-from opverify.dtypes import NUMPY_DTYPES, float_info, integer_range, is_float, round_floats
-from oracle.operator import resolve
-from oracle.type_codes import TYPE_CODES
+from opverify.oracle.core.operator import resolve
+from opverify.oracle.core.type_codes import TYPE_CODES
+from opverify.types.dtypes import NUMPY_DTYPES, float_info, integer_range, is_float, round_floats
 from tests.support import assert_refused, f32, i64, node, noise, right, verdict_on
 
 

@@ -3,7 +3,7 @@
 import pytest
 
 from opverify import load_cases
-from oracle.operator import operators
+from opverify.oracle.core.operator import operators
 from tests.support import SEEDS
 
 SEED_CASES = load_cases(SEEDS)

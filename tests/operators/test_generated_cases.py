@@ -10,9 +10,9 @@ from onnx.reference import ReferenceEvaluator
 
 from opverify import Tensor, Verdict
 from opverify.formats.onnx_model import to_model
-from opverify.run import Submission
-from oracle.judge import audit
-from oracle.operator import operators, resolve
+from opverify.oracle.core.operator import operators, resolve
+from opverify.oracle.judging.judge import audit
+from opverify.types.run import Submission
 from tests.known import PEER_FAULTS
 from tests.support import EFFORT, cases, verdict_on
 

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from opverify import InvalidCase
-from opverify.run import Submission
-from oracle.operator import resolve
+from opverify.oracle.core.operator import resolve
+from opverify.types.run import Submission
 from tests.support import f32, i64, node, noise, right, verdict_on
 
 

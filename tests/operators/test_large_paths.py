@@ -1,4 +1,4 @@
-"""The paths that only large tensors take, forced on small ones by shrinking the boxes."""
+"""The paths that only large tensors take, forced on small ones by shrinking the chunks."""
 
 from contextlib import contextmanager
 
@@ -10,28 +10,29 @@ from threadpoolctl import threadpool_info
 
 from benchmarks.operators import operator_rows
 from opverify import load_cases
-from opverify.dtypes import NUMPY_DTYPES, is_float, round_floats
-from oracle import arrays, boxes
-from oracle.folds import prefixes
-from oracle.folds.sums import paired_sums, running_sums
-from oracle.judge import audit
-from oracle.operator import operators, resolve
-from oracle.ops import conv, softmax
-from oracle.products import blas, stacks
-from oracle.type_codes import TYPE_CODES
+from opverify.oracle.compute import arrays, blas, chunks
+from opverify.oracle.core.operator import operators, resolve
+from opverify.oracle.core.type_codes import TYPE_CODES
+from opverify.oracle.judging.judge import audit
+from opverify.oracle.ops.normalisations import softmax
+from opverify.oracle.ops.products import conv
+from opverify.oracle.ops.products.contraction import stacks
+from opverify.oracle.ops.reductions.folds import prefixes
+from opverify.oracle.ops.reductions.folds.sums import paired_sums, running_sums
+from opverify.types.dtypes import NUMPY_DTYPES, is_float, round_floats
 from tests.support import EFFORT, cases, i64, node, noise, right, verdict_on
 
 SHAPES = st.lists(st.integers(1, 7), min_size=1, max_size=4).map(tuple)
 
 
 @contextmanager
-def boxes_of(size):
+def chunks_of(size):
     with pytest.MonkeyPatch.context() as patch:
-        for name in ("_SMALLEST_BOX", "_LARGEST_BOX"):
-            patch.setattr(boxes, name, size)
+        for name in ("_SMALLEST_CHUNK", "_LARGEST_CHUNK"):
+            patch.setattr(chunks, name, size)
         for name in ("_SMALLEST_PIECE", "_LARGEST_PIECE"):
             patch.setattr(conv, name, size)
-        patch.setattr(boxes, "_COARSENESS", 2)
+        patch.setattr(chunks, "_COARSENESS", 2)
         patch.setattr(arrays, "_WORTH_A_DETOUR", 1)
         patch.setattr(prefixes, "_SEGMENT", 7)
         patch.setattr(stacks, "_THIN", 4)
@@ -49,13 +50,13 @@ def from_blocks(answer):
     values = np.empty(answer.type.shape, float if is_float(answer.type.dtype) else answer.type.dtype)
     bounds = np.zeros(answer.type.shape)
 
-    def fill(box):
-        block = answer.block(box, True)
-        values[box], bounds[box] = block.values, 0 if block.bound is None else block.bound
+    def fill(chunk):
+        block = answer.block(chunk, True)
+        values[chunk], bounds[chunk] = block.values, 0 if block.bound is None else block.bound
         if block.span is not None:
-            bounds[box] = block.span[1].astype(float) - block.span[0]
+            bounds[chunk] = block.span[1].astype(float) - block.span[0]
 
-    list(answer.each_box(fill, True))
+    list(answer.each_chunk(fill, True))
     return values, bounds
 
 
@@ -67,14 +68,14 @@ def assert_rounded_is_what_is_judged(case):
 
 
 @pytest.mark.parametrize("op", list(operators()))
-def test_small_boxes_and_shortcuts_change_neither_values_nor_bounds(op):
+def test_small_chunks_and_shortcuts_change_neither_values_nor_bounds(op):
     @settings(max_examples=15 * EFFORT)
     @given(cases(op), st.sampled_from([5, 24]))
     def check(case, size):
         assert_rounded_is_what_is_judged(case)
         whole = [from_blocks(answer) for answer in resolve(case).answers()]
         outputs = [answer.rounded() for answer in resolve(case).answers()]
-        with boxes_of(size):
+        with chunks_of(size):
             assert_rounded_is_what_is_judged(case)
             assert verdict_on(case, *outputs).ok
             for answer, (values, bounds) in zip(resolve(case).answers(), whole, strict=True):
@@ -88,10 +89,10 @@ def test_small_boxes_and_shortcuts_change_neither_values_nor_bounds(op):
     check()
 
 
-def test_pinned_values_hold_in_small_boxes():
+def test_pinned_values_hold_in_small_chunks():
     pinned = [case for case in load_cases() if case.expected and resolve(case).nbytes < 20_000]
     assert len(pinned) > 50
-    with boxes_of(16):
+    with chunks_of(16):
         assert [case.name for case in pinned if audit(resolve(case))] == []
 
 
@@ -109,7 +110,7 @@ def test_pinned_values_hold_in_small_boxes():
 )
 def test_a_wrong_element_is_found_wherever_it_is(case):
     output = right(case)
-    with boxes_of(16):
+    with chunks_of(16):
         for index in np.ndindex(output.shape):
             wrong = output.copy()
             wrong[index] += 0.01
@@ -118,14 +119,14 @@ def test_a_wrong_element_is_found_wherever_it_is(case):
 
 
 @given(SHAPES, st.sets(st.integers(0, 3)), st.integers(1, 60))
-def test_boxes_cover_each_element_once_and_leave_axes_uncut(shape, axes, size):
+def test_chunks_cover_each_element_once_and_leave_axes_uncut(shape, axes, size):
     uncut, visits = [axis for axis in axes if axis < len(shape)], np.zeros(shape, int)
-    with boxes_of(size):
-        listed = list(boxes.each_box(shape, lambda box: box, uncut=uncut))
-        assert listed == list(boxes.split(shape, uncut=uncut))
-    for box in listed:
-        visits[box] += 1
-        assert all(box[axis] == slice(0, shape[axis]) for axis in uncut)
+    with chunks_of(size):
+        listed = list(chunks.each_chunk(shape, lambda chunk: chunk, uncut=uncut))
+        assert listed == list(chunks.split(shape, uncut=uncut))
+    for chunk in listed:
+        visits[chunk] += 1
+        assert all(chunk[axis] == slice(0, shape[axis]) for axis in uncut)
     assert (visits == 1).all()
 
 
@@ -157,8 +158,8 @@ def test_casts_at_the_ends_of_each_range(source):
     for code in TYPE_CODES.values():
         case = node("Cast", x, to=code)
         whole = right(case)
-        # Alone in its box, each element decides whether the plain conversion serves.
-        with boxes_of(1):
+        # Alone in its chunk, each element decides whether the plain conversion serves.
+        with chunks_of(1):
             assert_same(right(case), whole)
             assert_rounded_is_what_is_judged(case)
 
@@ -189,7 +190,7 @@ def test_each_way_to_multiply_is_the_sum_of_products(lengths, transposed, size):
     expected = (np.abs(left[..., None].astype(int)) * np.abs(right_[:, None].astype(int))).sum(2)
     if transposed:
         left, right_ = (each.mT.copy().mT for each in (left, right_))
-    with boxes_of(size):
+    with chunks_of(size):
         assert stacks.multiply(left, right_, lambda x: np.abs(x.astype(float))).tolist() == expected.tolist()
 
 
@@ -198,10 +199,10 @@ def test_blas_gets_its_threads_back_when_overlapping_work_ends_or_fails():
         return max(each["num_threads"] for each in threadpool_info() if each["user_api"] == "blas")
 
     before, pieces = threads(), [(slice(n, n + 1),) for n in range(9)]
-    first, second = (blas.each_product(pieces, lambda box: threads()) for _ in range(2))
+    first, second = (blas.each_product(pieces, lambda chunk: threads()) for _ in range(2))
     assert {next(first), next(second), *first, *second} == {1}
     with pytest.raises(ZeroDivisionError):
-        list(blas.each_product(pieces, lambda box: 1 / 0))
+        list(blas.each_product(pieces, lambda chunk: 1 / 0))
     assert threads() == before
 
 
@@ -211,15 +212,15 @@ def test_top_k_keeps_ties_in_order_and_nan_on_top(k, largest):
     x = np.random.default_rng(0).choice(np.float32([-np.inf, -1, -0.0, 0, 2, 3, 5, np.inf, np.nan]), (40, 20))
     ranks = np.nan_to_num(x, nan=99, posinf=98, neginf=-98) * (-1 if largest else 1)
     expected = [sorted(range(20), key=row.__getitem__)[:k] for row in ranks]
-    with boxes_of(50):
+    with chunks_of(50):
         assert resolve(node("TopK", x, i64([k]), largest=largest)).answers()[1].rounded().tolist() == expected
 
 
-def test_top_k_in_any_order_may_not_repeat_an_element_in_another_box():
+def test_top_k_in_any_order_may_not_repeat_an_element_in_another_chunk():
     x = np.arange(40, dtype=np.float32)
     case, shuffled = node("TopK", x, i64([30]), sorted=0), np.arange(10, 40)
     repeated = np.r_[shuffled[:-1], shuffled[0]]
-    with boxes_of(5):
+    with chunks_of(5):
         assert verdict_on(case, x[shuffled], shuffled).status == "ambiguous"
         assert verdict_on(case, x[repeated], repeated).status == "fail"
 

@@ -3,9 +3,9 @@
 import numpy as np
 import pytest
 
-from gpu.registry import build_program
 from opverify import NotCovered, Tensor
-from oracle.operator import resolve
+from opverify.gpu.codegen.registry import build_program
+from opverify.oracle.core.operator import resolve
 from tests.support import assert_refused, f32, i64, node, noise, right, verdict_on
 
 X = noise(4, 16, 96, 96)

@@ -3,11 +3,11 @@
 import numpy as np
 import pytest
 
-from gpu.families import products
-from gpu.registry import build_program
 from opverify import InvalidCase
-from opverify.device import Device
-from oracle.operator import resolve
+from opverify.gpu.codegen.registry import build_program
+from opverify.gpu.kernels.products import contraction as products
+from opverify.oracle.core.operator import resolve
+from opverify.types.device import Device
 from tests.support import f32, i64, node, noise, right, verdict_on
 
 

@@ -5,8 +5,8 @@ import pytest
 from benchmarks.node_tests import write_node_tests
 from opverify import NotCovered
 from opverify.formats import collect
-from opverify.run import Submission
-from oracle.operator import operators
+from opverify.oracle.core.operator import operators
+from opverify.types.run import Submission
 from tests.known import expected_status
 from tests.support import SHARED, needs_shared
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from opverify import InvalidCase
-from oracle.operator import resolve
+from opverify.oracle.core.operator import resolve
 from tests.support import f32, i64, node, noise, right, verdict_on
 
 ROWS = i64([-1])

@@ -3,9 +3,9 @@
 import numpy as np
 import pytest
 
-from gpu.families import windows
 from opverify import InvalidCase
-from oracle.operator import resolve
+from opverify.gpu.kernels.windows import sliding as windows
+from opverify.oracle.core.operator import resolve
 from tests.support import f32, i64, node, noise, right, verdict_on
 
 

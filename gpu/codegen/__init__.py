@@ -1,0 +1,1 @@
+"""Builds a Program from WGSL templates. wgsl/ holds the templates that several families share."""

@@ -1,1 +1,0 @@
-"""The host side of the WGSL templates that several operators share."""

@@ -1,0 +1,1 @@
+"""One formula for each element: arithmetic, activations, logic and casts."""

@@ -1,0 +1,1 @@
+"""Operators that move elements, or make them from shapes and positions."""

@@ -1,0 +1,1 @@
+"""Softmaxes and normalisations."""

@@ -1,0 +1,1 @@
+"""Matrix products, Einsum and convolutions."""

@@ -1,0 +1,76 @@
+"""Conv and ConvTranspose: matrix products, unless each output channel reads only one input channel."""
+
+import math
+from collections.abc import Mapping
+
+import numpy as np
+
+from opverify.gpu.codegen.builder import Builder, Storage
+from opverify.gpu.codegen.registry import kernel
+from opverify.gpu.kernels.products.contraction import Product, Span, multiply
+from opverify.gpu.kernels.windows.sliding import Combiner, scatter_windows, slide_windows
+from opverify.oracle.ops.products.conv import Conv, Convolution, ConvTranspose
+
+_FEWEST_FILTERS = 8
+"""With fewer for each input channel, a depthwise convolution is not worth a matrix product."""
+
+
+@kernel(Conv, without=["float64"])
+def conv(op: Conv, build: Builder) -> None:
+    images, channels = op.x.shape[:2]
+    filters, depth = op.w.shape[0] // op.groups, op.w.shape[1]
+    if depth == 1 and filters < _FEWEST_FILTERS:
+        slide_windows(build, op.slides, _depthwise(op, build, filters))
+        return
+    plane, points = math.prod(op.spatial), math.prod(each.count for each in op.slides)
+    steps = [math.prod(op.spatial[axis + 1 :]) for axis in range(len(op.slides))]
+    padded = [axis for axis, each in enumerate(op.slides) if each.before or each.after]
+    columns = [Span(images, {"b": channels * plane, "y": op.groups * filters * points})]
+    for axis, each in enumerate(op.slides):
+        strides = {"b": each.stride * steps[axis] % 2**32, "y": math.prod(n.count for n in op.slides[axis + 1 :])}
+        columns.append(Span(each.count, strides | ({f"at{padded.index(axis)}": each.stride} if axis in padded else {})))
+    taps = None
+    if op.terms and (padded or op.terms > depth):
+        channel, *within = np.indices(op.w.shape[1:]).reshape(-1, op.terms)
+        at = [tap * each.dilation - each.before for tap, each in zip(within, op.slides, strict=True)]
+        taps = np.stack([channel * plane + np.dot(steps, at), *(at[axis] for axis in padded)], 1)
+    product = Product(
+        {"a": build.input(1), "b": build.input(0), "y": build.output(), **_bias(op, build, "c")},
+        batch=[Span(op.groups, {"a": filters * op.terms, "b": depth * plane, "y": filters * points, "c": filters})],
+        rows=[Span(filters, {"a": op.terms, "y": points, "c": 1})],
+        columns=columns,
+        inner=[Span(op.terms, {"a": 1, "b": plane if taps is None else 0})],
+        taps=taps,
+        padded=[op.spatial[axis] for axis in padded],
+    )
+    multiply(build, product)
+
+
+@kernel(ConvTranspose, without=["float64"])
+def conv_transpose(op: ConvTranspose, build: Builder) -> None:
+    """Multiplies each input position by every tap, then adds up what lands on each output."""
+    images, channels = op.x.shape[:2]
+    depth, plane, rows = channels // op.groups, math.prod(op.spatial), math.prod(op.w.shape[1:])
+    if depth == 1:
+        scatter_windows(build, op.slides, _depthwise(op, build, op.w.shape[1]))
+        return
+    products = build.scratch("float32", images * op.groups * rows * plane)
+    product = Product(
+        {"a": build.input(1), "b": build.input(0), "y": products},
+        batch=[Span(op.groups, {"a": depth * rows, "b": depth * plane, "y": rows * plane})],
+        rows=[Span(rows, {"a": 1, "y": plane})],
+        columns=[Span(images, {"b": channels * plane, "y": op.groups * rows * plane}), Span(plane, {"b": 1, "y": 1})],
+        inner=[Span(depth, {"a": rows, "b": plane})],
+    )
+    multiply(build, product)
+    tensors = {"x": products, **_bias(op, build, "bias")}
+    scatter_windows(build, op.slides, Combiner("columns", tensors, {"channels": op.outputs[0].shape[1]}))
+
+
+def _bias(op: Convolution, build: Builder, name: str) -> Mapping[str, Storage]:
+    return {name: build.input(2)} if op.addend else {}
+
+
+def _depthwise(op: Convolution, build: Builder, filters: int) -> Combiner:
+    tensors = {"x": build.input(0), "w": build.input(1), **_bias(op, build, "bias")}
+    return Combiner("weighted", tensors, {"channels": op.outputs[0].shape[1], "filters": filters})

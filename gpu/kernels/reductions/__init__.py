@@ -1,0 +1,1 @@
+"""Reduce operators, global pools, ArgMax, CumSum and TopK."""

@@ -1,0 +1,54 @@
+"""CumSum."""
+
+import math
+from functools import partial
+
+from opverify.gpu.codegen.builder import Builder, Storage
+from opverify.gpu.codegen.registry import kernel
+from opverify.gpu.kernels.reductions.fold import BUSY_THREADS, Fold, lanes_within, stretches, team_for
+from opverify.oracle.ops.reductions.cum_sum import CumSum
+
+_SPAN = 8
+_LARGEST_TEAM = 32
+_TURNS = (4, 256)
+"""Of one team when there are few lines, and at the most."""
+
+
+@kernel(CumSum)
+def cum_sum(op: CumSum, build: Builder) -> None:
+    (stretch,) = stretches(op.x.shape, [op.axis])
+    _scan(build, Fold("sum", op.x.dtype), build.input(), build.output(), stretch, op)
+
+
+def _scan(
+    build: Builder, fold: Fold, source: Storage, target: Storage, stretch: tuple[int, int, int], op: CumSum | None
+) -> None:
+    """Without `op`, this scans the totals of another scan's chunks, which are States."""
+    outer, length, inner = stretch
+    team = team_for(min(math.ceil(length / _SPAN), _LARGEST_TEAM), build.workgroup_size) if inner == 1 else 1
+    tiles = math.ceil(length / (team * _SPAN))
+    # Cutting lines into chunks costs a second reading, so it waits until there are far too few.
+    turns = min(tiles, max(4 * tiles * outer * inner * team // BUSY_THREADS, _TURNS[0]), _TURNS[1])
+    chunks = math.ceil(tiles / turns)
+    width = lanes_within(source, length, _SPAN) if op and inner == 1 else 1
+    lanes, jobs = width if op else fold.words, outer * chunks * inner
+    dispatch = partial(
+        build.dispatch,
+        "scan",
+        jobs * team,
+        uniforms={"length": length, "inner": inner, "chunks": chunks, "team": team, "turns": turns},
+        fold=fold,
+        lifts="x" if op else "",
+        span=_SPAN,
+        width=width,
+        in_teams=team > 1,
+        reverse=op is not None and op.reverse,
+        exclusive=op is None or op.exclusive,
+    )
+    uses = {"x": source.read(lanes)}
+    if chunks > 1:
+        totals, carries = fold.states(build, jobs), fold.states(build, jobs)
+        dispatch(uses | {"y": totals.write(fold.words)}, scans=False, carried=False, finishes=False)
+        _scan(build, fold, totals, carries, (outer, chunks, inner), None)
+        uses["carries"] = carries.read(fold.words)
+    dispatch(uses | {"y": target.write(lanes)}, scans=True, carried=chunks > 1, finishes=op is not None)

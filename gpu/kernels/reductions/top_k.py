@@ -1,0 +1,56 @@
+"""TopK."""
+
+import math
+from functools import partial
+
+from opverify.gpu.codegen.builder import Builder
+from opverify.gpu.codegen.registry import kernel
+from opverify.gpu.kernels.reductions.fold import Fold, lanes_within, stretches
+from opverify.oracle.ops.reductions.top_k import TopK
+
+_FIRST_RUN = 16
+_FAN = 4
+"""Runs that one pass merges."""
+
+
+def _exchanges(count: int) -> tuple[tuple[int, int], ...]:
+    """A bitonic sorting network for a power of two, in which the better element always moves to the front."""
+    masks: list[int] = []
+    for level in range(1, count.bit_length()):
+        masks += [2**level - 1, *(2**lower for lower in reversed(range(level - 1)))]
+    return tuple((a, a ^ mask) for mask in masks for a in range(count) if a < a ^ mask)
+
+
+@kernel(TopK)
+def top_k(op: TopK, build: Builder) -> None:
+    fold = Fold("rank", op.x.dtype, order="largest" if op.largest else "ascending")
+    ((outer, length, inner),) = stretches(op.x.shape, [op.axis])
+    x, lines, words = build.input(), outer * inner, fold.words
+    shared = {"length": length, "inner": inner, "k": op.k}
+    dispatch = partial(build.dispatch, "top_k", fold=fold, lifts="x", finishes=False)
+
+    covered = _FIRST_RUN
+    runs, room = math.ceil(length / covered), min(covered, op.k)
+    states = fold.states(build, lines * runs * room)
+    dispatch(
+        lines * runs,
+        {"x": x.read(lanes_within(x, length) if inner == 1 else 1), "y": states.write(words)},
+        shared | {"runs": runs, "room": room},
+        step="sort",
+        covered=covered,
+        exchanges=_exchanges(covered),
+    )
+    while runs > 1:
+        merged_runs, merged_room = math.ceil(runs / _FAN), min(covered * _FAN, op.k)
+        merged = fold.states(build, lines * merged_runs * merged_room)
+        sizes = {"runs": runs, "room": room, "covered": covered, "merged_runs": merged_runs, "merged_room": merged_room}
+        uses = {"sorted": states.read(words), "y": merged.write(words)}
+        dispatch(lines * runs * room, uses, shared | sizes, step="merge", fan=_FAN)
+        states, runs, room, covered = merged, merged_runs, merged_room, covered * _FAN
+    uses = {
+        "x": x.read(),
+        "sorted": states.read(words),
+        "y": build.output().write(),
+        "indices": build.output(1).write(),
+    }
+    dispatch(lines * op.k, uses, shared, step="fetch")

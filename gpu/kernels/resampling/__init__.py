@@ -1,0 +1,1 @@
+"""Resize, Upsample, Pad and GridSample."""

@@ -1,0 +1,1 @@
+"""Opens adapters, and checks, runs and inspects Programs on them."""

@@ -1,0 +1,78 @@
+"""Checks a user's Program against its case and a device before it runs."""
+
+import math
+
+from opverify.errors import InvalidCase, LimitExceeded, Unsupported
+from opverify.gpu.runtime.wgsl_text import Declarations
+from opverify.oracle.core.operator import Operator
+from opverify.types.device import BASELINE_LIMITS, Device
+from opverify.types.program import Program
+from opverify.types.verdict import Finding
+
+MAX_PASSES = 1024
+
+
+def check_program(operator: Operator, program: Program, max_wgsl: int) -> None:
+    """Raises InvalidCase unless the program fits the case and the service's limits."""
+    if len(program.passes) > MAX_PASSES or len(program.buffers) > 4 * MAX_PASSES:
+        raise LimitExceeded("program", f"the limit is {MAX_PASSES} passes and {4 * MAX_PASSES} buffers")
+    if (size := sum(map(len, {step.wgsl for step in program.passes}))) > max_wgsl:
+        raise LimitExceeded("program.passes", f"{size:,} bytes of WGSL is above the limit of {max_wgsl:,} (max_wgsl)")
+    total = sum(buffer.size for buffer in program.buffers)
+    operator.node.limits.check("max_case_bytes", total, "program.buffers", "bytes of buffers")
+    covered = [0] * len(operator.outputs)
+    for position, buffer in sorted(enumerate(program.buffers), key=lambda each: each[1].offset):
+        field, tensor = f"program.buffers[{position}]", buffer.tensor or 0
+        if buffer.role == "input" and operator.node.optional(tensor) is None:
+            raise InvalidCase(field, f"the case has no input {tensor}")
+        if buffer.role == "output":
+            if tensor >= len(covered):
+                raise InvalidCase(field, f"the case has no output {tensor}")
+            if buffer.offset != covered[tensor]:
+                raise InvalidCase(field, f"the buffers of output {tensor} must follow each other from offset 0")
+            covered[tensor] += buffer.size
+    for position, (output, size) in enumerate(zip(operator.outputs, covered, strict=True)):
+        if size < output.nbytes:
+            raise InvalidCase(
+                "program.buffers", f"output {position} is {output}, {output.nbytes} bytes; they hold {size}"
+            )
+
+
+def check_limits(program: Program, device: Device) -> list[Finding]:
+    """Raises Unsupported if the device is too small. Warns of what other devices may lack."""
+    needs = _needs(program)
+
+    def above(limits: dict[str, int]) -> str:
+        return ", ".join(
+            f"{name} {need:,} (of {limits[name]:,})" for name, need in needs.items() if need > limits[name]
+        )
+
+    if excess := above(device.limits):
+        raise Unsupported(f"the program needs more than {device.name} has: {excess}")
+    if excess := above(BASELINE_LIMITS):
+        return [Finding(cause="above_default_limits", detail=f"needs more than every WebGPU device has: {excess}")]
+    return []
+
+
+def _needs(program: Program) -> dict[str, int]:
+    sizes = {buffer.name: buffer.size for buffer in program.buffers}
+    needs = {"max-buffer-size": max(sizes.values(), default=0)}
+
+    def need(name: str, amount: int) -> None:
+        needs[name] = max(needs.get(name, 0), amount)
+
+    for step in program.passes:
+        need("max-compute-workgroups-per-dimension", max(step.workgroups))
+        for kind in ("uniform", "storage"):
+            bound = [sizes[each.buffer] for each in step.bindings if (each.access == "uniform") == (kind == "uniform")]
+            need(f"max-{kind}-buffers-per-shader-stage", len(bound))
+            need(f"max-{kind}-buffer-binding-size", max(bound, default=0))
+    for wgsl in {step.wgsl for step in program.passes}:
+        declared = Declarations(wgsl)
+        need("max-compute-workgroup-storage-size", declared.workgroup_bytes())
+        for entry_point in {step.entry_point for step in program.passes if step.wgsl == wgsl}:
+            size = declared.workgroup_size(entry_point)
+            need("max-compute-invocations-per-workgroup", math.prod(size))
+            for axis, length in zip("xyz", size, strict=False):
+                need(f"max-compute-workgroup-size-{axis}", length)
+    return needs

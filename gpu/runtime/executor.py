@@ -1,0 +1,50 @@
+"""The calls that the GPU worker process answers."""
+
+from opverify.gpu.runtime import inspection
+from opverify.gpu.runtime.adapters import list_devices
+from opverify.gpu.runtime.job import Job, JobOutcome
+from opverify.gpu.runtime.runner import Runner
+from opverify.types.device import Device
+
+_TIMING_BUDGET_US = 200_000
+
+
+class Executor:
+    def __init__(self) -> None:
+        self._runners: dict[str, Runner] = {}
+
+    def devices(self) -> list[Device]:
+        return list_devices()
+
+    def run(self, device: Device, job: Job) -> JobOutcome:
+        runner = self._runner(device)
+        with runner.load(job) as loaded:
+            result = JobOutcome(loaded.run())
+            if job.strict:
+                result.faults += inspection.changed_inputs(loaded, job)
+            result.faults += inspection.unwritten(loaded, job, result.outputs)
+            if job.strict and not result.faults:
+                inspection.repeat(loaded, result)
+        if job.strict:
+            inspection.overruns(runner, job, result)
+        return result
+
+    def meets_loop_cap(self, device: Device, job: Job) -> bool:
+        return inspection.meets_loop_cap(self._runner(device), job)
+
+    def time(self, device: Device, job: Job, repeats: int) -> float:
+        with self._runner(device).load(job) as loaded:
+            loaded.run()
+            if device.software:
+                # Fewer repeats of a slow case, so that timing it takes about as long as on a GPU.
+                repeats = int(min(max(_TIMING_BUDGET_US / max(loaded.time(1), 1), 3), repeats))
+            return loaded.time(repeats)
+
+    def compiles(self) -> int:
+        """How many pipelines this process has compiled."""
+        return sum(runner.pipeline.cache_info().misses for runner in self._runners.values())
+
+    def _runner(self, device: Device) -> Runner:
+        if device.id not in self._runners:
+            self._runners[device.id] = Runner(device)
+        return self._runners[device.id]

@@ -1,0 +1,138 @@
+"""Checks beyond values, made by running a program again under other conditions. Runs in the worker."""
+
+import re
+from dataclasses import replace
+from functools import cache
+
+import numpy as np
+
+from opverify.errors import CandidateError
+from opverify.gpu.runtime.job import POISONS, Job, JobOutcome
+from opverify.gpu.runtime.runner import Loaded, Runner
+from opverify.gpu.runtime.wgsl_text import Declarations, without_comments
+from opverify.types.dtypes import Array
+from opverify.types.program import Binding, Buffer, Pass, Program
+from opverify.types.verdict import Finding
+
+_GUARD_BYTES = 1 << 14
+_ARRAY_LENGTH = re.compile(r"\barrayLength\s*\([^()]*\)")
+_LOOP_HEAD = re.compile(r"\b(?:for|while|loop)\b[^{]{0,2000}\{")
+# The cap counts for eight invocations together, so one of them may meet it with fewer turns of its own.
+_SUSPICIOUS_TURNS = 30_000
+_TICK = f"""
+@group(0) @binding(SLOT) var<storage, read_write> opverify_flag: u32;
+var<private> opverify_turns = 0u;
+fn opverify_tick() {{
+  opverify_turns++;
+  if opverify_turns == {_SUSPICIOUS_TURNS}u {{ opverify_flag = 1u; }}
+}}
+"""
+_PROBE = """
+@group(0) @binding(0) var<storage, read_write> state: vec2<u32>;
+@compute @workgroup_size(1) fn main() {
+  var turns = 0u;
+  for (var mixed = 1u; turns < state.x && mixed != 0u; mixed = (mixed * 3u) | 1u) { turns++; }
+  state.y = turns;
+}
+"""
+
+
+def unwritten(loaded: Loaded, job: Job, outputs: list[Array]) -> list[Finding]:
+    """The poison may be the right value by chance, so a second run with another poison decides."""
+
+    def poisoned(contents: list[Array], poison: int) -> list[Array]:
+        pairs = zip(contents, job.outputs, strict=True)
+        return [content.view(f"u{size}") == int.from_bytes(bytes([poison]) * size) for content, (_, size) in pairs]
+
+    suspects = poisoned(outputs, POISONS[0])
+    if not any(mask.any() for mask in suspects):
+        return []
+    findings = []
+    for position, again in enumerate(poisoned(loaded.run(POISONS[1]), POISONS[1])):
+        if count := int(np.count_nonzero(both := suspects[position] & again)):
+            detail = f"{count:,} elements of output {position} were never written, from flat index {both.argmax():,}"
+            findings.append(Finding(cause="unwritten_output", detail=detail))
+    return findings
+
+
+def changed_inputs(loaded: Loaded, job: Job) -> list[Finding]:
+    exposed = [buffer for buffer in job.program.buffers if buffer.role == "input" and buffer.name in loaded.written]
+    findings = []
+    for buffer, content in zip(exposed, loaded.read(exposed), strict=True):
+        before = loaded.initial(buffer)
+        if before is not None and (changed := content[: before.size] != before).any():
+            detail = f"input {buffer.tensor} was changed, from byte {buffer.offset + changed.argmax():,}"
+            findings.append(Finding(cause="input_changed", detail=detail))
+    return findings
+
+
+def repeat(loaded: Loaded, result: JobOutcome) -> None:
+    """One repeat starts from another poison, which shows up a read of memory that nothing wrote."""
+    for poison in reversed(POISONS):
+        again = loaded.run(poison)
+        if not all(map(np.array_equal, again, result.outputs)):
+            result.other_outputs.append(again)
+
+
+def overruns(runner: Runner, job: Job, result: JobOutcome) -> None:
+    """Drivers drop such writes or clamp them onto the last element; larger buffers show them."""
+    program = job.program.model_copy(deep=True)
+    asks_length = any(_ARRAY_LENGTH.search(without_comments(step.wgsl)) for step in program.passes)
+    sizes = {buffer.name: buffer.size for buffer in program.buffers}
+    for buffer in program.buffers:
+        # For arrayLength() to give what it did, every array is doubled and the answer is halved.
+        if buffer.role in ("output", "scratch") or (asks_length and buffer.role != "uniform"):
+            buffer.size += buffer.size if asks_length else _GUARD_BYTES
+    fits = all(buffer.size <= runner.info.limits["max-storage-buffer-binding-size"] for buffer in program.buffers)
+    if not fits or (asks_length and any(Declarations(step.wgsl).has_array_in_struct() for step in program.passes)):
+        why = "arrayLength() of an array in a struct would change" if fits else "a buffer is too large to extend"
+        result.remarks.append(Finding(cause="overruns_not_checked", detail=why))
+        return
+    for step in program.passes if asks_length else []:
+        step.wgsl = _ARRAY_LENGTH.sub(r"(\g<0> / 2u)", without_comments(step.wgsl))
+    guarded = [buffer for buffer in program.buffers if buffer.role in ("output", "scratch")]
+    with runner.load(replace(job, program=program)) as loaded:
+        reaches: dict[str, int] = {}
+        # A maximum or an OR may leave the poison as it was, and a written 0 leaves zeros so.
+        for fill in (POISONS[0], 0):
+            loaded.run(fill)
+            for buffer, content in zip(guarded, loaded.read(guarded), strict=True):
+                touched = content[sizes[buffer.name] :] != (fill if buffer.data is None else 0)
+                if touched.any():
+                    reaches.setdefault(buffer.name, touched.size - int(touched[::-1].argmax()))
+    for name, reach in reaches.items():
+        detail = f"buffer {name!r} was written up to {reach:,} bytes past its {sizes[name]:,}"
+        result.faults.append(Finding(cause="write_past_end", detail=detail))
+
+
+@cache
+def _caps_loops(runner: Runner) -> bool:
+    turns = 100_000
+    state = Buffer(name="state", role="scratch", size=8, data=np.array([turns, 0], np.uint32).tobytes())
+    probe = Program(
+        buffers=[state], passes=[Pass(wgsl=_PROBE, bindings=[Binding(buffer="state")], workgroups=(1, 1, 1))]
+    )
+    with runner.load(Job(probe, {}, [])) as loaded:
+        loaded.run()
+        return bool(loaded.read([state])[0].view(np.uint32)[1] < turns)
+
+
+def meets_loop_cap(runner: Runner, job: Job) -> bool:
+    """Whether the driver ends loops early, as lavapipe 22 does, and this job loops enough to be cut short."""
+    if not _caps_loops(runner):
+        return False
+    program, flag = (
+        job.program.model_copy(deep=True),
+        Buffer(name="opverify flag", role="scratch", size=4, data=bytes(4)),
+    )
+    program.buffers.append(flag)
+    for step in program.passes:
+        counted = _LOOP_HEAD.sub(r"\g<0> opverify_tick();", without_comments(step.wgsl))
+        step.wgsl = counted + _TICK.replace("SLOT", str(len(step.bindings)))
+        step.bindings.append(Binding(buffer=flag.name, access="read_write"))
+    try:
+        with runner.load(replace(job, program=program)) as loaded:
+            loaded.run()
+            return bool(loaded.read([flag])[0].any())
+    except CandidateError:
+        return False

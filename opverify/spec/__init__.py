@@ -1,0 +1,1 @@
+"""What ONNX's schemas say about an operator and its attributes."""

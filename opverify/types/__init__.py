@@ -1,0 +1,1 @@
+"""Cases, tensors, programs, verdicts and runs, as users write and read them."""

@@ -1,0 +1,77 @@
+"""One ONNX node with its inputs, and what is asked about it."""
+
+from typing import Annotated, Any
+
+import numpy as np
+from pydantic import Field, field_validator
+
+from opverify.types.base import Strict
+from opverify.types.program import Program
+from opverify.types.tensor import Tensor, TensorType
+
+NonNegative = Annotated[float, Field(ge=0, allow_inf_nan=False)]
+
+
+def _plain(value: Any) -> Any:
+    """An attribute as JSON holds it, so that a case means the same before and after it is sent."""
+    if isinstance(value, Tensor):
+        return value.model_dump()
+    if isinstance(value, np.ndarray | np.generic):
+        return value.tolist()
+    if isinstance(value, list | tuple):
+        return [item.item() if isinstance(item, np.generic) else item for item in value]
+    return value
+
+
+class PrintedTolerance(Strict):
+    """For `expected` values printed to few digits: each holds within `atol` or within `rtol`."""
+
+    atol: NonNegative
+    rtol: NonNegative
+
+
+class Case(Strict):
+    """An operator, its attributes and its inputs. A numpy array is accepted wherever a tensor is."""
+
+    name: str | None = None
+    op: str = Field(max_length=200)
+    opset: int | None = Field(default=None, description="Defaults to the newest.")
+    attributes: dict[str, Any] = Field(default_factory=dict)
+    inputs: list[Tensor | None] = Field(description="In ONNX order; null for an omitted one.")
+    output_count: int | None = Field(
+        default=None, ge=1, le=1024, description="How many outputs the node has, where ONNX leaves a choice."
+    )
+    expected: list[Tensor] | None = Field(default=None, description="Checked against the oracle.")
+    expected_tolerance: PrintedTolerance | None = None
+    declared: list[TensorType] | None = Field(
+        default=None, description="The outputs' dtypes and shapes, checked against the oracle."
+    )
+    atol: NonNegative | None = Field(default=None, description="With `rtol`, replaces the derived bound.")
+    rtol: NonNegative | None = None
+    readings: list[str] | None = Field(
+        default=None, description="Takes a side: these readings hold, and the defaults otherwise."
+    )
+    excused: list[str] = Field(
+        default_factory=list, description="Readings that stay `ambiguous` in a case that has taken a side."
+    )
+    workgroup_size: int | None = Field(default=None, ge=1, description="For the built-in kernels.")
+    note: str | None = None
+    source: str | None = Field(default=None, description="Credit for where the case comes from.")
+
+    @field_validator("attributes")
+    @classmethod
+    def _plain_attributes(cls, attributes: dict[str, Any]) -> dict[str, Any]:
+        return {name: _plain(value) for name, value in attributes.items()}
+
+    @property
+    def has_taken_a_side(self) -> bool:
+        return self.expected is not None or self.readings is not None
+
+
+class VerifyRequest(Case):
+    """A case, and whose outputs to judge: by default those of the built-in kernels."""
+
+    outputs: list[Tensor] | None = Field(default=None, description="Outputs computed elsewhere.")
+    program: Program | None = Field(default=None, description="WGSL to run in place of the built-in kernels.")
+    device: str | None = Field(default=None, description="An id from /v1/devices, or part of a name.")
+    time: bool = Field(default=False, description="Also time the kernels, if their outputs are right.")

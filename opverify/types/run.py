@@ -1,0 +1,163 @@
+"""Runs: many cases on one or more devices, and their stored results."""
+
+from datetime import datetime
+from typing import Any, Literal
+
+from pydantic import Field
+
+from opverify.errors import InvalidCase, NotCovered
+from opverify.types.base import Strict
+from opverify.types.case import Case
+from opverify.types.device import Device
+from opverify.types.program import Program
+from opverify.types.tensor import Tensor, TensorType
+from opverify.types.verdict import Finding, Reply, Status, Timing, Verdict
+
+RunState = Literal["running", "done", "cancelled", "interrupted"]
+INVALID_CASE = "invalid case: "
+"""Begins the message of an `error` that is the fault of the case."""
+RunKind = Literal["check", "playground", "hunt", "model"]
+
+
+class RunRequest(Strict):
+    """With neither `cases` nor `total`, the run takes the bundled fixtures."""
+
+    id: str | None = Field(
+        default=None, pattern=r"^[A-Za-z0-9_-]{8,64}$", description="Choose one to make a retry harmless."
+    )
+    title: str = Field(default="", max_length=300)
+    kind: RunKind = "check"
+    cases: list[Case] | None = None
+    op: str | None = Field(default=None, description="Keeps the cases of this operator.")
+    match: str | None = Field(default=None, description="Keeps the cases whose name contains this.")
+    devices: list[str] = Field(default_factory=list, max_length=16, description="Default: the first device.")
+    time: bool = False
+    external: Device | None = Field(
+        default=None, description="The caller's own device: it fetches each Program and submits the outputs."
+    )
+    total: int | None = Field(
+        default=None, ge=0, lt=2**31, description="The caller submits at least this many cases, one by one."
+    )
+
+
+class Problem(Strict):
+    """Why a candidate gave no outputs."""
+
+    status: Literal["unsupported", "error"]
+    message: str = Field(max_length=20_000)
+
+    @classmethod
+    def of(cls, refusal: InvalidCase) -> "Problem":
+        if isinstance(refusal, NotCovered):
+            return cls(status="unsupported", message=str(refusal))
+        return cls(status="error", message=f"{INVALID_CASE}{refusal}")
+
+    def verdict(self) -> Verdict:
+        return Verdict(status=self.status, message=self.message)
+
+
+class TwinOutputs(Strict):
+    """An exact twin of a submission's case that the caller ran too, and found wrong."""
+
+    number: int = Field(ge=0, lt=2**31)
+    case: Case
+    outputs: list[Tensor]
+
+
+class Submission(Strict):
+    """One case of a run. Without `outputs`, `program` or `problem`, the built-in kernels compute it."""
+
+    case: Case | None = Field(default=None, description="May be left out if the run already holds it.")
+    name: str | None = None
+    op: str | None = None
+    file: str | None = None
+    candidate: str | None = Field(default=None, max_length=300, description="What computed the outputs.")
+    outputs: list[Tensor] | None = None
+    program: Program | None = None
+    problem: Problem | None = None
+    twin: TwinOutputs | None = Field(default=None, description="Judged if `outputs` are right.")
+    is_wgsl: bool = Field(default=False, description="With `problem`: files it beside the candidate's programs.")
+    faults: list[Finding] = Field(default_factory=list, description="Misbehaviour that the caller saw.")
+    remarks: list[Finding] = Field(default_factory=list, description="Added to the verdict's warnings.")
+    device: str | None = None
+    time: bool = False
+    in_graph: bool = Field(
+        default=False, description="A node of a model: overflow is looked for, and a large one that passes is not kept."
+    )
+
+
+class Result(Reply):
+    """One case on one device, in brief."""
+
+    position: int
+    name: str
+    op: str
+    file: str | None = None
+    case_digest: str | None = Field(default=None, description="Equal for equal cases, whatever their names.")
+    device: str | None = None
+    status: Status | None = Field(default=None, description="Null while the case waits.")
+    message: str = ""
+    readings: list[str] = Field(default_factory=list)
+    relative_error: float | None = Field(default=None, description="As in the verdict.")
+    twin: int | None = Field(default=None, description="As in the verdict. The stored case is then that twin.")
+    diagnosis: list[Finding] = Field(default_factory=list)
+    warnings: list[Finding] = Field(default_factory=list)
+    allowed_used: float | None = None
+    timing: Timing | None = None
+    seconds: float = 0.0
+
+    @property
+    def ok(self) -> bool:
+        return self.status in ("pass", "ambiguous")
+
+
+class ResultDetail(Result):
+    """A result with what is needed to read and replay it."""
+
+    verdict: Verdict | None = None
+    adapter: Device | None = None
+    version: str = Field(description="Of the opverify that judged it.")
+    spec: dict[str, Any] | None = Field(default=None, description="The case, less the elements of large tensors.")
+    output_types: list[TensorType] = Field(default_factory=list, description="What the oracle gives.")
+    actual_types: list[TensorType] = Field(default_factory=list, description="What the candidate gave.")
+    origin: Literal["built-in", "program", "outputs"] = "built-in"
+    submission_digest: str | None = Field(default=None, description="Tells a repeated PUT from a different one.")
+    has_program: bool = False
+    has_outputs: bool = False
+
+
+class Run(Reply):
+    id: str
+    title: str
+    kind: RunKind
+    state: RunState
+    message: str = ""
+    created: datetime
+    version: str
+    total: int
+    counts: dict[Status, int] = Field(default_factory=dict)
+    devices: list[str] = Field(default_factory=list)
+
+
+class Cell(Reply):
+    """How one operator did on one device."""
+
+    op: str
+    device: str
+    run: str
+    counts: dict[Status, int] = Field(default_factory=dict)
+
+
+class Change(Reply):
+    before: Result | None
+    after: Result | None
+
+
+class RunDifference(Reply):
+    """What changed from one set of results to another."""
+
+    newly_failing: list[Change] = Field(default_factory=list, description="New cases that fail count too.")
+    fixed: list[Change] = Field(default_factory=list)
+    slower: list[Change] = Field(default_factory=list)
+    still_failing: list[Change] = Field(default_factory=list)
+    missing: list[Change] = Field(default_factory=list, description="In the earlier results only.")

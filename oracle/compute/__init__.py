@@ -1,0 +1,1 @@
+"""Chunks, threads and compiled loops, which keep large tensors quick and memory small."""

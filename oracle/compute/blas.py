@@ -1,0 +1,37 @@
+"""Shares many modest matrix products among the oracle's threads, and keeps BLAS from starting threads of its own."""
+
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import cache
+from typing import Any
+
+from threadpoolctl import ThreadpoolController
+
+from opverify.oracle.compute.chunks import Chunk, Returned, in_parallel
+
+_LOCK = threading.RLock()
+_limits: list[Any] = []
+"""One for each holder of `_one_thread`. They end in any order, and the last must restore what the first found."""
+_controller = cache(ThreadpoolController)
+
+
+def each_product(chunks: list[Chunk], job: Callable[[Chunk], Returned]) -> Iterator[Returned]:
+    """`job` of every chunk, in order. A lone one is left to BLAS's threads."""
+    if len(chunks) < 2:
+        yield from in_parallel(chunks, job)
+        return
+    with _one_thread():
+        yield from in_parallel(chunks, job)
+
+
+@contextmanager
+def _one_thread() -> Iterator[None]:
+    """OpenBLAS runs one threaded product at a time, and its idle threads spin on the cores that others need."""
+    with _LOCK:
+        _limits.append(_controller().limit(limits=1, user_api="blas"))
+    try:
+        yield
+    finally:
+        with _LOCK:
+            _limits.pop().restore_original_limits()

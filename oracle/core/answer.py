@@ -1,0 +1,158 @@
+"""The right values of one output, computed a chunk at a time so that memory stays small."""
+
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from functools import cache, partial
+
+import numpy as np
+
+from opverify.oracle.compute.arrays import Write, copied, filled, store
+from opverify.oracle.compute.blas import each_product
+from opverify.oracle.compute.chunks import (
+    Chunk,
+    Returned,
+    chunk_shape,
+    each_chunk,
+    fits_a_chunk,
+    is_shared,
+    tiles,
+    whole_chunk,
+    within,
+)
+from opverify.types.dtypes import NUMPY_DTYPES, Array, is_float
+from opverify.types.tensor import TensorType
+
+
+@dataclass
+class Block:
+    """The answer within one chunk."""
+
+    values: Array
+    """Floats: unrounded, in float64 or in a narrower type that holds them exactly. Integers: final."""
+    bound: Array | None = None
+    """For floats, the error allowed before the last rounding. None: the rounded value and no other."""
+    span: tuple[Array, Array] | None = None
+    """For integers, the lowest and highest result allowed. None: `values` and no other."""
+    unrounded: Array | None = None
+    """For integers, the real number that `values` was made from."""
+    also_right: Callable[[Array], Array] | None = None
+    """Given a candidate's elements, marks those that a reading accepts whatever their distance."""
+    size: Array | float | None = None
+    """The natural size of a float that happens to be small, as a sum that cancels. None: that of the whole output."""
+
+    def also_accepting(self, marks: Callable[[Array], Array]) -> "Block":
+        """With `marks` as a further `also_right`."""
+        if (earlier := self.also_right) is None:
+            return replace(self, also_right=marks)
+        return replace(self, also_right=lambda actual: earlier(actual) | marks(actual))
+
+
+@dataclass
+class Answer:
+    type: TensorType
+    block: Callable[[Chunk, bool], Block]
+    """Called with a chunk and whether bounds are wanted."""
+    shortcut: Callable[[], Array] | None = None
+    """Gives what the blocks round to, without the copies and the work that only judging needs."""
+    uncut: tuple[int, ...] = ()
+    """Axes along which a part costs as much as the whole, or cannot be judged by itself."""
+    shares_work: bool = False
+    """Its first block computes whole tensors, which the others reuse."""
+    is_product: bool = False
+    """Its blocks multiply matrices, so they should be square and keep BLAS to their own thread."""
+
+    @classmethod
+    def whole(cls, described: TensorType, values: Array, bound: Callable[[Chunk], Array] | None = None) -> "Answer":
+        """From values that are already computed."""
+        if values.shape != described.shape:
+            values = (values if values.flags.c_contiguous else copied(values)).reshape(described.shape)
+
+        def block(chunk: Chunk, bounded: bool) -> Block:
+            return Block(within(values, chunk), bound(chunk) if bound and bounded else None)
+
+        def shortcut() -> Array:
+            dtype = NUMPY_DTYPES[described.dtype]
+            if values.dtype != dtype or not values.flags.c_contiguous:
+                return copied(values, dtype)
+            view = values.view()
+            view.flags.writeable = False
+            return view
+
+        return cls(described, block, shortcut)
+
+    @classmethod
+    def written(cls, described: TensorType, write: Write) -> "Answer":
+        """From a function that moves elements into a contiguous array."""
+        dtype = NUMPY_DTYPES[described.dtype]
+
+        def block(chunk: Chunk, bounded: bool) -> Block:
+            values = np.empty(chunk_shape(chunk), dtype)
+            write(chunk, values)
+            return Block(values)
+
+        return cls(described, block, partial(filled, described.shape, dtype, write, coarse=True))
+
+    @classmethod
+    def in_pieces(
+        cls, described: TensorType, piece: Callable[[Chunk, TensorType], "Answer"], uncut: tuple[int, ...] = ()
+    ) -> "Answer":
+        """From a function that answers for a chunk that holds all of the `uncut` axes, as if it were the output."""
+        whole = whole_chunk(described.shape)
+        if not fits_a_chunk(math.prod(described.shape[axis] for axis in uncut)):
+            at_once = cache(lambda: piece(whole, described))
+            return cls(described, lambda chunk, bounded: at_once().block(chunk, bounded), shares_work=True)
+
+        def block(chunk: Chunk, bounded: bool) -> Block:
+            around = tuple(whole[axis] if axis in uncut else cut for axis, cut in enumerate(chunk))
+            inside = tuple(cut if axis in uncut else slice(0, cut.stop - cut.start) for axis, cut in enumerate(chunk))
+            return piece(around, described.model_copy(update={"shape": chunk_shape(around)})).block(inside, bounded)
+
+        return cls(described, block, uncut=uncut)
+
+    def each_chunk(self, job: Callable[[Chunk], Returned], bounded: bool) -> Iterator[Returned]:
+        """For a `job` that asks for the block of its chunk."""
+        if self.is_product:
+            return each_product(list(tiles(self.type.shape, self.uncut)), job)
+        if self.shares_work and is_shared(self.type.shape):
+            # From here the shared work has all threads. From one of them, it would hold up the others.
+            with np.errstate(all="ignore"):
+                self.block(whole_chunk((1,) * len(self.type.shape)), bounded)
+        return each_chunk(self.type.shape, job, uncut=self.uncut)
+
+    def rounded(self) -> Array:
+        """The output in row-major order, rounded once to its dtype. It is read-only where it needed no copy."""
+        if self.shortcut:
+            return self.shortcut()
+        result = np.empty(self.type.shape, NUMPY_DTYPES[self.type.dtype])
+        for _ in self.each_chunk(lambda chunk: store(within(result, chunk), self.block(chunk, False).values), False):
+            pass
+        return result
+
+    def unrounded(self) -> Array:
+        """The output in float64. Integers that were never anything else keep their dtype."""
+
+        def part(chunk: Chunk) -> tuple[Chunk, Array]:
+            block = self.block(chunk, False)
+            return chunk, block.values if block.unrounded is None else block.unrounded
+
+        parts = list(self.each_chunk(part, False))
+        dtypes = {values.dtype for _, values in parts} or {NUMPY_DTYPES[self.type.dtype]}
+        result = np.empty(self.type.shape, np.float64 if is_float(self.type.dtype) else np.result_type(*dtypes))
+        with np.errstate(all="ignore"):
+            for chunk, values in parts:
+                result[chunk] = values
+        return result
+
+
+def exact_answer(output: TensorType, values: Array, also: Callable[..., Array] | None = None, *given: Array) -> Answer:
+    """`also` marks further elements as right. It receives the candidate's, then those of each array `given`."""
+    if also is None:
+        return Answer.whole(output, values)
+    shaped = [np.broadcast_to(each, values.shape).reshape(output.shape) for each in (values, *given)]
+
+    def block(chunk: Chunk, bounded: bool) -> Block:
+        right, *parts = (within(each, chunk) for each in shaped)
+        return Block(right, also_right=lambda actual: also(actual, *parts))
+
+    return Answer(output, block)

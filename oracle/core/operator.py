@@ -1,0 +1,107 @@
+"""The base class of operators, the registry that finds them, and `resolve`."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from functools import cache
+
+from opverify.errors import InvalidCase, NotCovered
+from opverify.oracle.core.answer import Answer
+from opverify.oracle.core.families import import_families
+from opverify.oracle.core.limits import DEFAULT_LIMITS, Limits
+from opverify.oracle.core.node import Node
+from opverify.oracle.core.readings import Reading
+from opverify.oracle.generation.generator import CaseGenerator
+from opverify.oracle.judging.twins import Twins
+from opverify.spec.schemas import find_schema
+from opverify.types.case import Case
+from opverify.types.dtypes import Array
+from opverify.types.tensor import TensorType
+
+_REGISTRY: dict[str, type["Operator"]] = {}
+
+
+class Operator(ABC):
+    """One node, worked out once for both the oracle and the kernels.
+
+    `__init__` validates and sets `outputs` without touching bulk data, so that an oversized case is
+    refused at once. A subclass registers itself with `class Pad(Operator, ops=["Pad"])`.
+    """
+
+    outputs: list[TensorType]
+    work = 0
+    """Multiplications, where they far outnumber the elements."""
+    since = 1
+    """The oldest opset that this class implements."""
+
+    def __init_subclass__(cls, ops: list[str] | None = None) -> None:
+        _REGISTRY.update(dict.fromkeys(ops or [], cls))
+
+    def __init__(self, node: Node) -> None:
+        self.node = node
+
+    @abstractmethod
+    def answers(self) -> list[Answer]:
+        """The right values, one Answer for each of `outputs`."""
+
+    @classmethod
+    @abstractmethod
+    def draw(cls, generator: CaseGenerator) -> Case:
+        """A valid case of `generator.op`, aimed at where kernels break."""
+
+    @property
+    def nbytes(self) -> int:
+        """Of the inputs and outputs together."""
+        return sum(tensor.nbytes for tensor in [*self.node.inputs, *self.outputs] if tensor is not None)
+
+    @property
+    def dtypes(self) -> set[str]:
+        """Those that the node's values pass through by its definition."""
+        return {tensor.dtype for tensor in [*self.node.inputs, *self.outputs] if tensor is not None}
+
+    def twins(self) -> Twins | None:
+        """Cases of the same shapes that show one dropped term, if the sums are long enough to hide it."""
+        return None
+
+    def inconsistency(self, outputs: Sequence[Array]) -> str | None:
+        """What is wrong between outputs that are each right on their own."""
+        return None
+
+    def under(self, readings: frozenset[Reading]) -> "Operator":
+        """The same node under further readings."""
+        return self.redone(self.node.under(readings))
+
+    def redone(self, node: Node) -> "Operator":
+        """For a `node` that has the same case, and differs only in how it is judged."""
+        return checked(type(self)(node))
+
+
+@cache
+def operators() -> dict[str, type[Operator]]:
+    import_families("opverify.oracle.ops")
+    return dict(sorted(_REGISTRY.items()))
+
+
+def covered_name(op: str, opset: int | None = None) -> str:
+    name: str = find_schema(op, opset).name
+    if name not in operators():
+        raise NotCovered("op", f"{name} is not covered; /v1/ops lists the operators that are")
+    return name
+
+
+def resolve(case: Case, limits: Limits = DEFAULT_LIMITS) -> Operator:
+    """Raises InvalidCase unless `case` is a valid node that is covered and within `limits`."""
+    name = covered_name(case.op, case.opset)
+    if case.opset is not None and case.opset < (since := operators()[name].since):
+        raise NotCovered("opset", f"{name} is covered from opset {since} on")
+    operator = checked(operators()[name](Node(case, limits)))
+    if case.output_count not in (None, len(operator.outputs)):
+        raise InvalidCase("output_count", f"this {name} has {len(operator.outputs)}, not {case.output_count}")
+    return operator
+
+
+def checked(operator: Operator) -> Operator:
+    """Raises LimitExceeded for one that asks for too much."""
+    node = operator.node
+    node.limits.check("max_case_bytes", operator.nbytes, "case", "bytes of tensors")
+    node.limits.check("max_work", operator.work, "case", "multiplications")
+    return operator

@@ -1,0 +1,1 @@
+"""Draws cases for hunts and property tests."""

@@ -1,0 +1,73 @@
+"""Says why an output is wrong: by a fault that reproduces it, or else by where the errors lie."""
+
+import pkgutil
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from functools import cache
+from importlib import import_module
+from itertools import islice
+
+import numpy as np
+
+from opverify.errors import InvalidCase
+from opverify.oracle.core.families import import_families
+from opverify.oracle.core.operator import Operator
+from opverify.oracle.judging.diagnosis.arrangement import arrangement_suspects
+from opverify.oracle.judging.diagnosis.options import option_suspects
+from opverify.oracle.judging.diagnosis.regions import describe_errors
+from opverify.oracle.judging.diagnosis.trial import BROAD_SUSPECTS, SUSPECTS, Suspect, Trial
+from opverify.types.dtypes import Array
+from opverify.types.verdict import Finding
+
+# Each suspect may cost one evaluation, so a large case tries only the likeliest.
+_BUDGET = 4 * 10**9
+_FEWEST_SUSPECTS = 3
+_LARGEST_BYTES = 512 << 20
+_MOST_DETAILS = 3
+
+
+@cache
+def _load_suspects() -> None:
+    for module in pkgutil.iter_modules(__path__, f"{__name__}."):
+        import_module(module.name)
+    import_families("opverify.oracle.ops", "faults")
+
+
+def diagnose(operator: Operator, outputs: Sequence[Array], worst: Sequence[int] = ()) -> list[Finding]:
+    """Several causes are listed if the case is too small to tell them apart."""
+    if len(outputs) != len(operator.outputs) or operator.nbytes > _LARGEST_BYTES:
+        return []
+    _load_suspects()
+    trial = Trial(operator, outputs, worst)
+    affordable = max(_BUDGET // (operator.nbytes + operator.work // 4 + 1), _FEWEST_SUSPECTS)
+    with np.errstate(all="ignore"):
+        for suspects in _rounds(trial):
+            if found := _confirmed(islice(suspects, affordable)):
+                return found
+        return describe_errors(trial)
+
+
+def _rounds(trial: Trial) -> Iterator[Iterator[Suspect]]:
+    """From the explanations that say the most to those that say the least."""
+    trials = [trial]
+    if trial.dtype in ("float16", "bfloat16") and trial.tolerance is None:
+        trials.append(Trial(trial.operator, trial.outputs, trial.worst, in_float16=True))
+    for each in trials:
+        yield _particular(each)
+        yield arrangement_suspects(each)
+    for each in trials:
+        yield BROAD_SUSPECTS.of(each)
+
+
+def _particular(trial: Trial) -> Iterator[Suspect]:
+    yield from SUSPECTS.of(trial)
+    yield from option_suspects(trial)
+
+
+def _confirmed(suspects: Iterator[Suspect]) -> list[Finding]:
+    details: dict[str, list[str]] = {}
+    for suspect in suspects:
+        with suppress(InvalidCase):
+            if len(details.get(suspect.cause, ())) < _MOST_DETAILS and suspect.reproduces():
+                details.setdefault(suspect.cause, []).append(suspect.detail)
+    return [Finding(cause=cause, detail="; or ".join(dict.fromkeys(each))) for cause, each in details.items()]

@@ -1,0 +1,256 @@
+"""Finds which terms of a sum were dropped or doubled, from what is missing in some of the totals.
+
+Any total is near the sum of some of its terms. A set of terms therefore counts as found only if the digits that it
+predicts outweigh, by a margin, the bits that it took to pick it from the sets of its kind.
+"""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from opverify.oracle.judging.diagnosis.trial import UNEXPLAINED_SHARE
+from opverify.types.dtypes import Array, Shape
+
+MARGIN_BITS = 8
+WIDTHS = [1 << power for power in range(1, 17)]
+"""Of vectors, subgroups, workgroups and tiles."""
+_LONGEST_PERIOD = 1 << 14
+_MOST_SCATTERED = 8
+_RIVAL_BITS, _MOST_RIVALS = 3, 3
+_COARSE = 2.0**-13
+"""A total that is known to no better than this share of itself has been rounded to 16 bits."""
+_DROPPED, _DOUBLED = -1, 1
+
+
+@dataclass
+class Sums:
+    """Rows of terms, the totals that the candidate seems to have found for them, and how well those are known."""
+
+    terms: Array
+    observed: Array
+    precision: Array
+
+    def joined(self, other: "Sums") -> "Sums":
+        pairs = ((self.terms, other.terms), (self.observed, other.observed), (self.precision, other.precision))
+        return Sums(*map(np.concatenate, pairs))
+
+    def telling(self) -> "Sums":
+        """Without the rows that are not finite, and those that repeat another."""
+        prints = self.terms @ _direction(self.terms.shape[1])
+        usable = np.flatnonzero(np.isfinite(prints) & np.isfinite(self.observed + self.precision)[:, 0])
+        kept = usable[np.unique(prints[usable].astype(np.float32), return_index=True)[1]]
+        return Sums(self.terms[kept], self.observed[kept], self.precision[kept])
+
+    @cached_property
+    def residual(self) -> Array:
+        return np.asarray(self.observed[:, 0] - self.terms.sum(1))
+
+    @cached_property
+    def _may_lean(self) -> Array:
+        """Which totals are 16-bit ones, whose roundings can pass for a miscount. Sparse whole numbers do not round."""
+        is_sparse = (self.grain > 0) & (self.terms.min(1) < self.terms.max(1))
+        return np.asarray((self.precision[:, 0] > _COARSE * np.abs(self.terms.sum(1))) & ~is_sparse)
+
+    @cached_property
+    def independence(self) -> float:
+        """The share of the rows that count as separate witnesses. Rows that are alike round alike."""
+        rows = self.terms[self._may_lean]
+        rows = rows - rows.mean(1, keepdims=True)
+        rows = np.nan_to_num(rows / np.linalg.norm(rows, axis=1, keepdims=True))
+        overlap = float(np.square(rows @ rows.T).sum())
+        return min(len(rows) / overlap, 1) if overlap else 1.0
+
+    @cached_property
+    def surprise(self) -> Array:
+        """What is left of each residual beyond a share common to all, which leaning roundings would also give."""
+        totals, residual, may_lean = self.terms.sum(1), self.residual, self._may_lean
+        left = np.abs(residual)
+        for trend in (totals, np.abs(self.terms).sum(1)):
+            share = np.nan_to_num(residual[may_lean] @ trend[may_lean] / (trend[may_lean] @ trend[may_lean]))
+            left = np.where(may_lean, np.minimum(left, np.abs(residual - share * trend)), left)
+        return left
+
+    @property
+    def known_bits(self) -> float:
+        """How many leading bits of the residuals are known, in all."""
+        known_to = np.maximum(self.precision[:, 0], self.grain / 2)
+        return float(np.log2(np.maximum(np.abs(self.residual) / known_to, 1)).sum())
+
+    @cached_property
+    def grain(self) -> Array:
+        """For each row the step of which all terms are small multiples, or 0. Such terms often agree by chance."""
+        magnitudes = np.abs(self.terms)
+        smallest = magnitudes.min(1, where=magnitudes > 0, initial=np.inf)
+        steps = magnitudes / smallest[:, None]
+        return np.where((steps == np.rint(steps)).all(1) & np.isfinite(smallest), smallest, 0)
+
+
+@dataclass(frozen=True)
+class Miscount:
+    cause: str
+    detail: str
+    weights: Array
+    """How often each term is counted."""
+    is_proven: bool
+    """False if it fits the totals, but so few digits of them that it may be by chance."""
+
+
+@dataclass(frozen=True)
+class _Guess:
+    marked: Array
+    extra: int
+    """How much more often than once the marked terms are counted."""
+    words: str
+    cost_bits: float
+
+
+def miscounts(sums: Sums, shape: Shape) -> list[Miscount]:
+    """The simplest accounts of the totals. The terms of one sum have `shape` before they are flattened."""
+    sums, shape = sums.telling(), tuple(length for length in shape if length > 1)
+    if not (shape and sums.residual.any()):
+        return []
+    scored = [(_evidence_bits(sums, guess) - guess.cost_bits, guess) for guess in _guesses(sums, shape)]
+    scored.sort(key=lambda each: -each[0])
+    found: dict[bytes, Miscount] = {}
+    for surplus, guess in scored:
+        if surplus > max(0, scored[0][0] - _RIVAL_BITS):
+            weights = 1.0 + guess.extra * guess.marked
+            cause, verb = (
+                ("terms_dropped", "leave out") if guess.extra == _DROPPED else ("terms_doubled", "count twice")
+            )
+            detail = f"sums of {weights.size:,} terms {verb} {guess.words}"
+            found.setdefault(weights.tobytes(), Miscount(cause, detail, weights, surplus >= MARGIN_BITS))
+    return list(found.values())[:_MOST_RIVALS]
+
+
+def usual_ranges(length: int) -> list[tuple[int, int]]:
+    """What loops commonly miss: an end, the tail after whole vectors, all after the first tile, the last tile."""
+    ranges = [(length - 1, length), (0, 1), (length // 2, length)]
+    for width in (each for each in WIDTHS if each < length):
+        ranges += [(length - (length % width or width), length), (width, length)]
+    return [(start, stop) for start, stop in dict.fromkeys(ranges) if 0 < stop - start < length]
+
+
+def range_words(start: int, stop: int, length: int, noun: str = "term") -> str:
+    count = stop - start
+    if stop == length and count > 1:
+        widths = [width for width in WIDTHS if length % width == count]
+        return f"the last {count:,}, from {noun} {start:,} on" + (f" (the length mod {widths[0]})" if widths else "")
+    if count == 1:
+        return "the last one" if stop == length else f"{noun} {start:,}" if start else "the first one"
+    return f"{noun}s {start:,} to {stop - 1:,}"
+
+
+def _direction(length: int) -> Array:
+    return np.random.default_rng(0).uniform(1, 2, length)
+
+
+def _guesses(sums: Sums, shape: Shape) -> Iterator[_Guess]:
+    # Every row has the same say, however large its terms are.
+    unit = np.linalg.norm(sums.terms, axis=1) + np.abs(sums.residual) + sums.precision[:, 0]
+    terms, residual, length = sums.terms / unit[:, None], sums.residual / unit, math.prod(shape)
+    yield from _runs(terms, residual, length, length)
+    yield from _scattered(terms, residual)
+    yield from _last_repeated(terms, residual)
+    inner = [math.prod(shape[axis:]) for axis in range(1, len(shape))]
+    for period in sorted({width for width in WIDTHS if width < min(length, _LONGEST_PERIOD)}.union(inner)):
+        whole = length - length % period
+        lanes = terms[:, :whole].reshape(len(terms), -1, period).sum(1)
+        lanes[:, : length - whole] += terms[:, whole:]
+        yield from _runs(lanes, residual, period, length)
+        # Parts that overlap, or leave gaps, do so only between them.
+        if length > 2 * period:
+            for guess in _runs(lanes - terms[:, :period], residual, period, length):
+                marked, words = guess.marked & (np.arange(length) >= period), f"{guess.words}, from term {period:,} on"
+                yield _Guess(marked, guess.extra, words, guess.cost_bits + 1)
+    if len(shape) > 1:
+        # A channels-last kernel walks the first axis fastest.
+        order = np.arange(length).reshape(shape[0], -1).T.ravel()
+        for guess in _runs(terms[:, order], residual, length, length):
+            words = f"{guess.words}, counted with the first summed axis innermost"
+            yield _Guess(guess.marked[np.argsort(order)], guess.extra, words, guess.cost_bits + _RIVAL_BITS + 1)
+
+
+def _runs(terms: Array, residual: Array, period: int, length: int) -> Iterator[_Guess]:
+    """The best run of each kind among `period` terms, which repeats up to `length`."""
+    prefixes = np.zeros((period + 1, len(terms)))
+    np.cumsum(terms.T, 0, out=prefixes[1:])
+    repeat_bits = 0 if period == length else math.log2(len(WIDTHS))
+    for starts, stops, choices in _kinds_of_run(prefixes, residual, is_periodic=period < length):
+        best, sign, left = _closest(prefixes[stops] - prefixes[starts], residual)
+        start, stop = int(starts[best]), int(stops[best])
+        if left < UNEXPLAINED_SHARE**2 * (residual @ residual) and 0 < stop - start < period:
+            lanes = np.arange(length) % period
+            words = range_words(start, stop, period)
+            if period < length:
+                which = f"{start}" if stop - start == 1 else f"{start} to {stop - 1}"
+                words = f"those whose index mod {period} is {which}"
+            yield _Guess((lanes >= start) & (lanes < stop), sign, words, math.log2(2 * choices) + repeat_bits)
+
+
+def _kinds_of_run(prefixes: Array, residual: Array, is_periodic: bool) -> Iterator[tuple[Array, Array, int]]:
+    """The starts and stops of the runs to try, and from how many runs they are picked."""
+    length = len(prefixes) - 1
+    every = np.arange(length)
+    yield np.array([0, length - 1]), np.array([1, length]), 2
+    if usual := usual_ranges(length):
+        starts, stops = np.transpose(usual)
+        yield starts, stops, len(usual)
+    yield every, every + 1, length
+    yield every, np.full(length, length), length
+    yield np.zeros(length, int), every + 1, length
+    if is_periodic:
+        return
+    tiles = [(start, np.minimum(start + width, length)) for width in WIDTHS for start in [every[::width]]]
+    yield np.concatenate([start for start, _ in tiles]), np.concatenate([stop for _, stop in tiles]), length
+    # Seen along one direction, each start has one stop at about the right distance, which a sorted list gives.
+    direction = _direction(len(residual))
+    heights = prefixes @ direction
+    order = np.argsort(heights)
+    midpoints = (heights[order][1:] + heights[order][:-1]) / 2
+    partners = order[np.searchsorted(midpoints, heights[:-1] + residual @ direction)]
+    yield np.minimum(every, partners), np.maximum(every, partners), length**2
+
+
+def _closest(totals: Array, residual: Array) -> tuple[int, int, float]:
+    """Which row of `totals`, with which sign, is nearest to the residual, and the squared distance."""
+    along = totals @ residual
+    left = np.einsum("ij,ij->i", totals, totals) - 2 * np.abs(along) + residual @ residual
+    best = int(left.argmin())
+    return best, _DOUBLED if along[best] > 0 else _DROPPED, float(left[best])
+
+
+def _scattered(terms: Array, residual: Array) -> Iterator[_Guess]:
+    """A few terms anywhere, taken one by one while each brings the totals closer."""
+    marked, signs, length = np.zeros(terms.shape[1], bool), set(), terms.shape[1]
+    for count in range(1, min(_MOST_SCATTERED, length - 1) + 1):
+        best, sign, left = _closest(terms.T, residual)
+        signs.add(sign)
+        if marked[best] or len(signs) > 1 or left >= residual @ residual:
+            return
+        marked[best], residual = True, residual - sign * terms[:, best]
+        if count > 1:
+            words = "terms " + ", ".join(map(str, np.flatnonzero(marked)))
+            yield _Guess(marked.copy(), sign, words, count * math.log2(2 * length) + _RIVAL_BITS)
+
+
+def _last_repeated(terms: Array, residual: Array) -> Iterator[_Guess]:
+    """A read past the end that is clamped gives the last term again."""
+    last, length = terms[:, -1], terms.shape[1]
+    repeats = np.rint(last @ residual / (last @ last))
+    if repeats > 1 and repeats in [-length % width for width in WIDTHS]:
+        words = f"the last one, and then {repeats - 1:.0f} times more, which fills up a vector or a tile"
+        yield _Guess(np.arange(length) == length - 1, int(repeats), words, math.log2(len(WIDTHS)))
+
+
+def _evidence_bits(sums: Sums, guess: _Guess) -> float:
+    """How many leading bits of the residuals the guess predicts."""
+    left = np.abs(sums.residual - guess.extra * (sums.terms @ guess.marked))
+    known_to = np.maximum.reduce([left, sums.precision[:, 0], sums.grain / 2])
+    bits = np.log2(np.maximum(sums.surprise / known_to, 1))
+    # Where most terms are zero, it says something that the marked ones are not.
+    hit_chance = np.minimum(np.count_nonzero(sums.terms, axis=1) / guess.marked.size * guess.marked.sum(), 1)
+    return float((bits - np.log2(hit_chance))[bits > 0].sum()) * sums.independence

@@ -1,0 +1,25 @@
+"""Faults that any operator can have: an attribute taken for another value, or an input ignored."""
+
+from collections.abc import Iterator
+
+from onnx.defs import OpSchema
+
+from opverify.oracle.judging.diagnosis.trial import Suspect, Trial
+from opverify.spec.attributes import default_attributes
+
+
+def option_suspects(trial: Trial) -> Iterator[Suspect]:
+    node = trial.node
+    defaults = default_attributes(node.schema)
+    for name, value in node.attributes.items():
+        if name in node.choices:
+            for other in node.choices[name]:
+                if other != (value or 0):
+                    cause = f"{name}_ignored" if other == 0 and not defaults[name] else f"wrong_{name}"
+                    yield trial.suspect(cause, f"computed with {name} = {other!r}, not {value!r}", **{name: other})
+        elif node.case.attributes.get(name) is not None and value != defaults[name]:
+            yield trial.suspect(f"{name}_ignored", f"computed as if {name} were not set", **{name: None})
+    for position, formal in enumerate(node.schema.inputs):
+        if formal.option == OpSchema.FormalParameterOption.Optional and node.optional(position) is not None:
+            detail = f"computed as if the input {formal.name} were left out"
+            yield trial.suspect(f"{formal.name}_ignored", detail, {position: None})

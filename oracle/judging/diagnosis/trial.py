@@ -1,0 +1,176 @@
+"""Tests one explanation of a wrong output: does it give that very output?"""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, TypeVar
+
+import numpy as np
+
+from opverify.oracle.core.node import Node
+from opverify.oracle.core.operator import Operator, checked, operators
+from opverify.oracle.core.readings import (
+    ANY_DUPLICATE,
+    FLOAT16_ARITHMETIC,
+    FLUSH_SUBNORMALS,
+    NAN_IGNORED,
+    NON_FINITE_SPREADS,
+)
+from opverify.oracle.judging.compare import Comparison, Tolerance
+from opverify.oracle.judging.diagnosis.scanning import distance, pieces, same
+from opverify.oracle.judging.judge import matches
+from opverify.types.dtypes import Array
+from opverify.types.tensor import Tensor
+
+# What honest arithmetic does to unusual values should not hide a fault that has nothing to do with them.
+_FORGIVEN = frozenset({NON_FINITE_SPREADS, FLUSH_SUBNORMALS, NAN_IGNORED, ANY_DUPLICATE})
+UNEXPLAINED_SHARE = 0.2
+"""An explanation accounts for most of the error if it leaves no more than this share of it."""
+
+
+@dataclass(frozen=True)
+class Suspect:
+    cause: str
+    detail: str
+    reproduces: Callable[[], bool]
+    """May raise InvalidCase, which counts as no."""
+
+
+@dataclass(frozen=True)
+class Change:
+    """A fault that amounts to other inputs or attributes."""
+
+    cause: str
+    detail: str
+    inputs: Mapping[str | int, Array | None]
+    attributes: Mapping[str, Any] = field(default_factory=dict)
+
+
+class Trial:
+    """With `in_float16`, the candidate is taken to compute in 16 bits besides having the fault."""
+
+    def __init__(
+        self, operator: Operator, outputs: Sequence[Array], worst: Sequence[int] = (), in_float16: bool = False
+    ) -> None:
+        self.operator, self.outputs, self.node = operator, outputs, operator.node
+        self.worst, self.in_float16 = worst, in_float16
+        self.dtype = operator.outputs[0].dtype
+        self.tolerance = Tolerance.of(self.node.case)
+        self._readings = _FORGIVEN | {FLOAT16_ARITHMETIC} if in_float16 else _FORGIVEN
+
+    def variant(
+        self,
+        inputs: Mapping[str | int, Array | None] | None = None,
+        kind: type[Operator] | None = None,
+        op: str | None = None,
+        **attributes: Any,
+    ) -> Operator:
+        """The node with other inputs or attributes (None removes one), or worked out by another class or operator."""
+        case = self.node.case
+        tensors = list(case.inputs)
+        for name, array in (inputs or {}).items():
+            position = self.node.position(name)
+            assert position is not None
+            tensors += [None] * (position + 1 - len(tensors))
+            tensors[position] = None if array is None else Tensor.from_numpy(array)
+        changed = {name: value for name, value in (case.attributes | attributes).items() if value is not None}
+        case = case.model_copy(update={"op": op or case.op, "inputs": tensors, "attributes": changed})
+        kind = kind or (operators()[op] if op else type(self.operator))
+        return checked(kind(Node(case, self.node.limits).under(self._readings)))
+
+    def fits(self, operator: Operator, outputs: Sequence[Array] | None = None) -> bool:
+        """Whether `outputs`, by default the candidate's, are what `operator` gives."""
+        outputs = self.outputs if outputs is None else outputs
+        if not matches(operator, outputs, self.tolerance, self.worst):
+            return False
+        return not self._is_lenient or _error_of(operator, outputs) < UNEXPLAINED_SHARE * self._error
+
+    @cached_property
+    def _is_lenient(self) -> bool:
+        """Whether the bound is so wide that to lie within it proves little."""
+        return self.in_float16 or matches(self.variant(), self.outputs, self.tolerance, self.worst)
+
+    @cached_property
+    def _error(self) -> float:
+        return _error_of(self.operator, self.outputs)
+
+    def wrong(self, operator: Operator, output: Array, position: int = 0) -> Array:
+        """Where `output` is not what `operator` gives; everywhere if the types differ."""
+        return _unpacked(self._packed_wrong(operator, output, position), output)
+
+    def mask(self) -> Array:
+        """Where the first output is wrong."""
+        return _unpacked(self._packed_mask, self.outputs[0])
+
+    @cached_property
+    def _packed_mask(self) -> Array:
+        if self.in_float16 and (beyond_float16 := self._packed_wrong(self.variant(), self.outputs[0], 0)).any():
+            return beyond_float16
+        return self._packed_wrong(self.operator, self.outputs[0], 0)
+
+    def _packed_wrong(self, operator: Operator, output: Array, position: int) -> Array:
+        """A bit for each element, so that a mask and the shares that it comes from are never held together."""
+        answer = operator.answers()[position]
+        if (answer.type.shape, answer.type.dtype) != (output.shape, output.dtype.name) or not output.size:
+            return np.packbits(np.ones(output.size, bool))
+        shares = Comparison(operator.node, answer, output, self.tolerance).shares()
+        return np.concatenate([np.packbits(part > 1) for (part,) in pieces(shares)])
+
+    @cached_property
+    def has_wrong_values(self) -> bool:
+        """Whether the first output has the right type and some wrong element, and no input is empty."""
+        actual, described = self.outputs[0], self.operator.outputs[0]
+        is_typed = (actual.dtype.name, actual.shape) == (described.dtype, described.shape)
+        return is_typed and self.node.input(0).size > 0 and bool(self._packed_mask.any())
+
+    def gives(self, values: Array) -> bool:
+        """Whether the candidate's first output is exactly `values`."""
+        output = self.outputs[0]
+        return output.shape == values.shape and bool(same(output, values.astype(output.dtype)).all())
+
+    def suspect(self, cause: str, detail: str, *arguments: Any, **changes: Any) -> Suspect:
+        """That the candidate computed `variant(*arguments, **changes)`."""
+        return Suspect(cause, detail, lambda: self.fits(self.variant(*arguments, **changes)))
+
+    def suspect_of(self, change: Change) -> Suspect:
+        return self.suspect(change.cause, change.detail, change.inputs, **change.attributes)
+
+
+def _unpacked(bits: Array, like: Array) -> Array:
+    return np.unpackbits(bits, count=like.size).view(bool).reshape(like.shape)
+
+
+def _error_of(operator: Operator, outputs: Sequence[Array]) -> float:
+    pairs = zip(operator.answers(), outputs, strict=True)
+    return sum(distance(a.rounded(), output) if a.type.size == output.size else np.inf for a, output in pairs)
+
+
+Suspects = TypeVar("Suspects", bound=Callable[[Any, Trial], Iterator[Suspect]])
+
+
+class Registry:
+    """Functions that list suspects, by the kinds of operator that they apply to."""
+
+    def __init__(self) -> None:
+        self._entries: list[tuple[tuple[type, ...], Callable[[Any, Trial], Iterator[Suspect]]]] = []
+
+    def register(self, *kinds: type) -> Callable[[Suspects], Suspects]:
+        def add(function: Suspects) -> Suspects:
+            self._entries.append((kinds, function))
+            # The order of causes must not depend on which module was imported first.
+            self._entries.sort(key=lambda entry: entry[1].__module__)
+            return function
+
+        return add
+
+    def of(self, trial: Trial) -> Iterator[Suspect]:
+        for kinds, suspects in self._entries:
+            if isinstance(trial.operator, kinds):
+                yield from suspects(trial.operator, trial)
+
+
+SUSPECTS, BROAD_SUSPECTS = Registry(), Registry()
+suspects_of = SUSPECTS.register
+"""Registers the faults that are particular to some operators. Any module in this package may."""
+broad_suspects_of = BROAD_SUSPECTS.register
+"""Registers explanations that many faults share, which are tried only when no particular one fits."""

@@ -1,0 +1,63 @@
+"""Cast and CastLike."""
+
+import numpy as np
+
+from opverify.oracle.bounds.precision import FLOAT32_ROUNDOFF
+from opverify.oracle.core.answer import Block
+from opverify.oracle.core.node import Node
+from opverify.oracle.core.type_codes import TYPE_CODES, named_dtype
+from opverify.oracle.generation.generator import CaseGenerator
+from opverify.oracle.ops.elementwise.base import Elementwise, draw_operands
+from opverify.types.case import Case
+from opverify.types.dtypes import Array, float_info, integer_range, is_float, round_floats, saturate
+
+
+class Cast(Elementwise, ops=["Cast", "CastLike"]):
+    rounds = False
+
+    def __init__(self, node: Node) -> None:
+        dtype = named_dtype(node, "to") if node.op == "Cast" else node.input("target_type").dtype
+        if dtype is None:
+            node.refuse("to", "0 is not the number of an ONNX type")
+        super().__init__(node, dtype, [node.input(0)])
+
+    def compute(self, operands: list[Array], bounded: bool) -> Block:
+        (x,) = operands
+        if self.dtype == "bool":
+            return Block(x != 0)
+        if is_float(self.dtype):
+            y = x if x.dtype.kind == "f" else x.astype(np.float64)
+            if not bounded or self.dtype == "float64":
+                return Block(y)
+            # WGSL may convert to either neighbouring float32, and 16-bit types are reached by way of that.
+            y = y.astype(np.float64)
+            magnitude = np.maximum(np.abs(y), float(float_info("float32").smallest_normal))
+            return Block(y, FLOAT32_ROUNDOFF * magnitude * (round_floats(y, self.dtype) != y))
+        if x.dtype.kind != "f" or self._fits(x):
+            return Block(x.astype(self.dtype))
+        low, high = integer_range(self.dtype)
+        whole = np.trunc(x)
+        return self.undefined_at(Block(saturate(x, self.dtype)), ~((whole >= low) & (whole < float(high + 1))))
+
+    def values(self, operands: list[Array]) -> Array:
+        """Where storing an element converts it rightly, that is all there is to do."""
+        (x,) = operands
+        if x.dtype.kind == "f":
+            is_plain = is_float(self.dtype) or (self.dtype != "bool" and self._fits(x))
+        else:
+            is_plain = x.dtype.kind in "biu" and self.dtype != "bfloat16"
+            if is_plain and is_float(self.dtype) and x.itemsize == 8:
+                is_plain = self.dtype == "float64"  # Others are reached by way of float64.
+        return x if is_plain else super().values(operands)
+
+    def _fits(self, x: Array) -> bool:
+        low, high = integer_range(self.dtype)
+        return low <= float(x.min()) and float(x.max()) < high + 1
+
+    @classmethod
+    def draw(cls, generator: CaseGenerator) -> Case:
+        generator.opset()
+        (x,), target = draw_operands(generator, 1), generator.output_dtype("to")
+        if generator.op == "Cast":
+            return generator.case([x], to=TYPE_CODES[target])
+        return generator.case([x, generator.tensor(target, generator.pick([(), (2,), (0,)]))])

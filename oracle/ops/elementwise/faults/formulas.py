@@ -1,0 +1,79 @@
+"""How elementwise kernels go wrong."""
+
+from collections.abc import Iterator
+from functools import partial
+
+import numpy as np
+
+from opverify.oracle.compute.chunks import Chunk
+from opverify.oracle.judging.diagnosis.operands import Lookup, broadcast_lookups, input_name, rounded_inputs
+from opverify.oracle.judging.diagnosis.trial import Suspect, Trial, suspects_of
+from opverify.oracle.ops.elementwise.base import Elementwise
+from opverify.types.dtypes import Array
+
+# Operators that are easily taken for each other.
+_SIBLINGS = (
+    ("Floor", "Ceil", "Round"),
+    ("Less", "LessOrEqual"),
+    ("Greater", "GreaterOrEqual"),
+    ("Min", "Max"),
+    ("Add", "Sub"),
+    ("Sum", "Mean"),
+    ("Or", "Xor"),
+    ("Sigmoid", "HardSigmoid"),
+)
+_SWAPPABLE = {"Where": (1, 2)} | dict.fromkeys(
+    ("Sub", "Div", "Pow", "Mod", "Less", "LessOrEqual", "Greater", "GreaterOrEqual", "BitShift"), (0, 1)
+)
+
+
+def misreading(op: Elementwise, lookups: dict[int, Lookup]) -> type[Elementwise]:
+    """The operator's class, changed so that the operands at these positions come from the lookups."""
+
+    def part(self: Elementwise, position: int, chunk: Chunk) -> Array:
+        if position not in lookups:
+            return type(op).part(self, position, chunk)
+        values = lookups[position](np.ix_(*(np.arange(cut.start, cut.stop) for cut in chunk)))
+        return values.reshape((1,) * (len(chunk) - values.ndim) + values.shape)
+
+    return type("Misreading", (type(op),), {"part": part})
+
+
+@suspects_of(Elementwise)
+def elementwise_suspects(op: Elementwise, trial: Trial) -> Iterator[Suspect]:
+    if not trial.has_wrong_values:
+        return
+    node, shape = op.node, op.outputs[0].shape
+    if node.op in _SWAPPABLE:
+        first, second = _SWAPPABLE[node.op]
+        swapped = {first: node.input(second).numpy(), second: node.input(first).numpy()}
+        yield trial.suspect("operands_swapped", "the operands are taken the other way round", swapped)
+    for sibling in (each for family in _SIBLINGS if node.op in family for each in family if each != node.op):
+        yield trial.suspect("wrong_operator", f"this is {sibling}", op=sibling)
+    if op.operands[0].dtype.startswith(("int", "uint")):
+        yield Suspect("wrong_signedness", _signedness_words(op), partial(_has_other_sign, op, trial))
+    for position, operand in enumerate(op.operands):
+        for words, lookup in broadcast_lookups(operand.numpy(), shape):
+            detail = f"{input_name(node, position)} {words}"
+            yield trial.suspect("wrong_broadcast", detail, kind=misreading(op, {position: lookup}))
+    if op.rounds:
+        yield from map(trial.suspect_of, rounded_inputs(trial, range(min(len(op.operands), len(node.inputs)))))
+
+
+def _signedness_words(op: Elementwise) -> str:
+    dtype = op.operands[0].dtype
+    return f"{dtype} is read as {_other_sign(dtype)}"
+
+
+def _other_sign(dtype: str) -> str:
+    return dtype.removeprefix("u") if dtype.startswith("u") else f"u{dtype}"
+
+
+def _has_other_sign(op: Elementwise, trial: Trial) -> bool:
+    dtype = op.operands[0].dtype
+    given = enumerate(op.node.inputs)
+    variant = trial.variant(
+        {n: each.numpy().view(_other_sign(dtype)) for n, each in given if each and each.dtype == dtype}
+    )
+    actual = trial.outputs[0]
+    return trial.fits(variant, [actual.view(variant.outputs[0].dtype) if op.dtype == dtype else actual])

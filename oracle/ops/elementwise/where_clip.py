@@ -1,0 +1,83 @@
+"""Where and Clip, which pick one of their operands."""
+
+import math
+
+import numpy as np
+
+from opverify.oracle.compute.arrays import select
+from opverify.oracle.core.answer import Block
+from opverify.oracle.core.broadcast import draw_operand, draw_shapes
+from opverify.oracle.core.node import Node
+from opverify.oracle.core.readings import NAN_IGNORED, Reading
+from opverify.oracle.generation.generator import CaseGenerator
+from opverify.oracle.generation.patterns import ORDINARY
+from opverify.oracle.ops.elementwise.base import Elementwise, draw_operands
+from opverify.types.case import Case
+from opverify.types.dtypes import NUMPY_DTYPES, Array, float_info, integer_range, is_float, round_floats
+from opverify.types.tensor import Tensor
+
+OPEN_ENDED_CLIP = Reading(
+    "open_ended_clip", "an omitted limit lets an infinity through, instead of being the dtype's largest number"
+)
+
+
+class Where(Elementwise, ops=["Where"]):
+    rounds = False
+
+    def __init__(self, node: Node) -> None:
+        super().__init__(node, node.input("X").dtype)
+
+    def compute(self, operands: list[Array], bounded: bool) -> Block:
+        return Block(select(*operands))
+
+    @classmethod
+    def draw(cls, generator: CaseGenerator) -> Case:
+        generator.opset()
+        dtypes = ["bool", *[generator.dtype(1, name="dtype")] * 2]
+        return generator.case(
+            [draw_operand(generator, *each) for each in zip(dtypes, draw_shapes(generator, 3), strict=True)]
+        )
+
+
+class Clip(Elementwise, ops=["Clip"]):
+    rounds = False
+    nan_may_act_as = (-math.inf, math.inf)
+
+    def __init__(self, node: Node) -> None:
+        x = node.input(0)
+        super().__init__(node, operands=[x])
+        self.low, self.high = self._limit("min", 0), self._limit("max", 1)
+        self.native = self._clipped
+
+    def _limit(self, name: str, end: int) -> Array:
+        node, dtype, sign = self.node, self.dtype, 2 * end - 1
+        if (given := node.scalar(name)) is not None:
+            is_skipped = np.isnan(given) and node.reads(NAN_IGNORED)
+            return np.array(sign * math.inf, given.dtype) if is_skipped else given
+        if not is_float(dtype):
+            return np.array(integer_range(dtype)[end], dtype)
+        if node.case.attributes.get(name) is None and node.reads(OPEN_ENDED_CLIP):
+            return np.array(sign * math.inf, NUMPY_DTYPES[dtype])
+        return round_floats(np.array(node.attributes.get(name, sign * float(float_info(dtype).max))), dtype)
+
+    def compute(self, operands: list[Array], bounded: bool) -> Block:
+        return Block(self._clipped(operands[0]))
+
+    def _clipped(self, x: Array, out: Array | None = None) -> Array:
+        return np.asarray(np.clip(x, self.low.astype(x.dtype), self.high.astype(x.dtype), out=out))
+
+    @classmethod
+    def draw(cls, generator: CaseGenerator) -> Case:
+        version = generator.opset()
+        (x,) = draw_operands(generator, 1)
+        if version < 11:
+            return generator.case(
+                [x], min=generator.pick([None, 0.0, -0.3, 7.0], "min"), max=generator.pick([None, 6.0, 0.7], "max")
+            )
+        ends = np.sort(generator.tensor(x.dtype, [2], [*ORDINARY, "wide"]).numpy())
+        ends = ends[::-1] if generator.flag("crossed_limits", one_in=8) else ends
+        limits = [
+            None if generator.flag(f"no_{name}", one_in=4) else Tensor.from_numpy(end)
+            for name, end in zip(("min", "max"), ends, strict=True)
+        ]
+        return generator.case([x, *limits])

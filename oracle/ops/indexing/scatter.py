@@ -1,0 +1,78 @@
+"""Scatter, ScatterElements and ScatterND."""
+
+import numpy as np
+
+from opverify.oracle.compute.arrays import copied, filled, store
+from opverify.oracle.core.answer import Answer
+from opverify.oracle.core.node import Node
+from opverify.oracle.core.operator import Operator, checked
+from opverify.oracle.generation.generator import CaseGenerator
+from opverify.oracle.ops.indexing.addressing import Addressing, draw_elements, draw_tuples
+from opverify.oracle.ops.indexing.last_write import scattered
+from opverify.oracle.ops.reductions.folds.groups import Scattered
+from opverify.oracle.ops.reductions.folds.totals import Totals
+from opverify.types.case import Case
+from opverify.types.dtypes import is_float
+
+
+def _reductions(version: int) -> list[str]:
+    return ["none", "add", "mul"] + ["max", "min"] * (version >= 18) + ["mean"] * (version >= 29)
+
+
+class Scatter(Operator, ops=["Scatter", "ScatterElements", "ScatterND"]):
+    def __init__(self, node: Node) -> None:
+        super().__init__(node)
+        self.data, self.indices, self.updates = node.input("data"), node.input("indices"), node.input("updates")
+        self.addressing = Addressing.of_tuples(node) if node.op == "ScatterND" else Addressing.of_elements(node)
+        if self.updates.shape != self.addressing.shape:
+            node.refuse("updates", f"must have shape {list(self.addressing.shape)}, not {list(self.updates.shape)}")
+        self.reduction = node.choice("reduction", _reductions(node.version)) if node.version >= 16 else "none"
+        if self.data.dtype == "bool":
+            if self.reduction == "mean":
+                node.refuse("reduction", "there is no mean of bool")
+            self.reduction = {"add": "max", "mul": "min"}.get(self.reduction, self.reduction)
+        self.outputs = [node.output(self.data.dtype, self.data.shape)]
+        # The indices are bulk data, so the limits come first.
+        self.addressing.check_range(checked(self).node)
+
+    @classmethod
+    def draw(cls, generator: CaseGenerator) -> Case:
+        version = generator.opset()
+        reduction = generator.pick(["none", *_reductions(version)], "reduction") if version >= 16 else None
+        if generator.op == "ScatterND":
+            data, indices, axis = draw_tuples(generator)
+            shape = indices.shape[:-1] + data.shape[indices.shape[-1] :]
+        else:
+            data, indices, axis = draw_elements(generator, negative=version >= 11)
+            shape = indices.shape
+        if (reduction, data.dtype) == ("mean", "bool"):
+            reduction = "add"
+        return generator.case([data, indices, generator.tensor(data.dtype, shape)], axis=axis, reduction=reduction)
+
+    @np.errstate(all="ignore")
+    def answers(self) -> list[Answer]:
+        data, updates, output = self.data.numpy().ravel(), self.updates.numpy().ravel(), self.outputs[0]
+        if not updates.size:
+            return [Answer.whole(output, data)]
+        addressing, indices, inner = self.addressing, self.indices.numpy(), self.addressing.inner
+        targets = filled(
+            addressing.grid, np.dtype(np.int64), lambda chunk, part: store(part, addressing.offsets(indices, chunk))
+        ).ravel()
+        if inner > 1:
+            if self.reduction == "none" and np.diff(np.sort(targets)).all():
+                # No slice is written twice, so they can move whole and in any order.
+                slices = copied(data).reshape(-1, inner)
+                slices[targets] = updates.reshape(-1, inner)
+                return [Answer.whole(output, slices)]
+            targets = (targets[:, None] * inner + np.arange(inner)).ravel()
+        if self.reduction == "none":
+            return [scattered(self.node, output, copied(data), targets, updates)]
+        totals = Totals(self.node, Scattered(data, targets, updates))
+        if self.reduction in ("max", "min"):
+            return [totals.extreme(output, largest=self.reduction == "max")]
+        if self.reduction == "mean":
+            if not is_float(output.dtype):
+                return [totals.floored_mean(output)]
+            mean, size = totals.mean()
+            return [mean.answer(output, size)]
+        return [totals.total(output, np.add if self.reduction == "add" else np.multiply)]

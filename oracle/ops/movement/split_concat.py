@@ -1,0 +1,115 @@
+"""Split and Concat."""
+
+from bisect import bisect_left, bisect_right
+from itertools import accumulate, pairwise
+
+from opverify.errors import InvalidCase, quote
+from opverify.oracle.compute.arrays import store
+from opverify.oracle.compute.chunks import Chunk
+from opverify.oracle.core.answer import Answer
+from opverify.oracle.core.node import Node
+from opverify.oracle.core.operator import Operator
+from opverify.oracle.generation.generator import CaseGenerator, int64s
+from opverify.oracle.ops.movement.rearrange import Rearrangement, lengths
+from opverify.types.case import Case
+from opverify.types.dtypes import Array, Shape
+
+_MOST_OUTPUTS = 1024
+_FEW_PARTS = 8
+
+
+def _with_length(shape: Shape, axis: int, length: int) -> Shape:
+    return (*shape[:axis], length, *shape[axis + 1 :])
+
+
+def _draw_parts(generator: CaseGenerator, length: int) -> list[int]:
+    """Lengths that add up to `length`. More parts than a device has bindings are among them."""
+    cuts = sorted(generator.integer(0, length) for _ in range(generator.pick([0, 1, 1, 1, 2, 2, 3, 9], "cuts")))
+    return [stop - start for start, stop in pairwise([0, *cuts, length])]
+
+
+class Split(Rearrangement, ops=["Split"]):
+    def __init__(self, node: Node) -> None:
+        super().__init__(node)
+        (self.axis,) = node.axes("axis", [node.attributes["axis"]], len(self.data.shape))
+        parts = self._parts(self.data.shape[self.axis])
+        self._starts = [0, *accumulate(parts)]
+        self.outputs = [node.output(self.data.dtype, _with_length(self.data.shape, self.axis, n)) for n in parts]
+
+    def _parts(self, length: int) -> list[int]:
+        node, count = self.node, self.node.attributes.get("num_outputs")
+        if parts := list(lengths(node, "split")):
+            if count is not None:
+                node.refuse("num_outputs", "must not be given together with split")
+            if sum(parts) != length:
+                node.refuse("split", f"{quote(parts)} does not add up to the axis's length of {length}")
+            return parts
+        if "num_outputs" not in node.attributes:
+            if (count := node.case.output_count) is None:
+                raise InvalidCase("output_count", "Split needs it when it has no split")
+            if length % count:
+                raise InvalidCase("output_count", f"{count} does not divide the axis's length of {length}")
+        if count is None or not 1 <= count <= _MOST_OUTPUTS:
+            node.refuse("num_outputs", f"must be from 1 to {_MOST_OUTPUTS} when there is no split, not {count}")
+        part = -(-length // count)
+        if part * (count - 1) > length:
+            node.refuse("num_outputs", f"{count - 1} parts of {part} are already more than the axis's {length}")
+        return [part] * (count - 1) + [length - part * (count - 1)]
+
+    def view(self, data: Array, position: int) -> Array:
+        return data[(slice(None),) * self.axis + (slice(*self._starts[position : position + 2]),)]
+
+    @classmethod
+    def draw(cls, generator: CaseGenerator) -> Case:
+        version = generator.opset()
+        shape = generator.shape(rank := generator.rank(1))
+        axis, data = generator.axis(rank, negative=version >= 11), generator.tensor(generator.dtype(), shape)
+        length = shape[axis]
+        if generator.flag("equal_parts", one_in=3):
+            fitting = [
+                n for n in range(1, 7) if length % n == 0 or (version >= 18 and -(-length // n) * (n - 1) < length)
+            ]
+            count = generator.pick(fitting)
+            return generator.case([data], count, axis=axis, num_outputs=count)
+        parts = _draw_parts(generator, length)
+        return generator.case([data, int64s(parts) if version >= 13 else None], len(parts), axis=axis, split=parts)
+
+
+class Concat(Operator, ops=["Concat"]):
+    since = 7
+
+    def __init__(self, node: Node) -> None:
+        super().__init__(node)
+        self.parts = [node.input(position) for position in range(len(node.inputs))]
+        first = self.parts[0]
+        (self.axis,) = node.axes("axis", [node.attributes["axis"]], len(first.shape))
+        for position, part in enumerate(self.parts):
+            if len(part.shape) != len(first.shape) or first.shape != _with_length(
+                part.shape, self.axis, first.shape[self.axis]
+            ):
+                node.refuse(position, f"shape {list(part.shape)} may differ from {list(first.shape)} only on the axis")
+        length = sum(part.shape[self.axis] for part in self.parts)
+        self.outputs = [node.output(first.dtype, _with_length(first.shape, self.axis, length))]
+
+    def answers(self) -> list[Answer]:
+        arrays, axis = [part.numpy() for part in self.parts], self.axis
+        starts = [0, *accumulate(array.shape[axis] for array in arrays)]
+
+        def write(chunk: Chunk, target: Array) -> None:
+            low, high = chunk[axis].start, chunk[axis].stop
+            for n in range(bisect_right(starts, low) - 1, bisect_left(starts, high)):
+                first, stop = max(starts[n], low), min(starts[n + 1], high)
+                source = arrays[n][*chunk[:axis], first - starts[n] : stop - starts[n], *chunk[axis + 1 :]]
+                store(target[*[slice(None)] * axis, first - low : stop - low], source)
+
+        answer = Answer.written(self.outputs[0], write)
+        # A chunk may pay a call for every part, and those of `rounded` are larger than those of judging.
+        return [answer if len(arrays) <= _FEW_PARTS else Answer.whole(answer.type, answer.rounded())]
+
+    @classmethod
+    def draw(cls, generator: CaseGenerator) -> Case:
+        version = generator.opset()
+        shape = generator.shape(rank := generator.rank(1))
+        axis, dtype = generator.axis(rank, negative=version >= 11), generator.dtype()
+        shapes = [_with_length(shape, axis % rank, length) for length in _draw_parts(generator, shape[axis])]
+        return generator.case([generator.tensor(dtype, each) for each in shapes], axis=axis)

@@ -1,0 +1,85 @@
+"""BatchNormalization, with given statistics or in training mode."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from opverify.errors import NotCovered
+from opverify.oracle.bounds import functions
+from opverify.oracle.bounds.estimate import Estimate, finite_or_zero
+from opverify.oracle.bounds.precision import Precision
+from opverify.oracle.core.answer import Answer
+from opverify.oracle.generation.generator import CaseGenerator
+from opverify.oracle.judging.twins import Twins
+from opverify.oracle.ops.normalisations.normalization import Normalization, draw_epsilon, draw_parameter
+from opverify.oracle.ops.normalisations.standardize import Statistics
+from opverify.oracle.ops.reductions.folds.groups import AlongAxes, kept_shape, widened
+from opverify.types.case import Case
+from opverify.types.dtypes import round_floats
+from opverify.types.tensor import TensorType
+
+
+class BatchNormalization(Normalization, ops=["BatchNormalization"]):
+    since = 7
+
+    def _settle(self, rank: int) -> None:
+        node, wanted = self.node, self.node.case.output_count
+        if rank < 1:
+            node.refuse("X", "needs a batch axis, and is a scalar")
+        is_per_element = "spatial" in node.attributes and not node.flag("spatial")
+        self.axes = [0] if is_per_element else [0, *range(2, rank)]
+        channels = (self.view[1:] if is_per_element else self.view[1:2]) or (1,)
+        self._require_shape([1, 2, 3, 4], channels)
+        self.parameter_shapes = [kept_shape(self.view, self.axes)] * 2
+        self.momentum: float = node.attributes["momentum"]
+        self.is_training = node.flag("training_mode") if node.version >= 14 else (wanted or 1) > 1
+        if node.version < 14 and (wanted or 1) > 3:
+            raise NotCovered("output_count", "ONNX does not say what saved_mean and saved_var hold")
+        if self.is_training:
+            self.outputs += [node.output(node.input(3).dtype, channels)] * min((wanted or 3) - 1, 2)
+
+    def twins(self) -> Twins | None:
+        return super().twins() if self.is_training else None
+
+    def _given(self, precision: Precision) -> list[Estimate]:
+        """The mean and the variance."""
+        return [Estimate.read(precision, self.node.input(n).numpy().reshape(self.parameter_shapes[0])) for n in (3, 4)]
+
+    def _statistics(self, groups: AlongAxes, precision: Precision) -> Statistics:
+        if self.is_training:
+            return super()._statistics(groups, precision)
+        mean, variance = self._given(precision)
+        return Statistics(variance, mean)
+
+    def _factor(self, spread: Estimate) -> Estimate:
+        # Nothing keeps a given variance from being negative.
+        return super()._factor(spread) if self.is_training else functions.inverse_sqrt(spread + self.epsilon)
+
+    def _other_answers(self, statistics: Statistics, factor: Estimate, outputs: list[TensorType]) -> list[Answer]:
+        assert statistics.centre is not None
+        momentum, answers = Estimate.constant(factor.precision, self.momentum), []
+        current = (statistics.centre, statistics.spread)
+        for before, now, output in zip(self._given(factor.precision), current, outputs, strict=False):
+            size = finite_or_zero(np.abs(before.value) + np.abs(now.value))
+            # The form before + (now - before) * (1 - momentum) rounds at the size of both.
+            running = before * momentum + now * (1 - momentum)
+            running = replace(running, error=running.error + factor.precision.ulp * size)
+            answers.append(running.answer(output, size))
+        return answers
+
+    @classmethod
+    def draw(cls, generator: CaseGenerator) -> Case:
+        version, rank, dtype = generator.opset(), generator.rank(2), generator.dtype()
+        is_training = version >= 14 and generator.flag("training_mode", one_in=3)
+        shape = generator.shape(rank, filled=range(rank) if is_training else range(1, rank))
+        spatial = generator.pick([1, 1, 0], "spatial") if generator.has("spatial") else 1
+        channels = shape[1:2] if spatial else shape[1:]
+        given = "float32" if version >= 15 and generator.flag("mixed_dtypes", one_in=4) else dtype
+        scale, bias, mean, variance = (draw_parameter(generator, given, channels) for _ in range(4))
+        return generator.case(
+            [generator.tensor(dtype, shape), scale, bias, mean, round_floats(np.abs(widened(variance.numpy())), given)],
+            epsilon=draw_epsilon(generator),
+            spatial=spatial,
+            training_mode=int(is_training),
+            momentum=generator.pick([None, 0.5, 0.99]) if is_training else None,
+        )

@@ -1,0 +1,118 @@
+"""Softmax, LogSoftmax and Hardmax."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from opverify.oracle.bounds import functions
+from opverify.oracle.bounds.estimate import Estimate, finite_or_zero, relative
+from opverify.oracle.bounds.precision import Precision
+from opverify.oracle.compute.chunks import Chunk, spread_over
+from opverify.oracle.core.answer import Answer, Block
+from opverify.oracle.core.node import Node
+from opverify.oracle.core.operator import Operator
+from opverify.oracle.core.readings import FORMULA_BREAKS_DOWN, NAN_IGNORED, Reading
+from opverify.oracle.generation.generator import CaseGenerator
+from opverify.oracle.judging.twins import Counting, Twins, counting_twins
+from opverify.oracle.ops.reductions.folds.exponentials import Exponentials
+from opverify.oracle.ops.reductions.folds.groups import AlongAxes
+from opverify.oracle.ops.reductions.folds.ranking import as_compared, best_position, has_nan
+from opverify.types.case import Case
+from opverify.types.dtypes import Array, float_info
+from opverify.types.tensor import TensorType
+
+MASKED_ROW_IS_ZERO = Reading("masked_row_is_zero", "Softmax of a row that is all minus infinity is 0, not NaN")
+_LONG_COLUMN = 256
+"""A chunk that holds whole columns longer than this is too narrow to read quickly."""
+
+
+class Softmax(Operator, ops=["Softmax", "LogSoftmax"]):
+    def __init__(self, node: Node) -> None:
+        super().__init__(node)
+        self.x = node.input("input")
+        rank = len(self.x.shape)
+        (axis,) = node.axes("axis", [node.attributes["axis"]], rank)
+        # Before opset 13 the input is flattened to a matrix at the axis.
+        self.axes = [axis] if node.version >= 13 else list(range(axis, rank))
+        self.outputs = [node.output(self.x.dtype, self.x.shape)]
+
+    @classmethod
+    def draw(cls, generator: CaseGenerator) -> Case:
+        version, rank = generator.opset(), generator.rank(1)
+        return generator.case(
+            [generator.tensor(generator.dtype(), generator.shape(rank))],
+            axis=generator.axis(rank, negative=version >= 11),
+        )
+
+    def answers(self) -> list[Answer]:
+        x, uncut = self.x.numpy(), tuple(self.axes)
+        if uncut[-1] < x.ndim - 1 and x.shape[uncut[-1]] > _LONG_COLUMN:
+            return [self._answer(x, self.outputs[0])]
+        return [Answer.in_pieces(self.outputs[0], lambda chunk, output: self._answer(x[chunk], output), uncut)]
+
+    def twins(self) -> Twins | None:
+        kind = Counting.SOFTMAX if self.node.op == "Softmax" else Counting.LOG_OF_EXPONENTIALS
+        return counting_twins(self.node, self.x.shape, self.axes, kind)
+
+    @np.errstate(all="ignore")
+    def _answer(self, x: Array, output: TensorType) -> Answer:
+        node, groups = self.node, AlongAxes(x, self.axes)
+        precision = Precision.of(node, self.x.dtype)
+        sums = Exponentials(groups, precision)
+        # Infinity minus infinity makes the whole row NaN.
+        total = replace(sums.total, value=np.where(np.isfinite(sums.peak), sums.total.value, np.nan))
+        # Without the peak subtracted, as ONNX writes it, what stands beside an infinity gets a probability of 0.
+        is_outweighed, is_masked = sums.peak == np.inf, sums.peak == -np.inf
+        allows_zeros = node.op == "Softmax" and x.size > 0 and is_masked.any() and node.reads(MASKED_ROW_IS_ZERO)
+        nothing = 0 if node.op == "Softmax" else -np.inf
+        # An exp commonly flushes its result, or stops at the smallest normal number.
+        floor = float(float_info("float64" if precision.dtype == "float64" else "float32").smallest_normal)
+
+        def softmax(chunk: Chunk, bounded: bool) -> Block:
+            terms = sums.terms(chunk, precision.tracking(bounded), floor)
+            row_size = spread_over(sums.norm, chunk) / spread_over(total.value, chunk) / math.sqrt(groups.count)
+            return (terms / total.over(chunk, bounded)).block(output.dtype, size=row_size)
+
+        def log_softmax(chunk: Chunk, bounded: bool) -> Block:
+            lowered = Estimate.read(precision.tracking(bounded), x[chunk]) - shift.over(chunk, bounded)
+            y = lowered - logarithm.over(chunk, bounded)
+            # The logarithm of a probability, as ONNX writes it, is minus infinity where that has underflowed.
+            y = y.overflowing_at(lambda: y.value < math.log(precision.underflow / precision.ulp), FORMULA_BREAKS_DOWN)
+            return y.block(output.dtype, size=1.0)
+
+        if node.op == "LogSoftmax":
+            shift = Estimate(precision, sums.shift)
+            # x - (peak + logarithm) is as usual as (x - peak) - logarithm, and rounds at the size of the peak.
+            logarithm = functions.log(total).off_by(lambda: finite_or_zero(relative(sums.shift, precision.ulp)))
+
+        def block(chunk: Chunk, bounded: bool) -> Block:
+            result = (softmax if node.op == "Softmax" else log_softmax)(chunk, bounded)
+            if not (allows_zeros or is_outweighed.any()):
+                return result
+            is_void = spread_over(is_outweighed, chunk) & (x[chunk] != np.inf)
+            is_void |= spread_over(is_masked, chunk) & allows_zeros
+            return result.also_accepting(lambda actual: is_void & (actual == nothing))
+
+        return Answer(output, block)
+
+
+class Hardmax(Softmax, ops=["Hardmax"]):
+    def twins(self) -> None:
+        return None
+
+    def answers(self) -> list[Answer]:
+        x, output = self.x.numpy(), self.outputs[0]
+        if not x.size:
+            return [Answer.whole(output, x)]
+        rows = x.reshape(math.prod(x.shape[: self.axes[0]]), -1, math.prod(x.shape[self.axes[-1] + 1 :]))
+
+        def marked(compared: Array) -> Array:
+            best = best_position(compared, 1, largest=True)
+            if has_nan(np.take_along_axis(compared, best, 1)) and self.node.reads(NAN_IGNORED):
+                best = best_position(compared, 1, largest=True, skips_nan=True)
+            marks: Array = np.zeros(rows.shape, x.dtype)
+            np.put_along_axis(marks, best, 1, 1)
+            return marks
+
+        return [Answer.whole(output, marked(as_compared(self.node, rows)))]

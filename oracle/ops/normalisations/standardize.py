@@ -1,0 +1,105 @@
+"""(x - centre) * factor * scale + bias: what all normalisations come to."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from opverify.oracle.bounds.estimate import Estimate, finite_or_zero, relative
+from opverify.oracle.bounds.precision import Precision
+from opverify.oracle.bounds.sums import summed
+from opverify.oracle.compute.chunks import Chunk, spread_over, within
+from opverify.oracle.core.answer import Answer, Block
+from opverify.oracle.core.readings import ONE_PASS_VARIANCE
+from opverify.oracle.ops.reductions.folds.groups import AlongAxes, widened
+from opverify.oracle.ops.reductions.folds.totals import Totals, averaged
+from opverify.types.dtypes import Array, float_info
+from opverify.types.tensor import TensorType
+
+# The difference, twice over since it is squared, and the square.
+_SQUARED_DEVIATION_ROUNDINGS = 3
+# Folding the centre into the bias rounds x * gain, centre * gain and the new bias at the size of the centre.
+_FOLDED_CENTRE_ULPS = 3
+
+
+def _squared_deviations(x: Array, centre: Array) -> Array:
+    deviations = widened(x)
+    deviations -= centre
+    return np.asarray(np.square(deviations, out=deviations))
+
+
+@dataclass(frozen=True)
+class Statistics:
+    spread: Estimate
+    """A variance, a mean square or a sum of powers."""
+    centre: Estimate | None = None
+    centre_size: Array | None = None
+    """The natural size of the centre, which may cancel to nothing."""
+
+
+def moments(groups: AlongAxes, precision: Precision) -> Statistics:
+    """The population variance, and the mean."""
+    totals = Totals(precision.node, groups, precision)
+    mean, mean_size = totals.mean()
+    sums = groups.sums(
+        precision, _squared_deviations, finite_or_zero(mean.value), roundings=_SQUARED_DEVIATION_ROUNDINGS
+    )
+    variance = averaged(summed(precision, sums), groups.count)
+    variance = replace(variance, value=np.where(np.isfinite(mean.value), variance.value, np.nan))
+    # The mean's error is common to all deviations; in Welford's method each has one of its own.
+    drift = finite_or_zero(np.asarray(mean.error + precision.flushed_below))
+    variance = variance.off_by(lambda: finite_or_zero(drift * (drift + 2 * np.sqrt(variance.value))))
+    if mean.overflows is not False:
+        variance = replace(variance, overflows=variance.overflows | mean.overflows)
+    if precision.node.reads(ONE_PASS_VARIANCE):
+        one_pass = totals.mean(power=2)[0] - mean * mean
+        # Only a second look at the sums moves either value.
+        moved = np.abs(one_pass.value - variance.value) if precision.node.second_look else 0
+        error = np.fmax(variance.error, one_pass.error + moved)
+        variance = replace(variance, error=error, overflows=variance.overflows | one_pass.overflows)
+    return Statistics(variance, mean, mean_size)
+
+
+@dataclass(frozen=True)
+class Standardized:
+    """All arrays have the rank of `x`, and broadcast to it."""
+
+    x: Array
+    centre: Estimate | None
+    factor: Estimate
+    parameters: Sequence[Array]
+    """The scale and then the bias, as far as there are any."""
+    casts: bool
+    """Whether the operator's definition returns to the tensors' own dtypes before it applies `scale` and `bias`."""
+
+    @property
+    def _cast_underflow(self) -> float:
+        smallest = float(float_info(self.x.dtype.name).smallest_subnormal)
+        return max(smallest, self.factor.precision.flushed_below) if self.casts else 0.0
+
+    def answer(self, output: TensorType) -> Answer:
+        precision, centre = self.factor.precision, self.centre
+        if centre is not None:
+            folding = finite_or_zero(relative(centre.value, _FOLDED_CENTRE_ULPS * precision.ulp))
+            centre = centre.off_by(lambda: folding)
+
+        def block(chunk: Chunk, bounded: bool) -> Block:
+            working = precision.tracking(bounded)
+            x, gain = Estimate.read(working, within(self.x, chunk)), self.factor.over(chunk, bounded)
+            centred = x if centre is None else x - centre.over(chunk, bounded)
+            if not self.parameters:
+                return (centred * gain).block(output.dtype)
+            scale, *bias = (Estimate.read(working, spread_over(each, chunk)) for each in self.parameters)
+            size = np.abs(scale.value)
+            # Either product may come first. What underflows in the one that is not taken here is then scaled.
+            lost = finite_or_zero(size) * max(working.underflow, self._cast_underflow)
+            y = centred * (gain * scale)
+            if self.casts:
+                y = y.stored_as(self.x.dtype.name)
+            if not bias:
+                return y.off_by(lambda: lost).block(output.dtype, size)
+            # A folded bias is rounded once more.
+            addend = bias[0].off_by(lambda: finite_or_zero(relative(bias[0].value, working.ulp)) + lost)
+            return ((y.stored_as(output.dtype) if self.casts else y) + addend).block(output.dtype, size)
+
+        return Answer(output, block)

@@ -1,0 +1,152 @@
+"""The values and the bound of a sum of products of floats."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import cached_property, partial
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from opverify.oracle.bounds.estimate import Estimate, finite_or_zero
+from opverify.oracle.bounds.precision import Precision
+from opverify.oracle.bounds.sampling import SampledReplays
+from opverify.oracle.bounds.sums import Sums, norm_from, summed
+from opverify.oracle.compute.chunks import Chunk, each_chunk, spread_over, within
+from opverify.oracle.core.answer import Block
+from opverify.oracle.core.readings import NON_FINITE_SPREADS, Reading
+from opverify.types.dtypes import Array, float_info
+
+if TYPE_CHECKING:
+    from opverify.oracle.ops.products.contraction.sums import SumOfProducts
+
+PADDING_SKIPPED = Reading("padding_skipped", "a NaN or infinite weight is not multiplied by the zeros of the padding")
+
+
+def _anywhere(x: Array, test: Callable[[Array], Array]) -> bool:
+    return any(each_chunk(x.shape, lambda chunk: test(within(x, chunk)).any(), coarse=True))
+
+
+def _is_subnormal(x: Array) -> Array:
+    return np.asarray((np.abs(x) < float_info(x.dtype.name).smallest_normal) & (x != 0))
+
+
+def _sign(x: Array) -> Array:
+    return np.asarray(np.nan_to_num(np.sign(x)))
+
+
+def _squared(x: Array) -> Array:
+    """In place, since `total` hands over a widened copy."""
+    x *= x
+    return x
+
+
+class FloatProducts:
+    def __init__(self, op: "SumOfProducts") -> None:
+        self._op, self._dtype = op, op.outputs[0].dtype
+        self._precision = Precision.of(op.node, self._dtype).breaking_down_under(NON_FINITE_SPREADS)
+        self._has_non_finite = self._factors_with("non-finite", lambda x: ~np.isfinite(x))
+        self._cleaned = finite_or_zero if self._has_non_finite.any() else np.asarray
+        self._flushes = bool(self._precision.flushed_below) and self._factors_with("subnormal", _is_subnormal).any()
+        # As in BLAS, a weight of zero leaves the addend unread.
+        self._weight = op.addend.weight if op.addend else 0.0
+        multiplications = len(op.factors) - 1 + (op.scale != 1) + (self._weight not in (0, 1))
+        self._roundings = multiplications + len(op.factors) * self._precision.narrows(self._dtype)
+
+    def _factors_with(self, name: str, test: Callable[[Array], Array]) -> Array:
+        if name not in self._op.kept:
+            self._op.kept[name] = np.array([_anywhere(each.numpy(), test) for each in self._op.factors])
+        return self._op.kept[name]
+
+    def block(self, chunk: Chunk, bounded: bool) -> Block:
+        op = self._op
+        added = spread_over(op.added(), chunk).astype(np.float64)
+        weighted = added * self._weight if self._weight else None
+        values = op.total(chunk, "values", self._cleaned)
+        skips_padding = op.is_padded and bool(self._has_non_finite[1]) and op.node.reads(PADDING_SKIPPED)
+        if self._has_non_finite.any():
+            values = values + self._non_finite(chunk, skips_padding)
+        values = values if op.scale == 1 else values * op.scale
+        values = np.asarray(values if weighted is None else values + weighted)
+        if not bounded:
+            return Block(values)
+
+        estimate, norm = self._estimate(chunk, values, weighted)
+        if self._has_non_finite.any() or not np.isfinite(added).all():
+            estimate = estimate.overflowing_at(lambda: ~np.isfinite(values) | ~np.isfinite(added), NON_FINITE_SPREADS)
+        block = estimate.block(self._dtype, size=norm)
+        if skips_padding:
+            # An implementation may skip the padding on some sides only.
+            padded = np.isnan(self._non_finite(chunk, False))
+            return block.also_accepting(lambda actual: padded & np.isnan(actual))
+        return block
+
+    def _estimate(self, chunk: Chunk, values: Array, weighted: Array | None) -> tuple[Estimate, Array]:
+        """And the norm of the terms, among which the addend counts, since a total may start from it."""
+        op, precision, scale = self._op, self._precision, abs(self._op.scale)
+        squares = op.total(chunk, "squares", lambda x: _squared(self._cleaned(x)))
+        magnitudes = partial(op.total, chunk, "magnitudes", lambda x: np.abs(self._cleaned(x)))
+        unscaled = norm_from(squares, magnitudes if self._dtype == "float64" or len(op.factors) > 2 else None)
+        norm = unscaled if scale == 1 else unscaled * scale
+        if weighted is not None:
+            norm = norm + np.abs(finite_or_zero(weighted))
+        count = op.terms + (weighted is not None)
+        sums = Sums(values, norm, count, lambda: self._replays.over(chunk, values, norm), self._roundings)
+        estimate = summed(precision, sums)
+        if scale > 1:
+            estimate = estimate.off_by(lambda: count * scale * precision.underflow)
+        elif scale < 1:
+            reach = np.sqrt(op.terms) * unscaled
+            estimate = estimate.overflowing_at(lambda: reach > precision.largest, NON_FINITE_SPREADS)
+        if op.is_staged:
+            # What a partial result can reach, and how far later factors can magnify its underflow.
+            gains = op.total(chunk, "gains", lambda x: np.maximum(np.abs(finite_or_zero(x)), 1))
+            estimate = estimate.off_by(lambda: finite_or_zero(2 * len(op.factors) * precision.underflow * gains))
+            estimate = estimate.overflowing_at(lambda: gains > precision.largest, NON_FINITE_SPREADS)
+        if tiny := precision.flushed_below:
+            flushed = tiny * abs(self._weight) + (
+                scale * self._flushed_products(chunk, magnitudes) if self._flushes else 0
+            )
+            estimate = replace(estimate, error=estimate.error + flushed)
+        return estimate, norm
+
+    def _flushed_products(self, chunk: Chunk, magnitudes: Callable[[], Array]) -> Array:
+        """The magnitudes of the products that have a subnormal factor."""
+
+        def normal(x: Array) -> Array:
+            magnitude = np.abs(self._cleaned(x))
+            return np.asarray(magnitude * (magnitude >= self._precision.flushed_below))
+
+        return np.asarray(np.abs(magnitudes() - self._op.total(chunk, "normal", normal)))
+
+    @cached_property
+    def _replays(self) -> SampledReplays:
+        op = self._op
+        shape = op.outputs[0].shape
+
+        def listing(positions: Array) -> Array:
+            indices = np.unravel_index(positions, shape) if shape else ()
+            terms = op.listed(indices) * op.scale
+            if self._weight:
+                # The addend goes first, so that one order starts from it and the reverse ends with it.
+                terms[(0,) * (terms.ndim - 1)] += (
+                    np.broadcast_to(op.added(), shape)[indices].astype(float) * self._weight
+                )
+            return terms
+
+        may_be_scaled = op.scale != 1 or op.is_staged or self._precision.narrows(self._dtype)
+        return SampledReplays(self._precision, listing, shape, op.terms, may_be_scaled)
+
+    def _non_finite(self, chunk: Chunk, skips_padding: bool) -> Array:
+        """What the products that are not finite add up to: 0, an infinity or NaN.
+
+        They are counted, because a BLAS may skip a zero that meets an infinity.
+        """
+
+        def count(name: str, of_all: Callable[[Array], Array]) -> Array:
+            everything = self._op.total(chunk, name, of_all, skips_padding)
+            finite = self._op.total(chunk, f"finite {name}", lambda x: of_all(x) * np.isfinite(x), skips_padding)
+            return np.asarray(everything - finite)
+
+        products, balance = count("products", np.ones_like), count("signs", _sign)
+        # Only infinities of one sign leave the balance as large as the count.
+        return np.where(products == 0, 0, np.where(np.abs(balance) == products, balance * np.inf, np.nan))

@@ -1,0 +1,127 @@
+"""Any operator that is `scale * (a sum of products) + weight * addend`."""
+
+import math
+from abc import abstractmethod
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass
+from fractions import Fraction
+
+import numpy as np
+
+from opverify.oracle.compute.arrays import filled, store
+from opverify.oracle.compute.chunks import Chunk, fits_a_chunk, spread_over
+from opverify.oracle.core.answer import Answer, Block
+from opverify.oracle.core.broadcast import with_rank
+from opverify.oracle.core.node import Node
+from opverify.oracle.core.operator import Operator
+from opverify.oracle.judging.twins import Twins, product_twins
+from opverify.oracle.ops.products.contraction.floats import FloatProducts
+from opverify.types.dtypes import Array, Shape, is_float
+from opverify.types.tensor import Tensor
+
+Prepare = Callable[[Array], Array]
+"""Maps a factor's elements, one by one, to the numbers that are multiplied."""
+_LARGEST_KEPT_OUTPUT = 1 << 23
+"""Elements. The totals of a larger output are computed anew for each reading, which keeps memory small."""
+
+
+def prepared(x: Array, prepare: Prepare) -> Array:
+    # A few chunks do not repay waking the threads, whose cores BLAS may still be spinning on.
+    if fits_a_chunk(x.size // 16):
+        return prepare(x)
+    if x.strides[-2:] != tuple(sorted(x.strides[-2:], reverse=True)):
+        # BLAS takes a transposed matrix as it is.
+        return prepared(x.mT, prepare).mT
+    return filled(x.shape, prepare(x[:0]).dtype, lambda chunk, part: store(part, prepare(x[chunk])))
+
+
+@dataclass(frozen=True)
+class Addend:
+    position: int
+    shape: Shape
+    """Broadcasts to the output."""
+    weight: float = 1.0
+
+
+class SumOfProducts(Operator):
+    factors: list[Tensor]
+    """The node's first inputs."""
+    terms: int
+    """The most products in one output element."""
+    scale = 1.0
+    addend: Addend | None = None
+    is_staged = False
+    """Whether a rounded partial result may be multiplied by a further factor."""
+    is_padded = False
+    uncut: tuple[int, ...] = ()
+    """Axes of the output that a chunk should hold whole."""
+
+    def __init__(self, node: Node) -> None:
+        super().__init__(node)
+        self.kept: dict[Hashable, Array] = {}
+        """Work that serves every reading."""
+
+    @abstractmethod
+    def contract(self, chunk: Chunk, name: str, prepare: Prepare, padding: float) -> Array:
+        """The sums over the prepared factors, within a chunk of the output. `padding` lies outside the first factor."""
+
+    @abstractmethod
+    def listed(self, indices: tuple[Array, ...]) -> Array:
+        """The products of the output elements at `indices`, in float64: the summed axes first, the elements last."""
+
+    @abstractmethod
+    def summed_axes(self, position: int) -> list[int]:
+        """Of the factor at `position`."""
+
+    @property
+    def geometry(self) -> Hashable:
+        """Whatever a reading could change about which products there are."""
+        return None
+
+    def redone(self, node: Node) -> Operator:
+        other = super().redone(node)
+        assert isinstance(other, SumOfProducts)
+        if other.geometry == self.geometry:
+            other.kept = self.kept
+        return other
+
+    def total(self, chunk: Chunk, name: str, prepare: Prepare, skips_padding: bool = False) -> Array:
+        """`contract` of the factors, widened and then prepared. `name` stands for `prepare`."""
+        key = (name, skips_padding, *((cut.start, cut.stop) for cut in chunk))
+        if (known := self.kept.get(key)) is not None:
+            return known
+        wide = np.float64 if is_float(self.outputs[0].dtype) else np.uint64
+        padding = 0 if skips_padding else prepare(np.zeros(1, wide))[0]
+        total = np.asarray(self.contract(chunk, name, lambda x: np.asarray(prepare(x.astype(wide))), padding))
+        if self.outputs[0].size <= _LARGEST_KEPT_OUTPUT:
+            self.kept[key] = total
+        return total
+
+    def added(self) -> Array:
+        """The addend's elements, not yet weighted. They have the output's rank, and broadcast to it."""
+        (output,) = self.outputs
+        if self.addend is None:
+            return np.zeros((1,) * len(output.shape), float if is_float(output.dtype) else output.dtype)
+        return self.node.input(self.addend.position).numpy().reshape(with_rank(self.addend.shape, len(output.shape)))
+
+    def answers(self) -> list[Answer]:
+        (output,) = self.outputs
+        for tensor in filter(None, self.node.inputs):
+            tensor.numpy()  # A generator runs here, once, and not in each thread.
+        block = FloatProducts(self).block if is_float(output.dtype) else self._integers
+        return [Answer(output, block, uncut=self.uncut, is_product=True)]
+
+    def twins(self) -> Twins | None:
+        weights = [self.scale] if self.addend is None else [self.scale, self.addend.weight]
+        return product_twins(self.node, list(map(self.summed_axes, range(len(self.factors)))), self.terms, weights)
+
+    def _integers(self, chunk: Chunk, bounded: bool) -> Block:
+        """Sums wrap around, so unsigned 64-bit arithmetic serves every type."""
+        dtype, weight = self.outputs[0].dtype, self.addend.weight if self.addend else 0.0
+        sums, added = self.total(chunk, "values", np.asarray), spread_over(self.added(), chunk)
+        if self.scale.is_integer() and weight.is_integer():
+            scale, factor = (np.uint64(int(each) % 2**64) for each in (self.scale, weight))
+            return Block(np.asarray(sums * scale + added.astype(np.uint64) * factor).astype(dtype))
+        exact = sums.astype(dtype).astype(object) * Fraction(self.scale) + added.astype(object) * Fraction(weight)
+        whole = [math.trunc(each) % 2**64 for each in exact.ravel()]
+        return Block(np.array(whole, np.uint64).reshape(sums.shape).astype(dtype))

@@ -1,0 +1,176 @@
+"""Conv and ConvTranspose."""
+
+import math
+import threading
+from collections.abc import Hashable
+
+import numpy as np
+
+from opverify.errors import quote
+from opverify.oracle.compute.blas import each_product
+from opverify.oracle.compute.chunks import Chunk, chunk_shape, whole_chunk
+from opverify.oracle.core.node import Node
+from opverify.oracle.generation.generator import CaseGenerator
+from opverify.oracle.ops.products.contraction.sums import Addend, Prepare, SumOfProducts, prepared
+from opverify.oracle.ops.products.conv_cases import draw_conv, draw_conv_transpose
+from opverify.oracle.ops.windows.coverage import covering, covering_offsets, cropped, window_offsets
+from opverify.oracle.ops.windows.geometry import Slide, each_tap, sliding, spatial_lengths, transposed
+from opverify.types.case import Case
+from opverify.types.dtypes import Array, Shape
+
+_SMALLEST_PIECE, _LARGEST_PIECE = 1 << 19, 1 << 22
+_TAP_ELEMENTS = 1 << 15
+
+
+class Convolution(SumOfProducts):
+    slides: list[Slide]
+    # The windows of a chunk are gathered once for all filters.
+    uncut = (1,)
+    channel_axis: int
+    """Of the weights."""
+
+    def __init__(self, node: Node) -> None:
+        super().__init__(node)
+        self._lock = threading.Lock()
+        self.x, self.w = self.factors = [node.input("X"), node.input("W")]
+        self.spatial, self.kernel = spatial_lengths(node, self.x), self.w.shape[2:]
+        if len(self.kernel) != len(self.spatial) or 0 in self.kernel:
+            node.refuse("W", f"needs X's rank {len(self.x.shape)} and a window that is not empty, not {self.w}")
+        if (given := node.attributes["kernel_shape"]) and tuple(given) != self.kernel:
+            node.refuse("kernel_shape", f"must be W's {list(self.kernel)}, not {quote(given)}")
+        self.groups: int = node.attributes["group"]
+        if self.groups < 1 or self.w.shape[0] % self.groups:
+            node.refuse("group", f"must be 1 or more and divide W's {self.w.shape[0]}, not {self.groups}")
+
+    def _declare(self, channels: int, filters: int, lengths: list[int]) -> None:
+        node = self.node
+        if self.x.shape[1] != channels:
+            node.refuse("W", f"{self.w} with group {self.groups} takes {channels} channels, not those of {self.x}")
+        if (bias := node.optional("B")) is not None:
+            if bias.shape != (filters,):
+                node.refuse("B", f"must have the shape [{filters}], not {list(bias.shape)}")
+            self.addend = Addend(2, (filters,) + (1,) * len(lengths))
+        self.outputs = [node.output(self.x.dtype, [self.x.shape[0], filters, *lengths])]
+        self.work = self.x.shape[0] * self.w.size * math.prod(each.count for each in self.slides)
+
+    @property
+    def geometry(self) -> Hashable:
+        return tuple(self.slides)
+
+    def summed_axes(self, position: int) -> list[int]:
+        """Only the weights line up with the terms."""
+        return [self.channel_axis, *range(2, len(self.w.shape))] if position == 1 else []
+
+    def _weights(self, name: str, prepare: Prepare) -> Array:
+        """Prepared once for all chunks."""
+        with self._lock:
+            if ("weights", name) not in self.kept:
+                self.kept["weights", name] = prepared(self.w.numpy(), prepare)
+            return self.kept["weights", name]
+
+    def _products(self, images: Array, groups: Array, offsets: Array, inside: Array, weights: Array) -> Array:
+        """The terms of some outputs. `offsets` and `inside` are by tap and output; `weights` by channel too."""
+        planes, per_group = self.x.numpy().reshape(*self.x.shape[:2], -1), len(weights)
+        channels = groups * per_group + np.arange(per_group)[:, None, None]
+        return np.asarray(np.where(inside, planes[images, channels, offsets].astype(np.float64), 0) * weights)
+
+    def _pieces(self, shape: Shape, weight: int) -> list[Chunk]:
+        """Cuts up the images and their windows, so that a piece's columns, `weight` to a window, stay small."""
+        # Every piece pays for a call for each tap, and for reading all of the weights.
+        elements = min(max(_SMALLEST_PIECE, math.prod(self.kernel) * _TAP_ELEMENTS, self.w.size), _LARGEST_PIECE)
+        room, steps = max(elements // weight, 16), list[int]()
+        for length in reversed(shape):
+            steps.insert(0, math.ceil(length / math.ceil(length / room)))
+            room = max(room // length, 1)
+        counts = [math.ceil(length / step) for length, step in zip(shape, steps, strict=True)]
+        return [
+            tuple(
+                slice(n * step, min(n * step + step, length)) for n, step, length in zip(at, steps, shape, strict=True)
+            )
+            for at in np.ndindex(*counts)
+        ]
+
+
+class Conv(Convolution, ops=["Conv"]):
+    channel_axis = 1
+
+    def __init__(self, node: Node) -> None:
+        super().__init__(node)
+        self.slides = sliding(node, self.spatial, self.kernel)
+        self._declare(self.w.shape[1] * self.groups, self.w.shape[0], [each.count for each in self.slides])
+        self.terms = math.prod(self.w.shape[1:])
+        self.is_padded = any(each.before or each.after for each in self.slides)
+
+    def contract(self, chunk: Chunk, name: str, prepare: Prepare, padding: float) -> Array:
+        if not self.w.size:
+            return np.zeros(chunk_shape(chunk))
+        weights, images = self._weights(name, prepare).reshape(self.groups, -1, self.terms), self.x.numpy()[chunk[0]]
+        y = np.empty((len(images), self.outputs[0].shape[1], *chunk_shape(chunk[2:])))
+        slides, read = zip(*map(cropped, self.slides, chunk[2:]), strict=True)
+        images = images[:, :, *read]
+
+        def convolve(piece: Chunk) -> None:
+            windows = piece[1:]
+            own_slides, reach = zip(*map(cropped, slides, windows), strict=True)
+            source = prepare(images[piece[0], :, *reach])
+            columns = np.full((*source.shape[:2], *self.kernel, *chunk_shape(windows)), padding)
+            for tap, positions in each_tap(own_slides, whole_chunk(chunk_shape(windows))):
+                columns[tap] = source[positions]
+            # The windows of a piece are neighbours in memory, so this is a view.
+            target = y[piece[0], :, *windows].reshape(len(source), *weights.shape[:2], -1, copy=False)
+            np.matmul(weights, columns.reshape(len(source), self.groups, self.terms, -1), out=target)
+
+        for _ in each_product(self._pieces((len(y), *y.shape[2:]), self.terms * self.groups), convolve):
+            pass
+        return y[:, chunk[1]]
+
+    def listed(self, indices: tuple[Array, ...]) -> Array:
+        images, filters, *windows = indices
+        weights = np.moveaxis(self.w.numpy()[filters].reshape(len(filters), self.w.shape[1], -1), 0, -1)
+        groups = filters // (self.w.shape[0] // self.groups)
+        return self._products(images, groups, *window_offsets(self.slides, windows), weights.astype(np.float64))
+
+    @classmethod
+    def draw(cls, generator: CaseGenerator) -> Case:
+        return draw_conv(generator)
+
+
+class ConvTranspose(Convolution, ops=["ConvTranspose"]):
+    channel_axis = 0
+
+    def __init__(self, node: Node) -> None:
+        super().__init__(node)
+        self.slides = transposed(node, self.spatial, self.kernel)
+        self._declare(self.w.shape[0], self.w.shape[1] * self.groups, [each.length for each in self.slides])
+        self.terms = self.w.shape[0] // self.groups * math.prod(each.overlap for each in self.slides)
+
+    def contract(self, chunk: Chunk, name: str, prepare: Prepare, padding: float) -> Array:
+        slides, windows = zip(*map(covering, self.slides, chunk[2:]), strict=True)
+        x = self.x.numpy()[chunk[0], :, *windows]
+        y = np.zeros((len(x), self.outputs[0].shape[1], *chunk_shape(chunk[2:])))
+        if not x.size:
+            return y[:, chunk[1]]
+        weights = self._weights(name, prepare).reshape(self.groups, self.w.shape[0] // self.groups, -1).mT
+
+        def spread(piece: Chunk) -> Array:
+            source = prepare(x[piece[0], :, *piece[1:]])
+            product = weights @ source.reshape(len(source), self.groups, weights.shape[2], -1)
+            return np.asarray(product.reshape(len(source), -1, *self.kernel, *chunk_shape(piece[1:])))
+
+        pieces = self._pieces((len(x), *x.shape[2:]), y.shape[1] * math.prod(self.kernel))
+        # The windows of two pieces overlap, so one thread adds them all up.
+        for columns, piece in zip(each_product(pieces, spread), pieces, strict=True):
+            for tap, positions in each_tap(slides, piece[1:]):
+                y[piece[0]][positions] += columns[tap]
+        return y[:, chunk[1]]
+
+    def listed(self, indices: tuple[Array, ...]) -> Array:
+        images, filters, *positions = indices
+        groups, members = np.divmod(filters, self.w.shape[1])
+        by_group = self.w.numpy().reshape(self.groups, -1, self.w.shape[1], math.prod(self.kernel))
+        weights = np.moveaxis(by_group[groups, :, members], 0, -1).astype(np.float64)
+        return self._products(images, groups, *covering_offsets(self.slides, positions), weights)
+
+    @classmethod
+    def draw(cls, generator: CaseGenerator) -> Case:
+        return draw_conv_transpose(generator)

@@ -1,0 +1,101 @@
+"""Draws Conv and ConvTranspose cases."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from opverify.oracle.generation.generator import LARGE_ELEMENTS, CaseGenerator
+from opverify.oracle.ops.windows.geometry import draw_window
+from opverify.types.case import Case
+from opverify.types.tensor import Tensor
+
+_WIDTHS = {"small": [1, 2, 3, 4, 5], "medium": [3, 8, 17, 64, 67]}
+_MODEL_CHANNELS, _FEW_FILTERS, _WIDE_LAYER = (128, 1280), (2, 32), (128, 320)
+# The more channels and filters, the fewer positions: a plain kernel on a software device is slow.
+_PRODUCTS_PER_TAP = 1 << 17
+_MOST_POSITIONS = 300
+# The first large case of a hunt already has more than 65,535 groups of 256 outputs.
+_LARGE_OUTPUTS = sorted(LARGE_ELEMENTS, reverse=True)
+_ROW_TILE_POSITIONS = 65536 * 32
+# The most that a window can take off an axis of a large case.
+_WINDOW_REACH = 6
+
+
+def draw_conv(generator: CaseGenerator) -> Case:
+    dtype, x, filters, window = _draw_common(generator, fits=True)
+    one_filter = [x.shape[1] // window["group"], *window["kernel_shape"]]
+    w = generator.tensor(dtype, [filters, *one_filter], terms=math.prod(one_filter))
+    return _finish(generator, x, w, filters, window)
+
+
+def draw_conv_transpose(generator: CaseGenerator) -> Case:
+    dtype, x, filters, window = _draw_common(generator, fits=False)
+    kernel, ones = np.array(window["kernel_shape"]), [1] * (len(x.shape) - 2)
+    strides, dilations = np.array(window["strides"] or ones), np.array(window["dilations"] or ones)
+    full = (np.array(x.shape[2:]) - 1) * strides + (kernel - 1) * dilations + 1
+    if window["pads"] and (np.reshape(window["pads"], (2, -1)).sum(0) >= full).any():
+        window["pads"] = None
+    if generator.flag("output_padding", one_in=3):
+        window["output_padding"] = [generator.integer(0, stride - 1) for stride in strides.tolist()]
+    if window["auto_pad"] != "VALID" and generator.flag("output_shape", one_in=5):
+        window |= {"output_shape": [max(n - generator.integer(0, 3), 1) for n in full.tolist()], "pads": None}
+    terms = x.shape[1] // window["group"] * math.prod(window["kernel_shape"])
+    w = generator.tensor(dtype, [x.shape[1], filters // window["group"], *window["kernel_shape"]], terms=terms)
+    return _finish(generator, x, w, filters, window)
+
+
+def _draw_common(generator: CaseGenerator, fits: bool) -> tuple[str, Tensor, int, dict[str, Any]]:
+    generator.opset()
+    dtype, rank = (
+        generator.dtype(),
+        generator.pick([3, 4, 4, 4, 4, 5, 5, 6][: {"large": 5, "model": 6}.get(generator.size, 8)], "rank"),
+    )
+    groups, channels, filters = _draw_widths(
+        generator, generator.pick(["dense", "dense", "depthwise", "grouped"], "layout")
+    )
+    if generator.size == "small":
+        batch, *lengths = generator.shape(rank - 1, filled=range(1, rank))
+        batch = min(batch, 3)
+    else:
+        batch = 1 if generator.size == "large" else generator.pick([1, 2])
+        lengths = _draw_lengths(generator, rank - 2, groups, channels, filters)
+    window = draw_window(generator, tuple(lengths), fits) | {"group": groups}
+    if generator.size == "large":
+        # Strides would leave too few outputs, or with a transposed convolution too many.
+        window["strides"] = None
+    return dtype, generator.tensor(dtype, [batch, channels * groups, *lengths]), filters * groups, window
+
+
+def _draw_widths(generator: CaseGenerator, layout: str) -> tuple[int, int, int]:
+    """The groups, and the channels and filters in each."""
+    if layout == "depthwise":
+        groups = generator.model_length(*_MODEL_CHANNELS) if generator.size == "model" else generator.pick([2, 3])
+        return generator.length(groups), 1, generator.pick([1, 1, 2])
+    groups = 1 if layout == "dense" else generator.pick([2, 3])
+    if generator.size == "model":
+        ranges = generator.in_turn([(_MODEL_CHANNELS, _FEW_FILTERS)] * 2 + [(_WIDE_LAYER, _WIDE_LAYER)])
+        channels, filters = (max(generator.model_length(*each) // groups, 1) for each in ranges)
+    elif generator.size == "large":
+        # No more channels than filters, which keeps the input within one binding.
+        channels, filters = generator.pick([1, 2]), generator.pick([2, 3, 4])
+    else:
+        channels, filters = generator.pick(_WIDTHS[generator.size]), generator.pick(_WIDTHS[generator.size])
+    return groups, generator.length(channels), generator.length(filters)
+
+
+def _draw_lengths(generator: CaseGenerator, rank: int, groups: int, channels: int, filters: int) -> list[int]:
+    positions, margin = min(max(_PRODUCTS_PER_TAP / (groups * channels * filters), 4), _MOST_POSITIONS), 0
+    if generator.size == "large":
+        generator.prefers_noise = True
+        outputs = generator.in_turn(_LARGE_OUTPUTS)
+        positions, margin = max(outputs / (groups * filters), _ROW_TILE_POSITIONS), _WINDOW_REACH + 1
+    return [generator.length(round(positions ** (1 / rank)) + margin + generator.integer(0, 3)) for _ in range(rank)]
+
+
+def _finish(generator: CaseGenerator, x: Tensor, w: Tensor, filters: int, attributes: dict[str, Any]) -> Case:
+    if generator.flag("kernel_shape_left_out"):
+        attributes["kernel_shape"] = None
+    return generator.case(
+        [x, w, generator.tensor(x.dtype, [filters]) if generator.flag("bias") else None], **attributes
+    )

@@ -1,0 +1,133 @@
+"""MatMul and Gemm."""
+
+import math
+from collections.abc import Iterable
+
+from opverify.oracle.core.node import Node
+from opverify.oracle.generation.generator import CaseGenerator
+from opverify.oracle.ops.products.contraction.labels import Contraction, leading_labels
+from opverify.oracle.ops.products.contraction.sums import Addend
+from opverify.types.case import Case
+from opverify.types.dtypes import is_float
+
+# Rows, terms and columns: around the edges of tiles, with long sums, and past old lavapipe's loop cap.
+_EXTENTS = {
+    "medium": ((32, 16, 32), (63, 31, 127), (127, 7, 255), (1, 1023, 63), (63, 255, 1), (3, 4095, 3), (15, 511, 63)),
+    "large": ((255, 255, 255), (2047, 3, 2047), (1, 65535, 31), (15, 70000, 15), (1, 4 << 20, 1), (70000, 15, 31)),
+}
+# The ranges of all three extents. A product of the last two kinds takes seconds on a software device.
+_BLOCK, _PAST_512, _PAST_1024 = (64, 320), (513, 576), (1025, 1040)
+# None stands for a few rows and columns with a long sum.
+_MODEL_TURNS = [None, None, _BLOCK] * 24
+_MODEL_TURNS[1] = _MODEL_TURNS[25] = _PAST_512
+_MODEL_TURNS[49] = _PAST_1024
+_LONG_SUM_ELEMENTS = 1 << 18
+_MOST_STACKED_PRODUCTS = 1 << 20
+
+
+def draw_extents(generator: CaseGenerator) -> list[int]:
+    """The rows, terms and columns of a matrix product."""
+    if generator.size == "small":
+        return list(generator.shape(3))
+    if generator.size == "model":
+        extents = _draw_model_extents(generator)
+    else:
+        extents = [
+            length + generator.pick([1, 0, 2, 5]) * (length > 1) for length in generator.pick(_EXTENTS[generator.size])
+        ]
+    return [generator.length(length) for length in extents]
+
+
+def _draw_model_extents(generator: CaseGenerator) -> list[int]:
+    if limits := generator.in_turn(_MODEL_TURNS):
+        generator.prefers_noise = limits != _BLOCK
+        return [generator.model_length(*limits) for _ in range(3)]
+    terms = generator.model_length()
+    most = max(_LONG_SUM_ELEMENTS // terms, 3)
+    return [
+        min(generator.pick([1, 1, 2, 3, 4, 8, 17]), most),
+        terms,
+        min(generator.pick([1, 2, 4, 5, 8, 16, 33, 64]), most),
+    ]
+
+
+def draw_stack_length(generator: CaseGenerator, extents: Iterable[int]) -> int:
+    """How many such products lie along one axis of a stack."""
+    is_costly = generator.size == "large" or (generator.size == "model" and math.prod(extents) > _MOST_STACKED_PRODUCTS)
+    return 1 if is_costly else generator.pick([2, 1] if generator.size == "model" else [2, 1, 3])
+
+
+class MatMul(Contraction, ops=["MatMul"]):
+    def __init__(self, node: Node) -> None:
+        super().__init__(node)
+        a, b = node.input(0), node.input(1)
+        for position, each in enumerate((a, b)):
+            if not each.shape:
+                node.refuse(position, "must have rank 1 or more")
+        if a.shape[-1] != (terms := b.shape[-2:][0]):
+            node.refuse(1, f"{b} has {terms} rows, and {a} has {a.shape[-1]} columns")
+        rows, columns = ("m",) * (len(a.shape) > 1), ("n",) * (len(b.shape) > 1)
+        left, right = leading_labels(len(a.shape) - 2), leading_labels(len(b.shape) - 2)
+        self.describe(
+            [a, b], [(*left, *rows, "k"), (*right, "k", *columns)], max(left, right, key=len) + rows + columns
+        )
+
+    @classmethod
+    def draw(cls, generator: CaseGenerator) -> Case:
+        generator.opset()
+        dtype, (rows, terms, columns) = generator.dtype(), draw_extents(generator)
+        rank = generator.rank(2, {"small": 8, "large": 2}.get(generator.size, 4))
+        batch = [draw_stack_length(generator, (rows, terms, columns)) for _ in range(rank - 2)]
+        shapes = []
+        for matrix in ([rows, terms], [terms, columns]):
+            own = batch[generator.integer(0, len(batch)) :] if generator.flag("fewer_axes", one_in=3) else batch
+            stack = [1 if generator.flag(one_in=4) else length for length in own] + matrix
+            shapes.append([terms] if not generator.prefers_noise and generator.flag("vector", one_in=8) else stack)
+        return generator.case([generator.tensor(dtype, shapes[0]), generator.tensor(dtype, shapes[1], terms=terms)])
+
+
+class Gemm(Contraction, ops=["Gemm"]):
+    since = 7
+
+    def __init__(self, node: Node) -> None:
+        super().__init__(node)
+        a, b, c = node.input("A"), node.input("B"), node.optional("C")
+        if len(a.shape) != 2 and (node.version < 29 or not a.shape):
+            node.refuse("A", f"must have rank 2, or 1 or more from opset 29 on, not shape {list(a.shape)}")
+        if len(b.shape) != 2:
+            node.refuse("B", f"must have rank 2, not shape {list(b.shape)}")
+        rows = leading_labels(len(a.shape) - 1)
+        left = (*rows[:-1], "k", *rows[-1:]) if node.attributes["transA"] else (*rows, "k")
+        right = ("n", "k") if node.attributes["transB"] else ("k", "n")
+        node.choices |= {"transA": (0, 1), "transB": (0, 1)}
+        if (terms := a.shape[left.index("k")]) != b.shape[right.index("k")]:
+            node.refuse("B", f"axis {right.index('k')} of {b} must be {terms} long, like the summed axis of {a}")
+        self.describe([a, b], [left, right], (*rows, "n"))
+        for name in ("alpha", "beta"):
+            if not math.isfinite(node.attributes[name]):
+                node.refuse(name, f"must be finite, not {node.attributes[name]}")
+        self.scale = float(node.attributes["alpha"])
+        if c is not None:
+            shape, full = (1,) * (len(a.shape) - len(c.shape)) + c.shape, self.outputs[0].shape
+            if len(shape) > len(full) or any(n not in (1, wanted) for n, wanted in zip(shape, full, strict=True)):
+                node.refuse("C", f"{c} does not broadcast to {list(full)}")
+            self.addend = Addend(2, shape, float(node.attributes["beta"]))
+
+    @classmethod
+    def draw(cls, generator: CaseGenerator) -> Case:
+        version = generator.opset()
+        dtype, (rows, terms, columns) = generator.dtype(), draw_extents(generator)
+        flips = generator.flag("transA", one_in=3), generator.flag("transB")
+        a, b = [rows, terms][:: -1 if flips[0] else 1], [terms, columns][:: -1 if flips[1] else 1]
+        is_stacked = version >= 29 and generator.flag("stack", one_in=4)
+        stack = [draw_stack_length(generator, (rows, terms, columns))] if is_stacked else []
+        inputs = [generator.tensor(dtype, stack + a), generator.tensor(dtype, b, terms=terms)]
+        if version < 11 or not generator.flag("no_addend", one_in=4):
+            inputs.append(
+                generator.tensor(dtype, generator.pick([[columns], [rows, columns], [rows, 1], [1, columns], [1], []]))
+            )
+        weights = [None, None, 2.0, 0.0] + [0.5, -0.35] * is_float(dtype)
+        alpha, beta = generator.pick([each for each in weights if each != 0]), generator.pick(weights)
+        return generator.case(
+            inputs, alpha=alpha, beta=beta, transA=int(flips[0]) or None, transB=int(flips[1]) or None
+        )

@@ -1,0 +1,1 @@
+"""Between floats and scaled integers."""

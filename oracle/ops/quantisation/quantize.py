@@ -1,0 +1,147 @@
+"""QuantizeLinear and DequantizeLinear, for a whole tensor, along an axis, or in blocks."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from opverify.oracle.bounds.estimate import DIVISION_ULPS, relative
+from opverify.oracle.bounds.precision import Precision
+from opverify.oracle.compute.chunks import Chunk
+from opverify.oracle.core.answer import Block
+from opverify.oracle.core.node import Node
+from opverify.oracle.core.type_codes import TYPE_CODES, named_dtype, permitted
+from opverify.oracle.generation.generator import CaseGenerator
+from opverify.oracle.ops.elementwise.base import Elementwise, draw_operands
+from opverify.types.case import Case
+from opverify.types.dtypes import Array, Shape, integer_range, is_float, round_floats, saturate
+from opverify.types.tensor import Tensor
+
+_FLOATS = ("float32", "float16", "bfloat16", "float64")
+
+
+class Scaled(Elementwise):
+    """The operands are x, the scale, and the zero point if there is one."""
+
+    def __init__(self, node: Node, dtype: str) -> None:
+        x, scale, zero = node.input(0), node.input(1), node.optional(2)
+        super().__init__(node, dtype, [x])
+        if zero is not None and zero.shape != scale.shape and (zero.size, scale.size) != (1, 1):
+            node.refuse(2, f"must have the scale's shape {list(scale.shape)}, not {list(zero.shape)}")
+        self.axis, self.block = 0, 1
+        """Along `axis`, `block` neighbours share a scale."""
+        self.operands += [scale] if zero is None else [scale, zero]
+        self.shapes += [self._scale_shape(x.shape, scale)] * (len(self.operands) - 1)
+
+    def _scale_shape(self, shape: Shape, scale: Tensor) -> Shape:
+        node, block = self.node, self.node.attributes.get("block_size", 0)
+        if block < 0:
+            node.refuse("block_size", f"must not be negative, and is {block}")
+        if scale.size == 1 and len(scale.shape) <= 1:
+            return ()
+        if "axis" not in node.attributes:
+            node.refuse(1, f"must hold one element at this opset, not shape {list(scale.shape)}")
+        (self.axis,) = node.axes("axis", [node.attributes["axis"]], len(shape))
+        before, length, after = shape[: self.axis], shape[self.axis], shape[self.axis + 1 :]
+        wanted = (*before, -(-length // block), *after) if block else (length,)
+        if scale.shape != wanted:
+            node.refuse(1, f"must be a scalar or have shape {list(wanted)}, not {list(scale.shape)}")
+        self.block = max(min(block, length), 1)
+        return wanted if block else (length,) + (1,) * len(after)
+
+    def part(self, position: int, chunk: Chunk) -> Array:
+        if position == 0 or self.block == 1:
+            return super().part(position, chunk)
+        cut = chunk[self.axis]
+        blocks = super().part(position, (*chunk[: self.axis], slice(None), *chunk[self.axis + 1 :]))
+        return blocks.take(np.arange(cut.start, cut.stop) // self.block, self.axis)
+
+
+def _draw_scale(generator: CaseGenerator, shape: Shape, dtype: str) -> tuple[Array, dict[str, Any]]:
+    kinds = (
+        ["tensor"]
+        + ["axis"] * generator.has("axis")
+        + ["block"] * (generator.has("block_size") and generator.size != "large")
+    )
+    kind = generator.pick(kinds if shape else kinds[:1], "granularity")
+    scale_shape: Shape = ()
+    attributes = {}
+    if kind != "tensor":
+        attributes["axis"] = axis = generator.axis(len(shape))
+        scale_shape = (shape[axis],)
+        if kind == "block":
+            attributes["block_size"] = block = generator.pick([2, 3, 4, 16])
+            scale_shape = tuple(math.ceil(n / block) if at == axis % len(shape) else n for at, n in enumerate(shape))
+    # Powers of two make exact ties.
+    powers = generator.random().uniform(-6, 2, scale_shape)
+    scale = np.asarray(2 ** (np.rint(powers) if generator.flag("exact_scale") else powers))
+    return round_floats(scale, dtype) if is_float(dtype) else np.asarray(np.ceil(scale), dtype), attributes
+
+
+class QuantizeLinear(Scaled, ops=["QuantizeLinear"]):
+    def __init__(self, node: Node) -> None:
+        zero, named = node.optional(2), named_dtype(node, "output_dtype")
+        if zero is not None and named not in (None, zero.dtype):
+            node.refuse("output_dtype", f"names {named}, but the zero point is {zero.dtype}")
+        super().__init__(node, zero.dtype if zero else named or "uint8")
+        scale = self.operands[1].dtype
+        self.divides_in = named_dtype(node, "precision", _FLOATS) or (scale if is_float(scale) else "float32")
+
+    def _quantized(self, quotient: Array, zero: Array) -> Array:
+        """float32 holds every integer that is not clipped."""
+        levels = np.rint(quotient, dtype=np.float64 if quotient.itemsize == 8 else np.float32)
+        levels += zero.astype(levels.dtype)
+        np.clip(levels, *integer_range(self.dtype), out=levels)
+        return saturate(levels, self.dtype) if np.isnan(levels.max()) else levels.astype(self.dtype)
+
+    def values(self, operands: list[Array]) -> Array:
+        x, scale, zero = [*operands, np.zeros(1)][:3]
+        x, scale = (
+            each
+            if each.dtype.name == self.divides_in
+            else round_floats(each.astype(float, copy=False), self.divides_in)
+            for each in (x, scale)
+        )
+        return self._quantized(x / scale, zero)
+
+    def compute(self, operands: list[Array], bounded: bool) -> Block:
+        x, scale, zero = (each.astype(np.float64, copy=False) for each in [*operands, np.zeros(1)][:3])
+        exact, block = x / scale, Block(self.values(operands))
+        if bounded:
+            # Dividing by a power of two is exact everywhere, so there a tie must go to the even side.
+            ulp = 2 * Precision.of(self.node, "float32" if self.divides_in == "float64" else self.divides_in).roundoff
+            ulps = np.where(np.abs(np.frexp(scale)[0]) == 0.5, np.abs(x) > 2**24, 1 + DIVISION_ULPS)
+            ends = [block.values, *(self._quantized(exact * (1 + side * ulps * ulp), zero) for side in (-1, 1))]
+            block.span = np.min(ends, axis=0), np.max(ends, axis=0)
+        return self.undefined_at(block, np.isnan(exact))
+
+    @classmethod
+    def draw(cls, generator: CaseGenerator) -> Case:
+        version = generator.opset()
+        (x,), dtype = draw_operands(generator, 1), generator.output_dtype("to")
+        scale, attributes = _draw_scale(generator, x.shape, x.dtype if version >= 19 else "float32")
+        if generator.flag("no_zero_point", one_in=4):
+            return generator.case([x, scale], output_dtype=TYPE_CODES[dtype], **attributes)
+        return generator.case([x, scale, generator.tensor(dtype, scale.shape)], **attributes)
+
+
+class DequantizeLinear(Scaled, ops=["DequantizeLinear"]):
+    def __init__(self, node: Node) -> None:
+        dtype = named_dtype(node, "output_dtype") or permitted(node, "x_scale", node.input(1).dtype)
+        super().__init__(node, dtype)
+
+    def compute(self, operands: list[Array], bounded: bool) -> Block:
+        x, scale, *zero = operands
+        y = (x.astype(np.float64) - (zero[0] if zero else 0)) * scale
+        # The difference is converted, the scale may be, and their product is rounded.
+        return self.inexact(y, bounded, lambda: relative(y, 2 * self.precision.ulp))
+
+    @classmethod
+    def draw(cls, generator: CaseGenerator) -> Case:
+        generator.opset()
+        (x,) = draw_operands(generator, 1)
+        scale, attributes = _draw_scale(generator, x.shape, generator.dtype(1))
+        if generator.has("output_dtype") and generator.flag("output_dtype", one_in=4):
+            attributes["output_dtype"] = TYPE_CODES[generator.output_dtype("to")]
+        has_zero = x.dtype != "int32" and not generator.flag("no_zero_point", one_in=4)
+        return generator.case([x, scale, generator.tensor(x.dtype, scale.shape) if has_zero else None], **attributes)

@@ -1,0 +1,148 @@
+"""Ways to say which elements are combined into each result."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from opverify.oracle.bounds.precision import Precision
+from opverify.oracle.bounds.replay import LANES, Losses
+from opverify.oracle.bounds.sums import Sums, norm_from, replayed
+from opverify.oracle.compute.chunks import Chunk, each_chunk, is_shared, spread_over, within
+from opverify.oracle.ops.reductions.folds.sums import paired_sums
+from opverify.types.dtypes import Array, Shape
+
+Term = Callable[..., Array]
+"""Maps elements, one by one, to what is combined. It also receives the parts of any arrays that are `given`."""
+
+
+def widened(x: Array) -> Array:
+    return x.astype(np.float64)
+
+
+def kept_shape(shape: Shape, axes: Sequence[int]) -> Shape:
+    return tuple(1 if axis in axes else length for axis, length in enumerate(shape))
+
+
+class Groups(ABC):
+    dtype: str
+    count: Any
+    """The number of elements in each group: an int, or an array that broadcasts to the results."""
+
+    @abstractmethod
+    def fold(self, combine: np.ufunc, term: Term, start: Any, *given: Array) -> Array:
+        """Combines `start` and `term` of each element. The results have the dtype that `term` gives."""
+
+    @abstractmethod
+    def losses(self, precision: Precision, may_be_scaled: bool, term: Term, *given: Array) -> Losses:
+        """What adding up each group's terms loses when it is replayed."""
+
+    def largest_partial_sum(self, term: Term) -> Array:
+        """That an implementation can meet while it adds up each group's terms. By default, in any order."""
+        return self.fold(np.add, lambda x: np.maximum(term(x), 0), 0)
+
+    def paired(self, term: Term, *given: Array) -> tuple[Array, Array]:
+        """The sums of the terms, and of their squares."""
+        return self.fold(np.add, term, 0, *given), self.fold(np.add, lambda *parts: term(*parts) ** 2, 0, *given)
+
+    def sums(self, precision: Precision, term: Term, *given: Array, roundings: int = 0) -> Sums:
+        """`term` gives float64. `roundings`: how often an implementation has rounded a term before it adds it."""
+        total, squares = self.paired(term, *given)
+
+        def magnitudes() -> Array:
+            return self.fold(np.add, lambda *parts: np.abs(term(*parts)), 0, *given)
+
+        norm = norm_from(squares, magnitudes if self.dtype == "float64" else None)
+        return Sums(total, norm, self.count, lambda: self.losses(precision, roundings > 0, term, *given), roundings)
+
+
+class AlongAxes(Groups):
+    """The elements that differ only in `axes`. Results keep those axes, with length 1."""
+
+    def __init__(self, x: Array, axes: Sequence[int]) -> None:
+        self.x, self.axes, self.dtype = x, tuple(axes), x.dtype.name
+        self.count = math.prod(x.shape[axis] for axis in axes)
+        self.shape = kept_shape(x.shape, axes)
+
+    def _terms(self, chunk: Chunk, term: Term, given: Sequence[Array]) -> Array:
+        return np.asarray(term(within(self.x, chunk), *(spread_over(each, chunk) for each in given)))
+
+    def fold(self, combine: np.ufunc, term: Term, start: Any, *given: Array) -> Array:
+        def partial(chunk: Chunk) -> tuple[Chunk, Array]:
+            terms = self._terms(chunk, term, given)
+            return chunk, combine.reduce(terms, self.axes, terms.dtype, keepdims=True)
+
+        dtype = term(np.empty(0, self.x.dtype), *(np.empty(0, each.dtype) for each in given)).dtype
+        results = np.full(self.shape, start, dtype)
+        for chunk, part in each_chunk(self.x.shape, partial, coarse=term is np.asarray):
+            so_far = spread_over(results, chunk)
+            combine(so_far, part, out=so_far)
+        return results
+
+    def paired(self, term: Term, *given: Array) -> tuple[Array, Array]:
+        # A small case is not worth a compile, and float64 needs the accuracy of numpy's pairwise sums.
+        is_compiled = is_shared(self.x.shape) and self.dtype in ("float32", "float16", "bfloat16")
+        is_plain = is_compiled and term is widened
+
+        def partial(chunk: Chunk) -> tuple[Chunk, Sequence[Array] | Array]:
+            terms = self.x[chunk] if is_plain else self._terms(chunk, term, given)
+            if is_compiled:
+                return chunk, paired_sums(terms, self.axes)
+            return chunk, [each.sum(self.axes, keepdims=True) for each in (terms, np.asarray(terms * terms))]
+
+        sums, squares = np.zeros(self.shape), np.zeros(self.shape)
+        for chunk, parts in each_chunk(self.x.shape, partial, coarse=is_plain and self.dtype == "float32"):
+            for results, part in zip((sums, squares), parts, strict=True):
+                spread_over(results, chunk)[...] += part
+        return sums, squares
+
+    def _grouped(self) -> Array:
+        """With the summed axes last. A leading axis of length 1 gives the groups an index even if no axis is kept."""
+        return np.moveaxis(self.x, sorted(self.axes), range(-len(self.axes), 0))[None]
+
+    def largest_partial_sum(self, term: Term) -> Array:
+        """Of neighbours, or of every n-th term, as a lane takes them."""
+        rows = term(self._grouped()).reshape(math.prod(self.shape), self.count)
+        largest = np.zeros(len(rows))
+        for lanes in (1, *LANES):
+            padded = np.pad(rows, [(0, 0), (lanes, -self.count % lanes)])
+            running = padded.reshape(len(rows), -1, lanes).cumsum(1)
+            largest = np.maximum(largest, (running - np.minimum.accumulate(running, 1)).max((1, 2)))
+        return largest.reshape(self.shape)
+
+    def losses(self, precision: Precision, may_be_scaled: bool, term: Term, *given: Array) -> Losses:
+        grouped = self._grouped()
+        results = [np.broadcast_to(each, self.shape).ravel() for each in given]
+
+        def listing(positions: Array) -> Array:
+            elements = grouped[np.unravel_index(positions, grouped.shape[: grouped.ndim - len(self.axes)])]
+            return term(np.moveaxis(elements, 0, -1), *(each[positions] for each in results))
+
+        return replayed(precision, listing, np.full(self.shape, self.count), may_be_scaled)
+
+
+class Scattered(Groups):
+    """Each element of the flat `data` with the updates that `targets` sends to it."""
+
+    def __init__(self, data: Array, targets: Array, updates: Array) -> None:
+        self._data, self._targets, self._updates, self.dtype = data, targets, updates, data.dtype.name
+        self.count = np.bincount(targets, minlength=data.size) + 1
+
+    def fold(self, combine: np.ufunc, term: Term, start: Any, *given: Array) -> Array:
+        results = np.array(term(self._data))
+        combine.at(results, self._targets, term(self._updates))
+        return results
+
+    def losses(self, precision: Precision, may_be_scaled: bool, term: Term, *given: Array) -> Losses:
+        by_target = self._updates[np.argsort(self._targets, kind="stable")]
+        received = self.count - 1
+        starts = np.cumsum(received) - received
+
+        def listing(positions: Array) -> Array:
+            turns = np.arange(received[positions].max())[:, None]
+            updates = term(by_target.take(starts[positions] + turns, mode="clip"))
+            return np.vstack([term(self._data[positions]), np.where(turns < received[positions], updates, 0)])
+
+        return replayed(precision, listing, self.count, may_be_scaled)

@@ -1,0 +1,44 @@
+"""The position of the largest or smallest element along an axis."""
+
+import math
+
+import numpy as np
+
+from opverify.oracle.compute.chunks import Chunk, each_chunk, spread_over
+from opverify.oracle.core.node import Node
+from opverify.oracle.core.readings import FLUSH_SUBNORMALS
+from opverify.oracle.ops.reductions.folds.groups import kept_shape
+from opverify.types.dtypes import Array, float_info, is_float
+
+
+def comparable(x: Array) -> Array:
+    """numpy orders 16-bit floats slowly, and bfloat16 NaN in its own way."""
+    return x.astype(np.float32) if is_float(x.dtype.name) and x.itemsize == 2 else x
+
+
+def has_nan(x: Array) -> bool:
+    return is_float(x.dtype.name) and bool(np.isnan(x).any())
+
+
+def as_compared(node: Node, x: Array) -> Array:
+    """Where subnormal numbers are flushed, a comparison takes them all for 0."""
+    if not (is_float(x.dtype.name) and node.reads(FLUSH_SUBNORMALS)):
+        return x
+    return np.where(np.abs(x) < float_info(x.dtype.name).smallest_normal, np.zeros((), x.dtype), x)
+
+
+def best_position(x: Array, axis: int, largest: bool, last: bool = False, skips_nan: bool = False) -> Array:
+    """Keeps the axis. A NaN beats every number, unless it is skipped."""
+    positions = np.empty(kept_shape(x.shape, [axis]), np.int64)
+
+    def find(chunk: Chunk) -> None:
+        part = comparable(np.flip(x[chunk], axis) if last else x[chunk])
+        if skips_nan:
+            part = part == (np.fmax if largest else np.fmin).reduce(part, axis, keepdims=True)
+        found = (np.argmax if largest or skips_nan else np.argmin)(part, axis, keepdims=True)
+        spread_over(positions, chunk)[...] = x.shape[axis] - 1 - found if last else found
+
+    # Along any axis but the last, numpy first copies the elements.
+    for _ in each_chunk(x.shape, find, coarse=math.prod(x.shape[axis + 1 :]) == 1, uncut=[axis]):
+        pass
+    return positions

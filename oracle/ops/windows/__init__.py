@@ -1,0 +1,1 @@
+"""Pools over sliding windows, and MaxUnpool."""

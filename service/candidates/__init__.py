@@ -1,0 +1,1 @@
+"""Every kind of candidate: anything that turns a case into outputs."""

@@ -1,0 +1,69 @@
+"""A kernel folder's `requires`, taken apart so that a hunt can meet it one condition at a time."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+from jinja2 import Environment, TemplateError, nodes
+from jinja2.environment import TemplateExpression
+
+from opverify.errors import CandidateError
+from opverify.types.case import Case
+
+_LENGTH_ATTRIBUTES = {"shape", "size", "bytes", "strides"}
+
+
+@dataclass(frozen=True)
+class Condition:
+    evaluate: Callable[[Mapping[str, Any]], Any]
+    is_about_lengths: bool
+    numbers: tuple[int, ...]
+    """The positive integers in it: the likely multiples and limits."""
+
+
+@dataclass(frozen=True)
+class Requirements:
+    conditions: Sequence[Condition]
+    scope_of: Callable[[Case], Mapping[str, Any]]
+
+    def first_unmet(self, case: Case) -> int | None:
+        """Raises CandidateError if a condition cannot be evaluated."""
+        scope = self.scope_of(case)
+        for position, condition in enumerate(self.conditions):
+            try:
+                if not condition.evaluate(scope):
+                    return position
+            except Exception as problem:
+                raise CandidateError(str(problem)) from None
+        return None
+
+
+def parse_conditions(jinja: Environment, expressions: Sequence[str]) -> list[Condition]:
+    """`a and b` gives two. None are given if one does not compile, which rendering a case then reports."""
+    try:
+        trees = [jinja.parse(f"{{{{ {text} }}}}").find(nodes.Expr) for text in expressions]
+        return [_condition(jinja, part) for tree in trees if tree for part in _conjuncts(tree)]
+    except TemplateError:
+        return []
+
+
+def _conjuncts(expression: nodes.Expr) -> Iterator[nodes.Expr]:
+    if isinstance(expression, nodes.And):
+        yield from _conjuncts(expression.left)
+        yield from _conjuncts(expression.right)
+    else:
+        yield expression
+
+
+def _condition(jinja: Environment, expression: nodes.Expr) -> Condition:
+    numbers = set()
+    for part in expression.find_all((nodes.Const, nodes.Pow, nodes.Mul)):
+        with suppress(nodes.Impossible):
+            if type(value := part.as_const()) is int and value > 0:
+                numbers.add(value)
+    attributes = {each.attr for each in expression.find_all(nodes.Getattr)}
+    # What `compile_expression` does, for a tree in place of text.
+    template = nodes.Template([nodes.Assign(nodes.Name("result", "store"), expression, lineno=1)], lineno=1)
+    compiled = TemplateExpression(jinja.from_string(template), undefined_to_none=False)
+    return Condition(compiled, not attributes.isdisjoint(_LENGTH_ATTRIBUTES), tuple(sorted(numbers)))

@@ -1,0 +1,95 @@
+"""Opens ONNX Runtime sessions that run on one provider and never fall back to another."""
+
+import ctypes
+import os
+import re
+from functools import cache
+from typing import Any
+
+import numpy as np
+import onnx
+
+from opverify.errors import CandidateError, OpverifyError, Unsupported
+from opverify.types.dtypes import NUMPY_DTYPES, Array
+
+PROVIDERS = ("cpu", "webgpu")
+NO_KERNEL = "the provider has no kernel for this operator, opset and dtype"
+_INSTALL = 'install opverify with its "onnxruntime" extra'
+
+
+@cache
+def runtime() -> Any:
+    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+    os.environ.setdefault("ORT_WEBGPU_EP_ALLOW_SOFTWARE_ADAPTER", "1")
+    try:
+        import onnxruntime
+    except ImportError:
+        raise OpverifyError(f"ONNX Runtime is not installed; {_INSTALL}") from None
+    onnxruntime.set_default_logger_severity(4)
+    return onnxruntime
+
+
+@cache
+def _webgpu_device() -> Any:
+    try:
+        import onnxruntime_ep_webgpu as plugin
+    except ImportError:
+        raise OpverifyError(f"ONNX Runtime's WebGPU provider is not installed; {_INSTALL}") from None
+    runtime().register_execution_provider_library("webgpu", plugin.get_library_path())
+    for device in runtime().get_ep_devices():
+        if device.ep_name == plugin.get_ep_name():
+            return device
+    raise OpverifyError("ONNX Runtime's WebGPU provider found no device")
+
+
+def open_session(
+    model: bytes | str, provider: str, optimise: bool = False, fallback: bool = False, **settings: str
+) -> Any:
+    """Raises Unsupported if the provider does not take the model."""
+    options = runtime().SessionOptions()
+    options.log_severity_level = 4
+    options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+    if not optimise:
+        options.graph_optimization_level = runtime().GraphOptimizationLevel.ORT_DISABLE_ALL
+    if provider == "webgpu":
+        options.add_provider_for_devices([_webgpu_device()], settings)
+        options.add_session_config_entry("session.disable_cpu_ep_fallback", "0" if fallback else "1")
+    try:
+        providers = ["CPUExecutionProvider"] if provider == "cpu" else None
+        return runtime().InferenceSession(model, options, providers=providers, enable_fallback=0)
+    except Exception as problem:
+        raise Unsupported(_brief(problem)) from None
+
+
+def run_session(session: Any, feeds: dict[str, Array]) -> list[Array]:
+    # Through OrtValues, since the plain call knows no bfloat16.
+    values = {name: _to_value(array) for name, array in feeds.items()}
+    try:
+        return [_from_value(value) for value in session.run_with_ort_values(None, values)]
+    except Exception as problem:
+        # A message is a refusal: the runtime has said that it does not do this, and gave no wrong answer.
+        is_crash = "WebGPU device" in str(problem) or "validation" in str(problem)
+        raise (CandidateError if is_crash else Unsupported)(_brief(problem)) from None
+
+
+def _to_value(array: Array) -> Any:
+    array = np.asarray(array, order="C")
+    if array.dtype.name == "bfloat16":
+        return runtime().OrtValue.ortvalue_from_numpy_with_onnx_type(array.view(np.uint16), onnx.TensorProto.BFLOAT16)
+    return runtime().OrtValue.ortvalue_from_numpy(array)
+
+
+def _from_value(value: Any) -> Array:
+    if value.element_type() != onnx.TensorProto.BFLOAT16:
+        return np.asarray(value.numpy())
+    content = ctypes.string_at(value.data_ptr(), value.tensor_size_in_bytes())
+    return np.frombuffer(content, NUMPY_DTYPES["bfloat16"]).reshape(value.shape())
+
+
+def _brief(problem: Exception) -> str:
+    """Without the C++ source locations and signatures."""
+    text = " ".join(str(problem).split())
+    if "fallback to CPU EP has been explicitly disabled" in text or "IsNodeCompatibleWithProvider" in text:
+        return NO_KERNEL
+    text = re.sub(r"/\S+:\d+ \S+\(.*?\) \[with [^]]*\] ", "", text)
+    return re.split(r" was false\. |\.(?:h|cc):\d+ \w+ (?=[A-Z'])|Status Message: ", text)[-1][:600]

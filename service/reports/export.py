@@ -1,0 +1,60 @@
+"""Writes a failing case in every format, with a bug report."""
+
+import itertools
+import re
+import shlex
+from pathlib import Path
+
+from opverify.formats import onnx_folder, ort_web
+from opverify.formats.onnx_model import to_model
+from opverify.oracle.core.operator import resolve
+from opverify.service.reports.report import explanation
+from opverify.service.reports.templating import TEMPLATES
+from opverify.types.case import Case
+from opverify.types.run import Result
+from opverify.types.tensor import Tensor
+from opverify.version import __version__
+
+_LARGEST_JSONC = 1 << 20
+_LARGEST_SHOWN = 64
+
+
+def export_case(folder: Path, case: Case, result: Result, spec: str | None) -> None:
+    """`spec` is what `--with` was given. Where it was an exact twin of the case that failed, that is written."""
+    operator = resolve(case)
+    if result.twin is not None and (twins := operator.twins()):
+        operator = resolve(case := twins.twin(result.twin))
+    expected = [Tensor.from_numpy(answer.rounded()) for answer in operator.answers()]
+    folder.mkdir(parents=True)
+    # Without `expected`, which would take a side on the readings and so change the verdict.
+    (folder / "case.json").write_text(case.model_dump_json(exclude_defaults=True) + "\n", encoding="utf-8")
+    model = to_model(case, operator.node.attributes, operator.outputs)
+    onnx_folder.write(folder / "onnx", model, [each for each in case.inputs if each is not None], expected)
+    tensors = [each for each in [*case.inputs, *expected] if each is not None]
+    has_jsonc = sum(each.size for each in tensors) <= _LARGEST_JSONC
+    if has_jsonc:
+        (folder / "case.jsonc").write_text(ort_web.write(case, model, expected), encoding="utf-8")
+    report = TEMPLATES.get_template("bug.md").render(
+        case=case,
+        result=result,
+        lines=explanation(result),
+        names=[formal.name for formal in operator.node.schema.inputs],
+        expected=expected,
+        has_jsonc=has_jsonc,
+        command=shlex.join(["opverify", "check", str(folder / "case.json"), *(["--with", spec] if spec else [])]),
+        shown=_shown,
+        version=__version__,
+    )
+    (folder / "report.md").write_text(report, encoding="utf-8")
+
+
+def _shown(tensor: Tensor) -> str:
+    if tensor.size > _LARGEST_SHOWN:
+        return str(tensor)
+    return f"{tensor} = {', '.join(map(str, tensor.numpy().ravel()))}"
+
+
+def free_folder(parent: Path, name: str) -> Path:
+    """A folder for `name` that does not exist yet, so that no earlier finding is overwritten."""
+    safe = re.sub(r"[^A-Za-z0-9_-]+", "-", name).strip("-")[:100] or "case"
+    return next(path for n in itertools.count(1) if not (path := parent / (safe if n == 1 else f"{safe}-{n}")).exists())

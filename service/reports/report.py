@@ -1,0 +1,144 @@
+"""The outcome of a command, and its JSON, JUnit and Markdown forms."""
+
+from argparse import Namespace
+from collections import Counter
+from pathlib import Path
+from typing import get_args
+from xml.etree.ElementTree import Element, SubElement, indent, tostring
+
+from opverify.errors import InvalidCase
+from opverify.service.reports.ambiguous import AmbiguousTally, ReadingCount
+from opverify.service.reports.templating import TEMPLATES, printable
+from opverify.service.runs.difference import difference
+from opverify.types import wire
+from opverify.types.run import INVALID_CASE, Result, RunDifference
+from opverify.types.verdict import Reply, Status
+from opverify.version import __version__
+
+STATUSES: tuple[Status, ...] = get_args(Status)
+
+
+class _JsonReport(Reply):
+    version: str = __version__
+    run: str | None = None
+    counts: dict[Status, int] | None = None
+    ambiguous: list[ReadingCount] | None = None
+    results: list[Result]
+    changes: RunDifference | None = None
+
+
+def read_baseline(file: Path) -> list[Result]:
+    try:
+        return wire.from_json(_JsonReport, file.read_text(encoding="utf-8-sig", errors="replace")).results
+    except InvalidCase as problem:
+        raise InvalidCase(str(file), f"not a report written by --json: {problem}") from None
+
+
+def explanation(result: Result) -> list[str]:
+    """The lines that say why a result is not a plain pass."""
+    lines = [result.message] if result.message else []
+    lines += [f"reading: {name}" for name in result.readings]
+    if result.relative_error is not None:
+        lines.append(f"relative error: {result.relative_error:.2g}")
+    return lines + [f"cause, {finding.cause}: {finding.detail}" for finding in result.diagnosis]
+
+
+class Report:
+    def __init__(
+        self,
+        results: list[Result],
+        strict: bool,
+        baseline: list[Result] | None = None,
+        link: str | None = None,
+    ) -> None:
+        self.results, self.link = results, link
+        self.counts = Counter(result.status for result in results if result.status)
+        self.ambiguous = AmbiguousTally(results).counts
+        self.changes = None if baseline is None else difference(baseline, results, strict)
+        against_nothing = self.changes or difference([], results, strict)
+        self._blocking = {change.after.position for change in against_nothing.newly_failing if change.after}
+        # No baseline excuses a case that could not be read.
+        invalid = {result.position for result in results if result.message.startswith(INVALID_CASE)}
+        self._blocking |= invalid
+        self.has_invalid_cases = bool(invalid)
+
+    @property
+    def is_success(self) -> bool:
+        return bool(self.results) and not self._blocking
+
+    @property
+    def headline(self) -> str:
+        counts = ", ".join(f"{self.counts[status]} {status}" for status in STATUSES if self.counts[status])
+        devices = ", ".join(dict.fromkeys(result.device for result in self.results if result.device))
+        return f"{len(self.results)} checked: {counts or 'nothing'}" + (f" on {devices}" if devices else "")
+
+    @property
+    def warnings(self) -> dict[str, tuple[int, str]]:
+        """For each cause, how many results have it and what the first says."""
+        found: dict[str, tuple[int, str]] = {}
+        for result in self.results:
+            for warning in result.warnings:
+                count, first = found.get(warning.cause, (0, f"{result.name}: {warning.detail}"))
+                found[warning.cause] = count + 1, first
+        return found
+
+    @property
+    def change_lists(self) -> list[tuple[str, list[Result]]]:
+        if self.changes is None:
+            return []
+        lists = {
+            "regressions": self.changes.newly_failing,
+            "fixed": self.changes.fixed,
+            "slower": self.changes.slower,
+            "in the baseline but not checked": self.changes.missing,
+        }
+        return [
+            (label, [result for change in changes if (result := change.after or change.before)])
+            for label, changes in lists.items()
+            if changes or label in ("regressions", "fixed")
+        ]
+
+    def write(self, options: Namespace) -> None:
+        for file, render in (
+            (options.json, self.json),
+            (options.junit, self.junit),
+            (options.markdown, self.markdown),
+        ):
+            if file is not None:
+                file.parent.mkdir(parents=True, exist_ok=True)
+                file.write_text(render(), encoding="utf-8")
+
+    def json(self) -> str:
+        report = _JsonReport(
+            run=self.link, counts=self.counts, ambiguous=self.ambiguous, results=self.results, changes=self.changes
+        )
+        return report.model_dump_json(indent=1, exclude_none=True) + "\n"
+
+    def markdown(self) -> str:
+        return TEMPLATES.get_template("report.md").render(report=self, statuses=STATUSES, explanation=explanation)
+
+    def junit(self) -> str:
+        """A case counts as failed exactly when it makes the command fail; a known failure is skipped."""
+        root = Element("testsuites")
+        suite, tags = SubElement(root, "testsuite", name="opverify"), Counter[str]()
+        for result in self.results:
+            names = {"classname": printable(result.op), "name": printable(result.name)}
+            case = SubElement(suite, "testcase", names, time=f"{result.seconds:.4f}")
+            if result.status == "pass":
+                continue
+            if result.position in self._blocking:
+                tag = "error" if result.status == "error" else "failure"
+            else:
+                tag = "system-out" if result.ok else "skipped"
+            tags[tag] += 1
+            message = {} if tag == "system-out" else {"message": printable(f"{result.status}: {result.message}")}
+            SubElement(case, tag, message).text = printable("\n".join(explanation(result)))
+        totals = {
+            "tests": len(self.results),
+            "failures": tags["failure"],
+            "errors": tags["error"],
+            "skipped": tags["skipped"],
+        }
+        suite.attrib |= {name: str(count) for name, count in totals.items()}
+        indent(root)
+        return f'<?xml version="1.0" encoding="utf-8"?>\n{tostring(root, encoding="unicode")}\n'

@@ -1,0 +1,1 @@
+"""The one path from a case and a candidate to a verdict."""

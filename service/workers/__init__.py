@@ -1,0 +1,1 @@
+"""Processes with a deadline, for whatever can crash or hang."""

@@ -1,0 +1,89 @@
+"""The server's handle on the machine's GPUs."""
+
+import threading
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from opverify.errors import InvalidCase, NoAdapter, unknown
+from opverify.gpu.runtime.job import Job, JobOutcome
+from opverify.oracle.core.operator import Operator
+from opverify.service.workers.pool import WorkerPool
+from opverify.types.device import BASELINE_SUFFIX, Device
+from opverify.types.dtypes import NUMPY_DTYPES, Array
+from opverify.types.program import Program
+from opverify.types.tensor import as_bytes
+
+HOW_TO_GET_AN_ADAPTER = (
+    "no WebGPU adapter was found. Install the GPU's Vulkan driver, or a software one "
+    "(Debian and Ubuntu: apt-get install mesa-vulkan-drivers libvulkan1), and start opverify again. "
+    "The oracle and supplied outputs work without one."
+)
+_EXECUTOR = "opverify.gpu.runtime.executor:Executor"
+
+
+class GpuHost:
+    def __init__(
+        self, workers: int, timeout: float, on_device: Callable[[], AbstractContextManager[None]] = nullcontext
+    ) -> None:
+        """`on_device` is entered for as long as a job waits for a device or runs on it."""
+        self._on_device = on_device
+        self.trusted = WorkerPool(_EXECUTOR, workers, timeout)
+        # Other people's shaders hang and crash; in processes of their own they hold up nobody else.
+        self.untrusted = WorkerPool(_EXECUTOR, workers, timeout)
+        self._listing = threading.Lock()
+
+    @cached_property
+    def _devices(self) -> list[Device]:
+        return list(self.trusted.call("devices"))
+
+    def devices(self) -> list[Device]:
+        with self._listing:
+            return self._devices
+
+    def pick(self, wanted: str | None) -> Device:
+        return pick_device(self.devices(), wanted)
+
+    def run(self, device: Device, job: Job) -> JobOutcome:
+        result: JobOutcome = self._call("run", device, job)
+        return result
+
+    def time(self, device: Device, job: Job, repeats: int = 20) -> float:
+        return float(self._call("time", device, job, repeats))
+
+    def meets_loop_cap(self, device: Device, job: Job) -> bool:
+        return bool(self._call("meets_loop_cap", device, job))
+
+    def close(self) -> None:
+        self.trusted.close()
+        self.untrusted.close()
+
+    def _call(self, method: str, device: Device, job: Job, *arguments: Any) -> Any:
+        with self._on_device():
+            return (self.untrusted if job.strict else self.trusted).call(method, device, job, *arguments)
+
+
+def pick_device(devices: list[Device], wanted: str | None) -> Device:
+    """By id or part of a name, with ":baseline" for default limits. The first device by default."""
+    if not devices:
+        raise NoAdapter(HOW_TO_GET_AN_ADAPTER)
+    text = (wanted or "").lower()
+    name = "" if text == "baseline" else text.removesuffix(BASELINE_SUFFIX)
+    found = [each for each in devices if each.id == name] or [each for each in devices if name in each.name.lower()]
+    if not found:
+        raise InvalidCase("device", unknown("device", wanted, [each.id for each in devices]))
+    return found[0] if name == text else found[0].baseline()
+
+
+def make_job(operator: Operator, program: Program, strict: bool = False) -> Job:
+    read = {buffer.tensor for buffer in program.buffers if buffer.role == "input" and buffer.tensor is not None}
+    inputs = {position: np.frombuffer(as_bytes(operator.node.input(position).numpy()), np.uint8) for position in read}
+    return Job(program, inputs, [(each.size, NUMPY_DTYPES[each.dtype].itemsize) for each in operator.outputs], strict)
+
+
+def typed_outputs(operator: Operator, contents: list[Array]) -> list[Array]:
+    pairs = zip(contents, operator.outputs, strict=True)
+    return [content.view(NUMPY_DTYPES[output.dtype]).reshape(output.shape) for content, output in pairs]

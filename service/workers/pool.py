@@ -1,0 +1,140 @@
+"""Runs an object's methods in child processes, because a driver can abort or hang and the server must not."""
+
+import contextlib
+import os
+import pickle
+import signal
+import subprocess
+import sys
+import threading
+import time
+from typing import Any
+
+from opverify.errors import CandidateError, OpverifyError, Stopped
+
+_WATCH_INTERVAL = 0.1
+_PIPE_BYTES = 1 << 20
+
+
+class Worker:
+    """One child that holds an instance of `target`, written as "module:Class"."""
+
+    def __init__(self, target: str, *arguments: str) -> None:
+        # -P keeps a gpu/ or service/ in the user's current folder from shadowing ours.
+        self.process = subprocess.Popen(
+            [sys.executable, "-P", "-m", "opverify.service.workers.child", target, *arguments],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            pipesize=_PIPE_BYTES,
+            # A group of its own: Ctrl-C does not reach it, and its children can be killed with it.
+            start_new_session=True,
+        )
+        self._deadline = float("inf")
+        self._timed_out = False
+        threading.Thread(target=self._watch, name="worker deadline", daemon=True).start()
+
+    @property
+    def is_alive(self) -> bool:
+        return self.process.poll() is None
+
+    @property
+    def is_busy(self) -> bool:
+        return self._deadline < float("inf")
+
+    def call(self, method: str, arguments: tuple[Any, ...], timeout: float) -> Any:
+        assert self.process.stdin and self.process.stdout
+        self._deadline = time.monotonic() + timeout
+        try:
+            pickle.dump((method, arguments), self.process.stdin, pickle.HIGHEST_PROTOCOL)
+            self.process.stdin.flush()
+            result, is_spent = pickle.load(self.process.stdout)
+        except (EOFError, OSError, ValueError, pickle.UnpicklingError):
+            self.close()
+            raise CandidateError(self._why_it_died(timeout)) from None
+        except BaseException:
+            # An interrupted call would leave its reply in the pipe for the next caller.
+            self.close()
+            raise
+        finally:
+            self._deadline = float("inf")
+        if is_spent:
+            self.close()
+        if isinstance(result, OpverifyError):
+            raise result
+        return result
+
+    def close(self) -> None:
+        self._kill()
+        self.process.wait()
+        for pipe in (self.process.stdin, self.process.stdout):
+            with contextlib.suppress(OSError):
+                assert pipe
+                pipe.close()
+
+    def _kill(self) -> None:
+        if self.process.returncode is None and hasattr(os, "killpg"):
+            with contextlib.suppress(OSError):
+                os.killpg(self.process.pid, signal.SIGKILL)
+        self.process.kill()
+
+    def _watch(self) -> None:
+        while self.is_alive:
+            if time.monotonic() > self._deadline:
+                self._timed_out = True
+                self._kill()
+            time.sleep(_WATCH_INTERVAL)
+
+    def _why_it_died(self, timeout: float) -> str:
+        if self._timed_out:
+            return f"no result within the limit of {timeout:g} s (case_timeout); the worker was restarted"
+        code = self.process.returncode
+        how = signal.strsignal(-code) if code < 0 else f"exit status {code}"
+        return f"the worker process crashed ({how}) and was restarted"
+
+
+class WorkerPool:
+    """Up to `size` workers, started when first needed and again after one has died."""
+
+    def __init__(self, target: str, size: int, timeout: float, *arguments: str) -> None:
+        self._command, self._timeout = (target, *arguments), timeout
+        self._slots = threading.Semaphore(size)
+        self._lock = threading.Lock()
+        self._idle: list[Worker] = []
+        self._is_closed = False
+        self.workers: set[Worker] = set()
+
+    def call(self, method: str, *arguments: Any) -> Any:
+        with self._slots:
+            worker = self._take()
+            try:
+                return worker.call(method, arguments, self._timeout)
+            except CandidateError:
+                self._refuse_if_closed()
+                raise
+            finally:
+                with self._lock:
+                    self._idle.append(worker)
+
+    def close(self) -> None:
+        """Calls in progress and later ones raise Stopped."""
+        with self._lock:
+            self._is_closed = True
+            for worker in self.workers:
+                worker.close()
+
+    def _refuse_if_closed(self) -> None:
+        if self._is_closed:
+            raise Stopped("opverify is shutting down") from None
+
+    def _take(self) -> Worker:
+        with self._lock:
+            self._refuse_if_closed()
+            while self._idle:
+                # The latest first: it has the pipelines that were needed last.
+                if (worker := self._idle.pop()).is_alive:
+                    return worker
+                worker.close()
+                self.workers.discard(worker)
+            worker = Worker(*self._command)
+            self.workers.add(worker)
+            return worker
