@@ -11,7 +11,7 @@ from pydantic import Field, RootModel
 
 from opverify.errors import InvalidCase
 from opverify.formats.entry import Entry, attributes_by_name, index_dtype, read_entry
-from opverify.formats.onnx_model import plain_attribute
+from opverify.spec.attributes import plain_attribute
 from opverify.spec.schemas import find_schema
 from opverify.types.base import Strict, naming_the_field
 from opverify.types.case import Case
