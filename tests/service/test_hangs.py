@@ -20,8 +20,8 @@ from opverify.service.verification.engine import Engine
 from opverify.service.verification.turns import Turns
 from opverify.types.run import Submission
 from tests.conftest import serving
+from tests.gpu.test_user_programs import CASE, COPY, SPIN, program
 from tests.support import eventually, f32, node, write_cases
-from tests.test_programs import CASE, COPY, SPIN, program
 
 HOUR = 3600
 PATIENCE = 120

@@ -14,8 +14,8 @@ from opverify.gpu.kernels.resampling import blocks
 from opverify.oracle.core.operator import resolve
 from opverify.service.api.examples import CASES
 from tests.conftest import serving
-from tests.test_kernels import PATHS
-from tests.test_runs import PAD, RIGHT, WRONG, submitted
+from tests.gpu.test_kernel_paths import PATHS
+from tests.service.test_runs import PAD, RIGHT, WRONG, submitted
 
 FLAGS = [
     "--enable-unsafe-webgpu",

@@ -24,8 +24,8 @@ from opverify.types import wire
 from opverify.types.case import VerifyRequest
 from opverify.types.run import Result
 from tests.conftest import serving
+from tests.library.test_formats import hub_file
 from tests.support import EFFORT, SEEDS
-from tests.test_formats import hub_file
 
 SMALL = Limits(max_case_bytes=1 << 22, max_elements=1 << 18, max_work=10**7)
 ODD = [None, True, 0, 1, -1, 2, 3, -2, 9, 0.5, 2**31, 2**63 - 1, -(2**63), 10**30, 1e-40, 1e38, 1e308]

@@ -14,7 +14,7 @@ from opverify.oracle.compute import chunks
 from opverify.oracle.core.operator import resolve
 from opverify.oracle.ops.resampling.filters.fractions import simplest_fraction
 from opverify.types.dtypes import integer_range, round_floats
-from tests import definition
+from tests.oracle import definitions
 from tests.support import assert_refused, cases, f32, i64, node, noise, right, verdict_on
 
 FINITE = ["ramp", "random", "negative", "offset", "ties", "wide"]
@@ -29,7 +29,7 @@ def is_affordable(case):
 @settings(max_examples=300)
 @given(cases("Resize", dtype=["float32", "float64", "float16"], values=FINITE).filter(is_affordable))
 def test_resize_of_floats_is_the_definition(case):
-    exact = definition.resize(case).astype(float)
+    exact = definitions.resize(case).astype(float)
     scale = np.abs(case.inputs[0].numpy().astype(float)).max(initial=1)
     np.testing.assert_allclose(resolve(case).answers()[0].unrounded(), exact, rtol=0, atol=1e-13 * scale, strict=True)
 
@@ -38,17 +38,17 @@ def test_resize_of_floats_is_the_definition(case):
 @given(cases("Resize", dtype=INTEGERS).filter(is_affordable))
 def test_resize_of_integers_is_the_definition_truncated(case):
     low, high = integer_range(case.inputs[0].dtype)
-    exact = definition.resize(case)
+    exact = definitions.resize(case)
     assert right(case).shape == exact.shape
     assert right(case).ravel().tolist() == [min(max(math.trunc(value), low), high) for value in exact.flat]
 
 
-@pytest.mark.parametrize("op", definition.EXACT)
+@pytest.mark.parametrize("op", definitions.EXACT)
 def test_the_other_operators_are_their_definitions(op):
     @settings(max_examples=150)
     @given(cases(op))
     def check(case):
-        computed, defined = right(case), definition.EXACT[op](case)
+        computed, defined = right(case), definitions.EXACT[op](case)
         assert (computed.dtype, computed.shape) == (defined.dtype, defined.shape)
         assert ((computed == defined) | ((computed != computed) & (defined != defined))).all()
 
