@@ -59,7 +59,7 @@ def _inputs() -> dict[str, list[Any]]:
 
 def _alike(op: str) -> list[Any]:
     schema = find_schema(op, None)
-    allowed = allowed_dtypes(op, schema.since_version, schema.inputs[0].type_str)
+    allowed = allowed_dtypes(schema, schema.inputs[0].type_str)
     dtype = next(each for each in ("float32", "int32", "bool") if each in allowed)
     ends = dict(zip(("low", "high"), _DOMAINS.get(op, ()), strict=False))
     count = 2 if schema.max_input > 9 else schema.min_input

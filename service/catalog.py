@@ -27,7 +27,7 @@ def catalog() -> list[OperatorInfo]:
     for name, kind in operators().items():
         schema, kernel = find_schema(name, None), find_kernel(kind)
         first = (schema.inputs or schema.outputs)[0]
-        dtypes = [each for each in NUMPY_DTYPES if each in allowed_dtypes(name, schema.since_version, first.type_str)]
+        dtypes = [each for each in NUMPY_DTYPES if each in allowed_dtypes(schema, first.type_str)]
         described.append(
             OperatorInfo(
                 name=name,

@@ -12,9 +12,9 @@ from opverify.errors import Unsupported
 from opverify.gpu.codegen.shader import View, render
 from opverify.oracle.core.operator import Operator
 from opverify.types.device import Device
-from opverify.types.dtypes import NUMPY_DTYPES, Array
+from opverify.types.dtypes import Array
+from opverify.types.packing import BYTE_BITS, as_bytes, bit_width, packed_size
 from opverify.types.program import Binding, Buffer, Pass, Program, Role
-from opverify.types.tensor import as_bytes
 
 _DEFAULT_WORKGROUP_SIZE = 128
 VECTOR_BYTES = 16
@@ -32,10 +32,15 @@ class Storage:
 
     @property
     def itemsize(self) -> int:
-        return NUMPY_DTYPES[self.dtype].itemsize
+        """For a kernel that addresses elements by bytes. One that reads narrower elements views them as words."""
+        size, odd_bits = divmod(bit_width(self.dtype), BYTE_BITS)
+        if odd_bits:
+            raise Unsupported(f"this kernel addresses whole bytes, so it does not take {self.dtype}")
+        return size
 
     def viewed_as(self, dtype: str) -> "Storage":
-        return Storage(dtype, self.size * self.itemsize // NUMPY_DTYPES[dtype].itemsize, self.pages)
+        content_bits = packed_size(self.dtype, self.size) * BYTE_BITS
+        return Storage(dtype, content_bits // bit_width(dtype), self.pages)
 
     def read(self, lanes: int = 1) -> "Use":
         """For loads of one element, or of `lanes` neighbours that fill 4, 8 or 16 bytes."""
@@ -133,7 +138,15 @@ class Builder:
                 f"and this device binds {most}"
             )
         views = tuple(
-            View(name, use.storage.dtype, use.mode, use.lanes, len(use.storage.pages), self._page_bytes)
+            View(
+                name,
+                use.storage.dtype,
+                use.storage.itemsize,
+                use.mode,
+                use.lanes,
+                len(use.storage.pages),
+                self._page_bytes,
+            )
             for name, use in uses.items()
         )
         wgsl = render(template, size, views, tuple(kinds.items()), tuple(constants.items()))
@@ -160,7 +173,7 @@ class Builder:
         if size >= 1 << 31:
             raise Unsupported(f"{size:,} elements do not fit 32-bit indices")
         # Never empty, which aborts wgpu, and whole vectors, so that a kernel needs no tail.
-        total = _padded(max(size * NUMPY_DTYPES[dtype].itemsize, 1))
+        total = _padded(max(packed_size(dtype, size), 1))
         pages = []
         for page, start in enumerate(range(0, total, self._page_bytes)):
             stop = min(start + self._page_bytes, total)

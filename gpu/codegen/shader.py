@@ -6,7 +6,7 @@ from pathlib import Path
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
-from opverify.types.dtypes import NUMPY_DTYPES, is_float
+from opverify.types.dtypes import is_float
 
 # A template is known by its bare name, which no other in any folder may have.
 _FOLDERS = sorted({file.parent for file in Path(__file__).parents[1].rglob("*.wgsl")})
@@ -26,14 +26,11 @@ class View:
 
     name: str
     dtype: str
+    itemsize: int
     mode: str
     lanes: int
     pages: int
     page_bytes: int
-
-    @property
-    def itemsize(self) -> int:
-        return NUMPY_DTYPES[self.dtype].itemsize
 
     @property
     def words(self) -> int:

@@ -11,9 +11,12 @@ from opverify.gpu.runtime.job import POISONS, Job, JobOutcome
 from opverify.gpu.runtime.runner import Loaded, Runner
 from opverify.gpu.runtime.wgsl_text import Declarations, without_comments
 from opverify.types.dtypes import Array
+from opverify.types.packing import bit_width, from_bytes
 from opverify.types.program import Binding, Buffer, Pass, Program
+from opverify.types.tensor import TensorType
 from opverify.types.verdict import Finding
 
+_WIDEST_ELEMENT_BYTES = 8
 _GUARD_BYTES = 1 << 14
 _ARRAY_LENGTH = re.compile(r"\barrayLength\s*\([^()]*\)")
 _LOOP_HEAD = re.compile(r"\b(?:for|while|loop)\b[^{]{0,2000}\{")
@@ -41,8 +44,7 @@ def unwritten(loaded: Loaded, job: Job, outputs: list[Array]) -> list[Finding]:
     """The poison may be the right value by chance, so a second run with another poison decides."""
 
     def poisoned(contents: list[Array], poison: int) -> list[Array]:
-        pairs = zip(contents, job.outputs, strict=True)
-        return [content.view(f"u{size}") == int.from_bytes(bytes([poison]) * size) for content, (_, size) in pairs]
+        return [_holds(poison, content, output) for content, output in zip(contents, job.outputs, strict=True)]
 
     suspects = poisoned(outputs, POISONS[0])
     if not any(mask.any() for mask in suspects):
@@ -53,6 +55,13 @@ def unwritten(loaded: Loaded, job: Job, outputs: list[Array]) -> list[Finding]:
             detail = f"{count:,} elements of output {position} were never written, from flat index {both.argmax():,}"
             findings.append(Finding(cause="unwritten_output", detail=detail))
     return findings
+
+
+def _holds(poison: int, content: Array, output: TensorType) -> Array:
+    """Marks the elements whose bits are still those of a buffer filled with `poison`."""
+    unsigned = f"uint{bit_width(output.dtype)}"
+    elements = from_bytes(content, unsigned, output.size)
+    return np.asarray(elements == from_bytes(bytes([poison]) * _WIDEST_ELEMENT_BYTES, unsigned, 1)[0])
 
 
 def changed_inputs(loaded: Loaded, job: Job) -> list[Finding]:

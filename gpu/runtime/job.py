@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 
 from opverify.types.dtypes import Array
 from opverify.types.program import Program
+from opverify.types.tensor import TensorType
 from opverify.types.verdict import Finding
 
 # Complements of each other, and finite in every float format: a NaN would pass where NaN is right.
@@ -15,8 +16,7 @@ class Job:
     program: Program
     inputs: dict[int, Array]
     """The bytes of each input that the program reads, by its position in the case."""
-    outputs: list[tuple[int, int]]
-    """The number of elements of each output, and the bytes of one."""
+    outputs: list[TensorType]
     strict: bool = False
     """Also look for overruns, changed inputs and results that vary."""
 

@@ -101,7 +101,7 @@ class Loaded:
                 self._runner.transfers.upload(target, np.pad(content, (0, buffer.size - content.size)))
         self._has_run = True
         self._encode(encoder)
-        outputs = [np.empty(count * size, np.uint8) for count, size in self._job.outputs]
+        outputs = [np.empty(output.nbytes, np.uint8) for output in self._job.outputs]
         targets = [
             (self._buffers[buffer.name], outputs[buffer.tensor][buffer.offset : buffer.offset + buffer.size])
             for buffer in self._job.program.buffers

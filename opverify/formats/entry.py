@@ -23,7 +23,7 @@ def index_dtype(schema: Schema, position: int, dtype: str) -> str:
     """WGSL has no int64, so files written for WebGPU give indices and shapes in 32 bits."""
     if dtype not in ("int32", "uint32") or position >= len(schema.inputs):
         return dtype
-    allowed = allowed_dtypes(schema.name, schema.since_version, schema.inputs[position].type_str)
+    allowed = allowed_dtypes(schema, schema.inputs[position].type_str)
     return "int64" if dtype not in allowed and "int64" in allowed else dtype
 
 

@@ -10,7 +10,7 @@ from pydantic import BaseModel, Field
 from opverify.errors import InvalidCase, quote, unknown
 from opverify.formats.entry import Entry, index_dtype, read_entry
 from opverify.formats.resemblance import holds_cases, is_spelt_like
-from opverify.spec.schemas import Schema, allowed_dtypes, find_schema, plain_name, versions
+from opverify.spec.schemas import Schema, allowed_dtypes, find_schema, plain_name, qualified_name, versions
 from opverify.types.base import Strict, naming_the_field
 from opverify.types.dtypes import is_float
 from opverify.types.tensor import TensorType
@@ -83,7 +83,7 @@ def _convert(raw: dict[str, Any], op: str, file: _File) -> dict[str, Any]:
     credit = [case.provenance[key] for key in ("source", "test") if key in case.provenance]
     excuses_subnormals = re.search("subnormal|denormal", case.skipGpu.get("reason", ""), re.IGNORECASE)
     return {
-        "op": schema.name,
+        "op": qualified_name(schema),
         "attributes": attributes,
         "inputs": inputs,
         "expected": pinned or None,
@@ -118,7 +118,7 @@ def _inputs(case: _Case, schema: Schema, attributes: dict[str, Any], file: _File
     for position, (name, formal) in enumerate(zip(names, schema.inputs, strict=True)):
         if inputs[position] is None and name in attributes and name not in schema.attributes:
             values = attributes.pop(name)
-            allowed = allowed_dtypes(schema.name, schema.since_version, formal.type_str)
+            allowed = allowed_dtypes(schema, formal.type_str)
             if position and inputs[0] and formal.type_str == schema.inputs[0].type_str:
                 dtype = inputs[0]["dtype"]
             else:

@@ -35,7 +35,7 @@ def to_model(case: Case, attributes: Mapping[str, Any], outputs: Sequence[Tensor
     inputs = {f"input{position}": tensor for position, tensor in enumerate(case.inputs) if tensor is not None}
     results = {f"output{position}": described for position, described in enumerate(outputs)}
     names = [f"input{position}" if tensor is not None else "" for position, tensor in enumerate(case.inputs)]
-    node = helper.make_node(schema.name, names, list(results))
+    node = helper.make_node(schema.name, names, list(results), domain=schema.domain or None)
     for name in case.attributes:
         if (value := attributes[name]) is not None:
             value = numpy_helper.from_array(value.numpy()) if isinstance(value, Tensor) else value
@@ -50,8 +50,8 @@ def to_model(case: Case, attributes: Mapping[str, Any], outputs: Sequence[Tensor
 
     graph = helper.make_graph([node], schema.name, declare(inputs), declare(results))
     # The oldest opset with this definition is the one that most runtimes know; few go below 7.
-    opset = helper.make_opsetid("", schema.since_version)
-    if opset.version < 7 and find_schema(case.op, 7).since_version == opset.version:
+    opset = helper.make_opsetid(schema.domain, schema.since_version)
+    if not schema.domain and opset.version < 7 and find_schema(case.op, 7) is schema:
         opset.version = 7
-    ir_version = helper.find_min_ir_version_for([helper.make_opsetid("", max(opset.version, 7))])
+    ir_version = helper.find_min_ir_version_for([opset, helper.make_opsetid("", 7)], ignore_unknown=True)
     return helper.make_model(graph, opset_imports=[opset], ir_version=ir_version, producer_name="opverify")

@@ -1,40 +1,43 @@
 """A case's attributes, checked against and completed from the operator's schema."""
 
 from functools import cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import onnx
 from onnx import AttributeProto, numpy_helper
 
 from opverify.errors import InvalidCase, NotCovered, quote, unknown
-from opverify.spec.schemas import Schema, find_schema, versions
+from opverify.spec.schemas import Schema, find_schema, qualified_name, versions
 from opverify.types.base import naming_the_field
 from opverify.types.dtypes import from_numbers
 from opverify.types.tensor import Tensor
 
 
+class _Attribute(NamedTuple):
+    kind: str
+    """As ONNX names it: INT, FLOATS, TENSOR and so on."""
+    is_required: bool
+    default: Any
+
+
 @cache
-def _specification(op: str, version: int) -> dict[str, tuple[str, bool, Any]]:
-    """For each attribute its kind, whether it is required, and its default."""
-    return {
-        name: (
-            str(attribute.type).removeprefix("AttrType."),
-            attribute.required,
-            None
-            if attribute.default_value.type == AttributeProto.UNDEFINED
-            else plain_attribute(attribute.default_value),
-        )
-        for name, attribute in find_schema(op, version).attributes.items()
-    }
+def _specification(schema: Schema) -> dict[str, _Attribute]:
+    specification = {}
+    for name, attribute in schema.attributes.items():
+        has_default = attribute.default_value.type != AttributeProto.UNDEFINED
+        default = plain_attribute(attribute.default_value) if has_default else None
+        kind = AttributeProto.AttributeType.Name(int(attribute.type))
+        specification[name] = _Attribute(kind, attribute.required, default)
+    return specification
 
 
 def default_attributes(schema: Schema) -> dict[str, Any]:
-    return {name: default for name, (_, _, default) in _specification(schema.name, schema.since_version).items()}
+    return {name: attribute.default for name, attribute in _specification(schema).items()}
 
 
 def resolve_attributes(schema: Schema, given: dict[str, Any]) -> dict[str, Any]:
     """Every attribute of the schema: as given, else its default, else None. Floats are float32 values."""
-    specification = _specification(schema.name, schema.since_version)
+    specification = _specification(schema)
     for name in given:
         if name not in specification:
             raise InvalidCase("attributes", _why_unknown(schema, name))
@@ -53,8 +56,9 @@ def _why_unknown(schema: Schema, name: str) -> str:
     for position, formal in enumerate(schema.inputs):
         if formal.name == name:
             return f"{name!r} is input {position} of {schema.name} at this opset, not an attribute"
-    for version in versions()[schema.name]:
-        if name in _specification(schema.name, version):
+    op = qualified_name(schema)
+    for version in versions()[op]:
+        if name in find_schema(op, version).attributes:
             return f"{schema.name} has no attribute {name!r} at this opset; it has at opset {version}"
     return unknown(f"attribute of {schema.name}", name, schema.attributes)
 

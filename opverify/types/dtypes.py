@@ -22,10 +22,10 @@ _Name = Literal[
     "uint8", "uint16", "uint32", "uint64",
     "bool",
 ]  # fmt: skip
-NUMPY_DTYPES: dict[str, np.dtype[Any]] = {
-    name: np.dtype(ml_dtypes.bfloat16 if name == "bfloat16" else name) for name in get_args(_Name)
-}
+NUMPY_DTYPES: dict[str, np.dtype[Any]] = {name: np.dtype(getattr(ml_dtypes, name, name)) for name in get_args(_Name)}
 _UNCOVERED = ("string", "object", "complex", "float8", "float6", "float4", "int4", "uint4", "int2", "uint2")
+_BFLOAT16_DIGITS, _BFLOAT16_LOWEST_EXPONENT = 8, -133
+_LARGEST_EXACT_FLOAT = 2**53
 _NON_FINITE = {"NaN": math.nan, "Infinity": math.inf, "-Infinity": -math.inf}
 
 
@@ -52,10 +52,15 @@ def float_info(dtype: str) -> "np.finfo[Any]":
 
 
 @cache
+def integer_info(dtype: str) -> "np.iinfo[Any]":
+    return ml_dtypes.iinfo(dtype)  # type: ignore[no-untyped-call, no-any-return, unused-ignore]
+
+
+@cache
 def integer_range(dtype: str) -> tuple[int, int]:
     if dtype == "bool":
         return 0, 1
-    info = np.iinfo(dtype)
+    info = integer_info(dtype)
     return int(info.min), int(info.max)
 
 
@@ -64,7 +69,8 @@ def round_floats(values: Array, dtype: str) -> Array:
     with np.errstate(all="ignore"):
         if dtype == "bfloat16" and values.dtype == np.float64:
             # ml_dtypes converts through float32, which would round twice.
-            step = np.ldexp(1.0, np.maximum(np.frexp(values)[1] - 8, -133))
+            _, exponents = np.frexp(values)
+            step = np.ldexp(1.0, np.maximum(exponents - _BFLOAT16_DIGITS, _BFLOAT16_LOWEST_EXPONENT))
             values = np.asarray(np.rint(values / step) * step)
         return values.astype(NUMPY_DTYPES[dtype], copy=False)
 
@@ -101,7 +107,7 @@ def from_numbers(values: Sequence[Any], dtype: str) -> Array:
         for position, value in enumerate(values):
             if not low <= value <= high or value != int(value):
                 raise ValueError(f"value {position} ({quote(value)}) is not a whole number that fits {dtype}")
-            if isinstance(value, float) and abs(value) > 2**53:
+            if isinstance(value, float) and abs(value) > _LARGEST_EXACT_FLOAT:
                 raise ValueError(f"value {position} ({value}) has lost digits; write it as an integer")
         values = [int(value) for value in values]
     return np.array(values, dtype)

@@ -1,5 +1,6 @@
 """Recipes for a tensor's elements, so that a large case stays a small file."""
 
+import math
 from collections.abc import Callable
 from fractions import Fraction
 from functools import cache
@@ -14,6 +15,7 @@ from opverify.types.dtypes import NUMPY_DTYPES, Array, from_numbers, integer_ran
 
 _CHUNK = 1 << 18
 _QUANTILE_BITS = 16
+_FLOAT64_DIGITS = 53
 
 
 def _chunked(count: int, dtype: str, part: Callable[[Array], Array]) -> Array:
@@ -42,7 +44,7 @@ class Cycle(_Generator):
         from_numbers(self.values, dtype)
 
     def fill(self, count: int, dtype: str) -> Array:
-        return np.tile(from_numbers(self.values, dtype), -(-count // len(self.values)))[:count]
+        return np.tile(from_numbers(self.values, dtype), math.ceil(count / len(self.values)))[:count]
 
 
 class Values(_Generator):
@@ -102,10 +104,10 @@ class Linspace(_Generator):
             return _chunked(count, dtype, lambda i: np.where(i == steps, last, first + (last - first) * i / steps))
         start, end = int(self.start), int(self.end)
         step = Fraction(end - start, steps)
-        fits = 2 * max(abs(start), abs(end)) * step.denominator < 2**62
+        fits_int64 = 2 * max(abs(start), abs(end)) * step.denominator < 2**62
 
         def part(index: Array) -> Array:
-            scaled = start * step.denominator + (index if fits else index.astype(object)) * step.numerator
+            scaled = start * step.denominator + (index if fits_int64 else index.astype(object)) * step.numerator
             return np.asarray(np.sign(scaled) * (abs(scaled) // step.denominator), dtype)
 
         return _chunked(count, dtype, part)
@@ -154,7 +156,7 @@ class Random(_Generator):
         def part(index: Array) -> Array:
             bits = stream.random_raw(index.size)
             if is_float(dtype):
-                share = (bits >> 11) * 2.0**-53
+                share = (bits >> (64 - _FLOAT64_DIGITS)) * 2.0**-_FLOAT64_DIGITS
                 return np.asarray(float(low) * (1 - share) + float(high) * share)
             if (choices := int(high) - int(low) + 1) < 2**64:
                 bits %= np.uint64(choices)

@@ -19,9 +19,11 @@ from opverify.errors import unknown
 from opverify.types.base import Strict, naming_the_field
 from opverify.types.dtypes import NUMPY_DTYPES, Array, DType, to_numbers
 from opverify.types.generators import Generator, Values
+from opverify.types.packing import BYTE_BITS, as_bytes, bit_width, from_bytes, packed_size
 
 MAX_RANK = 8
 MAX_LISTED_ELEMENTS = 4096
+_ADDRESSABLE_ELEMENTS = 2**59
 
 
 class TensorType(Strict):
@@ -36,7 +38,7 @@ class TensorType(Strict):
         if len(shape) > MAX_RANK:
             raise ValueError(f"rank {len(shape)} is above the limit of {MAX_RANK}")
         # numpy refuses such a shape even when a zero makes the tensor empty.
-        if math.prod(max(length, 1) for length in shape) >= 2**59:
+        if math.prod(max(length, 1) for length in shape) >= _ADDRESSABLE_ELEMENTS:
             raise ValueError(f"{list(shape)} is past the limit of what memory can address")
         return shape
 
@@ -50,7 +52,7 @@ class TensorType(Strict):
 
     @property
     def nbytes(self) -> int:
-        return self.size * NUMPY_DTYPES[self.dtype].itemsize
+        return packed_size(self.dtype, self.size)
 
     def __str__(self) -> str:
         return f"{self.dtype}{list(self.shape)}"
@@ -123,7 +125,7 @@ class Tensor(TensorType):
                 raise ValueError(f"base64 is not valid: {problem}") from None
             if len(raw) != self.nbytes:
                 raise ValueError(f"base64 holds {len(raw)} bytes, but {self} needs {self.nbytes}")
-            array = np.frombuffer(raw, NUMPY_DTYPES[self.dtype])
+            array = from_bytes(raw, self.dtype, self.size)
         if self.dtype == "bool" and array.view(np.uint8).max(initial=0) > 1:
             raise ValueError("a bool's byte must be 0 or 1")
         return array
@@ -134,8 +136,8 @@ class Tensor(TensorType):
         written: dict[str, Any] = {"dtype": self.dtype, "shape": list(self.shape)}
         if self.generate is not None:
             written["generate"] = self.generate.model_dump(mode=info.mode, exclude_none=True)
-        elif info.context is not None:
-            # The context collects the arrays of a safetensors body.
+        elif info.context is not None and bit_width(self.dtype) >= BYTE_BITS:
+            # The context collects the arrays of a safetensors body, which holds whole bytes only.
             written["ref"] = f"t{len(info.context)}"
             info.context[written["ref"]] = self.numpy()
         elif self.size <= MAX_LISTED_ELEMENTS:
@@ -147,8 +149,3 @@ class Tensor(TensorType):
 
 def to_base64(array: Array) -> str:
     return b64encode(as_bytes(array)).decode()
-
-
-def as_bytes(array: Array) -> memoryview:
-    """The array's bytes, without a copy if it is contiguous."""
-    return np.ascontiguousarray(array).reshape(-1).view(np.uint8).data

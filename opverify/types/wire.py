@@ -13,7 +13,7 @@ from pydantic import BaseModel
 from opverify.errors import InvalidCase, NotCovered, quote
 from opverify.types.base import naming_the_field
 from opverify.types.dtypes import NUMPY_DTYPES, Array
-from opverify.types.tensor import as_bytes
+from opverify.types.packing import as_bytes
 
 JSON = "application/json"
 SAFETENSORS = "application/octet-stream"

@@ -11,7 +11,7 @@ from opverify.oracle.bounds.rounding import SecondLook
 from opverify.oracle.core.limits import Limits
 from opverify.oracle.core.readings import Reading, parse_readings
 from opverify.spec.attributes import resolve_attributes
-from opverify.spec.schemas import allowed_dtypes, find_schema
+from opverify.spec.schemas import allowed_dtypes, find_schema, qualified_name
 from opverify.types.case import Case
 from opverify.types.dtypes import Array, Shape
 from opverify.types.tensor import Tensor, TensorType
@@ -27,7 +27,7 @@ class Node:
         self.case = case
         self.limits = limits
         self.schema = find_schema(case.op, case.opset)
-        self.op: str = self.schema.name
+        self.op = qualified_name(self.schema)
         self.version: int = self.schema.since_version
         """The opset at which this definition of the operator came in."""
         self.attributes = resolve_attributes(self.schema, case.attributes)
@@ -164,7 +164,7 @@ class Node:
                 continue
             tensor = self.input(position)
             self.check_size(tensor, f"inputs[{position}]")
-            allowed = allowed_dtypes(self.op, self.version, formal.type_str)
+            allowed = allowed_dtypes(self.schema, formal.type_str)
             if tensor.dtype not in allowed:
                 self.refuse(position, f"{tensor.dtype} is not allowed at this opset; use {', '.join(allowed)}")
             if bound.setdefault(formal.type_str, tensor.dtype) != tensor.dtype:

@@ -12,7 +12,7 @@ from opverify.oracle.core.node import Node
 from opverify.oracle.core.readings import Reading
 from opverify.oracle.generation.generator import CaseGenerator
 from opverify.oracle.judging.twins import Twins
-from opverify.spec.schemas import find_schema
+from opverify.spec.schemas import find_schema, qualified_name
 from opverify.types.case import Case
 from opverify.types.dtypes import Array
 from opverify.types.tensor import TensorType
@@ -24,7 +24,8 @@ class Operator(ABC):
     """One node, worked out once for both the oracle and the kernels.
 
     `__init__` validates and sets `outputs` without touching bulk data, so that an oversized case is
-    refused at once. A subclass registers itself with `class Pad(Operator, ops=["Pad"])`.
+    refused at once. A subclass registers itself with `class Pad(Operator, ops=["Pad"])`; outside ONNX's
+    default domain the name begins with the domain.
     """
 
     outputs: list[TensorType]
@@ -82,7 +83,7 @@ def operators() -> dict[str, type[Operator]]:
 
 
 def covered_name(op: str, opset: int | None = None) -> str:
-    name: str = find_schema(op, opset).name
+    name = qualified_name(find_schema(op, opset))
     if name not in operators():
         raise NotCovered("op", f"{name} is not covered; /v1/ops lists the operators that are")
     return name

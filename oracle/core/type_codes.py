@@ -26,7 +26,7 @@ def named_dtype(node: Node, name: str, allowed: Collection[str] | None = None) -
 
 
 def permitted(node: Node, name: str, dtype: str, allowed: Collection[str] | None = None) -> str:
-    allowed = allowed or allowed_dtypes(node.op, node.version, node.schema.outputs[0].type_str)
+    allowed = allowed or allowed_dtypes(node.schema, node.schema.outputs[0].type_str)
     if dtype not in allowed:
         node.refuse(name, f"{dtype} is not allowed at this opset; use {', '.join(allowed)}")
     return dtype

@@ -110,7 +110,7 @@ class CaseGenerator:
         return name in self._schema.attributes or any(formal.name == name for formal in self._schema.inputs)
 
     def dtype(self, position: int = 0, among: Collection[str] = NUMPY_DTYPES, name: str | None = None) -> str:
-        allowed = allowed_dtypes(self.op, self._schema.since_version, self._schema.inputs[position].type_str)
+        allowed = allowed_dtypes(self._schema, self._schema.inputs[position].type_str)
         usual = ["float32"] * (len(allowed) + 2) + ["float16"] * (len(allowed) // 4 + 1)
         if self.size == "model":
             usual = ["float32", "float16"] * (2 * len(allowed))
@@ -118,7 +118,7 @@ class CaseGenerator:
         return self.pick(options, name if position else "dtype")
 
     def output_dtype(self, name: str = "dtype") -> str:
-        allowed = allowed_dtypes(self.op, self._schema.since_version, self._schema.outputs[0].type_str)
+        allowed = allowed_dtypes(self._schema, self._schema.outputs[0].type_str)
         return self.pick([each for each in ["float32", "int64", *NUMPY_DTYPES] if each in allowed], name)
 
     def rank(self, lowest: int, highest: int = 8) -> int:

@@ -18,9 +18,9 @@ from opverify.service.runs.heatmaps import Heatmap
 from opverify.service.runs.store import NotFound, Store
 from opverify.types import wire
 from opverify.types.case import Case
+from opverify.types.packing import as_bytes
 from opverify.types.program import Program
 from opverify.types.run import Result, ResultDetail, Run, RunDifference, RunRequest, Submission
-from opverify.types.tensor import as_bytes
 
 router = APIRouter(prefix="/v1/runs", tags=["runs"])
 Position = Annotated[int, Path(ge=0, lt=2**31)]

@@ -1,7 +1,7 @@
 // Tensors as bytes.
 
 export const itemSize = (dtype) => (dtype.match(/\d+/)?.[0] ?? 8) / 8;
-export const byteLength = ({ dtype, shape }) => shape.reduce((size, length) => size * length, itemSize(dtype));
+export const byteLength = ({ dtype, shape }) => Math.ceil(shape.reduce((size, length) => size * length, itemSize(dtype)));
 
 /** A safetensors body: `message` with its `outputs` referring to `contents`, one for each of `types`. */
 export function withOutputs(message, types, contents) {

@@ -13,9 +13,9 @@ from opverify.gpu.runtime.job import Job, JobOutcome
 from opverify.oracle.core.operator import Operator
 from opverify.service.workers.pool import WorkerPool
 from opverify.types.device import BASELINE_SUFFIX, Device
-from opverify.types.dtypes import NUMPY_DTYPES, Array
+from opverify.types.dtypes import Array
+from opverify.types.packing import as_bytes, from_bytes
 from opverify.types.program import Program
-from opverify.types.tensor import as_bytes
 
 HOW_TO_GET_AN_ADAPTER = (
     "no WebGPU adapter was found. Install the GPU's Vulkan driver, or a software one "
@@ -81,9 +81,9 @@ def pick_device(devices: list[Device], wanted: str | None) -> Device:
 def make_job(operator: Operator, program: Program, strict: bool = False) -> Job:
     read = {buffer.tensor for buffer in program.buffers if buffer.role == "input" and buffer.tensor is not None}
     inputs = {position: np.frombuffer(as_bytes(operator.node.input(position).numpy()), np.uint8) for position in read}
-    return Job(program, inputs, [(each.size, NUMPY_DTYPES[each.dtype].itemsize) for each in operator.outputs], strict)
+    return Job(program, inputs, operator.outputs, strict)
 
 
 def typed_outputs(operator: Operator, contents: list[Array]) -> list[Array]:
     pairs = zip(contents, operator.outputs, strict=True)
-    return [content.view(NUMPY_DTYPES[output.dtype]).reshape(output.shape) for content, output in pairs]
+    return [from_bytes(content, output.dtype, output.size).reshape(output.shape) for content, output in pairs]

@@ -1,0 +1,44 @@
+"""Between an array and its bytes in a file, a body or a device buffer.
+
+numpy gives every element at least a byte. Everywhere else elements narrower than that share a byte, the
+first in the lowest bits, as ONNX stores them.
+"""
+
+from functools import cache
+
+import numpy as np
+
+from opverify.types.dtypes import NUMPY_DTYPES, Array, float_info, integer_info, is_float
+
+BYTE_BITS = 8
+
+
+@cache
+def bit_width(dtype: str) -> int:
+    if dtype == "bool":
+        return BYTE_BITS
+    return int(float_info(dtype).bits if is_float(dtype) else integer_info(dtype).bits)
+
+
+def packed_size(dtype: str, count: int) -> int:
+    """The bytes that `count` elements take, the last of which may be partly filled."""
+    return (count * bit_width(dtype) + BYTE_BITS - 1) // BYTE_BITS
+
+
+def as_bytes(array: Array) -> memoryview:
+    """Makes no copy of a contiguous array whose elements are whole bytes."""
+    content = np.ascontiguousarray(array).reshape(-1).view(np.uint8)
+    width = bit_width(array.dtype.name)
+    if width < BYTE_BITS:
+        bits = np.unpackbits(content[:, None], axis=1, count=width, bitorder="little")
+        content = np.packbits(bits, bitorder="little")
+    return content.data
+
+
+def from_bytes(content: bytes | Array, dtype: str, count: int) -> Array:
+    """The first `count` elements, flat."""
+    width = bit_width(dtype)
+    if width >= BYTE_BITS:
+        return np.frombuffer(content, NUMPY_DTYPES[dtype], count)
+    bits = np.unpackbits(np.frombuffer(content, np.uint8), count=count * width, bitorder="little")
+    return np.packbits(bits.reshape(count, width), axis=1, bitorder="little").ravel().view(NUMPY_DTYPES[dtype])
