@@ -26,7 +26,7 @@ def _specification(schema: Schema) -> dict[str, _Attribute]:
     for name, attribute in schema.attributes.items():
         has_default = attribute.default_value.type != AttributeProto.UNDEFINED
         default = plain_attribute(attribute.default_value) if has_default else None
-        kind = AttributeProto.AttributeType.Name(int(attribute.type))
+        kind = str(attribute.type).removeprefix("AttrType.")
         specification[name] = _Attribute(kind, attribute.required, default)
     return specification
 

@@ -52,8 +52,8 @@ def float_info(dtype: str) -> "np.finfo[Any]":
 
 
 @cache
-def integer_info(dtype: str) -> "np.iinfo[Any]":
-    return ml_dtypes.iinfo(dtype)  # type: ignore[no-untyped-call, no-any-return, unused-ignore]
+def integer_info(dtype: str) -> ml_dtypes.iinfo:
+    return ml_dtypes.iinfo(dtype)  # type: ignore[no-untyped-call, unused-ignore]
 
 
 @cache
