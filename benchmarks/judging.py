@@ -5,9 +5,8 @@ import statistics
 import time
 from argparse import ArgumentParser
 from collections.abc import Iterator
+from contextlib import closing
 from pathlib import Path
-
-import numpy as np
 
 from benchmarks.measure import header, row
 from benchmarks.operators import operator_rows
@@ -16,7 +15,6 @@ from opverify.oracle.core.operator import resolve
 from opverify.service.settings import Settings
 from opverify.service.verification.engine import Engine
 from opverify.types.case import Case
-from opverify.types.dtypes import is_float
 from opverify.types.run import Submission
 from opverify.types.tensor import Tensor
 
@@ -24,6 +22,7 @@ _REPEATS = 3
 
 
 def _rows() -> Iterator[Case]:
+    """One large row for each operator, then shapes from models, then tiny cases that show the fixed costs."""
     yield from operator_rows()
     for dtype in ("float16", "float32"):
         x, scale = noise([512, 4096], dtype), noise([4096], dtype, 2)
@@ -37,9 +36,13 @@ def _rows() -> Iterator[Case]:
         yield case(f"small {op}", op, [noise([8, 8], seed=seed) for seed in range(inputs)], 20)
 
 
-def _seconds(engine: Engine, given: Case) -> float:
-    """Of processor time, which other work on the machine disturbs less than the clock."""
-    submission = Submission(outputs=[Tensor.from_numpy(np.array(each.rounded())) for each in resolve(given).answers()])
+def right_outputs(given: Case) -> list[Tensor]:
+    return [Tensor.from_numpy(answer.rounded()) for answer in resolve(given).answers()]
+
+
+def _cpu_seconds(engine: Engine, given: Case) -> float:
+    """The best processor time after a warm-up. Other work on the machine disturbs it less than it does the clock."""
+    submission = Submission(outputs=right_outputs(given))
     times = []
     for _ in range(_REPEATS + 1):
         started = time.process_time()
@@ -55,14 +58,15 @@ def main() -> None:
     parser.add_argument("--json", type=Path, help="writes the times")
     parser.add_argument("--against", type=Path, help="the times of another version")
     options = parser.parse_args()
-    earlier, times, engine = json.loads(options.against.read_text()) if options.against else {}, {}, Engine(Settings())
-    header("row", "judging, ms", "times the earlier")
-    for each in _rows():
-        name = each.name or each.op
-        if any(text in name for text in options.only.split(",")) and is_float(resolve(each).outputs[0].dtype):
-            times[name] = _seconds(engine, each)
-            row(name, times[name] * 1e3, f"{times[name] / earlier[name]:.2f}" if name in earlier else None)
-    engine.close()
+    earlier = json.loads(options.against.read_text()) if options.against else {}
+    times = {}
+    header("row", "judging, CPU ms", "times the earlier")
+    with closing(Engine(Settings())) as engine:
+        for each in _rows():
+            name = each.name or each.op
+            if any(text in name for text in options.only.split(",")):
+                times[name] = _cpu_seconds(engine, each)
+                row(name, times[name] * 1e3, f"{times[name] / earlier[name]:.2f}" if name in earlier else None)
     if ratios := [times[name] / earlier[name] for name in times if name in earlier]:
         print(f"\nGeometric mean {statistics.geometric_mean(ratios):.2f}, worst {max(ratios):.2f}")
     if options.json:

@@ -15,7 +15,9 @@ from opverify.types.tensor import Tensor
 
 _SHAPE = [16, 64, 128, 128]
 _X, _CHANNELS = noise(_SHAPE), noise([64], seed=2)
-# Where the function has a value, and a product stays in range.
+_MOST_FIXED_INPUTS = 9
+"""An operator that allows more inputs than this is variadic."""
+# The range of the inputs, where the default would leave the function's domain or make a product overflow.
 _DOMAINS = {"Acosh": (1, 9), "ReduceProd": (0.9, 1.1)}
 _DOMAINS |= dict.fromkeys(["Log", "Sqrt", "Pow", "ReduceLogSum"], (0.1, 9))
 _DOMAINS |= dict.fromkeys(["Acos", "Asin", "Atanh"], (-0.99, 0.99))
@@ -30,8 +32,8 @@ _ATTRIBUTES: dict[str, dict[str, Any]] = {
 }
 
 
-def _inputs() -> dict[str, list[Any]]:
-    """Of the operators whose inputs are not all alike."""
+def _special_inputs() -> dict[str, list[Any]]:
+    """The inputs of the operators that do not take tensors of one shape and dtype."""
     picks, step, zero = np.random.default_rng(1).integers(0, 128, _SHAPE), np.float32(0.01), np.int8(3)
     return {
         "BitShift": [noise(_SHAPE, "int32"), (picks % 32).astype(np.int32)],
@@ -57,18 +59,21 @@ def _inputs() -> dict[str, list[Any]]:
     }
 
 
-def _alike(op: str) -> list[Any]:
+def _uniform_inputs(op: str) -> list[Any]:
     schema = find_schema(op, None)
     allowed = allowed_dtypes(schema, schema.inputs[0].type_str)
     dtype = next(each for each in ("float32", "int32", "bool") if each in allowed)
     ends = dict(zip(("low", "high"), _DOMAINS.get(op, ()), strict=False))
-    count = 2 if schema.max_input > 9 else schema.min_input
-    return [noise(_SHAPE, dtype, seed + 1, **ends) for seed in range(count)] + [int64s([-1])] * op.startswith("Reduce")
+    count = 2 if schema.max_input > _MOST_FIXED_INPUTS else schema.min_input
+    inputs: list[Any] = [noise(_SHAPE, dtype, seed + 1, **ends) for seed in range(count)]
+    if op.startswith("Reduce"):
+        inputs.append(int64s([-1]))
+    return inputs
 
 
 def operator_rows() -> Iterator[Case]:
     """An operator that has rows in the other tables takes the first of those."""
-    inputs = _inputs()
+    inputs = _special_inputs()
     known = {each.op: each for each in reversed([*fixed_rows(for_cpu=True), *(each for _, each in family_rows())])}
     known["Constant"] = case("", "Constant", []).model_copy(update={"attributes": {"value": Tensor.model_validate(_X)}})
     known["Upsample"] = case("", "Upsample", [noise([16, 64, 64, 64]), np.array([1, 1, 2, 2], np.float32)], 9)
@@ -77,4 +82,4 @@ def operator_rows() -> Iterator[Case]:
             yield known.pop(op).model_copy(update={"name": op})
         else:
             opset = 10 if op == "Scatter" else find_schema(op, None).since_version
-            yield case(op, op, inputs.get(op) or _alike(op), max(opset, 7), **_ATTRIBUTES.get(op, {}))
+            yield case(op, op, inputs.get(op) or _uniform_inputs(op), max(opset, 7), **_ATTRIBUTES.get(op, {}))

@@ -34,9 +34,9 @@ def store(target: Array, values: Array) -> None:
         target[...] = values
 
 
-def copied(array: Array, dtype: np.dtype[Any] | None = None) -> Array:
-    """In row-major order."""
-    return filled(array.shape, dtype or array.dtype, lambda chunk, part: store(part, within(array, chunk)), coarse=True)
+def copied(array: Array) -> Array:
+    """A copy in row-major order, made on all threads."""
+    return filled(array.shape, array.dtype, lambda chunk, part: store(part, within(array, chunk)), coarse=True)
 
 
 def select(mask: Array, chosen: Array, other: Array) -> Array:

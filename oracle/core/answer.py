@@ -3,11 +3,11 @@
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from functools import cache, partial
+from functools import cache
 
 import numpy as np
 
-from opverify.oracle.compute.arrays import Write, copied, filled, store
+from opverify.oracle.compute.arrays import Write, copied, store
 from opverify.oracle.compute.blas import each_product
 from opverify.oracle.compute.chunks import (
     Chunk,
@@ -53,8 +53,6 @@ class Answer:
     type: TensorType
     block: Callable[[Chunk, bool], Block]
     """Called with a chunk and whether bounds are wanted."""
-    shortcut: Callable[[], Array] | None = None
-    """Gives what the blocks round to, without the copies and the work that only judging needs."""
     uncut: tuple[int, ...] = ()
     """Axes along which a part costs as much as the whole, or cannot be judged by itself."""
     shares_work: bool = False
@@ -71,15 +69,7 @@ class Answer:
         def block(chunk: Chunk, bounded: bool) -> Block:
             return Block(within(values, chunk), bound(chunk) if bound and bounded else None)
 
-        def shortcut() -> Array:
-            dtype = NUMPY_DTYPES[described.dtype]
-            if values.dtype != dtype or not values.flags.c_contiguous:
-                return copied(values, dtype)
-            view = values.view()
-            view.flags.writeable = False
-            return view
-
-        return cls(described, block, shortcut)
+        return cls(described, block)
 
     @classmethod
     def written(cls, described: TensorType, write: Write) -> "Answer":
@@ -91,7 +81,7 @@ class Answer:
             write(chunk, values)
             return Block(values)
 
-        return cls(described, block, partial(filled, described.shape, dtype, write, coarse=True))
+        return cls(described, block)
 
     @classmethod
     def in_pieces(
@@ -121,9 +111,7 @@ class Answer:
         return each_chunk(self.type.shape, job, uncut=self.uncut)
 
     def rounded(self) -> Array:
-        """The output in row-major order, rounded once to its dtype. It is read-only where it needed no copy."""
-        if self.shortcut:
-            return self.shortcut()
+        """The output in row-major order, rounded once to its dtype."""
         result = np.empty(self.type.shape, NUMPY_DTYPES[self.type.dtype])
         for _ in self.each_chunk(lambda chunk: store(within(result, chunk), self.block(chunk, False).values), False):
             pass

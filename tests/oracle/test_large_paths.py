@@ -68,7 +68,7 @@ def assert_rounded_is_what_is_judged(case):
 
 
 @pytest.mark.parametrize("op", list(operators()))
-def test_small_chunks_and_shortcuts_change_neither_values_nor_bounds(op):
+def test_small_chunks_change_neither_values_nor_bounds(op):
     @settings(max_examples=15 * EFFORT)
     @given(cases(op), st.sampled_from([5, 24]))
     def check(case, size):
@@ -130,19 +130,10 @@ def test_chunks_cover_each_element_once_and_leave_axes_uncut(shape, axes, size):
     assert (visits == 1).all()
 
 
-def test_an_output_that_shares_memory_with_an_input_cannot_be_changed():
+def test_a_rounded_output_shares_no_memory_with_an_input():
     x = noise(4, 6)
     output = resolve(node("Reshape", x, i64([-1]))).answers()[0].rounded()
-    assert np.shares_memory(output, x)
-    assert x.flags.writeable and not output.flags.writeable
-
-
-@pytest.mark.parametrize("dtype", ["float16", "float32"])
-@pytest.mark.parametrize("op", ["Add", "Sub", "Mul", "Div", "Sum", "Sqrt", "Reciprocal", "Max", "Less", "Sign"])
-def test_native_arithmetic_is_float64_rounded_on_any_bits(op, dtype):
-    count, bits = 1 if op in ("Sqrt", "Reciprocal", "Sign") else 2, f"u{NUMPY_DTYPES[dtype].itemsize}"
-    operands = [noise(100_000, dtype=bits, seed=seed).view(dtype) for seed in range(count)]
-    assert_rounded_is_what_is_judged(node(op, *operands))
+    assert not np.shares_memory(output, x)
 
 
 @pytest.mark.parametrize("source", NUMPY_DTYPES)

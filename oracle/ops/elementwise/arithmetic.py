@@ -28,10 +28,6 @@ _FLOORED_FLOATS_SINCE = 28
 
 
 class Basic(Elementwise, ops=list(_BASIC)):
-    def __init__(self, node: Node) -> None:
-        super().__init__(node)
-        self.native = _BASIC[node.op]
-
     def compute(self, operands: list[Array], bounded: bool) -> Block:
         return self.inexact(_BASIC[self.node.op](*operands), bounded)
 
@@ -51,10 +47,6 @@ def _draw_division(generator: CaseGenerator) -> list[Tensor]:
 
 
 class Div(Elementwise, ops=["Div"]):
-    def __init__(self, node: Node) -> None:
-        super().__init__(node)
-        self.native = np.divide if is_float(self.dtype) else None
-
     def compute(self, operands: list[Array], bounded: bool) -> Block:
         a, b = operands
         if is_float(self.dtype):
@@ -161,17 +153,12 @@ class Extreme(Variadic, ops=["Min", "Max"]):
         super().__init__(node)
         self.nan_may_act_as = (math.inf if node.op == "Min" else -math.inf,)
         self._pick = np.minimum if node.op == "Min" else np.maximum
-        self.native = self._pick if len(self.operands) == 2 else None
 
     def compute(self, operands: list[Array], bounded: bool) -> Block:
         return Block(reduce(self._pick, operands))
 
 
 class Total(Variadic, ops=["Sum", "Mean"]):
-    def __init__(self, node: Node) -> None:
-        super().__init__(node)
-        self.native = np.add if (node.op, len(self.operands)) == ("Sum", 2) else None
-
     def compute(self, operands: list[Array], bounded: bool) -> Block:
         count, is_mean = len(operands), self.node.op == "Mean"
         total, norm = sum_of(self.precision.tracking(bounded), operands, is_scaled=is_mean)

@@ -8,8 +8,7 @@ import numpy as np
 
 from opverify.oracle.bounds.estimate import Estimate, relative
 from opverify.oracle.bounds.precision import Precision
-from opverify.oracle.compute.arrays import filled, store
-from opverify.oracle.compute.chunks import Chunk, chunk_shape, fits_a_chunk
+from opverify.oracle.compute.chunks import Chunk, chunk_shape
 from opverify.oracle.core.answer import Answer, Block
 from opverify.oracle.core.broadcast import common_shape, draw_operand, draw_shapes, with_rank
 from opverify.oracle.core.node import Node
@@ -17,7 +16,7 @@ from opverify.oracle.core.operator import Operator
 from opverify.oracle.core.readings import FLOAT32_ARITHMETIC, FLUSH_SUBNORMALS, LOST_INTERMEDIATE, NAN_IGNORED, Reading
 from opverify.oracle.generation.generator import CaseGenerator
 from opverify.types.case import Case
-from opverify.types.dtypes import NUMPY_DTYPES, Array, float_info, is_float, round_floats
+from opverify.types.dtypes import Array, float_info, is_float, round_floats
 from opverify.types.tensor import Tensor
 
 UNDEFINED_RESULT = Reading(
@@ -39,11 +38,6 @@ class Elementwise(Operator):
     """The reading under which a step of the formula may overflow."""
     rounds = True
     """False for one that only picks or compares floats, which then need no float64."""
-    native: Callable[..., Array] | None = None
-    """A function with `out` that gives, in the operands' own dtype, just what `compute` rounds to.
-
-    For + - * / and the root that is IEEE's guarantee: float64 has over twice the digits of a narrower type.
-    """
 
     def __init__(self, node: Node, dtype: str | None = None, operands: Sequence[Tensor] | None = None) -> None:
         """By default every input is an operand, and the output has the first one's dtype."""
@@ -92,24 +86,7 @@ class Elementwise(Operator):
     def answers(self) -> list[Answer]:
         for operand in self.operands:
             operand.numpy()  # A generator runs here, once, and not in each thread.
-        return [Answer(self.outputs[0], self._block, self._rounded)]
-
-    def _rounded(self) -> Array:
-        shape, dtype, first = self.outputs[0].shape, NUMPY_DTYPES[self.dtype], self.operands[0].numpy()
-        if len(self.operands) == 1 and first.itemsize == 2 and not fits_a_chunk(first.size):
-            # numpy converts 16-bit floats slowly, and there are only so many of them.
-            table, codes = np.empty(1 << 16, dtype), first.view(np.uint16)
-            with np.errstate(all="ignore"):
-                store(table, self.values([np.arange(1 << 16, dtype=np.uint16).view(first.dtype)]))
-            return filled(shape, dtype, lambda chunk, part: table.take(codes[chunk], out=part, mode="wrap"))
-        # bfloat16 is no type of numpy's own, and orders NaN in another way.
-        if (native := self.native) and all(each.dtype != "bfloat16" for each in self.operands):
-            return filled(shape, dtype, lambda chunk, part: native(*self._parts(chunk), out=np.atleast_1d(part)), True)
-        return filled(shape, dtype, lambda chunk, part: store(np.atleast_1d(part), self.values(self._parts(chunk))))
-
-    def values(self, operands: list[Array]) -> Array:
-        """Those of `compute`, from operands that still have their own dtypes."""
-        return self.compute(self._widened(operands), False).values
+        return [Answer(self.outputs[0], self._block)]
 
     def _parts(self, chunk: Chunk) -> list[Array]:
         return [self.part(position, chunk or (slice(0, 1),)) for position in range(len(self.operands))]

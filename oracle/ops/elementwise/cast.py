@@ -39,17 +39,6 @@ class Cast(Elementwise, ops=["Cast", "CastLike"]):
         whole = np.trunc(x)
         return self.undefined_at(Block(saturate(x, self.dtype)), ~((whole >= low) & (whole < float(high + 1))))
 
-    def values(self, operands: list[Array]) -> Array:
-        """Where storing an element converts it rightly, that is all there is to do."""
-        (x,) = operands
-        if x.dtype.kind == "f":
-            is_plain = is_float(self.dtype) or (self.dtype != "bool" and self._fits(x))
-        else:
-            is_plain = x.dtype.kind in "biu" and self.dtype != "bfloat16"
-            if is_plain and is_float(self.dtype) and x.itemsize == 8:
-                is_plain = self.dtype == "float64"  # Others are reached by way of float64.
-        return x if is_plain else super().values(operands)
-
     def _fits(self, x: Array) -> bool:
         low, high = integer_range(self.dtype)
         return low <= float(x.min()) and float(x.max()) < high + 1

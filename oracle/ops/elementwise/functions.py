@@ -12,7 +12,7 @@ from opverify.oracle.core.readings import FORMULA_BREAKS_DOWN
 from opverify.oracle.ops.elementwise.base import Elementwise
 from opverify.types.dtypes import Array
 
-_EXACT: dict[str, Callable[..., Array]] = {
+_EXACT: dict[str, Callable[[Array], Array]] = {
     "Abs": np.abs,
     "Neg": np.negative,
     "Sign": np.sign,
@@ -21,7 +21,7 @@ _EXACT: dict[str, Callable[..., Array]] = {
     "Round": np.rint,
     "Not": np.logical_not,
     "BitwiseNot": np.invert,
-    "Relu": lambda x, out=None: np.maximum(x, 0, out=out),
+    "Relu": lambda x: np.maximum(x, 0),
 }
 _INEXACT: dict[str, Callable[[Estimate], Estimate]] = {
     "Reciprocal": lambda x: 1 / x,
@@ -44,7 +44,6 @@ _INEXACT: dict[str, Callable[[Estimate], Estimate]] = {
 }
 _RELATIVELY_ACCURATE = ("Reciprocal", "Sqrt", "Exp", "Atan")
 """The others may be off by a share of 1 where they are near 0, so 1 is their natural size."""
-_NATIVE = {"Reciprocal": np.reciprocal, "Sqrt": np.sqrt}
 
 
 class ExactFunction(Elementwise, ops=list(_EXACT)):
@@ -54,7 +53,6 @@ class ExactFunction(Elementwise, ops=list(_EXACT)):
     def __init__(self, node: Node) -> None:
         super().__init__(node)
         self.nan_may_act_as = (0.0,) if node.op in ("Relu", "Sign") else ()
-        self.native = _EXACT[node.op]
 
     def compute(self, operands: list[Array], bounded: bool) -> Block:
         return Block(_EXACT[self.node.op](operands[0]))
@@ -63,7 +61,6 @@ class ExactFunction(Elementwise, ops=list(_EXACT)):
 class Function(Elementwise, ops=list(_INEXACT)):
     def __init__(self, node: Node) -> None:
         super().__init__(node)
-        self.native = _NATIVE.get(node.op)
         if node.op != "Reciprocal":
             self.breakdown = FORMULA_BREAKS_DOWN
 

@@ -28,7 +28,6 @@ class Logic(Elementwise, ops=list(_BINARY)):
 
     def __init__(self, node: Node) -> None:
         super().__init__(node, "bool" if node.op in _COMPARISONS else None)
-        self.native = _BINARY[node.op]
 
     def compute(self, operands: list[Array], bounded: bool) -> Block:
         return Block(_BINARY[self.node.op](*operands))
@@ -56,13 +55,13 @@ class Classify(Elementwise, ops=["IsNaN", "IsInf"]):
     def __init__(self, node: Node) -> None:
         super().__init__(node, "bool")
         self.negative, self.positive = node.flag("detect_negative"), node.flag("detect_positive")
-        self.native = np.isnan if node.op == "IsNaN" else self._is_infinite
 
-    def _is_infinite(self, x: Array, out: Array | None = None) -> Array:
+    def _is_infinite(self, x: Array) -> Array:
         if self.negative and self.positive:
-            return np.asarray(np.isinf(x, out=out))
-        # Nothing equals NaN.
-        return np.asarray(np.equal(x, np.inf if self.positive else -np.inf if self.negative else np.nan, out=out))
+            return np.asarray(np.isinf(x))
+        if self.negative or self.positive:
+            return np.asarray(x == (np.inf if self.positive else -np.inf))
+        return np.zeros(x.shape, bool)
 
     def compute(self, operands: list[Array], bounded: bool) -> Block:
         (x,) = operands

@@ -47,7 +47,6 @@ class Clip(Elementwise, ops=["Clip"]):
         x = node.input(0)
         super().__init__(node, operands=[x])
         self.low, self.high = self._limit("min", 0), self._limit("max", 1)
-        self.native = self._clipped
 
     def _limit(self, name: str, end: int) -> Array:
         node, dtype, sign = self.node, self.dtype, 2 * end - 1
@@ -61,10 +60,8 @@ class Clip(Elementwise, ops=["Clip"]):
         return round_floats(np.array(node.attributes.get(name, sign * float(float_info(dtype).max))), dtype)
 
     def compute(self, operands: list[Array], bounded: bool) -> Block:
-        return Block(self._clipped(operands[0]))
-
-    def _clipped(self, x: Array, out: Array | None = None) -> Array:
-        return np.asarray(np.clip(x, self.low.astype(x.dtype), self.high.astype(x.dtype), out=out))
+        (x,) = operands
+        return Block(np.clip(x, self.low.astype(x.dtype), self.high.astype(x.dtype)))
 
     @classmethod
     def draw(cls, generator: CaseGenerator) -> Case:

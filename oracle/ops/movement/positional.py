@@ -1,7 +1,6 @@
 """Outputs that depend on each element's position: Range, Trilu and EyeLike."""
 
 import math
-from dataclasses import replace
 from fractions import Fraction
 
 import numpy as np
@@ -138,10 +137,8 @@ class EyeLike(Diagonal, ops=["EyeLike"]):
         super().__init__(node, named_dtype(node, "dtype") or data.dtype, node.attributes["k"], below=False, above=False)
 
     def answers(self) -> list[Answer]:
-        (rows, columns), one = self.data.shape, np.ones((), NUMPY_DTYPES[self.outputs[0].dtype])
-        answer = Answer.written(self.outputs[0], lambda chunk, part: store(part, self.band(chunk, one)))
-        # Fresh memory is zero already.
-        return [replace(answer, shortcut=lambda: np.eye(rows, columns, self.lowest, one.dtype))]
+        one = np.ones((), NUMPY_DTYPES[self.outputs[0].dtype])
+        return [Answer.written(self.outputs[0], lambda chunk, part: store(part, self.band(chunk, one)))]
 
     @classmethod
     def draw(cls, generator: CaseGenerator) -> Case:

@@ -4,7 +4,7 @@ from bisect import bisect_left, bisect_right
 from itertools import accumulate, pairwise
 
 from opverify.errors import InvalidCase, quote
-from opverify.oracle.compute.arrays import store
+from opverify.oracle.compute.arrays import filled, store
 from opverify.oracle.compute.chunks import Chunk
 from opverify.oracle.core.answer import Answer
 from opverify.oracle.core.node import Node
@@ -102,9 +102,11 @@ class Concat(Operator, ops=["Concat"]):
                 source = arrays[n][*chunk[:axis], first - starts[n] : stop - starts[n], *chunk[axis + 1 :]]
                 store(target[*[slice(None)] * axis, first - low : stop - low], source)
 
-        answer = Answer.written(self.outputs[0], write)
-        # A chunk may pay a call for every part, and those of `rounded` are larger than those of judging.
-        return [answer if len(arrays) <= _FEW_PARTS else Answer.whole(answer.type, answer.rounded())]
+        (output,) = self.outputs
+        if len(arrays) <= _FEW_PARTS:
+            return [Answer.written(output, write)]
+        # Each chunk may cost a call for every part, so many parts are joined beforehand, in large chunks.
+        return [Answer.whole(output, filled(output.shape, arrays[0].dtype, write, coarse=True))]
 
     @classmethod
     def draw(cls, generator: CaseGenerator) -> Case:

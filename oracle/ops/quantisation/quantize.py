@@ -94,19 +94,12 @@ class QuantizeLinear(Scaled, ops=["QuantizeLinear"]):
         np.clip(levels, *integer_range(self.dtype), out=levels)
         return saturate(levels, self.dtype) if np.isnan(levels.max()) else levels.astype(self.dtype)
 
-    def values(self, operands: list[Array]) -> Array:
-        x, scale, zero = [*operands, np.zeros(1)][:3]
-        x, scale = (
-            each
-            if each.dtype.name == self.divides_in
-            else round_floats(each.astype(float, copy=False), self.divides_in)
-            for each in (x, scale)
-        )
-        return self._quantized(x / scale, zero)
-
     def compute(self, operands: list[Array], bounded: bool) -> Block:
-        x, scale, zero = (each.astype(np.float64, copy=False) for each in [*operands, np.zeros(1)][:3])
-        exact, block = x / scale, Block(self.values(operands))
+        x, scale, *given_zero = (each.astype(np.float64, copy=False) for each in operands)
+        zero = given_zero[0] if given_zero else np.zeros(1)
+        exact = x / scale
+        quotient = round_floats(x, self.divides_in) / round_floats(scale, self.divides_in)
+        block = Block(self._quantized(quotient, zero))
         if bounded:
             # Dividing by a power of two is exact everywhere, so there a tie must go to the even side.
             ulp = 2 * Precision.of(self.node, "float32" if self.divides_in == "float64" else self.divides_in).roundoff
