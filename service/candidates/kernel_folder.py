@@ -17,7 +17,7 @@ from opverify.gpu.runtime.transfer import aligned
 from opverify.oracle.core.limits import Limits
 from opverify.oracle.core.operator import Operator, operators, resolve
 from opverify.oracle.core.readings import parse_readings
-from opverify.oracle.ops.resampling.filters.fractions import simplest_fraction
+from opverify.oracle.ops.resampling.filters.simplest_fraction import simplest_fraction
 from opverify.service.candidates.conditions import Requirements, parse_conditions
 from opverify.spec.schemas import find_schema
 from opverify.types.base import Strict, naming_the_field

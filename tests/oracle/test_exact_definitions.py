@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from opverify import NotCovered
 from opverify.oracle.compute import chunks
 from opverify.oracle.core.operator import resolve
-from opverify.oracle.ops.resampling.filters.fractions import simplest_fraction
+from opverify.oracle.ops.resampling.filters.simplest_fraction import simplest_fraction
 from opverify.types.dtypes import integer_range, round_floats
 from tests.oracle import definitions
 from tests.support import assert_refused, cases, f32, i64, node, noise, right, verdict_on

@@ -16,9 +16,9 @@ from opverify.oracle.core.type_codes import TYPE_CODES
 from opverify.oracle.judging.judge import audit
 from opverify.oracle.ops.normalisations import softmax
 from opverify.oracle.ops.products import conv
-from opverify.oracle.ops.products.contraction import stacks
+from opverify.oracle.ops.products.contraction import matrix_stacks
 from opverify.oracle.ops.reductions.folds import prefixes
-from opverify.oracle.ops.reductions.folds.sums import paired_sums, running_sums
+from opverify.oracle.ops.reductions.folds.compiled_sums import paired_sums, running_sums
 from opverify.types.dtypes import NUMPY_DTYPES, is_float, round_floats
 from tests.support import EFFORT, cases, i64, node, noise, right, verdict_on
 
@@ -35,7 +35,7 @@ def chunks_of(size):
         patch.setattr(chunks, "_COARSENESS", 2)
         patch.setattr(arrays, "_WORTH_A_DETOUR", 1)
         patch.setattr(prefixes, "_SEGMENT", 7)
-        patch.setattr(stacks, "_THIN", 4)
+        patch.setattr(matrix_stacks, "_THIN", 4)
         patch.setattr(softmax, "_LONG_COLUMN", 4)
         yield
 
@@ -182,7 +182,7 @@ def test_each_way_to_multiply_is_the_sum_of_products(lengths, transposed, size):
     if transposed:
         left, right_ = (each.mT.copy().mT for each in (left, right_))
     with chunks_of(size):
-        assert stacks.multiply(left, right_, lambda x: np.abs(x.astype(float))).tolist() == expected.tolist()
+        assert matrix_stacks.multiply(left, right_, lambda x: np.abs(x.astype(float))).tolist() == expected.tolist()
 
 
 def test_blas_gets_its_threads_back_when_overlapping_work_ends_or_fails():

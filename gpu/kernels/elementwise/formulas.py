@@ -10,11 +10,11 @@ from opverify.gpu.codegen.builder import Builder, Scalar
 from opverify.gpu.codegen.registry import kernel
 from opverify.gpu.kernels.elementwise.mapping import NAMES, Operand, apply, as_bits
 from opverify.oracle.ops.elementwise.activations import Activation, PRelu, Shrink
-from opverify.oracle.ops.elementwise.arithmetic import Basic, Div, Extreme, Mod, Pow, Total, Variadic
+from opverify.oracle.ops.elementwise.arithmetic import AddSubMul, Div, MinOrMax, Mod, Pow, SumOrMean, Variadic
 from opverify.oracle.ops.elementwise.base import Elementwise
 from opverify.oracle.ops.elementwise.cast import Cast
-from opverify.oracle.ops.elementwise.functions import ExactFunction, Function
 from opverify.oracle.ops.elementwise.logic import BitShift, Classify, Logic
+from opverify.oracle.ops.elementwise.unary import ExactFunction, Function
 from opverify.oracle.ops.elementwise.where_clip import Clip, Where
 from opverify.types.dtypes import Array, is_float
 
@@ -99,7 +99,7 @@ def exact(op: Elementwise, build: Builder) -> None:
     _map(op, build, _FORMULAS[op.node.op])
 
 
-@kernel(Basic, Div, PRelu, without=["float64"])
+@kernel(AddSubMul, Div, PRelu, without=["float64"])
 def arithmetic(op: Elementwise, build: Builder) -> None:
     _map(op, build, _FORMULAS[op.node.op])
 
@@ -157,13 +157,13 @@ def where(op: Where, build: Builder) -> None:
     apply(build, "select(c, b, a != 0u)", operands, as_bits(build.output()), op.outputs[0].shape)
 
 
-@kernel(Extreme)
-def extreme(op: Extreme, build: Builder) -> None:
+@kernel(MinOrMax)
+def extreme(op: MinOrMax, build: Builder) -> None:
     _fold(op, build, "smaller" if op.node.op == "Min" else "larger", op.dtype)
 
 
-@kernel(Total, without=["float64"])
-def total(op: Total, build: Builder) -> None:
+@kernel(SumOrMean, without=["float64"])
+def total(op: SumOrMean, build: Builder) -> None:
     _fold(op, build, "add", "float32", " * p.share" if op.node.op == "Mean" else "")
 
 

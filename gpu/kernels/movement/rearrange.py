@@ -9,9 +9,9 @@ from opverify.gpu.codegen.registry import kernel
 from opverify.gpu.kernels.elementwise.mapping import Operand, apply, as_bits
 from opverify.gpu.kernels.movement.copy import copy
 from opverify.gpu.kernels.movement.strided import place_rows, strided_copy
-from opverify.oracle.ops.movement.constants import Constant, ConstantOfShape, Extent, Known
+from opverify.oracle.ops.movement.constants import Constant, ConstantOfShape, KnownValue, ShapeOrSize
 from opverify.oracle.ops.movement.positional import Diagonal, EyeLike, Range, Trilu
-from opverify.oracle.ops.movement.rearrange import Blocks, Expand, Rearrangement, Slice, Tile, Transpose
+from opverify.oracle.ops.movement.rearrange import DepthSpace, Expand, Rearrangement, Slice, Tile, Transpose
 from opverify.oracle.ops.movement.same_data import SameData
 from opverify.oracle.ops.movement.split_concat import Concat, Split
 from opverify.types.dtypes import NUMPY_DTYPES, Array, is_float
@@ -21,7 +21,7 @@ def _fill(build: Builder, value: Array, target: Storage) -> None:
     strided_copy(build, Operand.constant(build, value, (target.size,)), target, (target.size,))
 
 
-@kernel(Transpose, Slice, Expand, Tile, Blocks, Split)
+@kernel(Transpose, Slice, Expand, Tile, DepthSpace, Split)
 def rearrange(op: Rearrangement, build: Builder) -> None:
     # Never touched. With one byte to an element, the strides and address of its view count elements.
     layout = np.empty(op.data.shape, np.uint8)
@@ -48,8 +48,8 @@ def same_data(op: SameData, build: Builder) -> None:
         _fill(build, np.ones(1, NUMPY_DTYPES[mask.dtype]), build.output(1))
 
 
-@kernel(Extent, Constant, ConstantOfShape)
-def known(op: Known, build: Builder) -> None:
+@kernel(ShapeOrSize, Constant, ConstantOfShape)
+def known(op: KnownValue, build: Builder) -> None:
     if op.value.size == 1:
         _fill(build, op.value.numpy(), build.output())
     else:

@@ -4,14 +4,12 @@ from opverify.errors import Unsupported
 from opverify.gpu.codegen.builder import Builder
 from opverify.gpu.codegen.registry import kernel
 from opverify.gpu.kernels.normalisations.normalize import Normalize
+from opverify.oracle.ops.normalisations.base import Normalization
 from opverify.oracle.ops.normalisations.batch_normalization import BatchNormalization
-from opverify.oracle.ops.normalisations.normalization import (
-    GroupNormalization,
-    LayerNormalization,
-    LpNormalization,
-    MeanVarianceNormalization,
-    Normalization,
-)
+from opverify.oracle.ops.normalisations.group_normalization import GroupNormalization
+from opverify.oracle.ops.normalisations.layer_normalization import LayerNormalization
+from opverify.oracle.ops.normalisations.lp_normalization import LpNormalization
+from opverify.oracle.ops.normalisations.mean_variance_normalization import MeanVarianceNormalization
 from opverify.oracle.ops.normalisations.softmax import Softmax
 
 

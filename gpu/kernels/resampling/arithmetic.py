@@ -9,7 +9,7 @@ import numpy as np
 
 from opverify.errors import Unsupported
 from opverify.gpu.codegen.builder import Scalar, Storage
-from opverify.oracle.ops.resampling.filters.integers import FIXED_POINT_SLACK
+from opverify.oracle.ops.resampling.filters.integer_outputs import FIXED_POINT_SLACK
 from opverify.oracle.ops.resampling.filters.taps import Filter
 from opverify.types.dtypes import NUMPY_DTYPES, Array, integer_range, is_float
 

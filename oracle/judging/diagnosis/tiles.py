@@ -8,9 +8,9 @@ import numpy as np
 from opverify.oracle.core.operator import Operator
 from opverify.oracle.judging.diagnosis.trial import Suspect, Trial, broad_suspects_of
 from opverify.oracle.ops.elementwise.base import Elementwise
-from opverify.oracle.ops.normalisations.normalization import Normalization
+from opverify.oracle.ops.normalisations.base import Normalization
 from opverify.oracle.ops.normalisations.softmax import Softmax
-from opverify.oracle.ops.products.contraction.labels import Contraction
+from opverify.oracle.ops.products.contraction.labelled_axes import Contraction
 from opverify.oracle.ops.products.conv import Convolution
 from opverify.oracle.ops.reductions.cum_sum import CumSum
 from opverify.oracle.ops.reductions.reduce import Reduce

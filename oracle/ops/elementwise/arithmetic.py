@@ -27,7 +27,7 @@ _BASIC = {"Add": np.add, "Sub": np.subtract, "Mul": np.multiply}
 _FLOORED_FLOATS_SINCE = 28
 
 
-class Basic(Elementwise, ops=list(_BASIC)):
+class AddSubMul(Elementwise, ops=list(_BASIC)):
     def compute(self, operands: list[Array], bounded: bool) -> Block:
         return self.inexact(_BASIC[self.node.op](*operands), bounded)
 
@@ -146,7 +146,7 @@ class Variadic(Elementwise):
         return generator.case(draw_operands(generator, count, broadcasts=version >= 8))
 
 
-class Extreme(Variadic, ops=["Min", "Max"]):
+class MinOrMax(Variadic, ops=["Min", "Max"]):
     rounds = False
 
     def __init__(self, node: Node) -> None:
@@ -158,7 +158,7 @@ class Extreme(Variadic, ops=["Min", "Max"]):
         return Block(reduce(self._pick, operands))
 
 
-class Total(Variadic, ops=["Sum", "Mean"]):
+class SumOrMean(Variadic, ops=["Sum", "Mean"]):
     def compute(self, operands: list[Array], bounded: bool) -> Block:
         count, is_mean = len(operands), self.node.op == "Mean"
         total, norm = sum_of(self.precision.tracking(bounded), operands, is_scaled=is_mean)

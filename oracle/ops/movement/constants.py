@@ -13,7 +13,7 @@ from opverify.types.case import Case
 from opverify.types.tensor import Tensor
 
 
-class Known(Operator):
+class KnownValue(Operator):
     """The output is `value`, or its one element throughout."""
 
     since = 7
@@ -28,7 +28,7 @@ class Known(Operator):
         return [Answer.whole(output, np.broadcast_to(value.reshape(()), output.shape) if value.size == 1 else value)]
 
 
-class Extent(Known, ops=["Shape", "Size"]):
+class ShapeOrSize(KnownValue, ops=["Shape", "Size"]):
     def __init__(self, node: Node) -> None:
         data, attributes = node.input(0), node.attributes
         value = data.size if node.op == "Size" else data.shape[attributes.get("start") : attributes.get("end")]
@@ -42,7 +42,7 @@ class Extent(Known, ops=["Shape", "Size"]):
         return generator.case([data], **ends)
 
 
-class Constant(Known, ops=["Constant"]):
+class Constant(KnownValue, ops=["Constant"]):
     def __init__(self, node: Node) -> None:
         given = {name: value for name, value in node.attributes.items() if value is not None}
         if len(given) != 1:
@@ -71,7 +71,7 @@ class Constant(Known, ops=["Constant"]):
         return generator.case([], **{form: value.numpy().tolist()})
 
 
-class ConstantOfShape(Known, ops=["ConstantOfShape"]):
+class ConstantOfShape(KnownValue, ops=["ConstantOfShape"]):
     def __init__(self, node: Node) -> None:
         value = node.attributes["value"] or Tensor.from_numpy(np.zeros(1, np.float32))
         if value.size != 1:

@@ -167,7 +167,7 @@ class Tile(Rearrangement, ops=["Tile"]):
         return generator.case([generator.tensor(generator.dtype(), shape), int64s(repeats)])
 
 
-class Blocks(Rearrangement, ops=["DepthToSpace", "SpaceToDepth"]):
+class DepthSpace(Rearrangement, ops=["DepthToSpace", "SpaceToDepth"]):
     def __init__(self, node: Node) -> None:
         super().__init__(node)
         self.size = size = node.attributes["blocksize"]

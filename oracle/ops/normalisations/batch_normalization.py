@@ -11,7 +11,7 @@ from opverify.oracle.bounds.precision import Precision
 from opverify.oracle.core.answer import Answer
 from opverify.oracle.generation.generator import CaseGenerator
 from opverify.oracle.judging.twins import Twins
-from opverify.oracle.ops.normalisations.normalization import Normalization, draw_epsilon, draw_parameter
+from opverify.oracle.ops.normalisations.base import Normalization, draw_epsilon, draw_parameter
 from opverify.oracle.ops.normalisations.standardize import Statistics
 from opverify.oracle.ops.reductions.folds.groups import AlongAxes, kept_shape, widened
 from opverify.types.case import Case

@@ -11,7 +11,7 @@ from opverify.oracle.compute.blas import each_product
 from opverify.oracle.compute.chunks import Chunk, chunk_shape, whole_chunk
 from opverify.oracle.core.node import Node
 from opverify.oracle.generation.generator import CaseGenerator
-from opverify.oracle.ops.products.contraction.sums import Addend, Prepare, SumOfProducts, prepared
+from opverify.oracle.ops.products.contraction.sum_of_products import Addend, Prepare, SumOfProducts, prepared
 from opverify.oracle.ops.products.conv_cases import draw_conv, draw_conv_transpose
 from opverify.oracle.ops.windows.coverage import covering, covering_offsets, cropped, window_offsets
 from opverify.oracle.ops.windows.geometry import Slide, each_tap, sliding, spatial_lengths, transposed

@@ -6,7 +6,7 @@ from opverify.errors import LimitExceeded, quote
 from opverify.oracle.core.answer import Answer
 from opverify.oracle.core.node import Node
 from opverify.oracle.generation.generator import CaseGenerator
-from opverify.oracle.ops.products.contraction.labels import Contraction, Labels, leading_labels
+from opverify.oracle.ops.products.contraction.labelled_axes import Contraction, Labels, leading_labels
 from opverify.oracle.ops.products.matmul import draw_extents, draw_stack_length
 from opverify.types.case import Case
 from opverify.types.tensor import Tensor

@@ -5,8 +5,8 @@ from collections.abc import Iterable
 
 from opverify.oracle.core.node import Node
 from opverify.oracle.generation.generator import CaseGenerator
-from opverify.oracle.ops.products.contraction.labels import Contraction, leading_labels
-from opverify.oracle.ops.products.contraction.sums import Addend
+from opverify.oracle.ops.products.contraction.labelled_axes import Contraction, leading_labels
+from opverify.oracle.ops.products.contraction.sum_of_products import Addend
 from opverify.types.case import Case
 from opverify.types.dtypes import is_float
 

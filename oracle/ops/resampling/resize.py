@@ -24,8 +24,8 @@ from opverify.oracle.core.readings import (
 )
 from opverify.oracle.generation.generator import CaseGenerator
 from opverify.oracle.ops.resampling.filters.axis import NEAREST_MODES, Axis, coordinate_modes
-from opverify.oracle.ops.resampling.filters.fractions import simplest_fraction
 from opverify.oracle.ops.resampling.filters.interpolate import Interpolation
+from opverify.oracle.ops.resampling.filters.simplest_fraction import simplest_fraction
 from opverify.oracle.ops.resampling.filters.taps import Filter
 from opverify.oracle.ops.resampling.remap import Remap, Sources
 from opverify.oracle.ops.resampling.resize_cases import draw_resize

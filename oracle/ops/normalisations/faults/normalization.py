@@ -20,8 +20,8 @@ from opverify.oracle.judging.diagnosis.summation import (
     wrong_divisors,
 )
 from opverify.oracle.judging.diagnosis.trial import Change, Suspect, Trial, broad_suspects_of, suspects_of
+from opverify.oracle.ops.normalisations.base import Normalization
 from opverify.oracle.ops.normalisations.batch_normalization import BatchNormalization
-from opverify.oracle.ops.normalisations.normalization import Normalization
 from opverify.spec.attributes import default_attributes
 from opverify.types.dtypes import Array
 

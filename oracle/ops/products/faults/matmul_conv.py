@@ -16,7 +16,7 @@ from opverify.oracle.judging.diagnosis.formula import Explanation, Rows, column
 from opverify.oracle.judging.diagnosis.operands import Lookup, broadcast_lookups, input_name, rounded_inputs, stored_as
 from opverify.oracle.judging.diagnosis.totals import LinearTotal
 from opverify.oracle.judging.diagnosis.trial import Change, Suspect, Trial, suspects_of
-from opverify.oracle.ops.products.contraction.labels import Contraction
+from opverify.oracle.ops.products.contraction.labelled_axes import Contraction
 from opverify.oracle.ops.products.conv import Conv, Convolution, ConvTranspose
 from opverify.oracle.ops.products.matmul import Gemm
 from opverify.oracle.ops.windows.faults.geometry import tap_positions, window_changes

@@ -11,7 +11,7 @@ from opverify.oracle.bounds.precision import Precision
 from opverify.oracle.bounds.replay import LANES, Losses
 from opverify.oracle.bounds.sums import Sums, norm_from, replayed
 from opverify.oracle.compute.chunks import Chunk, each_chunk, is_shared, spread_over, within
-from opverify.oracle.ops.reductions.folds.sums import paired_sums
+from opverify.oracle.ops.reductions.folds.compiled_sums import paired_sums
 from opverify.types.dtypes import Array, Shape
 
 Term = Callable[..., Array]

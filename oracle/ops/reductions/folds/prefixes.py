@@ -9,8 +9,8 @@ import numpy as np
 from opverify.oracle.bounds.precision import Precision
 from opverify.oracle.bounds.replay import Losses, replay_prefixes
 from opverify.oracle.compute.chunks import Chunk, spread_over
+from opverify.oracle.ops.reductions.folds.compiled_sums import running_sums
 from opverify.oracle.ops.reductions.folds.groups import AlongAxes, Groups, Term, widened
-from opverify.oracle.ops.reductions.folds.sums import running_sums
 from opverify.types.dtypes import Array
 
 _SEGMENT = 1 << 18

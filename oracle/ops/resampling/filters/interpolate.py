@@ -13,8 +13,8 @@ from opverify.oracle.compute.jit import loop_input
 from opverify.oracle.core.answer import Block
 from opverify.oracle.core.node import Node
 from opverify.oracle.core.readings import NON_FINITE_SPREADS
-from opverify.oracle.ops.resampling.filters.integers import integer_block
-from opverify.oracle.ops.resampling.filters.loops import spread, weigh
+from opverify.oracle.ops.resampling.filters.compiled_loops import spread, weigh
+from opverify.oracle.ops.resampling.filters.integer_outputs import integer_block
 from opverify.oracle.ops.resampling.filters.taps import Filter
 from opverify.types.dtypes import Array, is_float
 from opverify.types.tensor import TensorType

@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 
 from opverify.errors import InvalidCase
-from opverify.oracle.compute.memo import array_cache
+from opverify.oracle.compute.table_cache import array_cache
 from opverify.oracle.ops.resampling.filters.axis import Axis
 from opverify.types.dtypes import Array
 

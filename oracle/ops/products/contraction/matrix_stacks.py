@@ -7,7 +7,7 @@ import numpy as np
 
 from opverify.oracle.compute.blas import each_product
 from opverify.oracle.compute.chunks import Chunk, fits_a_chunk, split
-from opverify.oracle.ops.products.contraction.sums import Prepare, prepared
+from opverify.oracle.ops.products.contraction.sum_of_products import Prepare, prepared
 from opverify.types.dtypes import Array
 
 _THIN = 256

@@ -15,7 +15,7 @@ from opverify.oracle.core.broadcast import with_rank
 from opverify.oracle.core.node import Node
 from opverify.oracle.core.operator import Operator
 from opverify.oracle.judging.twins import Twins, product_twins
-from opverify.oracle.ops.products.contraction.floats import FloatProducts
+from opverify.oracle.ops.products.contraction.float_products import FloatProducts
 from opverify.types.dtypes import Array, Shape, is_float
 from opverify.types.tensor import Tensor
 

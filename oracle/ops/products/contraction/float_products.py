@@ -17,7 +17,7 @@ from opverify.oracle.core.readings import NON_FINITE_SPREADS, Reading
 from opverify.types.dtypes import Array, float_info
 
 if TYPE_CHECKING:
-    from opverify.oracle.ops.products.contraction.sums import SumOfProducts
+    from opverify.oracle.ops.products.contraction.sum_of_products import SumOfProducts
 
 PADDING_SKIPPED = Reading("padding_skipped", "a NaN or infinite weight is not multiplied by the zeros of the padding")
 

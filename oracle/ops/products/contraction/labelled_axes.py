@@ -8,8 +8,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from opverify.oracle.compute.chunks import Chunk, chunk_shape, within
-from opverify.oracle.ops.products.contraction.stacks import multiply
-from opverify.oracle.ops.products.contraction.sums import Prepare, SumOfProducts, prepared
+from opverify.oracle.ops.products.contraction.matrix_stacks import multiply
+from opverify.oracle.ops.products.contraction.sum_of_products import Prepare, SumOfProducts, prepared
 from opverify.types.dtypes import Array
 from opverify.types.tensor import Tensor
 
