@@ -15,7 +15,7 @@ import numpy as np
 
 from benchmarks.measure import header, row
 from benchmarks.node_tests import write_node_tests
-from benchmarks.planted import FAULTS, NUMPY_FAULTS, ChangedKernel, EditedStarter, Fault, candidate_of
+from benchmarks.planted import NUMPY_FAULTS, STARTER_FAULTS, ChangedKernel, EditedStarter, Fault, candidate_of
 from benchmarks.planted.ordinary import ordinary_case
 from opverify import load_cases
 from opverify.client.callables import call
@@ -30,7 +30,7 @@ from opverify.service.verification.engine import Engine
 from opverify.types.case import Case
 from opverify.types.verdict import Verdict
 
-_ALL_FAULTS: list[Fault] = [*FAULTS, *NUMPY_FAULTS]
+_ALL_FAULTS: list[Fault] = [*STARTER_FAULTS, *NUMPY_FAULTS]
 # rtol and atol for `assert_allclose`: what kernel tests commonly use, and the defaults of PyTorch's assert_close.
 _TOLERANCES = {
     "allclose, loose": {"float32": (1e-3, 1e-3), "float16": (1e-2, 1e-2)},
@@ -177,7 +177,7 @@ def main() -> None:
     with ProcessPoolExecutor(given.jobs, multiprocessing.get_context("spawn")) as pool:
         for number, result in zip(numbers, pool.map(measure, numbers), strict=True):
             fault = _ALL_FAULTS[number]
-            results.setdefault("WGSL starters" if fault in FAULTS else "numpy kernels", []).append(result)
+            results.setdefault("WGSL starters" if fault in STARTER_FAULTS else "numpy kernels", []).append(result)
             remark = "" if result.is_named else f" (not {fault.cause or 'named'})"
             row(
                 _label(fault),

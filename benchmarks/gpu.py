@@ -4,9 +4,10 @@ import statistics
 from argparse import ArgumentParser
 from collections.abc import Iterable
 
+from benchmarks.drawn import drawn_rows
 from benchmarks.measure import header, mean, row, seconds
 from benchmarks.peers import PeerTime, time_onnxruntime, time_torch
-from benchmarks.rows import case, drawn_rows, family_rows, fixed_rows, noise
+from benchmarks.rows import case, family_rows, fixed_rows, noise
 from opverify.gpu.codegen.registry import build_program
 from opverify.gpu.runtime.adapters import list_devices
 from opverify.gpu.runtime.runner import Runner

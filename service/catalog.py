@@ -5,7 +5,8 @@ from functools import cache
 from pydantic import BaseModel, Field
 
 from opverify.gpu.codegen.registry import find_kernel
-from opverify.oracle.core.operator import operators
+from opverify.oracle import ops
+from opverify.oracle.core.operator import Operator, operators
 from opverify.service.reports.templating import TEMPLATES
 from opverify.spec.schemas import allowed_dtypes, find_schema, versions
 from opverify.types.dtypes import NUMPY_DTYPES
@@ -13,12 +14,18 @@ from opverify.types.dtypes import NUMPY_DTYPES
 
 class OperatorInfo(BaseModel):
     name: str
+    family: str = Field(description="The name under which its code, fixtures, tests and docs are found.")
     opsets: list[int] = Field(description="Where the definition changed. Every opset from the first on is covered.")
     inputs: list[str]
     attributes: list[str]
     dtypes: list[str] = Field(description="Of the first input, at the newest opset.")
     kernel_dtypes: list[str] = Field(description="Those that the built-in kernels take.")
     kernel_note: str = ""
+
+
+def family_of(kind: type[Operator]) -> str:
+    """The folder of oracle/ops/ that holds the operator's class."""
+    return kind.__module__.removeprefix(f"{ops.__name__}.").partition(".")[0]
 
 
 @cache
@@ -31,6 +38,7 @@ def catalog() -> list[OperatorInfo]:
         described.append(
             OperatorInfo(
                 name=name,
+                family=family_of(kind),
                 opsets=sorted({max(version, kind.since) for version in versions()[name]}),
                 inputs=[formal.name for formal in schema.inputs],
                 attributes=sorted(schema.attributes),

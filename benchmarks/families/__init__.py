@@ -1,1 +1,1 @@
-"""Model-sized rows: each module has `rows()`, which yields cases."""
+"""The rows of each family: `rows()` yields model-sized cases, and `fixed_rows()` its share of the fixed table."""

@@ -9,6 +9,12 @@ from opverify.oracle.generation.generator import int64s
 from opverify.types.case import Case
 
 
+def fixed_rows(for_cpu: bool) -> Iterator[Case]:
+    yield case("gmp_7x7", "GlobalMaxPool", [noise([256, 2048, 7, 7])])
+    yield case("gmp_256", "GlobalMaxPool", [noise([8, 64, 256, 256])])
+    yield case("gmp_few", "GlobalMaxPool", [noise([1, 3, 4096, 4096])])
+
+
 def rows() -> Iterator[Case]:
     yield case("mean_of_tokens", "ReduceMean", [noise([64, 512, 1024]), int64s([-1])])
     yield case("sum_over_sequence", "ReduceSum", [noise([64, 512, 1024]), int64s([1])])

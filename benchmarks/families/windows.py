@@ -1,4 +1,4 @@
-"""Pools, Upsample and GridSample."""
+"""Pools and MaxUnpool."""
 
 from collections.abc import Iterator
 
@@ -9,10 +9,24 @@ from opverify.types.case import Case
 from opverify.types.dtypes import Array
 
 
-def _warp(images: int, side: int) -> Array:
-    """A slight rotation and zoom, as a spatial transformer or an optical flow gives."""
-    y, x = np.meshgrid(*[np.linspace(-1, 1, side)] * 2, indexing="ij")
-    return np.tile(np.stack([0.95 * x + 0.1 * y, 0.95 * y - 0.1 * x], -1).astype(np.float32), (images, 1, 1, 1))
+def _pooled_indices(shape: list[int], stride: int) -> Array:
+    """As MaxPool gives them: each points into its own window."""
+    random = np.random.default_rng(1)
+    batch, channel, *spatial = np.indices(shape, sparse=True)
+    indices = batch * shape[1] + channel
+    for length, position in zip(shape[2:], spatial, strict=True):
+        indices = (indices * length + position) * stride + random.integers(0, stride, shape)
+    return np.asarray(indices, np.int64)
+
+
+def unpool(name: str, shape: list[int], stride: int, dtype: str = "float32") -> Case:
+    window = [stride] * (len(shape) - 2)
+    inputs = [noise(shape, dtype), _pooled_indices(shape, stride)]
+    return case(name, "MaxUnpool", inputs, kernel_shape=window, strides=window)
+
+
+def fixed_rows(for_cpu: bool) -> Iterator[Case]:
+    yield unpool("unpool", [8, 64, 128, 128], 2)
 
 
 def rows() -> Iterator[Case]:
@@ -21,5 +35,3 @@ def rows() -> Iterator[Case]:
     yield case("pool_max_5x5", "MaxPool", [noise([128, 512, 20, 20])], kernel_shape=[5, 5], pads=[2] * 4)
     yield case("pool_average_2x2", "AveragePool", [noise([128, 128, 56, 56])], kernel_shape=two, strides=two)
     yield case("pool_average_3x3", "AveragePool", [noise([64, 288, 35, 35])], kernel_shape=three, pads=[1] * 4)
-    yield case("upsample_nearest", "Upsample", [noise([8, 256, 80, 80])], 7, scales=[1.0, 1.0, 2.0, 2.0])
-    yield case("grid_sample", "GridSample", [noise([4, 64, 256, 256]), _warp(4, 256)])

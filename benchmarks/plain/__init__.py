@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from benchmarks.plain import elementwise, normalisations, products, quantisation, reductions, windows
+from benchmarks.plain import elementwise, normalisations, products, quantisation, reductions, resampling, windows
 from benchmarks.plain.call import Call, Implementation
 from benchmarks.plain.resampling import resize
 from opverify.types.dtypes import Array, is_float
@@ -21,7 +21,7 @@ _ON_FLOATS: dict[str, Implementation] = {
 IMPLEMENTATIONS: dict[str, Implementation] = {
     **_ON_FLOATS,
     **quantisation.IMPLEMENTATIONS,
-    "Resize": lambda call: resize(np.asarray(call.given[0]), *call.given[1:], opset=call.opset, **call.attributes),
+    **resampling.IMPLEMENTATIONS,
 }
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from benchmarks.plain.sums import ORDERS
 from opverify.types.dtypes import Array, is_float
 
-_BYTES_HASHED = 64
+_ELEMENTS_HASHED = 64
 
 
 class Call:
@@ -20,7 +20,7 @@ class Call:
         assert given[0] is not None
         self.dtype = given[0].dtype
         self.x = self.inputs[0]
-        fingerprint = repr(self.x.shape).encode() + self.x.ravel()[:_BYTES_HASHED].tobytes()
+        fingerprint = repr(self.x.shape).encode() + self.x.ravel()[:_ELEMENTS_HASHED].tobytes()
         self.order = ORDERS[zlib.crc32(fingerprint) % len(ORDERS)]
         """Differs from case to case, and is the same whenever a case is run again."""
 

@@ -1,4 +1,4 @@
-"""Normalisations, with the variance taken in a second pass."""
+"""Softmaxes, and normalisations with the variance taken in a second pass."""
 
 import math
 from collections.abc import Sequence
@@ -6,12 +6,15 @@ from collections.abc import Sequence
 import numpy as np
 
 from benchmarks.plain.call import Call, Implementation
+from benchmarks.plain.reductions import maximum
 from opverify.types.dtypes import Array
 
 # From this opset on GroupNormalization has a scale and a bias for each channel, and before for each group.
 _PER_CHANNEL_SINCE = 21
-# MeanVarianceNormalization's, at the opsets where it is no attribute.
+# MeanVarianceNormalization adds this at the opsets where epsilon is not an attribute.
 _FIXED_EPSILON = 1e-9
+# From this opset on a softmax works on one axis, and before on all from `axis` to the last.
+_ONE_AXIS_SOFTMAX_SINCE = 13
 
 
 def _moments(call: Call, x: Array, axes: Sequence[int]) -> tuple[Array, Array]:
@@ -81,6 +84,15 @@ def _local_response(call: Call) -> Array:
     return np.asarray(x / (call.number("bias") + call.number("alpha") / size * squares) ** call.number("beta"))
 
 
+def _softmax(call: Call) -> Array:
+    axis = call.attributes["axis"] % call.x.ndim
+    axes = (axis,) if call.opset >= _ONE_AXIS_SOFTMAX_SINCE else tuple(range(axis, call.x.ndim))
+    shifted = call.x - maximum(call, axes)
+    exponentials = np.exp(shifted)
+    total = call.order.total(exponentials, axes)
+    return np.asarray(exponentials / total if call.op == "Softmax" else shifted - np.log(total))
+
+
 IMPLEMENTATIONS: dict[str, Implementation] = {
     "LayerNormalization": _layer,
     "RMSNormalization": _root_mean_square,
@@ -89,5 +101,7 @@ IMPLEMENTATIONS: dict[str, Implementation] = {
     "BatchNormalization": _batch,
     "MeanVarianceNormalization": _mean_variance,
     "LpNormalization": _lp,
+    "Softmax": _softmax,
+    "LogSoftmax": _softmax,
     "LRN": _local_response,
 }

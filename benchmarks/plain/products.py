@@ -1,21 +1,29 @@
-"""MatMul, Gemm and Einsum."""
+"""Matrix products and convolutions."""
+
+import math
 
 import numpy as np
 
 from benchmarks.plain.call import Call, Implementation
+from benchmarks.plain.windows import SlidingWindow, Window
 from opverify.types.dtypes import Array
 
 
 def _product(call: Call, a: Array, b: Array) -> Array:
     """A vector counts as one row on the left and as one column on the right."""
     y = call.order.matmul(a[None] if a.ndim == 1 else a, b[:, None] if b.ndim == 1 else b)
-    return y.squeeze(tuple(axis for axis, factor in ((-2, a), (-1, b)) if factor.ndim == 1))
+    if a.ndim == 1:
+        y = y.squeeze(-2)
+    return y.squeeze(-1) if b.ndim == 1 else y
 
 
 def _gemm(call: Call) -> Array:
     a, b, c = call.x, call.inputs[1], call.optional(2)
-    a = a.swapaxes(-1, -2) if call.attributes["transA"] and a.ndim > 1 else a
-    y = call.number("alpha") * _product(call, a, b.T if call.attributes["transB"] else b)
+    if call.attributes["transA"] and a.ndim > 1:
+        a = a.swapaxes(-1, -2)
+    if call.attributes["transB"]:
+        b = b.T
+    y = call.number("alpha") * _product(call, a, b)
     return np.asarray(y if c is None or call.number("beta") == 0 else y + call.number("beta") * c)
 
 
@@ -23,8 +31,44 @@ def _einsum(call: Call) -> Array:
     return np.asarray(np.einsum(call.attributes["equation"], *call.inputs, optimize=call.order.kind == "library"))
 
 
+def _with_bias(call: Call, y: Array) -> Array:
+    bias = call.optional(2)
+    return y if bias is None else y + bias.reshape(-1, *[1] * (y.ndim - 2))
+
+
+def _conv(call: Call) -> Array:
+    x, w, groups = call.x, call.inputs[1], call.attributes["group"]
+    window, terms = SlidingWindow(call, w.shape[2:]), math.prod(w.shape[1:])
+    columns = np.moveaxis(window.gather(x), -1, 2).reshape(len(x), groups, terms, math.prod(window.counts))
+    y = call.order.matmul(w.reshape(groups, -1, terms), columns)
+    return _with_bias(call, y.reshape(len(x), len(w), *window.counts))
+
+
+def _conv_transpose(call: Call) -> Array:
+    x, w, groups = call.x, call.inputs[1], call.attributes["group"]
+    window = Window(call, w.shape[2:])
+    filters, channels = w.shape[1] * groups, len(w) // groups
+    full = (window.lengths - 1) * window.strides + window.spans + call.attributes.get("output_padding", 0)
+    if "output_shape" in call.attributes:
+        window.split_padding(full - call.attributes["output_shape"])
+    elif window.is_same:
+        window.split_padding(full - window.lengths * window.strides)
+    if (window.befores + window.afters < 0).any():
+        raise NotImplementedError("the spec does not say what negative padding means")
+    y = np.zeros((len(x), filters, *full), x.dtype)
+    columns = x.reshape(len(x), groups, channels, math.prod(window.lengths))
+    for tap in np.ndindex(window.kernel):
+        weights = w[:, :, *tap].reshape(groups, channels, -1).swapaxes(1, 2)
+        starts = np.array(tap) * window.dilations
+        places = map(slice, starts, starts + window.lengths * window.strides, window.strides)
+        y[:, :, *places] += call.order.matmul(weights, columns).reshape(len(x), filters, *window.lengths)
+    return _with_bias(call, y[:, :, *map(slice, window.befores, full - window.afters)])
+
+
 IMPLEMENTATIONS: dict[str, Implementation] = {
     "MatMul": lambda call: _product(call, *call.inputs),
     "Gemm": _gemm,
     "Einsum": _einsum,
+    "Conv": _conv,
+    "ConvTranspose": _conv_transpose,
 }

@@ -1,4 +1,4 @@
-"""Reductions, global pools, CumSum and softmaxes."""
+"""Reductions, global pools and CumSum."""
 
 from collections.abc import Callable
 
@@ -8,16 +8,14 @@ from benchmarks.plain.call import Call, Implementation
 from opverify.types.dtypes import Array
 
 _Axes = tuple[int, ...]
-# From this opset on a softmax works on one axis, and before on all from `axis` to the last.
-_ONE_AXIS_SOFTMAX_SINCE = 13
 
 
-def _maximum(call: Call, axes: _Axes) -> Array:
+def maximum(call: Call, axes: _Axes) -> Array:
     return np.asarray(call.x.max(axes, keepdims=True, initial=-np.inf))
 
 
 def _log_sum_exp(call: Call, axes: _Axes) -> Array:
-    top = _maximum(call, axes)
+    top = maximum(call, axes)
     top = np.where(np.isfinite(top), top, 0)
     return np.asarray(np.log(call.order.total(np.exp(call.x - top), axes)) + top)
 
@@ -35,7 +33,7 @@ _REDUCTIONS: dict[str, Callable[[Call, _Axes], Array]] = {
     "ReduceLogSum": lambda call, axes: np.log(call.order.total(call.x, axes)),
     "ReduceLogSumExp": _log_sum_exp,
     "ReduceProd": lambda call, axes: call.x.prod(axes, keepdims=True),
-    "ReduceMax": _maximum,
+    "ReduceMax": maximum,
     "ReduceMin": lambda call, axes: call.x.min(axes, keepdims=True, initial=np.inf),
 }
 
@@ -54,28 +52,18 @@ def _spatial_axes(call: Call) -> _Axes:
 
 
 def _cum_sum(call: Call) -> Array:
-    axis, step = int(call.inputs[1].item()), -1 if call.attributes["reverse"] else 1
+    axis = int(call.inputs[1].item())
+    step = -1 if call.attributes["reverse"] else 1
     totals = call.order.running_totals(np.moveaxis(call.x, axis, -1)[..., ::step])
     if call.attributes["exclusive"]:
         totals = np.concatenate([np.zeros_like(totals[..., :1]), totals[..., :-1]], -1)
     return np.moveaxis(totals[..., ::step], -1, axis)
 
 
-def _softmax(call: Call) -> Array:
-    axis = call.attributes["axis"] % call.x.ndim
-    axes = (axis,) if call.opset >= _ONE_AXIS_SOFTMAX_SINCE else tuple(range(axis, call.x.ndim))
-    shifted = call.x - _maximum(call, axes)
-    exponentials = np.exp(shifted)
-    total = call.order.total(exponentials, axes)
-    return np.asarray(exponentials / total if call.op == "Softmax" else shifted - np.log(total))
-
-
 IMPLEMENTATIONS: dict[str, Implementation] = {
     **dict.fromkeys(_REDUCTIONS, _reduce),
     "GlobalAveragePool": lambda call: call.order.mean(call.x, _spatial_axes(call)),
-    "GlobalMaxPool": lambda call: _maximum(call, _spatial_axes(call)),
+    "GlobalMaxPool": lambda call: maximum(call, _spatial_axes(call)),
     "GlobalLpPool": lambda call: _lp_norm(call, _spatial_axes(call)),
     "CumSum": _cum_sum,
-    "Softmax": _softmax,
-    "LogSoftmax": _softmax,
 }

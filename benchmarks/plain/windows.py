@@ -1,4 +1,4 @@
-"""Convolutions and pools."""
+"""Pools, and the sliding window that convolutions share with them."""
 
 import math
 
@@ -11,11 +11,13 @@ from opverify.types.dtypes import Array, Shape
 _MOST_GATHERED = 1 << 27
 
 
-class _Window:
+class Window:
     """Each attribute has one entry for each spatial axis."""
 
     def __init__(self, call: Call, kernel: Shape) -> None:
-        self.kernel, self.lengths, ones = kernel, np.array(call.x.shape[2:]), [1] * len(kernel)
+        ones = [1] * len(kernel)
+        self.kernel = kernel
+        self.lengths = np.array(call.x.shape[2:])
         self.strides = np.array(call.attributes.get("strides", ones))
         self.dilations = np.array(call.attributes.get("dilations", ones))
         self.spans = (np.array(kernel) - 1) * self.dilations + 1
@@ -28,7 +30,7 @@ class _Window:
         self.afters = total - self.befores
 
 
-class _Sliding(_Window):
+class SlidingWindow(Window):
     def __init__(self, call: Call, kernel: Shape) -> None:
         super().__init__(call, kernel)
         if self.is_same:
@@ -39,7 +41,8 @@ class _Sliding(_Window):
         if call.attributes.get("ceil_mode") and self.auto_pad == "NOTSET":
             self.counts = -(-room // self.strides) + 1
             # A window that would start in the padding at the end is left out.
-            self.counts -= (self.counts - 1) * self.strides >= self.befores + self.lengths
+            starts_in_padding = (self.counts - 1) * self.strides >= self.befores + self.lengths
+            self.counts[starts_in_padding] -= 1
         self._overhang = np.maximum((self.counts - 1) * self.strides - room, 0)
 
     def gather(self, x: Array, padding: float = 0, overhang: float = 0) -> Array:
@@ -55,41 +58,8 @@ class _Sliding(_Window):
         return np.asarray(windows[:, :, *starts, *taps].reshape(shape))
 
 
-def _with_bias(call: Call, y: Array) -> Array:
-    bias = call.optional(2)
-    return y if bias is None else y + bias.reshape(-1, *[1] * (y.ndim - 2))
-
-
-def _conv(call: Call) -> Array:
-    x, w, groups = call.x, call.inputs[1], call.attributes["group"]
-    window, terms = _Sliding(call, w.shape[2:]), math.prod(w.shape[1:])
-    columns = np.moveaxis(window.gather(x), -1, 2).reshape(len(x), groups, terms, math.prod(window.counts))
-    y = call.order.matmul(w.reshape(groups, -1, terms), columns)
-    return _with_bias(call, y.reshape(len(x), len(w), *window.counts))
-
-
-def _conv_transpose(call: Call) -> Array:
-    x, w, groups = call.x, call.inputs[1], call.attributes["group"]
-    window, filters, channels = _Window(call, w.shape[2:]), w.shape[1] * groups, len(w) // groups
-    full = (window.lengths - 1) * window.strides + window.spans + call.attributes.get("output_padding", 0)
-    if "output_shape" in call.attributes:
-        window.split_padding(full - call.attributes["output_shape"])
-    elif window.is_same:
-        window.split_padding(full - window.lengths * window.strides)
-    if (window.befores + window.afters < 0).any():
-        raise NotImplementedError("the spec does not say what negative padding means")
-    y = np.zeros((len(x), filters, *full), x.dtype)
-    columns = x.reshape(len(x), groups, channels, math.prod(window.lengths))
-    for tap in np.ndindex(window.kernel):
-        weights = w[:, :, *tap].reshape(groups, channels, -1).swapaxes(1, 2)
-        starts = np.array(tap) * window.dilations
-        places = map(slice, starts, starts + window.lengths * window.strides, window.strides)
-        y[:, :, *places] += call.order.matmul(weights, columns).reshape(len(x), filters, *window.lengths)
-    return _with_bias(call, y[:, :, *map(slice, window.befores, full - window.afters)])
-
-
-def _pool_window(call: Call) -> _Sliding:
-    return _Sliding(call, tuple(call.attributes["kernel_shape"]))
+def _pool_window(call: Call) -> SlidingWindow:
+    return SlidingWindow(call, tuple(call.attributes["kernel_shape"]))
 
 
 def _average_pool(call: Call) -> Array:
@@ -105,8 +75,6 @@ def _lp_pool(call: Call) -> Array:
 
 
 IMPLEMENTATIONS: dict[str, Implementation] = {
-    "Conv": _conv,
-    "ConvTranspose": _conv_transpose,
     "AveragePool": _average_pool,
     "LpPool": _lp_pool,
     "MaxPool": lambda call: _pool_window(call).gather(call.x, -np.inf, -np.inf).max(-1),

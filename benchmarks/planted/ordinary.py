@@ -42,8 +42,11 @@ def ordinary_case(op: str, dtype: str) -> Case:
             return case(noise(8, _VOCABULARY))
         case "QuantizeLinear" | "DequantizeLinear":
             scales = random.uniform(0.02, 0.04, _HIDDEN).astype(dtype)
-            zeros, levels = (random.integers(-n, n, shape, np.int8) for n, shape in ((8, _HIDDEN), (128, tokens.shape)))
+            zeros = random.integers(-8, 8, _HIDDEN, np.int8)
+            levels = random.integers(-128, 128, tokens.shape, np.int8)
             return case(tokens if op == "QuantizeLinear" else levels, scales, zeros)
         case "CumSum":
             return case(tokens, np.array(1))
-    return case(tokens, np.array([1]))
+        case _:
+            # A reduction over the hidden axis.
+            return case(tokens, np.array([1]))

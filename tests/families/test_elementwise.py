@@ -70,13 +70,6 @@ FAULTS = {
     "softplus overflows": (node("Softplus", f32([100])), f32([100]), f32([np.inf])),
     "gelu leaks far out": (node("Gelu", f32([-1e6])), f32([0]), f32([-0.03])),
     "halves round away": (node("Round", TIES / 2), f32([0, 2, 2, 0]), f32([1, 2, 3, -1])),
-    "levels round away": (
-        node("QuantizeLinear", TIES, f32(2), np.int8(0)),
-        np.int8([0, 2, 2, 0]),
-        np.int8([1, 2, 3, -1]),
-    ),
-    "levels wrap": (node("QuantizeLinear", f32([300]), f32(1)), np.uint8([255]), np.uint8([44])),
-    "the zero point wraps": (node("DequantizeLinear", np.uint8([3]), f32(1), np.uint8(4)), f32([-1]), f32([255])),
     "a cast rounds": (node("CastLike", f32([2.7]), i64(0)), i64([2]), i64([3])),
     "NaN equals itself": (node("Equal", f32([np.nan]), f32([np.nan])), [False], [True]),
 }
@@ -126,11 +119,6 @@ def test_a_reading_excuses_only_the_elements_that_it_concerns(reading, case, out
         (node("Clip", noise(2), noise(2)), "inputs[1]", "one element"),
         (node("Cast", noise(2), to=999), "attributes.to", "not the number"),
         (node("Cast", noise(2), to=TYPE_CODES["bfloat16"], opset=9), "attributes.to", "not allowed"),
-        (node("QuantizeLinear", noise(2, 3), noise(2)), "inputs[1]", "shape [3]"),
-        (node("QuantizeLinear", noise(2, 3), noise(3), axis=2), "attributes.axis", "out of range"),
-        (node("QuantizeLinear", noise(2, 3), noise(3), np.uint8([1])), "inputs[2]", "the scale's shape"),
-        (node("QuantizeLinear", noise(2), f32(1), np.uint8(1), output_dtype=3), "attributes.output_dtype", "int8"),
-        (node("DequantizeLinear", np.int8([[1] * 5]), noise(1, 2), block_size=2), "inputs[1]", "shape [1, 3]"),
     ],
 )
 def test_an_invalid_case_is_refused_by_field_and_cause(case, field, cause):
@@ -161,15 +149,6 @@ def test_every_way_to_read_an_operand(shapes, dtype, on_kernels):
 def test_many_operands_take_several_passes(count, on_kernels):
     operands = [noise(*[(5, 3), (3,), (5, 1)][seed % 3], dtype="float16", seed=seed) for seed in range(count)]
     assert on_kernels(node("Mean", *operands), "baseline").status == "pass"
-
-
-@pytest.mark.parametrize("length", [8, 7], ids=["whole blocks", "a short last block"])
-def test_blocks_share_a_scale(length, on_kernels):
-    x, scale, zero = noise(3, length, 5, dtype="int8"), noise(3, 2, 5), noise(3, 2, 5, dtype="int8", seed=1)
-    case = node("DequantizeLinear", x, scale, zero, block_size=4)
-    blocks = np.arange(length) // 4
-    assert np.array_equal(right(case), (x.astype(np.float32) - zero[:, blocks]) * scale[:, blocks])
-    assert on_kernels(case).status == "pass"
 
 
 def every_magnitude(dtype, seed=0):

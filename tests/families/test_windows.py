@@ -1,4 +1,4 @@
-"""Pools, Upsample and GridSample: what the bounds catch, and every path of the kernels."""
+"""Pools: what the bounds catch, and every path of the kernels."""
 
 import numpy as np
 import pytest
@@ -16,16 +16,6 @@ def with_indices(case):
 def patches(x, side, fill):
     padded = np.pad(x, [(0, 0), (0, 0), (1, 1), (1, 1)], constant_values=fill)
     return np.lib.stride_tricks.sliding_window_view(padded, (side, side), (2, 3))[:, :, ::2, ::2]
-
-
-def bilinear(x, grid, shift=0.0):
-    """In float32, with border padding."""
-    lengths = f32(x.shape[:1:-1])
-    at = np.clip(((grid[0] + 1) * lengths - 1) / 2 + np.float32(shift), 0, lengths - 1)
-    low = np.minimum(at.astype(int), lengths.astype(int) - 2)
-    (u, v), (left, top) = np.moveaxis(f32(at - low), -1, 0), np.moveaxis(low, -1, 0)
-    upper, lower = (x[..., row, left] * (1 - u) + x[..., row, left + 1] * u for row in (top, top + 1))
-    return upper + (lower - upper) * v
 
 
 @pytest.mark.parametrize("shape", [(1, 2, 5, 6), (1, 3, 400, 700)])
@@ -94,29 +84,6 @@ def test_a_case_can_take_the_side_of_negative_pads(on_kernels):
     assert on_kernels(case.model_copy(update={"readings": ["negative_pads"]})).status == "pass"
 
 
-def test_upsample_starts_from_the_corner():
-    case = node("Upsample", f32([0, 4]), opset=7, scales=[2.0], mode="linear")
-    assert verdict_on(case, f32([0, 2, 4, 4])).status == "pass"
-    assert verdict_on(case, f32([0, 1, 3, 4])).status == "fail"
-
-
-@pytest.mark.parametrize("side", [5, 512])
-def test_grid_sample_allows_float32_coordinates_and_no_coarser(side):
-    x = noise(1, 2, side, side + 1)
-    grid = np.random.default_rng(1).uniform(-1.1, 1.1, (1, 40, 50, 2)).astype(np.float32)
-    case = node("GridSample", x, grid, padding_mode="border")
-    assert verdict_on(case, bilinear(x, grid)).status == "pass"
-    assert verdict_on(case, bilinear(x, grid, shift=1 / 512)).status == "fail"
-    assert verdict_on(case, bilinear(x, f32(grid.astype(np.float16)))).status == "fail"
-
-
-def test_nearest_breaks_exact_ties_to_even(on_kernels):
-    case = node("GridSample", f32([[[1, 2, 3, 4]]]), f32([[[-0.5], [0], [0.5], [np.inf]]]), mode="nearest")
-    assert verdict_on(case, f32([[[1, 3, 3, 0]]])).status == "pass"
-    assert verdict_on(case, f32([[[2, 3, 4, 0]]])).outputs[0].diff.mismatches == 2
-    assert on_kernels(case).status == "pass"
-
-
 @pytest.mark.parametrize(
     ("case", "field"),
     [
@@ -126,10 +93,6 @@ def test_nearest_breaks_exact_ties_to_even(on_kernels):
         (with_indices(node("MaxPool", noise(1, 1, 4), kernel_shape=[2], opset=7)), "output_count"),
         (node("AveragePool", noise(1, 1, 4), kernel_shape=[2], auto_pad="SAME"), "attributes.auto_pad"),
         (node("LpPool", noise(1, 1, 4), kernel_shape=[2], p=0), "attributes.p"),
-        (node("Upsample", noise(4), f32([0.5]), opset=9), "inputs[1]"),
-        (node("GridSample", noise(1, 1, 4), noise(1, 3, 2)), "inputs[1]"),
-        (node("GridSample", noise(1, 1, 0), noise(1, 3, 1)), "inputs[0]"),
-        (node("GridSample", noise(1, 1, 4), noise(1, 3, 1), mode="bilinear"), "attributes.mode"),
     ],
 )
 def test_invalid_cases_name_their_field(case, field):

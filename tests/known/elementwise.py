@@ -4,11 +4,10 @@ import numpy as np
 
 from opverify.oracle.core.operator import resolve
 from tests.known import Excepted, PeerFault
+from tests.known.conditions import (
+    magnitude,
+)
 from tests.support import example, f32, i64
-
-
-def magnitude(tensor):
-    return np.abs(tensor.numpy().astype(float))
 
 
 def shrinks_integers_from(limit):
@@ -22,19 +21,6 @@ def has_long_integer_power(case, verdict):
         return False
     powers = np.abs(resolve(case).answers()[0].rounded().astype(float))
     return ((powers > 2**53) & (powers < 2**63)).any()
-
-
-def has_quotient_past_int32(case, verdict):
-    if case.op != "QuantizeLinear":
-        return False
-    x, scale = case.inputs[:2]
-    limit = 65504 if x.dtype == "float16" else 2**31 - 2**17
-    return (magnitude(x) >= limit * magnitude(scale).min()).any()
-
-
-def quantized(expected, *inputs):
-    case = example([0], "QuantizeLinear", *inputs)
-    return case.model_validate(case.model_dump() | {"expected": [np.array(expected, np.uint8)]})
 
 
 PEER_FAULTS = [
@@ -55,12 +41,6 @@ PEER_FAULTS = [
         "Pow passes int64 through float64, although the exponent is an integer",
         has_long_integer_power,
         example([3**39, 3**38], "Pow", i64([3, 3]), i64([39, 38])),
-    ),
-    PeerFault(
-        "reference",
-        "QuantizeLinear converts to int32 before it saturates",
-        has_quotient_past_int32,
-        quantized([255], f32([1e10]), f32(1), np.uint8(0)),
     ),
     PeerFault(
         "reference",

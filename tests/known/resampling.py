@@ -1,14 +1,16 @@
-"""Resize and GlobalMaxPool."""
+"""Resize and GridSample."""
 
 import numpy as np
 
 from opverify.oracle.core.operator import resolve
+from opverify.types.dtypes import is_float
 from tests.known import PeerFault
+from tests.known.conditions import (
+    diagnosed,
+    has_non_finite,
+    where_attributes,
+)
 from tests.support import example, f32, i64
-
-
-def diagnosed(cause):
-    return lambda case, verdict: cause in [finding.cause for finding in verdict.diagnosis]
 
 
 def resize_where(condition):
@@ -17,10 +19,6 @@ def resize_where(condition):
 
 def transform(attributes):
     return attributes.get("coordinate_transformation_mode")
-
-
-def has_non_finite(x):
-    return not np.isfinite(x.numpy().astype(float)).all()
 
 
 def has_whole_coordinate(case):
@@ -108,18 +106,6 @@ PEER_FAULTS = [
         ),
     ),
     PeerFault(
-        "onnxruntime",
-        "a maximum starts from the lowest finite float",
-        diagnosed("finite_start_value"),
-        example([[[-np.inf]]], "GlobalMaxPool", f32([[[-np.inf] * 8]])),
-    ),
-    PeerFault(
-        "onnxruntime",
-        "a NaN erases the maximum so far",
-        lambda case, verdict: case.op == "GlobalMaxPool" and has_non_finite(case.inputs[0]),
-        example([[[np.nan]]], "GlobalMaxPool", f32([[[9] * 4 + [np.nan] * 4 + [1] * 4]])),
-    ),
-    PeerFault(
         "reference",
         "an infinity becomes the largest finite float, and even nearest multiplies it by 0",
         resize_where(lambda case, a, x: has_non_finite(x)),
@@ -156,5 +142,11 @@ PEER_FAULTS = [
         "a tie is lost to float64",
         diagnosed("tie_lost_to_float32"),
         example([0, 0, 1, 2, 3, 3, 4, 5, 6], "Resize", f32(range(7)), None, None, i64([9]), nearest_mode="floor"),
+    ),
+    PeerFault(
+        "reference",
+        "GridSample truncates its weights for integers",
+        where_attributes(["GridSample"], lambda op, a: not is_float(op.x.dtype) and op.width > 1),
+        example([[[15]]], "GridSample", np.int32([[[10, 20]]]), f32([[[0]]]), opset=20),
     ),
 ]

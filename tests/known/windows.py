@@ -1,20 +1,17 @@
-"""Matrix products, convolutions, pools and GridSample."""
+"""The pools."""
 
 import numpy as np
 
 from opverify import Tensor
-from opverify.oracle.core.operator import resolve
 from opverify.types.dtypes import is_float
 from tests.known import Excepted, PeerFault
-from tests.known.resampling import has_non_finite
+from tests.known.conditions import (
+    has_non_finite,
+    where_attributes,
+)
 from tests.support import example, f32, i64
 
 POOLS = ("MaxPool", "AveragePool", "LpPool")
-
-
-def where(ops, condition):
-    """`condition` takes the resolved operator and its attributes."""
-    return lambda case, verdict: case.op in ops and condition(op := resolve(case), op.node.attributes)
 
 
 def line(*values):
@@ -53,35 +50,25 @@ def has_unit_steps(op):
     return all(each.stride == each.dilation == 1 for each in op.slides)
 
 
-def sums_large_integers_alone(op):
-    has_own_sum = any(len(step.taken) == 1 and step.groups()[3] for step in op.steps)
-    largest = max(np.abs(each.numpy().astype(float)).max(initial=0) for each in op.factors)
-    return has_own_sum and not is_float(op.outputs[0].dtype) and largest > 2**24
-
-
 ONNXRUNTIME = [
     PeerFault(
         "onnxruntime",
-        "Einsum's integer sum within one operand goes through float64, and saturates",
-        where(["Einsum"], lambda op, a: sums_large_integers_alone(op)),
-        example(2**53 + 1, "Einsum", i64([2**53, 1]), equation="i->"),
-    ),
-    PeerFault(
-        "onnxruntime",
         "a pool's auto_pad leaves out the dilations",
-        where(POOLS, lambda op, a: is_same(a) and any(each.dilation > 1 < each.kernel for each in op.slides)),
+        where_attributes(
+            POOLS, lambda op, a: is_same(a) and any(each.dilation > 1 < each.kernel for each in op.slides)
+        ),
         example([[[2, 3, 4, 3]]], "MaxPool", line(1, 2, 3, 4), kernel_shape=[2], dilations=[2], auto_pad="SAME_UPPER"),
     ),
     PeerFault(
         "onnxruntime",
         "MaxPool starts from the lowest finite value, and never names it",
-        where(["MaxPool"], lambda op, a: has_lowest_window(op)),
+        where_attributes(["MaxPool"], lambda op, a: has_lowest_window(op)),
         example([[[-np.inf]]], "MaxPool", line(-np.inf, -np.inf), kernel_shape=[2]),
     ),
     PeerFault(
         "onnxruntime",
         "a NaN before the padding makes float32 MaxPool give the lowest finite value",
-        where(
+        where_attributes(
             ["MaxPool"],
             lambda op, a: op.x.dtype == "float32" and any(a.get("pads") or []) and np.isnan(op.x.numpy()).any(),
         ),
@@ -92,27 +79,15 @@ ONNXRUNTIME = [
     PeerFault(
         "onnxruntime",
         "a NaN makes float16 MaxPool forget the elements before it",
-        where(["MaxPool"], lambda op, a: op.x.dtype == "float16" and np.isnan(op.x.numpy()).any()),
+        where_attributes(["MaxPool"], lambda op, a: op.x.dtype == "float16" and np.isnan(op.x.numpy()).any()),
         example([[[[np.nan]]]], "MaxPool", np.float16([[[[5, 1], [np.nan, 2]]]]), kernel_shape=[2, 2]),
     ),
 ]
 REFERENCE = [
     PeerFault(
         "reference",
-        "integer Gemm goes through float64",
-        where(["Gemm"], lambda op, a: not is_float(op.outputs[0].dtype)),
-        example([[2**53 + 1]], "Gemm", i64([[2**53 + 1]]), i64([[1]])),
-    ),
-    PeerFault(
-        "reference",
-        "ConvTranspose mixes up the weights and the biases of its groups",
-        where(["ConvTranspose"], lambda op, a: op.groups > 1 and (op.addend or op.w.shape[:2] != (op.groups, 1))),
-        example([[[11], [22]]], "ConvTranspose", f32([[[1], [2]]]), f32([[[1]], [[1]]]), f32([10, 20]), group=2),
-    ),
-    PeerFault(
-        "reference",
         "the overhang of ceil_mode is spread over both ends, and counted",
-        where(POOLS[1:], lambda op, a: any(slack(each) < 0 for each in op.slides)),
+        where_attributes(POOLS[1:], lambda op, a: any(slack(each) < 0 for each in op.slides)),
         # There are no pads to include, so the last window holds one element.
         example(
             [[[3, 6]]], "AveragePool", line(2, 4, 6), kernel_shape=[2], strides=[2], ceil_mode=1, count_include_pad=1
@@ -121,13 +96,13 @@ REFERENCE = [
     PeerFault(
         "reference",
         "a NaN is taken for padding",
-        where(POOLS[1:], lambda op, a: has_non_finite(op.x) and not a.get("count_include_pad")),
+        where_attributes(POOLS[1:], lambda op, a: has_non_finite(op.x) and not a.get("count_include_pad")),
         example([[[np.nan]]], "AveragePool", line(1, np.nan), kernel_shape=[2]),
     ),
     PeerFault(
         "reference",
         "MaxPool with unit steps misplaces its pads and its indices",
-        where(
+        where_attributes(
             ["MaxPool"],
             lambda op, a: has_unit_steps(op) and (len(op.outputs) == 2 or any(n.before or n.after for n in op.slides)),
         ),
@@ -136,14 +111,8 @@ REFERENCE = [
     PeerFault(
         "reference",
         "MaxPool rounds down and pads at the end for SAME_LOWER",
-        where(["MaxPool"], lambda op, a: a["auto_pad"] == "SAME_LOWER" and not has_unit_steps(op)),
+        where_attributes(["MaxPool"], lambda op, a: a["auto_pad"] == "SAME_LOWER" and not has_unit_steps(op)),
         example([[[1, 3]]], "MaxPool", line(1, 2, 3), kernel_shape=[2], strides=[2], auto_pad="SAME_LOWER"),
-    ),
-    PeerFault(
-        "reference",
-        "GridSample truncates its weights for integers",
-        where(["GridSample"], lambda op, a: not is_float(op.x.dtype) and op.width > 1),
-        example([[[15]]], "GridSample", np.int32([[[10, 20]]]), line(0), opset=20),
     ),
 ]
 PEER_FAULTS = ONNXRUNTIME + REFERENCE

@@ -5,7 +5,7 @@ import json
 import numpy as np
 import pytest
 
-from benchmarks.planted.windows import raw_workgroup_ids
+from benchmarks.planted.products.conv import raw_workgroup_ids
 from opverify import Case, Tensor
 from opverify.types.run import Submission
 from tests.support import SHARED, f32, needs_shared, node, noise, right

@@ -6,7 +6,7 @@ import time
 import pytest
 
 from benchmarks.faults import is_named, judge_of
-from benchmarks.planted import FAULTS
+from benchmarks.planted import STARTER_FAULTS
 from opverify import InvalidCase, Verdict
 from opverify.service.cli import main
 from opverify.service.hunt.hunt import Plan, hunt
@@ -55,7 +55,7 @@ def test_failures_are_grouped_shrunk_written_and_reproducible(tmp_path):
         assert main(["check", str(folder)]) == 0
 
 
-@pytest.mark.parametrize("fault", FAULTS[::9], ids=lambda fault: fault.name)
+@pytest.mark.parametrize("fault", STARTER_FAULTS[::9], ids=lambda fault: fault.name)
 def test_a_sample_of_the_planted_faults(fault, engine, tmp_path):
     judge, plan = judge_of(fault, tmp_path / "kernel", engine)
     plan.seconds, plan.cases = 600, 2000
@@ -65,8 +65,8 @@ def test_a_sample_of_the_planted_faults(fault, engine, tmp_path):
 
 
 def test_every_planted_fault_changes_its_kernel(tmp_path):
-    assert len(FAULTS) >= 60
-    for number, fault in enumerate(FAULTS):
+    assert len(STARTER_FAULTS) >= 60
+    for number, fault in enumerate(STARTER_FAULTS):
         assert any(fault.edits[-1] in file.read_text() for file in fault.plant(tmp_path / str(number)).iterdir())
 
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from benchmarks.planted import common
 from benchmarks.planted.common import add_in_float16, add_pairwise, rounded_up
-from benchmarks.planted.fault import F16, F32, Kernel, Step, mistake, plant, require, unchanged
+from benchmarks.planted.numpy_kernel import F16, F32, Kernel, Step, mistake, plant, require, unchanged
 from opverify.types.dtypes import Array
 
 _BLOCK = 1024
@@ -40,17 +40,20 @@ class Reductions(Sums):
 
     def _reduced(self, kind: str, x: Array, axes: Array | list[int] | None = None, **given: Any) -> Array:
         require(x.ndim and not given.get("noop_with_empty_axes"), "reductions over some axis")
-        chosen = sorted(int(axis) % x.ndim for axis in (range(x.ndim) if axes is None or not len(axes) else axes))
+        if axes is None or not len(axes):
+            axes = list(range(x.ndim))
+        chosen = sorted(int(axis) % x.ndim for axis in axes)
         moved = np.moveaxis(x, chosen, range(-len(chosen), 0))
         kept = moved.shape[: x.ndim - len(chosen)]
-        y = self._of_rows(kind, self.load_rows(moved.reshape(*kept, -1)), moved.reshape(*kept, -1).shape[-1])
-        return np.expand_dims(y.reshape(kept), chosen) if given.get("keepdims", 1) else y.reshape(kept)
+        rows = moved.reshape(*kept, -1)
+        y = self._of_rows(kind, self.load_rows(rows), rows.shape[-1]).reshape(kept)
+        return np.expand_dims(y, chosen) if given.get("keepdims", 1) else y
 
     def _of_rows(self, kind: str, rows: Array, length: int) -> Array:
         match kind:
             case "mean":
                 return self.total(rows) / np.float32(self.divisor(length))
-            case "length":
+            case "l2_norm":
                 return self.root(self.total(rows * rows))
             case "maximum":
                 return np.asarray(rows.max(-1, where=self.counts(rows.shape[-1]) > 0, initial=self.lowest))
@@ -61,7 +64,7 @@ class Reductions(Sums):
 
     ReduceSum = partialmethod(_reduced, "sum")
     ReduceMean = partialmethod(_reduced, "mean")
-    ReduceL2 = partialmethod(_reduced, "length")
+    ReduceL2 = partialmethod(_reduced, "l2_norm")
     ReduceMax = partialmethod(_reduced, "maximum")
     ReduceLogSumExp = partialmethod(_reduced, "log_sum_exp")
 
@@ -74,7 +77,8 @@ class Reductions(Sums):
         length, leading = rows.shape[-1], [(0, 0)] * (x.ndim - 1)
         terms = np.pad(common.counted(rows, self.counts(length)), [*leading, (exclusive, 0)])[..., :length]
         width = min(_BLOCK, length)
-        blocks = np.cumsum(np.pad(terms, [*leading, (0, -length % width)]).reshape(*rows.shape[:-1], -1, width), -1)
+        padded = np.pad(terms, [*leading, (0, -length % width)])
+        blocks = np.cumsum(padded.reshape(*rows.shape[:-1], -1, width), -1)
         sums = (blocks + self.carries(blocks[..., -1])[..., None]).reshape(*rows.shape[:-1], -1)
         return np.asarray(np.moveaxis(sums[..., :length][..., ::direction], -1, int(axis)))
 
@@ -109,13 +113,15 @@ def _previous_block_only(totals: Array) -> Array:
 
 _KERNEL = Reductions()
 PADDED_DIVISOR = mistake(
-    "long rows divide by their padded length", "wrong_divisor", divisor=lambda n: rounded_up(n, 256) if n >= 768 else n
+    "long rows divide by their padded length",
+    "wrong_divisor",
+    divisor=lambda n: rounded_up(n, 256) if n >= common.LONG else n,
 )
 FLOAT16_TOTAL = mistake("the accumulator is float16", "float16_accumulator", add=add_in_float16(1))
 FLOAT16_LANES = mistake(
     "the path for long rows keeps its 64 lanes in float16",
     "float16_accumulator",
-    add=lambda terms: add_in_float16(64)(terms) if terms.shape[-1] >= 768 else add_pairwise(terms),
+    add=lambda terms: add_in_float16(64)(terms) if terms.shape[-1] >= common.LONG else add_pairwise(terms),
 )
 STALLS = mistake("one float16 running total", "float16_arithmetic", add=add_in_float16(1))
 
@@ -157,7 +163,7 @@ FAULTS = [
         F32,
         _KERNEL,
         common.LAST_SUBGROUP,
-        mistake("idle lanes hold 0", "padding_leaks", load_rows=padded_with_zeros(64, 768)),
+        mistake("idle lanes hold 0", "padding_leaks", load_rows=padded_with_zeros(64, common.LONG)),
     ),
     *plant(
         "ReduceMax",
@@ -176,7 +182,7 @@ FAULTS = [
         mistake(
             "the carry includes the block itself",
             None,
-            carries=lambda totals: np.cumsum(totals, -1) * (totals.shape[-1] > 1),
+            carries=lambda totals: np.cumsum(totals, -1) if totals.shape[-1] > 1 else totals * 0,
         ),
     ),
     *plant(

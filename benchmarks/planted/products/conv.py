@@ -1,69 +1,32 @@
-"""Convolutions and pools, and their faults."""
+"""Conv and ConvTranspose, and their faults."""
 
 import math
-from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from benchmarks.planted import common
-from benchmarks.planted.fault import F16, F32, Kernel, Step, mistake, plant, require, unchanged
+from benchmarks.planted.numpy_kernel import F16, F32, Kernel, Step, mistake, plant, require, unchanged
+from benchmarks.planted.windows.sliding import ROWS_RUN_ON, Pad, Window, pad_with
 from opverify.types.dtypes import Array
-
-Widths = list[tuple[int, int]]
-
-
-def _pad_with(x: Array, widths: Widths, value: float) -> Array:
-    return np.pad(x, widths, constant_values=value)
 
 
 def _weights_at(w: Array, tap: tuple[int, ...]) -> Array:
     return np.asarray(np.moveaxis(w, (0, 1), (-2, -1))[tap])
 
 
-@dataclass(frozen=True)
-class _Window:
-    kernel: tuple[int, ...]
-    strides: list[int]
-    dilations: list[int]
-    widths: Widths
-
-    @classmethod
-    def of(cls, kernel: tuple[int, ...], given: dict[str, Any]) -> "_Window":
-        is_plain = given["auto_pad"] in ("NOTSET", "VALID") and not (
-            given.get("ceil_mode") or given.get("output_shape")
-        )
-        require(is_plain, "explicit pads")
-        rank = len(kernel)
-        pads = given.get("pads") or [0] * 2 * rank
-        widths = [(0, 0), (0, 0), *zip(pads[:rank], pads[rank:], strict=True)]
-        return cls(kernel, given.get("strides") or [1] * rank, given.get("dilations") or [1] * rank, widths)
-
-    @property
-    def extents(self) -> Array:
-        return np.asarray((np.array(self.kernel) - 1) * self.dilations + 1)
-
-    def taps(self, padded: Array) -> Iterator[tuple[tuple[int, ...], Array]]:
-        """Each tap, and a view of what it reads in every window."""
-        spans = np.array(padded.shape[2:]) - self.extents + 1
-        for tap in np.ndindex(*self.kernel):
-            starts = np.array(tap) * self.dilations
-            yield tap, padded[(slice(None), slice(None), *map(slice, starts, starts + spans, self.strides))]
-
-
 @dataclass(frozen=True, kw_only=True)
-class Windows(Kernel):
+class Convolutions(Kernel):
     load_weights: Step = unchanged
     load_bias: Step = unchanged
-    pad: Callable[[Array, Widths, float], Array] = _pad_with
-    counts_padding: Callable[[int], int] = int
+    pad: Pad = pad_with
 
     def _finished(self, y: Array, bias: Array | None) -> Array:
         return y if bias is None else y + self.load_bias(bias).reshape(-1, *[1] * (y.ndim - 2))
 
     def Conv(self, x: Array, w: Array, bias: Array | None = None, **given: Any) -> Array:
-        window, groups = _Window.of(w.shape[2:], given), given["group"]
+        window, groups = Window.of(w.shape[2:], given), given["group"]
         w = common.counted(self.load_weights(w), self.counts(w[0].size).reshape(w.shape[1:]))
         y = np.zeros((), np.float32)
         for tap, read in window.taps(self.pad(x, window.widths, 0)):
@@ -73,9 +36,11 @@ class Windows(Kernel):
         return self._finished(y, bias)
 
     def ConvTranspose(self, x: Array, w: Array, bias: Array | None = None, **given: Any) -> Array:
-        window, groups, w = _Window.of(w.shape[2:], given), given["group"], self.load_weights(w)
+        window, groups = Window.of(w.shape[2:], given), given["group"]
+        w = self.load_weights(w)
         require(not any(given.get("output_padding", [])), "no output padding")
-        depth, lengths = len(w) // groups, (np.array(x.shape[2:]) - 1) * window.strides + window.extents
+        depth = len(w) // groups
+        lengths = (np.array(x.shape[2:]) - 1) * window.strides + window.extents
         y = np.zeros((len(x), w.shape[1] * groups, *lengths), np.float32)
         channels = common.counted(x.reshape(len(x), groups, depth, -1), self.counts(depth)[:, None])
         for tap, written in window.taps(y):
@@ -83,20 +48,13 @@ class Windows(Kernel):
         kept = tuple(slice(before, n - after) for n, (before, after) in zip(y.shape, window.widths, strict=True))
         return self._finished(y[kept], bias)
 
-    def AveragePool(self, x: Array, **given: Any) -> Array:
-        window = _Window.of(tuple(given["kernel_shape"]), given)
-        counts = self.counts(math.prod(window.kernel)).reshape(window.kernel)
-        sums = sum(common.counted(read, counts[tap]) for tap, read in window.taps(self.pad(x, window.widths, 0)))
-        ones = _pad_with(np.ones_like(x[:1, :1]), window.widths, self.counts_padding(given["count_include_pad"]))
-        return np.asarray(sums / sum(read for _, read in window.taps(ones)))
-
 
 def _flipped(w: Array) -> Array:
     return np.flip(w, tuple(range(2, w.ndim)))
 
 
 def _flipped_when_deep(w: Array) -> Array:
-    return _flipped(w) if w[0].size >= 768 else w
+    return _flipped(w) if w[0].size >= common.LONG else w
 
 
 def _channels_last(array: Array) -> Array:
@@ -110,17 +68,11 @@ def _whole_vec4_channels(w: Array) -> Array:
     return w
 
 
-def _rows_run_on(x: Array, widths: Widths, value: float) -> Array:
-    (before, after), width = widths[-1], x.shape[-1]
-    reads = np.arange(0, x.size, width)[:, None] + np.arange(before + width + after)
-    rows = _pad_with(x.reshape(-1), [(before, after)], value)[reads].reshape(*x.shape[:-1], -1)
-    return _pad_with(rows, [*widths[:-1], (0, 0)], value)
-
-
 def raw_workgroup_ids(y: Array) -> Array:
     """Too many tiles of 32 positions are dispatched as a square, and the kernel reads only x of its id."""
     positions = y.reshape(*y.shape[:2], -1)
-    if (tiles := math.ceil(positions.shape[-1] / 32)) > common.MOST_WORKGROUPS:
+    tiles = math.ceil(positions.shape[-1] / 32)
+    if tiles > common.MOST_WORKGROUPS:
         positions[..., math.ceil(math.sqrt(tiles)) * 32 :] = 0
     return y
 
@@ -131,14 +83,14 @@ def _partial_channel_tile(y: Array) -> Array:
     return y
 
 
-_KERNEL, _IN_FLOAT16 = Windows(), Windows(partials=common.through_float16)
+_KERNEL = Convolutions()
+_IN_FLOAT16 = Convolutions(partials=common.through_float16)
 _FLIPPED = mistake("the kernel is flipped", "kernel_flipped", load_weights=_flipped)
 _DEEP_FLIPPED = mistake("the path for deep layers flips the kernel", "kernel_flipped", load_weights=_flipped_when_deep)
 _CLAMPED = mistake("reads are clamped to the edge", "padding_leaks", pad=lambda x, widths, _: np.pad(x, widths, "edge"))
-_ROWS_RUN_ON = mistake("columns lack their range check", "padding_leaks", pad=_rows_run_on)
 _NO_BIAS = mistake("the bias is forgotten", "B_ignored", load_bias=np.zeros_like)
 _PADS_SWAPPED = mistake(
-    "pads are swapped", "pads_misread", pad=lambda x, widths, value: _pad_with(x, [w[::-1] for w in widths], value)
+    "pads are swapped", "pads_misread", pad=lambda x, widths, value: pad_with(x, [w[::-1] for w in widths], value)
 )
 _VEC4_CHANNELS = mistake("channels past whole vec4s are dropped", "terms_dropped", load_weights=_whole_vec4_channels)
 
@@ -152,7 +104,7 @@ FAULTS = [
         common.ONE_DIMENSION,
         _FLIPPED,
         _CLAMPED,
-        _ROWS_RUN_ON,
+        ROWS_RUN_ON,
         _VEC4_CHANNELS,
         mistake("workgroup ids are raw in a folded dispatch", "dispatch_limit", store=raw_workgroup_ids),
         mistake("X is read as channels-last", "channels_first_as_last", load=_channels_last),
@@ -173,13 +125,4 @@ FAULTS = [
     *plant("Conv", F16, _IN_FLOAT16, _DEEP_FLIPPED, _VEC4_CHANNELS),
     *plant("ConvTranspose", F32, _KERNEL, _FLIPPED, common.LAST_SUBGROUP),
     *plant("ConvTranspose", F16, _KERNEL, _NO_BIAS, common.VEC4_TAIL),
-    *plant(
-        "AveragePool",
-        F32,
-        _KERNEL,
-        common.VEC4_TAIL,
-        _ROWS_RUN_ON,
-        mistake("padding always counts", "wrong_count_include_pad", counts_padding=lambda _: 1),
-    ),
-    *plant("AveragePool", F16, _KERNEL, common.FIRST_TWICE, common.COLUMN_TILES),
 ]

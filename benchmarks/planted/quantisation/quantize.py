@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from benchmarks.planted import common
-from benchmarks.planted.fault import F16, F32, Kernel, mistake, plant, require
+from benchmarks.planted.numpy_kernel import F16, F32, Kernel, mistake, plant, require
 from opverify.types.dtypes import Array
 
 
@@ -35,7 +35,8 @@ class Quantisation(Kernel):
         require(zero is not None and x.dtype.kind == "f", "floats, with a zero point")
         assert zero is not None
         quotient = (x / self._spread(scale, x, given)).astype(self.quotient_dtype).astype(np.float32)
-        levels, limits = self.levels(quotient, self._spread(zero, x, given)), np.iinfo(zero.dtype)
+        levels = self.levels(quotient, self._spread(zero, x, given))
+        limits = np.iinfo(zero.dtype)
         return np.asarray(self.saturate(levels, limits.min, limits.max)).astype(np.int64).astype(zero.dtype)
 
     def DequantizeLinear(self, x: Array, scale: Array, zero: Array | None = None, **given: Any) -> Array:
@@ -51,7 +52,7 @@ def _ties_away(quotient: Array, zero: Array) -> Array:
 
 
 def _without_sign_extension(x: Array) -> Array:
-    return x.view(x.dtype.name.replace("uint", "int").replace("int", "uint"))
+    return x.view(f"u{x.itemsize}") if x.dtype.kind == "i" else x
 
 
 def _bytes_reversed(x: Array) -> Array:
@@ -59,13 +60,15 @@ def _bytes_reversed(x: Array) -> Array:
 
 
 def _whole_words_only(y: Array) -> Array:
-    if y.size >= 768:
+    if y.size >= common.LONG:
         y.reshape(-1)[y.size - y.size % 4 :] = 0
     return y
 
 
 _KERNEL32, _KERNEL16 = Quantisation(quotient_dtype=F32), Quantisation(quotient_dtype=F16)
-_FIRST_SCALE = mistake("every channel has the first scale", "wrong_broadcast", block_of=lambda i, b: i // b * (b > 1))
+_FIRST_SCALE = mistake(
+    "every channel has the first scale", "wrong_broadcast", block_of=lambda i, b: i // b if b > 1 else np.zeros_like(i)
+)
 _BLOCKS_AS_AXIS = mistake("blocks are treated as per-axis", "wrong_block", block_of=lambda index, block: index)
 _WHOLE_WORDS = mistake("long tensors lose their partial last word", "partial_tile", store=_whole_words_only)
 _U32 = mistake(

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from benchmarks.planted import common
-from benchmarks.planted.fault import F16, F32, Step, mistake, plant, require, unchanged
-from benchmarks.planted.reductions import FLOAT16_LANES, PADDED_DIVISOR, STALLS, Sums, padded_with_zeros
+from benchmarks.planted.numpy_kernel import F16, F32, Step, mistake, plant, require, unchanged
+from benchmarks.planted.reductions.reduce import FLOAT16_LANES, PADDED_DIVISOR, STALLS, Sums, padded_with_zeros
 from opverify.types.dtypes import Array
 
 
@@ -25,11 +25,14 @@ class Normalisations(Sums):
     def _standardised(self, rows: Array, epsilon: float, is_centred: bool = True) -> Array:
         length, loaded = rows.shape[-1], self.load_rows(rows)
         mean = self.total(loaded) / np.float32(self.divisor(length)) if is_centred else np.zeros(1, np.float32)
-        variance = self.total(self.squares(loaded, mean)) / np.float32((self.variance_divisor or self.divisor)(length))
+        divisor = self.variance_divisor or self.divisor
+        variance = self.total(self.squares(loaded, mean)) / np.float32(divisor(length))
         return np.asarray((rows - mean) / self.deviation(variance, epsilon))
 
     def _scaled(self, y: Array, scale: Array, bias: Array | None) -> Array:
-        return self.finish(y, self.load_parameter(scale), self.load_parameter(scale * 0 if bias is None else bias))
+        if bias is None:
+            bias = scale * 0
+        return self.finish(y, self.load_parameter(scale), self.load_parameter(bias))
 
     def LayerNormalization(self, x: Array, scale: Array, bias: Array | None = None, **given: Any) -> Array:
         rows = x.reshape(*x.shape[: given["axis"]], -1)
@@ -54,7 +57,7 @@ def _first_1024_parameters(parameter: Array) -> Array:
 
 
 def _first_rows_statistics(rows: Array) -> Array:
-    return np.broadcast_to(rows[(0,) * (rows.ndim - 1)], rows.shape) if rows.shape[-1] >= 768 else rows
+    return np.broadcast_to(rows[(0,) * (rows.ndim - 1)], rows.shape) if rows.shape[-1] >= common.LONG else rows
 
 
 def _variance_within_tiles(rows: Array, mean: Array) -> Array:
@@ -66,10 +69,12 @@ def _variance_within_tiles(rows: Array, mean: Array) -> Array:
 _KERNEL, _IN_FLOAT16 = Normalisations(), Normalisations(partials=common.through_float16)
 _UNBIASED = mistake("the variance divides by n - 1", "wrong_divisor", variance_divisor=lambda n: max(n - 1, 1))
 _LONG_UNBIASED = mistake(
-    "the path for 4,096 elements and more divides by n - 1", "wrong_divisor", variance_divisor=lambda n: n - (n >= 4096)
+    "the path for 4,096 elements and more divides by n - 1",
+    "wrong_divisor",
+    variance_divisor=lambda n: n - 1 if n >= 4096 else n,
 )
 _EPSILON_OUTSIDE = mistake("epsilon is outside the root", "wrong_epsilon", deviation=lambda v, e: np.sqrt(v) + e)
-_IDLE_ZEROS = mistake("idle lanes hold 0", "padding_leaks", load_rows=padded_with_zeros(256, 768))
+_IDLE_ZEROS = mistake("idle lanes hold 0", "padding_leaks", load_rows=padded_with_zeros(256, common.LONG))
 _ONE_PASS = mistake("the variance takes one pass", "one_pass_variance", squares=lambda rows, mean: rows**2 - mean**2)
 _FIRST_ROW = mistake(
     "long rows lack their offset in the first pass", "wrong_statistics", load_rows=_first_rows_statistics

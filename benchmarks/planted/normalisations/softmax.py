@@ -7,8 +7,8 @@ from functools import partialmethod
 import numpy as np
 
 from benchmarks.planted import common
-from benchmarks.planted.fault import F16, F32, Step, mistake, plant
-from benchmarks.planted.reductions import FLOAT16_LANES, FLOAT16_TOTAL, STALLS, Sums, padded_with_zeros
+from benchmarks.planted.numpy_kernel import F16, F32, Step, mistake, plant
+from benchmarks.planted.reductions.reduce import FLOAT16_LANES, FLOAT16_TOTAL, STALLS, Sums, padded_with_zeros
 from opverify.types.dtypes import Array
 
 _TILE = 1024
@@ -28,12 +28,13 @@ class Softmaxes(Sums):
 
     def _normalised(self, is_log: bool, x: Array, axis: int, opset: int) -> Array:
         axis = self.axis(axis) % x.ndim
-        moved = np.moveaxis(x, axis, -1) if opset >= 13 else x.reshape(*x.shape[:axis], -1)
+        is_one_axis = opset >= 13
+        moved = np.moveaxis(x, axis, -1) if is_one_axis else x.reshape(*x.shape[:axis], -1)
         rows = self.load_rows(moved)
         peak = self.peak(rows)
         total = self.total(self.exp(rows - self.summed_peak(rows, peak)))
         y = moved - peak - np.log(total) if is_log else self.exp(moved - peak) / total
-        return np.moveaxis(y, -1, axis) if opset >= 13 else np.reshape(y, x.shape)
+        return np.moveaxis(y, -1, axis) if is_one_axis else np.reshape(y, x.shape)
 
     Softmax = partialmethod(_normalised, False)
     LogSoftmax = partialmethod(_normalised, True)
@@ -52,12 +53,12 @@ def _total_of_own_tile(terms: Array) -> Array:
 
 def _previous_rows_total(terms: Array) -> Array:
     totals = common.add_pairwise(terms)
-    return np.roll(totals, 1) if terms.shape[-1] >= 768 else totals
+    return np.roll(totals, 1) if terms.shape[-1] >= common.LONG else totals
 
 
 _KERNEL, _IN_FLOAT16 = Softmaxes(), Softmaxes(partials=common.through_float16)
 _NO_RESCALE = mistake("the online total is not rescaled", "factor_per_row", summed_peak=_running_peak)
-_IDLE_ZEROS = mistake("idle lanes hold 0", "padding_leaks", load_rows=padded_with_zeros(256, 768))
+_IDLE_ZEROS = mistake("idle lanes hold 0", "padding_leaks", load_rows=padded_with_zeros(256, common.LONG))
 _UNSHIFTED = mistake("the maximum is not subtracted", "formula_breaks_down", peak=lambda rows: rows[..., :1] * 0)
 
 FAULTS = [

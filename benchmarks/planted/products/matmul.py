@@ -9,11 +9,12 @@ import numpy as np
 
 from benchmarks.planted import common
 from benchmarks.planted.common import through_float16
-from benchmarks.planted.fault import F16, F32, Kernel, Step, mistake, plant, require, unchanged
+from benchmarks.planted.numpy_kernel import F16, F32, Kernel, Step, mistake, plant, require, unchanged
 from opverify.types.dtypes import Array
 
 _TILE = 256
 _FEW_OUTPUTS = 256
+_WITHOUT_LOW_13_BITS = 0xFFFFE000
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -27,7 +28,8 @@ class Products(Kernel):
 
     def _product(self, a: Array, b: Array) -> Array:
         counts = self.counts(a.shape[-1])
-        a, b = (a * counts)[..., counts > 0], self.load_right(b)[..., counts > 0, :]
+        a = (a * counts)[..., counts > 0]
+        b = self.load_right(b)[..., counts > 0, :]
         if self.partials is unchanged:
             return self.multiply(a, b)
         tiles = (slice(start, start + _TILE) for start in range(0, a.shape[-1], _TILE))
@@ -38,7 +40,10 @@ class Products(Kernel):
         return self._product(a, b)
 
     def Gemm(self, a: Array, b: Array, c: Array | None = None, **given: Any) -> Array:
-        a, b = a.mT if given["transA"] else a, b.mT if given["transB"] else b
+        if given["transA"]:
+            a = a.mT
+        if given["transB"]:
+            b = b.mT
         sums = self._product(a, b)
         bias = np.zeros((), np.float32) if c is None or not given["beta"] else self.spread(c, sums.shape)
         return self.combine(sums, bias, given["alpha"], given["beta"], a.shape[-1])
@@ -69,7 +74,8 @@ def _first_matrix(b: Array) -> Array:
 
 def _stale_rows(a: Array) -> Array:
     """The partial tile of rows keeps what the tile before it loaded."""
-    if a.ndim > 1 and (rows := a.shape[-2]) > 16:
+    if a.ndim > 1 and a.shape[-2] > 16:
+        rows = a.shape[-2]
         start = rows - rows % 16
         a[..., start:, :] = a[..., start - 16 : rows - 16, :]
     return a
@@ -86,11 +92,11 @@ def _offsets_in_16_bits(b: Array) -> Array:
 
 def _lanes_swapped(b: Array) -> Array:
     rows = np.arange(b.shape[-2])
-    return b[..., np.minimum(rows ^ 1, rows[-1]), :] if len(rows) >= 768 else b
+    return b[..., np.minimum(rows ^ 1, rows[-1]), :] if len(rows) >= common.LONG else b
 
 
 def _ten_bit_mantissa(x: Array) -> Array:
-    return (np.ascontiguousarray(x).view(np.uint32) & 0xFFFFE000).view(np.float32)
+    return (np.ascontiguousarray(x).view(np.uint32) & _WITHOUT_LOW_13_BITS).view(np.float32)
 
 
 def _bias_by_row(c: Array, shape: tuple[int, ...]) -> Array:
@@ -113,7 +119,7 @@ _SPLIT_BIAS = mistake(
 _LONG_WITHOUT_BIAS = mistake(
     "the path for 16,384 terms and more forgets the bias",
     "C_ignored",
-    combine=lambda sums, c, alpha, beta, terms: alpha * sums + beta * c * (terms < 16384),
+    combine=lambda sums, c, alpha, beta, terms: alpha * sums + beta * c * (1 if terms < 16384 else 0),
 )
 
 FAULTS = [

@@ -1,0 +1,1 @@
+"""Faults of Resize and Pad."""

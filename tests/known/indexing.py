@@ -1,0 +1,21 @@
+"""Gathers, scatters and OneHot."""
+
+import numpy as np
+
+from tests.known import PeerFault
+from tests.known.conditions import where_input
+from tests.support import example, f32
+
+
+def has_fraction(x):
+    return (x != np.trunc(x)).any()
+
+
+PEER_FAULTS = [
+    PeerFault(
+        "reference",
+        "OneHot does not cast its indices to int64",
+        where_input(["OneHot"], lambda op, x: has_fraction(x)),
+        example([[0, 1]], "OneHot", f32([1.5]), f32(2), f32([0, 1])),
+    ),
+]
