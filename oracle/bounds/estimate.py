@@ -22,11 +22,11 @@ from opverify.types.tensor import TensorType
 
 DIVISION_ULPS = 2.5
 Error = Array | float
-"""Broadcasts to the values. The float 0.0 marks an exact value, which spares the work of carrying it."""
+"""A bound that broadcasts to the values. The float 0.0 marks an exact value, which spares the work of carrying it."""
 
 
 def finite_or_zero(values: Array) -> Array:
-    """The result may be `values` itself."""
+    """`values` with 0 for each NaN and infinity. If there are none, the result is `values` itself and not a copy."""
     is_finite = np.isfinite(values)
     return np.asarray(values) if is_finite.all() else np.where(is_finite, values, 0)
 
@@ -40,11 +40,13 @@ def relative(values: Array, share: Error) -> Array:
 
 @dataclass(frozen=True)
 class Estimate:
+    """The exact result of some step of a formula, and how far from it a correct implementation may be."""
+
     precision: Precision
     value: Array
-    """In float64."""
+    """The exact result, in float64."""
     error: Error = 0.0
-    """Infinite where a reading lets a computed value be anything."""
+    """The absolute error allowed. It is infinite where a reading lets a computed value be anything."""
     overflows: Array | bool = False
     """Where a reading lets a partial result overflow, and leave an infinity or a NaN."""
 
@@ -71,7 +73,9 @@ class Estimate:
         magnitude = np.abs(exact.value)
         fits = round_floats(exact.value, precision.dtype) == exact.value
         fits &= (magnitude >= precision.underflow) | (magnitude == 0)
-        return exact if fits.all() else rounded([exact], exact.value, lambda: magnitude * precision.ulp * ~fits)
+        if fits.all():
+            return exact
+        return rounded([exact], exact.value, own=lambda: np.where(fits, 0.0, magnitude * precision.ulp))
 
     @property
     def is_exact(self) -> bool:
@@ -82,22 +86,25 @@ class Estimate:
 
     def __add__(self, other: "Estimate | Error") -> "Estimate":
         addend = self._operand(other)
-        return rounded([self, addend], self.value + addend.value, inherited=partial(_errors_added, self, addend))
+        return rounded([self, addend], self.value + addend.value, inherited=partial(_sum_of_errors, self, addend))
 
     def __sub__(self, other: "Estimate | Error") -> "Estimate":
-        taken = self._operand(other)
-        return rounded([self, taken], self.value - taken.value, inherited=partial(_errors_added, self, taken))
+        subtrahend = self._operand(other)
+        return rounded(
+            [self, subtrahend], self.value - subtrahend.value, inherited=partial(_sum_of_errors, self, subtrahend)
+        )
 
     def __mul__(self, other: "Estimate | Error") -> "Estimate":
         factor = self._operand(other)
 
         def inherited() -> Error:
+            # With errors d and e, the product a * b is off by at most |a| e + (|b| + e) d.
             if factor.is_exact:
                 return np.abs(factor.value) * self.error
             from_factor = np.abs(self.value) * factor.error
             if self.is_exact:
                 return from_factor
-            return _plus(from_factor, _plus(np.abs(factor.value), factor.error) * self.error)
+            return _add_in_place(from_factor, _add_in_place(np.abs(factor.value), factor.error) * self.error)
 
         return rounded([self, factor], self.value * factor.value, inherited=inherited)
 
@@ -107,25 +114,22 @@ class Estimate:
         if not precision.tracks_errors:
             return Estimate(precision, value)
         ulps: Error = DIVISION_ULPS
-        least = np.abs(divisor.value)
+        least_divisor = np.abs(divisor.value)
         if not divisor.is_exact:
-            least = np.maximum(least - divisor.error, 0)
-            ulps = ulps + finite_or_zero(divisor.error / least) / precision.ulp
+            least_divisor = np.maximum(least_divisor - divisor.error, 0)
+            # The divisor's relative error becomes the quotient's.
+            ulps = ulps + finite_or_zero(divisor.error / least_divisor) / precision.ulp
 
         def inherited() -> Array:
             """Not finite where the divisor can be 0."""
-            return np.asarray(self.error / least)
+            return np.asarray(self.error / least_divisor)
 
         own = partial(relative, value, ulps * precision.ulp) if np.ndim(ulps) else float(ulps)
         quotient = rounded([self, divisor], value, own, inherited)
-        # WGSL promises nothing of a division by more than a quarter of the largest float, whose reciprocal
-        # is subnormal. Like a divisor that has overflowed, it can leave 0 and no other sign.
-        vanishes, limit = divisor.overflows, precision.largest / 4
-        if not least.max(initial=0) <= limit / 2:
-            is_huge = np.abs(finite_or_zero(divisor.value)) > limit
-            if is_huge.any() and precision.may_break_down():
-                vanishes = vanishes | is_huge
-        return quotient if vanishes is False else quotient.off_by(lambda: np.abs(finite_or_zero(value)) * vanishes)
+        may_vanish = _may_divide_to_zero(precision, divisor, least_divisor)
+        if may_vanish is False:
+            return quotient
+        return quotient.off_by(lambda: np.abs(finite_or_zero(value)) * may_vanish)
 
     __radd__, __rmul__ = __add__, __mul__
 
@@ -140,7 +144,7 @@ class Estimate:
         return replace(self, error=self.error + error()) if self.precision.tracks_errors else self
 
     def overflowing_at(self, where: Callable[[], Array], reading: Reading) -> "Estimate":
-        """For a step that the formula here leaves out, and that an implementation may take under `reading`."""
+        """Marks overflows in a step that is left out here, but that an implementation may take under `reading`."""
         if self.precision.tracks_errors and (marked := where()).any() and self.precision.node.reads(reading):
             return replace(self, overflows=self.overflows | marked)
         return self
@@ -150,8 +154,10 @@ class Estimate:
         info, precision = float_info(dtype), self.precision
         if not precision.tracks_errors or info.eps <= float_info(precision.dtype).eps:
             return self
-        share = float(info.eps) / (1 if dtype in SHORT_FLOATS and precision.node.reads(DIRECTED_ROUNDING) else 2)
+        is_directed = dtype in SHORT_FLOATS and precision.node.reads(DIRECTED_ROUNDING)
+        share = float(info.eps) if is_directed else float(info.eps) / 2
         underflow = max(float(info.smallest_subnormal), precision.flushed_below)
+        # `rounded` charges an ulp, which is two roundoffs.
         narrow = replace(precision, largest=float(info.max), underflow=underflow, roundoff=share / 2)
         stored = rounded([replace(self, precision=narrow)], self.value, inherited=lambda: self.error * (1 + share))
         return replace(stored, precision=precision)
@@ -161,7 +167,9 @@ class Estimate:
         chosen = Estimate(self.precision, select(mask, self.value, other.value))
         if not self.precision.tracks_errors:
             return chosen
-        overflows = (mask & self.overflows) | (~mask & other.overflows) if _may_overflow([self, other]) else False
+        overflows: Array | bool = False
+        if _may_overflow([self, other]):
+            overflows = (mask & self.overflows) | (~mask & other.overflows)
         return replace(chosen, error=select(mask, np.asarray(self.error), np.asarray(other.error)), overflows=overflows)
 
     def rearranged(self, change: Callable[[Array], Array]) -> "Estimate":
@@ -177,19 +185,19 @@ class Estimate:
         return replace(self.rearranged(partial(spread_over, chunk=chunk)), precision=self.precision.tracking(bounded))
 
     def block(self, dtype: str, size: Error | None = None) -> Block:
-        """An integer result is the truncated value."""
+        """As a part of an output of `dtype`. An integer result is the truncated value. `size` is as for Block."""
         if is_float(dtype) and not self.precision.tracks_errors:
             return Block(self.value, size=size)
         block = Block(self.value, np.asarray(self.error), size=size)
-        is_open: Array | bool = False
+        is_anything: Array | bool = False
         if not self.precision.node.readings.isdisjoint([self.precision.breakdown, FORMULA_BREAKS_DOWN]):
-            is_open = np.isinf(self.error)
+            is_anything = np.isinf(self.error)
         if not is_float(dtype):
             ends = (saturate(self.value - self.error, dtype), saturate(self.value + self.error, dtype))
             block = Block(saturate(self.value, dtype), span=ends, unrounded=self.value)
-            is_open = is_open | self.overflows
-        if is_open is not False or self.overflows is not False:
-            block.also_right = lambda actual: np.asarray(is_open | (self.overflows & ~np.isfinite(actual)))
+            is_anything = is_anything | self.overflows
+        if is_anything is not False or self.overflows is not False:
+            block.also_right = lambda actual: np.asarray(is_anything | (self.overflows & ~np.isfinite(actual)))
         return block
 
     def answer(self, output: TensorType, size: Error | None = None) -> Answer:
@@ -205,22 +213,36 @@ class Estimate:
         return other if isinstance(other, Estimate) else Estimate.constant(self.precision, other)
 
 
-def _errors_added(first: Estimate, second: Estimate) -> Error:
-    if first.is_exact or second.is_exact:
-        return second.error if first.is_exact else first.error
+def _may_divide_to_zero(precision: Precision, divisor: Estimate, least_divisor: Array) -> Array | bool:
+    """Where a quotient may come out as 0, because the divisor has overflowed or is huge.
+
+    WGSL promises nothing of a division by more than a quarter of the largest float, whose reciprocal is subnormal.
+    """
+    limit = precision.largest / 4
+    if least_divisor.max(initial=0) <= limit / 2:
+        return divisor.overflows
+    is_huge = np.abs(finite_or_zero(divisor.value)) > limit
+    if is_huge.any() and precision.may_break_down():
+        return np.asarray(divisor.overflows | is_huge)
+    return divisor.overflows
+
+
+def _sum_of_errors(first: Estimate, second: Estimate) -> Error:
+    if first.is_exact:
+        return second.error
+    if second.is_exact:
+        return first.error
     return first.error + second.error
 
 
-def _plus(fresh: Error, other: Error) -> Error:
-    """In place where the shapes allow it. A new array costs as much as the addition."""
-    if (
-        isinstance(fresh, np.ndarray)
-        and fresh.ndim
-        and fresh.shape == np.broadcast_shapes(fresh.shape, np.shape(other))
-    ):
-        fresh += other
-        return fresh
-    return fresh + other
+def _add_in_place(temporary: Error, other: Error) -> Error:
+    """The sum, written over `temporary` where the shapes allow it. A new array costs as much as the addition."""
+    if not isinstance(temporary, np.ndarray) or temporary.ndim == 0:
+        return temporary + other
+    if temporary.shape != np.broadcast_shapes(temporary.shape, np.shape(other)):
+        return temporary + other
+    temporary += other
+    return temporary
 
 
 def _may_overflow(operands: Sequence[Estimate]) -> bool:
@@ -234,41 +256,63 @@ def rounded(
     inherited: Callable[[], Error] | None = None,
     reach: Callable[[], Array] | None = None,
 ) -> Estimate:
-    """The result of one operation, which is where every operation of the algebra ends.
+    """The Estimate of one operation's result. Every operation of the algebra ends here.
 
-    `own` is the operation's error in ulps of the value, or gives that error in a new array. `inherited` gives what the
-    operands' errors become; it is not finite where the result can be anything. `reach` gives the largest magnitude
-    that is met on the way.
+    own: the error of the operation itself. Either a number of ulps of `value`, or a function that returns the
+        absolute error in a new array.
+    inherited: returns what the operands' errors become. That is not finite where the result can be anything.
+    reach: returns the largest magnitude that is met on the way, if that can exceed the result's.
     """
     precision, value = operands[0].precision, np.asarray(value)
     if not precision.tracks_errors:
         return Estimate(precision, value)
-    handed_on = inherited() if inherited and not all(each.is_exact for each in operands) else None
-    error: Error
+    inherited_error = None
+    if inherited is not None and not all(each.is_exact for each in operands):
+        inherited_error = inherited()
     own_error = own if callable(own) else partial(relative, value, own * precision.ulp)
+    error: Error
     if not callable(own) and is_shared(value.shape):
-        error, largest_error = one_rounding(value, handed_on, own * precision.ulp, precision.underflow)
+        error, largest_error = one_rounding(value, inherited_error, own * precision.ulp, precision.underflow)
     else:
-        error = _plus(own_error(), precision.underflow)
-        error = error if handed_on is None else _plus(error, handed_on)
+        error = _add_in_place(own_error(), precision.underflow)
+        if inherited_error is not None:
+            error = _add_in_place(error, inherited_error)
         largest_error = np.max(error, initial=0)
     overflows = reduce(or_, (each.overflows for each in operands)) if _may_overflow(operands) else False
-    # An error is at least a roundoff of its value, so small errors vouch for the values too.
+    result = Estimate(precision, value, error, overflows)
+    # An error is at least a roundoff of its value. If all errors are small, no value can be near overflow.
     if reach is None and largest_error < precision.roundoff * precision.largest / 2:
-        return Estimate(precision, value, error, overflows)
+        return result
+    return _with_breakdowns(result, operands, own_error, inherited_error, reach)
 
+
+def _with_breakdowns(
+    result: Estimate,
+    operands: Sequence[Estimate],
+    own_error: Callable[[], Error],
+    inherited_error: Error | None,
+    reach: Callable[[], Array] | None,
+) -> Estimate:
+    """Settles the elements of `result` that may overflow, or whose error has no bound.
+
+    They are excused only under the precision's breakdown reading. By default they get just the operation's own error.
+    """
+    precision, value, error, overflows = result.precision, result.value, result.error, result.overflows
     is_finite, is_bounded = np.isfinite(value), np.isfinite(error)
     is_lost = is_finite & ~is_bounded
     if not is_bounded.all():
-        if handed_on is not None:
-            # A logarithm is NaN for certain only if the error of its finite operand cannot make that positive.
-            is_lost = is_lost | reduce(and_, (np.isfinite(each.value) for each in operands), np.isinf(handed_on))
-        # Otherwise a value that is not finite is allowed no error, and hands none on.
-        least = finite_or_zero(np.asarray(own_error() + precision.underflow))
-        error = np.where(is_bounded, error, np.where(is_finite, least, 0))
-    is_beyond = is_finite & ((np.abs(value) + error if reach is None else reach()) > precision.largest)
-    if is_lost.any() or is_beyond.any():
-        was_open = any((np.isinf(each.error) & np.isfinite(each.value)).any() for each in operands)
-        if was_open or precision.may_break_down():
-            error, overflows = np.where(is_lost, np.inf, error), overflows | is_beyond
+        if inherited_error is not None:
+            # Even a result that is not finite can be lost. The logarithm of a negative number is NaN, but the
+            # operand's error may be enough to make that number positive.
+            is_lost = is_lost | reduce(and_, (np.isfinite(each.value) for each in operands), np.isinf(inherited_error))
+        # A value that is not finite is allowed no error, and hands none on.
+        own = finite_or_zero(np.asarray(own_error() + precision.underflow))
+        error = np.where(is_bounded, error, np.where(is_finite, own, 0))
+    largest_met = np.abs(value) + error if reach is None else reach()
+    is_beyond_range = is_finite & (largest_met > precision.largest)
+    if is_lost.any() or is_beyond_range.any():
+        was_lost_earlier = any((np.isinf(each.error) & np.isfinite(each.value)).any() for each in operands)
+        if was_lost_earlier or precision.may_break_down():
+            error = np.where(is_lost, np.inf, error)
+            overflows = overflows | is_beyond_range
     return Estimate(precision, value, error, overflows)

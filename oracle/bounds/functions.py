@@ -1,11 +1,13 @@
 """WGSL's built-in functions on Estimates, each with the accuracy that WGSL's specification gives it.
 
-Where WGSL defines a function by a formula, the error is what that formula inherits. The value never comes from it.
+Where WGSL defines a function by a formula, the error is what that formula would lose, and the docstring names the
+formula. The value is always computed directly, in float64. A "share" is a relative error.
 """
 
 import math
 from collections.abc import Callable
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,44 +17,64 @@ from opverify.oracle.compute.jit import compiled, loop_input
 from opverify.oracle.core.readings import FORMULA_BREAKS_DOWN
 from opverify.types.dtypes import Array, float_info
 
-# Each pair is for float32, and for 16-bit arithmetic. All are in ulps; of 1, where the error is absolute.
-_EXP_ULPS = (3, 1)
-_LOG_NEAR_ONE_ULPS = (4, 8)
-_WAVE_ULPS = (4096, 8)
-_ARCTANGENT_ULPS = (4096, 5)
-_ARCSINE_ULPS = (572, 4.01)
-_TANH_ULPS = (84, 0.02)
+
+class _Accuracy(NamedTuple):
+    """A function's error in ulps: of its result, or of 1 where WGSL gives an absolute error."""
+
+    in_float32: float
+    in_16_bits: float
+
+    def ulps(self, precision: Precision) -> float:
+        return self.in_16_bits if precision.is_short else self.in_float32
+
+    def error(self, precision: Precision) -> float:
+        """As a share of the result, or of 1."""
+        return self.ulps(precision) * precision.ulp
+
+
+_EXP = _Accuracy(3, 1)
+_LOG_NEAR_ONE = _Accuracy(4, 8)
+_SINE = _Accuracy(4096, 8)
+_ARCTANGENT = _Accuracy(4096, 5)
+_ARCSINE = _Accuracy(572, 4.01)
+_TANH = _Accuracy(84, 0.02)
 _LOG_ULPS = 3
 _SQRT_ULPS = 2 + DIVISION_ULPS
-# WGSL has no erf. The usual five-term fit is good to 1.5e-7, and evaluating it loses up to 6 ulps of 1.
+"""WGSL defines sqrt as 1 / inverseSqrt, and gives inverseSqrt 2 ulps."""
 _ERF_ULPS = 8
+"""WGSL has no erf. The usual five-term fit is good to 1.5e-7, and evaluating it loses up to 6 ulps of 1."""
 _EXP_VANISHES_BELOW = -800
+"""From here down exp is 0 even in float64."""
+_LARGEST_EXPONENT_ERROR = 400
+"""Caps the error of exp's argument, so that the factor which it becomes stays finite."""
+_LARGEST_POWER_SHARE = 0.5
+_WIDEST_SINE_ERROR = 2
+"""The distance from -1 to 1."""
+_SMALLEST_COSINE = 1e-100
+"""Keeps the tangent's error finite where the cosine could be 0."""
 _MOST_CANCELLED = 1 / 16
 """A formula that loses more than this share of a step has broken down."""
-
-
-def _ulps(pair: tuple[float, float], precision: Precision) -> float:
-    return pair[precision.is_short] * precision.ulp
 
 
 def exp_share(magnitude: Error, precision: Precision) -> Array:
     """The relative error of exp, given the magnitude of its argument."""
     share = np.asarray(2 * precision.ulp * magnitude)
-    share += _ulps(_EXP_ULPS, precision)
+    share += _EXP.error(precision)
     return share
 
 
 def _log_error(y: Array, precision: Precision) -> Array:
-    """Given the logarithm. It is absolute for arguments from 0.5 to 2."""
-    return np.asarray(np.maximum(relative(y, _LOG_ULPS * precision.ulp), _near_one(y, precision)))
-
-
-def _near_one(y: Array, precision: Precision) -> Array:
-    return np.asarray((np.abs(y) <= math.log(2) * (1 + precision.ulp)) * _ulps(_LOG_NEAR_ONE_ULPS, precision))
+    """The error of log, given its result `y`. WGSL's bound is absolute for arguments from 0.5 to 2."""
+    is_near_one = np.abs(y) <= math.log(2) * (1 + precision.ulp)
+    absolute = is_near_one * _LOG_NEAR_ONE.error(precision)
+    return np.asarray(np.maximum(relative(y, _LOG_ULPS * precision.ulp), absolute))
 
 
 def moved(x: Estimate, y: Array, function: Callable[[Array], Array]) -> Array:
-    """How far `y`, a monotonic function of `x`, moves within the error of `x`. Infinitely, if in or out of NaN."""
+    """How far `y = function(x)` can move within the error of `x`, for a monotonic function.
+
+    The distance is infinite where the error can turn a number into NaN, or NaN into a number.
+    """
 
     def distance(end: Array) -> Array:
         is_same = (end == y) | (np.isnan(end) & np.isnan(y))
@@ -70,22 +92,18 @@ def _overflowing_beyond(result: Estimate, x: Estimate, limit: float, is_symmetri
 
 
 def _exp_limit(x: Estimate) -> float:
+    """The argument beyond which exp overflows."""
     return math.log(x.precision.largest)
 
 
 def sqrt(x: Estimate, floor: float = -math.inf) -> Estimate:
-    """A computed `x` is known to be no lower than `floor`."""
+    """Give `floor` if rounding cannot take `x` below it, as it cannot make a sum of squares negative."""
     y = np.sqrt(x.value)
-    return rounded(
-        [x],
-        y,
-        _SQRT_ULPS,
-        lambda: moved(x, y, lambda end: np.sqrt(np.maximum(end, floor))),
-    )
+    return rounded([x], y, _SQRT_ULPS, lambda: moved(x, y, lambda end: np.sqrt(np.maximum(end, floor))))
 
 
 def inverse_sqrt(x: Estimate, floor: float = -math.inf) -> Estimate:
-    """As accurate as a division by the root, and for a `floor` as in `sqrt`."""
+    """As 1 / sqrt(x), which is less accurate than WGSL's inverseSqrt. `floor` is as for `sqrt`."""
     y = 1 / np.sqrt(x.value)
 
     def inherited() -> Array:
@@ -98,13 +116,12 @@ def inverse_sqrt(x: Estimate, floor: float = -math.inf) -> Estimate:
 
 def exp(x: Estimate) -> Estimate:
     y = np.exp(x.value)
-    return rounded(
-        [x], y, lambda: _exp_error(x, y), lambda: y * np.expm1(np.minimum(x.error, -_EXP_VANISHES_BELOW / 2))
-    )
 
+    def own() -> Array:
+        magnitude = np.abs(np.maximum(x.value, _EXP_VANISHES_BELOW))
+        return np.asarray(y * exp_share(magnitude, x.precision))
 
-def _exp_error(x: Estimate, y: Array) -> Array:
-    return np.asarray(y * exp_share(np.abs(np.maximum(x.value, _EXP_VANISHES_BELOW)), x.precision))
+    return rounded([x], y, own, lambda: y * np.expm1(np.minimum(x.error, _LARGEST_EXPONENT_ERROR)))
 
 
 def expm1(x: Estimate) -> Estimate:
@@ -133,6 +150,7 @@ def power(base: Estimate, exponent: Error) -> Estimate:
 
 
 def power_error(base: Array, exponent: Error, y: Array, precision: Precision) -> Array:
+    """The error of `y = pow(base, exponent)`, which WGSL defines as exp2(exponent * log2(base))."""
     # A base of 1 has no logarithm to get wrong.
     return relative(y, _power_share(exponent * (np.abs(base) != 1), np.log2(np.abs(y)), precision))
 
@@ -140,13 +158,16 @@ def power_error(base: Array, exponent: Error, y: Array, precision: Precision) ->
 def _power_share(exponent: Error, log2_result: Array, precision: Precision) -> Array:
     """The relative error of exp2(exponent * log2(base))."""
     argument = np.abs(log2_result)
-    near_one = np.abs(exponent) * _ulps(_LOG_NEAR_ONE_ULPS, precision)
+    near_one = np.abs(exponent) * _LOG_NEAR_ONE.error(precision)
     argument_error = near_one + (_LOG_ULPS + 1) * precision.ulp * argument
-    return np.asarray(np.fmin(exp_share(argument, precision) + math.log(2) * argument_error, 0.5))
+    return np.asarray(np.fmin(exp_share(argument, precision) + math.log(2) * argument_error, _LARGEST_POWER_SHARE))
 
 
 def p_norm(norm: Array, p: int, count: int, powers: Estimate) -> Estimate:
-    """Of `count` elements, by way of pow. `powers` is their sum in units of `norm ** p`, which may not fit float64."""
+    """The p-norm of `count` elements, computed with pow.
+
+    `powers` is the sum of their p-th powers, divided by `norm ** p` because the sum itself may not fit float64.
+    """
     precision = powers.precision
     value = norm * powers.value ** (1 / p)
 
@@ -154,26 +175,29 @@ def p_norm(norm: Array, p: int, count: int, powers: Estimate) -> Estimate:
         log2_element = np.abs(np.log2(np.where(norm > 0, norm, 1))) + math.log2(max(count, 1)) / p
         share = (powers.error + _power_share(p, p * log2_element, precision)) / p
         share += _power_share(1 / p, log2_element, precision)
-        # Powers that underflow take at most this norm away. A pow commonly flushes its result.
-        vanishing = max(precision.underflow, float(float_info(precision.dtype).smallest_normal) * (p > 2))
+        # A power below `vanishing` may be lost. Beyond squares it comes from pow, which commonly flushes its result.
+        vanishing = precision.underflow
+        if p > 2:
+            vanishing = max(vanishing, float(float_info(precision.dtype).smallest_normal))
+        # The norm of all the elements that can be lost in that way.
         lost = (count * vanishing) ** (1 / p) + count ** (1 / p) * precision.flushed_below
         return np.asarray(norm * share + lost * np.minimum(lost / norm, 1) ** (p - 1))
 
     return rounded([powers], value, own, reach=lambda: (norm * (1 + powers.error)) ** p)
 
 
-def _wave_error(x: Estimate) -> Array:
-    """Beyond pi, where WGSL promises nothing, it adds the roundings of reducing x."""
+def _sine_error(x: Estimate) -> Array:
+    """The absolute error of sin and cos. Beyond pi, where WGSL promises nothing, reducing x adds its roundings."""
     reduction = 2 * x.precision.ulp * np.maximum(np.abs(x.value) - math.pi, 0)
-    return np.asarray(np.minimum(_ulps(_WAVE_ULPS, x.precision) + reduction, 2))
+    return np.asarray(np.minimum(_SINE.error(x.precision) + reduction, _WIDEST_SINE_ERROR))
 
 
 def sin(x: Estimate) -> Estimate:
-    return rounded([x], np.sin(x.value), lambda: _wave_error(x), lambda: x.error)
+    return rounded([x], np.sin(x.value), lambda: _sine_error(x), lambda: x.error)
 
 
 def cos(x: Estimate) -> Estimate:
-    return rounded([x], np.cos(x.value), lambda: _wave_error(x), lambda: x.error)
+    return rounded([x], np.cos(x.value), lambda: _sine_error(x), lambda: x.error)
 
 
 def tan(x: Estimate) -> Estimate:
@@ -181,21 +205,21 @@ def tan(x: Estimate) -> Estimate:
     y = np.tan(x.value)
 
     def own() -> Array:
-        wave = _wave_error(x) + x.error
-        divisor = np.maximum(1 / np.sqrt(1 + y * y) - wave, 1e-100)
-        return np.asarray(wave * (1 + np.abs(y)) / divisor + relative(y, DIVISION_ULPS * x.precision.ulp))
+        sine_error = _sine_error(x) + x.error
+        least_cosine = np.maximum(1 / np.sqrt(1 + y * y) - sine_error, _SMALLEST_COSINE)
+        return np.asarray(sine_error * (1 + np.abs(y)) / least_cosine + relative(y, DIVISION_ULPS * x.precision.ulp))
 
     return rounded([x], y, own)
 
 
 def _arcsine(function: Callable[[Array], Array], x: Estimate) -> Estimate:
-    """The worse of a fit, and of atan2 with the root of 1 - x * x, which cancels near 1."""
+    """For asin and acos: the worse of a fitted polynomial, and of atan2 with sqrt(1 - x * x), which cancels near 1."""
     y, precision = function(x.value), x.precision
 
     def own() -> Array:
         cancelled = precision.ulp / np.sqrt(1 - x.value * x.value + precision.ulp)
-        by_arctangent = relative(y, _ulps(_ARCTANGENT_ULPS, precision)) + cancelled
-        return np.asarray(np.maximum(by_arctangent, _ulps(_ARCSINE_ULPS, precision)))
+        by_arctangent = relative(y, _ARCTANGENT.error(precision)) + cancelled
+        return np.asarray(np.maximum(by_arctangent, _ARCSINE.error(precision)))
 
     return rounded([x], y, own, lambda: moved(x, y, function))
 
@@ -210,7 +234,7 @@ def acos(x: Estimate) -> Estimate:
 
 def atan(x: Estimate) -> Estimate:
     y = np.arctan(x.value)
-    return rounded([x], y, _ARCTANGENT_ULPS[x.precision.is_short], lambda: x.error)
+    return rounded([x], y, _ARCTANGENT.ulps(x.precision), lambda: x.error)
 
 
 def _hyperbolic(y: Array, x: Estimate) -> Estimate:
@@ -233,16 +257,17 @@ def cosh(x: Estimate) -> Estimate:
 
 
 def _tanh_error(x: Estimate) -> Error:
-    """The worse of an absolute error and of sinh / cosh, for as long as those are finite."""
-    precision, absolute = x.precision, _ulps(_TANH_ULPS, x.precision)
+    """The worse of WGSL's absolute error and that of sinh / cosh, for as long as those are finite."""
+    precision = x.precision
+    absolute = _TANH.error(precision)
 
     def of_quotient(magnitude: Error) -> Array:
         # Each of the two has the error of exp and rounds once, and then they are divided.
-        return np.asarray(
-            2 * exp_share(np.minimum(magnitude, _exp_limit(x)), precision) + (2 + DIVISION_ULPS) * precision.ulp
-        )
+        of_exp = exp_share(np.minimum(magnitude, _exp_limit(x)), precision)
+        return np.asarray(2 * of_exp + (2 + DIVISION_ULPS) * precision.ulp)
 
-    if of_quotient(max(x.value.max(initial=0), -x.value.min(initial=0))) <= absolute:
+    largest_magnitude = max(x.value.max(initial=0), -x.value.min(initial=0))
+    if of_quotient(largest_magnitude) <= absolute:
         return absolute
     return np.asarray(np.maximum(of_quotient(np.abs(x.value)), absolute))
 
@@ -255,7 +280,7 @@ def tanh(x: Estimate) -> Estimate:
 
 
 def tanh_gate(x: Estimate) -> Estimate:
-    """As (1 + tanh(x)) / 2, whose value would cancel even in float64."""
+    """As (1 + tanh(x)) / 2. The value is computed in another form, because that one cancels even in float64."""
     y = 1 / (1 + np.exp(-2 * x.value))
     result = rounded([x], y, lambda: _tanh_error(x) / 2 + x.precision.ulp, lambda: 2 * y * (1 - y) * x.error)
     return _overflowing_beyond(result, x, _exp_limit(x) / 2)
@@ -267,13 +292,15 @@ def asinh(x: Estimate) -> Estimate:
     root_share = (_SQRT_ULPS + 1) * precision.ulp
 
     def own() -> Array:
+        # For negative x the sum is about 1 / 2|x| and the root about |x|, which magnifies the root's error by 2 x * x.
         share = np.asarray(np.minimum(x.value, 0))
         share *= share
         share *= 2 * root_share / (1 - _MOST_CANCELLED)
+        # Where the formula has broken down it earns no allowance; that takes the reading below.
         if not share.max(initial=0) <= _MOST_CANCELLED:
             share = np.where(share <= _MOST_CANCELLED, share, 0)
         share += relative(y, _LOG_ULPS * precision.ulp)
-        share += root_share + precision.ulp + _ulps(_LOG_NEAR_ONE_ULPS, precision)
+        share += root_share + precision.ulp + _LOG_NEAR_ONE.error(precision)
         return share
 
     result = rounded([x], y, own, lambda: x.error)
@@ -305,13 +332,15 @@ def atanh(x: Estimate) -> Estimate:
 
 
 def erf(x: Estimate) -> Estimate:
-    y = _error_function(loop_input(x.value.ravel()), False).reshape(x.value.shape)
+    y = _error_function(loop_input(x.value.ravel()), complement=False).reshape(x.value.shape)
     return rounded([x], y, lambda: _ERF_ULPS * x.precision.ulp, lambda: 2 / math.sqrt(math.pi) * x.error)
 
 
 def normal_cdf(x: Estimate) -> Estimate:
     """As (1 + erf(x / sqrt(2))) / 2. Scaling x moves it by less than an ulp of 1, since its slope falls so quickly."""
-    y = _error_function(loop_input((x.value * -math.sqrt(0.5)).ravel()), True).reshape(x.value.shape) / 2
+    # erfc(-x / sqrt(2)) / 2 is the same value, and does not cancel.
+    argument = x.value * -math.sqrt(0.5)
+    y = _error_function(loop_input(argument.ravel()), complement=True).reshape(x.value.shape) / 2
     return rounded([x], y, lambda: (_ERF_ULPS / 2 + 1) * x.precision.ulp, lambda: x.error / math.sqrt(2 * math.pi))
 
 
@@ -328,18 +357,19 @@ def softplus(x: Estimate) -> Estimate:
 
     def own() -> Array:
         # The logarithm turns the relative errors of exp and of the sum into absolute ones.
-        at_zero = exp_share(0.5, precision) + _ulps(_LOG_NEAR_ONE_ULPS, precision)
+        at_zero = exp_share(0.5, precision) + _LOG_NEAR_ONE.error(precision)
         return np.asarray((2 + _LOG_ULPS + 1) * precision.ulp * y + at_zero)
 
     return _overflowing_beyond(rounded([x], y, own, lambda: x.error), x, _exp_limit(x), is_symmetric=False)
 
 
 def clamp(x: Estimate, low: float, high: float) -> Estimate:
-    """Exact, so a value that is well outside the limits loses its error."""
+    """Clamping rounds nothing, and a value that is further outside the limits than its error comes out exact."""
     clamped = Estimate(x.precision, np.asarray(np.clip(x.value, low, high)))
     if not x.precision.tracks_errors:
         return clamped
-    return replace(clamped, error=x.error * (np.abs(x.value - clamped.value) < x.error))
+    may_be_inside = np.abs(x.value - clamped.value) < x.error
+    return replace(clamped, error=x.error * may_be_inside)
 
 
 @compiled

@@ -34,10 +34,13 @@ class Precision:
 
     @classmethod
     def of(cls, node: Node, dtype: str, working: str | None = None) -> "Precision":
-        """The arithmetic that `node`'s readings allow for tensors of `dtype`. `working`: the node names a type."""
+        """The arithmetic that `node`'s readings allow for tensors of `dtype`.
+
+        Give `working` if the node itself names the type to compute in.
+        """
         if working is None:
-            is_short = dtype in SHORT_FLOATS and node.reads(FLOAT16_ARITHMETIC)
-            working = dtype if is_short or dtype == "float64" else "float32"
+            stays_in_16_bits = dtype in SHORT_FLOATS and node.reads(FLOAT16_ARITHMETIC)
+            working = dtype if stays_in_16_bits or dtype == "float64" else "float32"
         if working == "float64" and node.reads(FLOAT32_ARITHMETIC):
             working = "float32"
         info = float_info(working)
@@ -45,7 +48,7 @@ class Precision:
         return cls(
             node,
             working,
-            # In float64 the oracle rounds as much as the candidate does.
+            # In float64 the oracle rounds as much as the candidate does, so the two can differ by twice as much.
             roundoff=float(info.eps) * (1 if working == "float64" else 0.5),
             underflow=float(info.smallest_normal if flushes else info.smallest_subnormal),
             largest=float(info.max),
@@ -54,11 +57,12 @@ class Precision:
 
     @property
     def ulp(self) -> float:
-        """The most that one unit in the last place is of a value. WGSL may round an operation either way."""
+        """One unit in the last place, as a share of the value at most. WGSL lets an operation lose that much."""
         return 2 * self.roundoff
 
     @property
     def is_short(self) -> bool:
+        """Whether the arithmetic has 16 bits."""
         return self.dtype in SHORT_FLOATS
 
     def narrows(self, dtype: str) -> bool:
@@ -73,5 +77,5 @@ class Precision:
         return replace(self, breakdown=reading)
 
     def may_break_down(self) -> bool:
-        """Ask only where it can happen, since every reading that is asked about is tried after a miss."""
+        """Whether `breakdown` is in force. Ask only where it matters: after a miss, each reading asked for is tried."""
         return self.node.reads(self.breakdown)

@@ -7,26 +7,27 @@ from functools import reduce
 
 import numpy as np
 
+from opverify.oracle.bounds.loops import power_of_two_below
 from opverify.oracle.bounds.precision import Precision
 from opverify.oracle.compute.jit import compiled
 from opverify.oracle.core.readings import SINGLE_ACCUMULATOR
-from opverify.oracle.judging.compare_loops import power_of_two_below
 from opverify.types.dtypes import Array, float_info
 
-# A kernel gives every n-th term to one of n lanes, or adds a block of neighbours before it joins the total.
 LANES = (2, 3, 4, 8, 16, 32, 64, 128, 256)
+"""A kernel may keep so many running totals, and give every n-th term to the same one."""
 _BLOCKS = (4, 32)
+"""Or it may add up so many neighbouring terms before they join the total."""
 _ODD_FACTORS = (math.pi / 4, math.e / 5, math.sqrt(5) / 3.4)
 """Stand for whatever factor an implementation applies to each term, which changes how the terms round."""
 _SCATTER_REACH = 2
 """Roundings that merely scatter stay within this many roundoffs of `Losses.scatter`."""
 _LONGEST_CHAIN, _LONGEST_DIRECTED_CHAIN = 1 << 18, 1 << 16
-"""What a longer running total loses could hide faults, so it takes a reading."""
+"""A longer running total can lose enough to hide a fault, so its full loss needs the reading SINGLE_ACCUMULATOR."""
 
 
 @dataclass(frozen=True)
 class Losses:
-    """Of each sum."""
+    """What the roundings of some sums can lose. Each array has an element for each sum."""
 
     scatter: Array
     """The root of the sum of the squared partial sums. Times a roundoff, it is how far unrelated roundings stray."""
@@ -35,21 +36,31 @@ class Losses:
     directed: Array
     """What it loses when it always rounds up, or always down."""
 
+    @property
+    def arrays(self) -> tuple[Array, Array, Array]:
+        return self.scatter, self.nearest, self.directed
+
     def worse(self, other: "Losses") -> "Losses":
-        return Losses(*map(np.maximum, vars(self).values(), vars(other).values()))
+        return Losses(*map(np.maximum, self.arrays, other.arrays))
 
 
 def replay(terms: Array, precision: Precision, may_be_scaled: bool) -> Losses:
-    """The worst of all orders. `terms` has one sum for each index of its last axis, and the others are summed."""
-    # Squares of partial sums must stay within float64, and a power of two changes no rounding.
+    """The worst losses of all the orders tried. The last axis of `terms` counts the sums; the others are summed.
+
+    `may_be_scaled`: an implementation may multiply each term by some factor before adding it.
+    """
     terms = np.nan_to_num(terms, posinf=0, neginf=0)
-    summed_axes = range(terms.ndim - 1)
-    unit = np.ldexp(1.0, np.frexp(np.abs(terms).max(tuple(summed_axes), initial=0))[1] - 1)
+    summed_axes = tuple(range(terms.ndim - 1))
+    # Scale each sum so that the squares of its partial sums stay within float64. A power of two changes no rounding.
+    _, exponents = np.frexp(np.abs(terms).max(summed_axes, initial=0))
+    unit = np.ldexp(1.0, exponents - 1)
     terms = terms / unit
-    nestings = [terms.reshape(-1, terms.shape[-1])]
+    sums = terms.shape[-1]
+    nestings = [terms.reshape(-1, sums)]
     # With several summed axes, as a convolution's channels and taps, the first may also be the innermost loop.
-    if len(long_axes := [axis for axis in summed_axes if terms.shape[axis] > 1]) > 1:
-        nestings.append(np.moveaxis(terms, long_axes[0], -2).reshape(-1, terms.shape[-1]))
+    long_axes = [axis for axis in summed_axes if terms.shape[axis] > 1]
+    if len(long_axes) > 1:
+        nestings.append(np.moveaxis(terms, long_axes[0], -2).reshape(-1, sums))
     worst = reduce(Losses.worse, (each for nesting in nestings for each in _orders(nesting, precision, may_be_scaled)))
     nearest = worst.nearest
     if may_be_scaled:
@@ -62,12 +73,14 @@ def replay(terms: Array, precision: Precision, may_be_scaled: bool) -> Losses:
 def replay_prefixes(terms: Array, precision: Precision) -> Losses:
     """For every prefix of `terms`, which has the axes [outer, step, inner], added in order."""
     history = np.empty((4, *terms.shape))
-    _add(np.nan_to_num(terms, posinf=0, neginf=0), float(float_info(precision.dtype).eps), history)
+    _add_with_rounding(np.nan_to_num(terms, posinf=0, neginf=0), float(float_info(precision.dtype).eps), history)
+    _, squares, nearest, directed = history
     steps = np.arange(1, terms.shape[1] + 1)[:, None]
-    return _within_chain_limits(np.sqrt(history[1]), history[2], history[3], steps, precision)
+    return _within_chain_limits(np.sqrt(squares), nearest, directed, steps, precision)
 
 
 def _orders(terms: Array, precision: Precision, may_be_scaled: bool) -> Iterator[Losses]:
+    """The losses of adding forwards, backwards, scaled, in lanes and in blocks. `terms` has the axes [term, sum]."""
     count, sums = terms.shape
     yield _in_two_levels(terms[None], sums, precision)
     yield _in_two_levels(terms[None, ::-1], sums, precision)
@@ -77,7 +90,7 @@ def _orders(terms: Array, precision: Precision, may_be_scaled: bool) -> Iterator
     widths = [width for width in LANES if width < count]
     with_zeros = np.pad(terms, [(0, max(widths, default=0)), (0, 0)])
     for width in widths:
-        padded = with_zeros[: count + -count % width]
+        padded = with_zeros[: math.ceil(count / width) * width]
         yield _in_two_levels(padded.reshape(1, -1, width * sums), sums, precision)
         if width in _BLOCKS:
             yield _in_two_levels(padded.reshape(-1, width, sums), sums, precision)
@@ -86,19 +99,19 @@ def _orders(terms: Array, precision: Precision, may_be_scaled: bool) -> Iterator
 def _in_two_levels(terms: Array, sums: int, precision: Precision) -> Losses:
     """Adds along the middle axis, and then adds up each sum's partial totals."""
     totals, first = _chains(terms, sums, precision)
-    second = _chains(totals[None], sums, precision)[1]
+    _, second = _chains(totals[None], sums, precision)
     return Losses(
         np.hypot(first.scatter, second.scatter), first.nearest + second.nearest, first.directed + second.directed
     )
 
 
 def _chains(terms: Array, sums: int, precision: Precision) -> tuple[Array, Losses]:
-    """The totals of each sum's chains, and what those chains lose together."""
+    """Adds along the middle axis. A sum may have several such chains: returns their totals, and their joint losses."""
     outer, steps, inner = terms.shape
     ends = np.zeros((4, outer, 1, inner))
-    _add(np.ascontiguousarray(terms), float(float_info(precision.dtype).eps), ends)
+    _add_with_rounding(np.ascontiguousarray(terms), float(float_info(precision.dtype).eps), ends)
     totals, squares, nearest, directed = ends.reshape(4, -1, sums)
-    # Many short chains lean together only as far as their signed losses say.
+    # The chains' losses may cancel, so add them up with their signs, plus the worst drift within any one chain.
     exact = terms.sum(1).reshape(-1, sums)
     drift = np.abs(np.cumsum(totals - exact, 0)).max(0, initial=0) + nearest.max(0, initial=0)
     drift = np.minimum(drift, nearest.sum(0))
@@ -106,14 +119,16 @@ def _chains(terms: Array, sums: int, precision: Precision) -> tuple[Array, Losse
 
 
 def _within_chain_limits(scatter: Array, nearest: Array, directed: Array, steps: Array, precision: Precision) -> Losses:
+    """Cuts the losses of a chain that is too long down to those of the longest one allowed by default."""
     if steps.max(initial=0) <= _LONGEST_DIRECTED_CHAIN or precision.node.reads(SINGLE_ACCUMULATOR):
         return Losses(scatter, nearest, directed)
-    nearest_share, directed_share = (np.minimum(most / steps, 1) for most in (_LONGEST_CHAIN, _LONGEST_DIRECTED_CHAIN))
+    nearest_share = np.minimum(_LONGEST_CHAIN / steps, 1)
+    directed_share = np.minimum(_LONGEST_DIRECTED_CHAIN / steps, 1)
     return Losses(scatter, nearest * nearest_share, directed * directed_share)
 
 
 @compiled
-def _add(terms: Array, epsilon: float, results: Array) -> None:
+def _add_with_rounding(terms: Array, epsilon: float, results: Array) -> None:
     """Adds along the middle axis of `terms`, rounding each partial sum to nearest at a relative step of `epsilon`.
 
     `results` gets the total, the sum of squared partial sums, the largest drift, and the loss of directed rounding:
@@ -124,10 +139,10 @@ def _add(terms: Array, epsilon: float, results: Array) -> None:
     shifter = 1.5 * 2.0**52 * epsilon if epsilon > 2.0**-52 else 0.0
     state = np.empty((6, inner))
     total, squares, drift, worst, up, down = state[0], state[1], state[2], state[3], state[4], state[5]
-    for o in range(outer):
+    for block in range(outer):
         state[:] = 0
         for step in range(steps):
-            row = terms[o, step]
+            row = terms[block, step]
             for i in range(inner):
                 before, term = total[i], row[i]
                 added = before + term
@@ -140,10 +155,11 @@ def _add(terms: Array, epsilon: float, results: Array) -> None:
                 squares[i] += added * added if term != 0 else 0.0
                 drift[i] += loss
                 worst[i] = max(worst[i], abs(drift[i]))
+                # Where nearest went the other way, rounding up or down ends one ulp further on.
                 up[i] += loss + (epsilon * power if loss < 0 else 0.0)
                 down[i] += (epsilon * power if loss > 0 else 0.0) - loss
             if step == steps - 1 or results.shape[2] > 1:
                 slot = min(step, results.shape[2] - 1)
                 for i in range(inner):
-                    results[0, o, slot, i], results[1, o, slot, i] = total[i], squares[i]
-                    results[2, o, slot, i], results[3, o, slot, i] = worst[i], max(up[i], down[i])
+                    results[0, block, slot, i], results[1, block, slot, i] = total[i], squares[i]
+                    results[2, block, slot, i], results[3, block, slot, i] = worst[i], max(up[i], down[i])

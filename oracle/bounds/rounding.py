@@ -6,7 +6,7 @@ from enum import Enum, auto
 
 class Rounding(Enum):
     NEAREST = auto()
-    """Leans only where the data make it: on equal, cyclic or sorted terms, or beside a huge one."""
+    """Leans only where the data make it lean: on equal, cyclic or sorted terms, or beside a huge one."""
     TOWARD_ZERO = auto()
     ONE_WAY = auto()
     """Always up, or always down."""
@@ -14,7 +14,7 @@ class Rounding(Enum):
 
 @dataclass(frozen=True)
 class SecondLook:
-    """Asks that sums be replayed on their real terms, after an output has missed the bound for scattered roundings."""
+    """A request to replay sums on their real terms, made once an output misses the bound for scattered roundings."""
 
     rounding: Rounding
     suspects: tuple[tuple[int, ...], ...]

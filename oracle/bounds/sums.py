@@ -2,6 +2,8 @@
 
 Roundings that scatter add up like a random walk, and the bound follows from the total and the terms' norm. Roundings
 that lean one way lose more. No formula bounds those tightly, so a second look replays the real terms.
+
+A sum's "natural size" is hypot(total, norm): the size at which it rounds, even if its terms happen to cancel.
 """
 
 import math
@@ -16,22 +18,24 @@ from opverify.oracle.bounds.estimate import Error, Estimate, finite_or_zero, rel
 from opverify.oracle.bounds.precision import Precision
 from opverify.oracle.bounds.replay import Losses, replay
 from opverify.oracle.bounds.rounding import Rounding
-from opverify.oracle.compute.chunks import in_parallel
+from opverify.oracle.compute.chunks import Chunk, in_parallel
 from opverify.oracle.core.readings import DIRECTED_ROUNDING, SINGLE_ACCUMULATOR
 from opverify.types.dtypes import Array
 
 _SPREADS = 2.5
-"""Honest errors on noise reach about one spread, and seldom two."""
+"""The bound, in units of a random walk's usual reach. Honest errors on noise reach about one, and seldom two."""
 _NEAREST_MARGIN, _DIRECTED_MARGIN = 2, 1.25
-"""Over the replayed losses, for the orders that were not replayed. Directed losses vary less with the order."""
+"""Factors on the replayed losses, for the orders that were not replayed. Directed losses vary less with the order."""
 _LARGEST_MARGIN, _LARGEST_DIRECTED_LOSS = 1 / 16, 1 / 4
-"""Of the natural size. Larger allowances would explain any output, even zeros."""
+"""Caps, as shares of the natural size. Larger allowances would explain any output, even zeros."""
 _DETOUR = 2
 """On noise the root mean square of the partial sums stays below this many times the natural size."""
 _HANDFUL = 4
 _LONGEST_REPLAYED = 1 << 23
-_TERMS_AT_ONCE = 1 << 18
+"""Replaying a sum of more terms would take too much memory."""
+_TERMS_PER_BATCH = 1 << 18
 _SMALLEST_SAFE_SQUARE = 1e-280
+"""A smaller sum of squares may have lost terms to underflow in float64."""
 Listing = Callable[[Array], Array]
 """Given the flat positions of some sums, their terms in float64: the summed axes first, and the sums last."""
 
@@ -48,17 +52,19 @@ class Sums:
     losses: Callable[[], Losses]
     """Called only for a second look. Its arrays have the shape of the totals."""
     roundings: int = 0
-    """That each term has been through, as a product has."""
+    """How often each term has been rounded before it is added: once, if it is a product."""
 
 
 def summed(precision: Precision, sums: Sums) -> Estimate:
-    """In any natural order."""
+    """The totals, with the error of adding their terms in any natural order."""
     exact = Estimate(precision, sums.total)
     if not precision.tracks_errors:
         return exact
-    if (longest := int(np.max(sums.count, initial=0))) > 1:
+    longest = int(np.max(sums.count, initial=0))
+    if longest > 1:
         precision.node.sum_lengths.add(longest)
-    error, shift = spread(precision, sums.total, sums.norm, sums.count, sums.roundings), None
+    error = spread(precision, sums.total, sums.norm, sums.count, sums.roundings)
+    shift = None
     if longest > 1 and precision.node.second_look is not None:
         error, shift = _leaning(precision, sums, error)
     error += sums.count * precision.underflow
@@ -67,8 +73,8 @@ def summed(precision: Precision, sums: Sums) -> Estimate:
         """The terms of one sign add up to no more than this."""
         return np.asarray((np.sqrt(sums.count) * sums.norm + np.abs(sums.total)) / 2 + error)
 
-    is_safe = 2 * math.sqrt(longest) * sums.norm.max(initial=0) < precision.largest
-    result = rounded([exact], sums.total, lambda: error, reach=None if is_safe else reach)
+    is_in_range = 2 * math.sqrt(longest) * sums.norm.max(initial=0) < precision.largest
+    result = rounded([exact], sums.total, lambda: error, reach=None if is_in_range else reach)
     return result if shift is None else replace(result, value=result.value + shift)
 
 
@@ -86,26 +92,33 @@ def spread(precision: Precision, total: Array, norm: Array, count: Any, rounding
 
 
 def _leaning(precision: Precision, sums: Sums, scattered: Array) -> tuple[Array, Array | None]:
-    """The error after a replay, and how far a directed rounding moves the middle of the interval."""
-    node, size = precision.node, np.hypot(sums.total, sums.norm)
-    losses = sums.losses() if np.max(sums.count) <= _LONGEST_REPLAYED else _unreplayed(precision, sums.count, size)
+    """The error after a replay, and how far a directed rounding moves the middle of the interval.
+
+    `scattered` is the bound without a replay.
+    """
+    node = precision.node
     assert node.second_look is not None
     rounding = node.second_look.rounding
+    size = np.hypot(sums.total, sums.norm)
+    losses = sums.losses() if np.max(sums.count) <= _LONGEST_REPLAYED else _unreplayed(precision, sums.count, size)
+
+    # Rounding to nearest: the scatter of the real partial sums, or their drift with a margin.
     error = np.maximum(scattered, _SPREADS * precision.roundoff * losses.scatter)
     margin = np.fmin((_NEAREST_MARGIN - 1) * losses.nearest, _LARGEST_MARGIN * size)
     error = np.maximum(error, losses.nearest + margin + scattered / 2)
     if precision.is_short and not node.reads(DIRECTED_ROUNDING):
         return error, None
-    loss = np.fmin(_DIRECTED_MARGIN * losses.directed, _LARGEST_DIRECTED_LOSS * size)
-    # Where partial sums far exceed the total, as on sorted data, the order decides which way "toward zero" is.
-    # The output cannot then be asked to lean in a known direction.
-    has_no_direction = losses.scatter > _DETOUR * np.sqrt(sums.count) * size
-    error = np.where(has_no_direction, np.maximum(error, scattered + loss), error)
+
+    directed_loss = np.fmin(_DIRECTED_MARGIN * losses.directed, _LARGEST_DIRECTED_LOSS * size)
+    directed_error = np.maximum(error, scattered + directed_loss)
     if rounding is Rounding.NEAREST:
-        return error, None
+        # Where partial sums far exceed the total, as on sorted data, the order decides which way "toward zero" is.
+        # The output cannot then be asked to lean in a known direction, so it gets the directed error without that.
+        has_no_direction = losses.scatter > _DETOUR * np.sqrt(sums.count) * size
+        return np.where(has_no_direction, directed_error, error), None
     direction = 1 if rounding is Rounding.ONE_WAY else -finite_or_zero(sums.total / size)
-    shift = loss * direction / 2
-    return np.asarray(np.maximum(error, scattered + loss) - np.abs(shift)), shift
+    shift = directed_loss * direction / 2
+    return np.asarray(directed_error - np.abs(shift)), shift
 
 
 def _unreplayed(precision: Precision, count: Any, size: Array) -> Losses:
@@ -117,29 +130,36 @@ def _unreplayed(precision: Precision, count: Any, size: Array) -> Losses:
 
 
 def replayed(precision: Precision, listing: Listing, counts: Array, may_be_scaled: bool = False) -> Losses:
-    """Of all the sums, which have the shape of `counts`. Sums of like length are replayed together."""
-    order = np.argsort(-counts.ravel(), kind="stable")
-    order = order[: np.count_nonzero(counts > 1)]
-    parts, start = [], 0
-    while start < order.size:
-        parts.append((slice(start, start := start + max(_TERMS_AT_ONCE // int(counts.flat[order[start]]), 1)),))
+    """Replays every sum. `counts` holds the number of terms of each, and gives the result its shape."""
+    # Sums of like length are replayed together. One of a single term loses nothing.
+    longest_first = np.argsort(-counts.ravel(), kind="stable")[: np.count_nonzero(counts > 1)]
+    batches: list[Chunk] = []
+    start = 0
+    while start < longest_first.size:
+        stop = start + max(_TERMS_PER_BATCH // int(counts.flat[longest_first[start]]), 1)
+        batches.append((slice(start, stop),))
+        start = stop
     results = np.zeros((3, counts.size))
-    each_part = in_parallel(list(parts), lambda part: replay(listing(order[part]), precision, may_be_scaled))
-    for part, losses in zip(parts, each_part, strict=True):
-        results[:, order[part]] = losses.scatter, losses.nearest, losses.directed
+    each_batch = in_parallel(batches, lambda batch: replay(listing(longest_first[batch]), precision, may_be_scaled))
+    for batch, losses in zip(batches, each_batch, strict=True):
+        results[:, longest_first[batch]] = losses.arrays
     return Losses(*results.reshape(3, *counts.shape))
 
 
 def norm_from(squares: Array, magnitudes: Callable[[], Array] | None = None) -> Array:
-    """Give `magnitudes`, the sums of the terms' magnitudes, if their squares could leave float64's range."""
+    """The root of sums of `squares`.
+
+    Where those leave float64's range, `magnitudes()`, the sums of the terms' magnitudes, stand in for the norm.
+    """
     norm = np.asarray(np.sqrt(squares))
-    if magnitudes is None or (is_safe := (squares > _SMALLEST_SAFE_SQUARE) & (squares < np.inf)).all():
+    if magnitudes is None:
         return norm
-    return np.where(is_safe, norm, magnitudes())
+    is_in_range = (squares > _SMALLEST_SAFE_SQUARE) & (squares < np.inf)
+    return norm if is_in_range.all() else np.where(is_in_range, norm, magnitudes())
 
 
 def sum_of(precision: Precision, terms: Sequence[Array], is_scaled: bool = False) -> tuple[Estimate, Array]:
-    """Of arrays that broadcast together, and its natural size. `is_scaled`: each may be multiplied first."""
+    """The sum of arrays that broadcast together, and its natural size. `is_scaled`: each may be multiplied first."""
     total = np.asarray(reduce(np.add, terms))
     if not precision.tracks_errors:
         return Estimate(precision, total), total
@@ -159,7 +179,7 @@ def sum_of(precision: Precision, terms: Sequence[Array], is_scaled: bool = False
 
 
 def matmul(left: Estimate, right: Estimate) -> Estimate:
-    """Of stacks of matrices that carry errors of their own, as the steps of a fused operator do."""
+    """The product of stacks of matrices that carry errors of their own, as the steps of a fused operator do."""
     precision, count = left.precision, left.value.shape[-1]
     total = left.value @ right.value
     if not precision.tracks_errors:
@@ -182,6 +202,7 @@ def matmul(left: Estimate, right: Estimate) -> Estimate:
 
     norm = norm_from(np.square(left.value) @ np.square(right.value), lambda: np.abs(left.value) @ np.abs(right.value))
     result = summed(precision, Sums(total, norm, count, losses, roundings=1))
+    # An overflow in an operand spoils its whole row, or column, of the product.
     overflows = result.overflows
     for operand, axis in ((left, -1), (right, -2)):
         if operand.overflows is not False:
@@ -192,9 +213,10 @@ def matmul(left: Estimate, right: Estimate) -> Estimate:
 
 
 def worst_share(precision: Precision, count: int) -> float:
-    """For the taps of an interpolation, whose weights are not known exactly and so cannot be replayed.
+    """The error of a sum that cannot be replayed, as a share of the sum of its terms' magnitudes.
 
-    It is a share of the sum of the terms' magnitudes. `count` roundings are the worst case. Terms of like size lose
-    at most 3/8 of that when they all round the same way, and 4 sqrt(count) covers the scatter of unlike ones.
+    It serves the taps of an interpolation, whose weights are not known exactly. `count` roundings are the worst case.
+    Terms of like size lose at most 3/8 of that when they all round the same way, and 4 sqrt(count) covers the scatter
+    of unlike ones.
     """
     return precision.roundoff * min(count, 0.375 * count + 4 * math.sqrt(count))

@@ -1,4 +1,8 @@
-"""The questions that the specs leave open. A Reading names an answer other than the default."""
+"""Readings: the other ways to read what the ONNX and WGSL specifications leave open.
+
+The oracle takes one side of each open question by default. An output that is right only under some readings is
+`ambiguous`, and its verdict names them.
+"""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -7,22 +11,24 @@ from enum import IntEnum
 from opverify.errors import InvalidCase, unknown
 
 READINGS: dict[str, "Reading"] = {}
+"""Every reading by name, in the order of definition."""
 
 
 class Concern(IntEnum):
     """What a reading is about, which decides how much it may excuse."""
 
     MEANING = 0
-    """What the operator computes. It excuses whatever it explains."""
+    """What the operator computes. Such a reading excuses any output that it explains."""
     RANGE = 1
-    """Very large and very small numbers. Ordinary data leave float16's range, so there it needs a usable result."""
+    """Very large and very small numbers. It excuses any output, except in float16: ordinary data leave that type's
+    range, so there the result must also be usable."""
     PRECISION = 2
     """Digits that an implementation may lose. It excuses only usable results."""
 
 
 @dataclass(frozen=True, order=True)
 class Reading:
-    """Registers itself, so one that concerns a single operator can stand in that operator's module."""
+    """One answer to an open question. Creating it registers it, so an operator's module may define its own."""
 
     name: str
     meaning: str
@@ -54,7 +60,7 @@ NON_FINITE_SPREADS = Reading(
 NAN_IGNORED = Reading("nan_ignored", "a maximum or minimum may skip NaN")
 ANY_DUPLICATE = Reading("any_duplicate", "of several writes to one index any may win, not only the last")
 
-# Where several of these would explain an output, the one that stands first is named.
+# These only widen what is accepted. Where several would explain an output, the verdict names the one defined first.
 FLUSH_SUBNORMALS = Reading("flush_subnormals", "subnormal numbers are flushed to zero", Concern.RANGE)
 FLOAT32_ARITHMETIC = Reading("float32_arithmetic", "float64 tensors are computed in float32", Concern.RANGE)
 LOST_INTERMEDIATE = Reading(
@@ -82,6 +88,7 @@ FORMULA_BREAKS_DOWN = Reading(
 
 
 def parse_readings(names: Iterable[str], field: str) -> frozenset[Reading]:
+    """The readings with these names. An unknown name raises InvalidCase for the case's `field`."""
     for name in names:
         if name not in READINGS:
             raise InvalidCase(field, unknown("reading", name, READINGS))

@@ -15,11 +15,14 @@ _ROUND_LENGTHS = (
 
 
 def draw_length(integer: Callable[[int, int], int], low: int, high: int, is_round: bool) -> int:
-    """Every doubling from `low` to `high` is as likely as any other, and a ragged length can be any between."""
-    span = math.log(high / low)
-    # So many steps that none skips a length, even at the high end.
-    steps = math.ceil(high * span) + 1
-    length = round(low * math.exp(span * integer(0, steps) / steps))
+    """A length from `low` to `high`, uniform on a logarithmic scale. `integer` draws a number between two ends.
+
+    With `is_round` it is moved to the nearest length that models really have.
+    """
+    log_range = math.log(high / low)
+    # The steps are so fine that every length can be drawn, even at the high end.
+    steps = math.ceil(high * log_range) + 1
+    length = round(low * math.exp(log_range * integer(0, steps) / steps))
     if not is_round:
         return length
     in_range = [each for each in _ROUND_LENGTHS if low <= each <= high]

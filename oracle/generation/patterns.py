@@ -9,19 +9,10 @@ from opverify.types.dtypes import Array, Shape, float_info, integer_range, is_fl
 from opverify.types.tensor import Tensor
 
 ORDINARY = ("ramp", "random", "negative", "offset", "ties")
-"""Finite and moderate."""
-_FLOAT_PATTERNS = (
-    "ramp",
-    "random",
-    "random",
-    "random",
-    "negative",
-    "offset",
-    "ties",
-    "wide",
-    "subnormal",
-    "non_finite",
-)
+"""The patterns whose values are finite and of moderate size."""
+
+# The simplest pattern comes first, and repeating one makes it likelier.
+_FLOAT_PATTERNS = ("ramp", *("random",) * 3, "negative", "offset", "ties", "wide", "subnormal", "non_finite")
 _INTEGER_PATTERNS = ("ramp", "random", "random", "negative", "offset", "ties", "wide", "wide")
 _MODEL_FLOAT_PATTERNS = (
     *("random",) * 4,
@@ -29,21 +20,27 @@ _MODEL_FLOAT_PATTERNS = (
     *("scaled", "offset", "negative", "channels", "small_variance", "constant", "sorted", "ramp"),
 )
 _MODEL_INTEGER_PATTERNS = ("random", "random", "positive", "wide", "constant", "sorted", "ramp")
-# A prime, so that a repeated pattern lines up with no row or workgroup.
+
 _PERIOD = 4093
-# What stands for 1 in integer data.
+"""The most values that a tensor lists. It is a prime, so that their repeats line up with no row or workgroup."""
 _INTEGER_UNIT = 30
+"""The size of typical integer data, where typical floats have the size 1."""
 _OFFSET = 100
 _RAMP_TOP = 101
-# High enough that a few spikes outweigh the longest axis, in a sum and in a softmax.
 _SPIKE = 16
+"""High enough that a few spikes outweigh the longest axis, in a sum and in a softmax."""
 _LONG_AXIS = 128
+"""Axes of at least this length get outliers."""
 _INNER_OUTLIERS = 3
 _MAGNITUDES = {"offset": _OFFSET, "ramp": _RAMP_TOP, "spikes": _SPIKE}
+"""Of the patterns whose values are far larger than 1."""
+_FLOAT32_DECADES = 38
+_NON_FINITE_MIXES = ([np.nan], [-np.inf], [np.inf], [np.nan, np.inf, -np.inf, -0.0])
+_NON_FINITE_SHARES = (0.1, 0.3, 1.0)
 
 
 def patterns_for(dtype: str, size: str = "small") -> tuple[str, ...]:
-    """Those that are drawn unasked: the simplest first, and common ones several times."""
+    """The patterns that are drawn unless the user asks for others."""
     if size != "model":
         return _FLOAT_PATTERNS if is_float(dtype) else _INTEGER_PATTERNS
     if dtype == "bool":
@@ -56,7 +53,7 @@ def all_patterns(dtype: str) -> list[str]:
 
 
 def make_tensor(pattern: str, dtype: str, shape: Shape, seed: int, terms: int = 1) -> Tensor:
-    """A large tensor is a recipe, which keeps its case a small file.
+    """A small tensor lists its values. A large one holds a recipe, which keeps its case a small file.
 
     Weights that go into sums of `terms` products are scaled down as in a model, so that the sums fit float16.
     Plain noise fits as it is.
@@ -75,6 +72,8 @@ def make_tensor(pattern: str, dtype: str, shape: Shape, seed: int, terms: int = 
 
 
 def _float_recipe(pattern: str, shape: Shape, seed: int, unit: float) -> dict[str, Any] | None:
+    """The tensor's `generate` field, with all values multiplied by `unit`. None if the pattern has no recipe."""
+
     def normal(mean: float, deviation: float) -> dict[str, Any]:
         return {"kind": "normal", "seed": seed, "mean": mean * unit, "deviation": deviation * unit}
 
@@ -97,7 +96,7 @@ def _float_recipe(pattern: str, shape: Shape, seed: int, unit: float) -> dict[st
         case "offset":
             return normal(_OFFSET, 0.5)
         case "small_variance":
-            # About the default epsilon. Around 1, a long product stays in range too.
+            # The variance is about a normalisation's default epsilon. With a mean of 1 a long product stays in range.
             return normal(seed % 2, 0.003)
         case "channels":
             return normal(0, 1) | outliers(0, 50, with_ends=False)
@@ -130,11 +129,12 @@ def _integer_recipe(pattern: str, dtype: str, seed: int) -> dict[str, Any] | Non
 
 
 def _outlier_places(shape: Shape, with_ends: bool) -> list[dict[str, Any]]:
-    """A few positions on each long axis, or else on the longest."""
+    """A few positions on each long axis, or on the longest axis if none is long."""
     places = []
     for axis, length in enumerate(shape):
-        if length >= max(min(_LONG_AXIS, max(shape)), 1):
-            # Seeded by the length, so that the factors of a product have theirs at the same terms.
+        is_long = length >= _LONG_AXIS or length == max(shape)
+        if is_long and length > 0:
+            # Seeded by the length, so that both factors of a product have their outliers at the same terms.
             inner = np.random.default_rng(length).integers(0, length, _INNER_OUTLIERS).tolist()
             positions = sorted({0, length - 1, *inner} if with_ends else set(inner))
             places.append({"stride": max(math.prod(shape[axis + 1 :]), 1), "length": length, "positions": positions})
@@ -142,9 +142,29 @@ def _outlier_places(shape: Shape, with_ends: bool) -> list[dict[str, Any]]:
 
 
 def _listed_or_repeated(pattern: str, dtype: str, shape: Shape, seed: int) -> Tensor:
-    """Above a few thousand elements the pattern repeats."""
+    """Lists up to _PERIOD values, which a larger tensor repeats."""
     size = math.prod(shape)
-    count, random = min(size, _PERIOD), np.random.default_rng(seed)
+    array = _listed_values(pattern, dtype, min(size, _PERIOD), seed)
+    if size <= _PERIOD:
+        return Tensor.from_numpy(array.reshape(shape))
+    cycle = {"kind": "cycle", "values": Tensor.from_numpy(array).model_dump()["values"]}
+    return Tensor.model_validate({"dtype": dtype, "shape": shape, "generate": cycle})
+
+
+def _listed_values(pattern: str, dtype: str, count: int, seed: int) -> Array:
+    random = np.random.default_rng(seed)
+    values = _unrounded_values(pattern, dtype, count, seed, random)
+    if is_float(dtype):
+        return round_floats(values, dtype)
+    if dtype == "bool":
+        return np.asarray(np.arange(count) % 3 != 1 if pattern == "ramp" else random.random(count) < 0.5)
+    if pattern == "wide":
+        return random.integers(*integer_range(dtype), count, np.dtype(dtype), endpoint=True)
+    return saturate(np.abs(values) if dtype.startswith("u") else values, dtype)
+
+
+def _unrounded_values(pattern: str, dtype: str, count: int, seed: int, random: np.random.Generator) -> Array:
+    """In float64. Where a pattern has variants, the seed also picks one of those."""
     values: Array = random.standard_normal(count) * (1 if is_float(dtype) else _INTEGER_UNIT)
     match pattern:
         case "ramp":
@@ -156,25 +176,17 @@ def _listed_or_repeated(pattern: str, dtype: str, shape: Shape, seed: int) -> Te
         case "ties":
             values = random.integers(-4, 5, count) / (2 if is_float(dtype) else 1)
         case "wide" if is_float(dtype):
-            # A whole tensor far from 1, or magnitudes that differ from element to element.
-            decades = min(math.log10(float_info(dtype).max), 38) - 2
-            values *= 10 ** (decades * (random.uniform(-0.5, 1, count) if seed % 2 else random.choice([-0.5, 0.9])))
-            values = -np.abs(values) if seed % 4 == 0 else values
+            # Two decades are left for the noise to fit the dtype.
+            decades = min(math.log10(float_info(dtype).max), _FLOAT32_DECADES) - 2
+            # Either each element has a magnitude of its own, or the whole tensor is tiny or huge.
+            is_mixed = seed % 2 == 1
+            values *= 10 ** (decades * (random.uniform(-0.5, 1, count) if is_mixed else random.choice([-0.5, 0.9])))
+            if seed % 4 == 0:
+                values = -np.abs(values)
         case "subnormal":
             values *= float(float_info(dtype).smallest_normal) / 2
         case "non_finite":
-            specials = [[np.nan], [-np.inf], [np.inf], [np.nan, np.inf, -np.inf, -0.0]][seed % 4]
-            chosen = random.random(count) < [0.1, 0.3, 1.0][seed % 3]
-            values[chosen] = random.choice(specials, int(chosen.sum()))
-    if is_float(dtype):
-        array = round_floats(values, dtype)
-    elif dtype == "bool":
-        array = np.arange(count) % 3 != 1 if pattern == "ramp" else random.random(count) < 0.5
-    elif pattern == "wide":
-        array = random.integers(*integer_range(dtype), count, np.dtype(dtype), endpoint=True)
-    else:
-        array = saturate(np.abs(values) if dtype.startswith("u") else values, dtype)
-    if size <= _PERIOD:
-        return Tensor.from_numpy(array.reshape(shape))
-    cycle = {"kind": "cycle", "values": Tensor.from_numpy(array).model_dump()["values"]}
-    return Tensor.model_validate({"dtype": dtype, "shape": shape, "generate": cycle})
+            specials = _NON_FINITE_MIXES[seed % len(_NON_FINITE_MIXES)]
+            is_special = random.random(count) < _NON_FINITE_SHARES[seed % len(_NON_FINITE_SHARES)]
+            values[is_special] = random.choice(specials, int(is_special.sum()))
+    return values

@@ -2,15 +2,9 @@
 
 import numpy as np
 
+from opverify.oracle.bounds.loops import power_of_two_below
 from opverify.oracle.compute.jit import compiled
 from opverify.types.dtypes import Array
-
-_EXPONENT_BITS = 0x7FF0000000000000
-
-
-@compiled
-def power_of_two_below(value: float) -> float:
-    return np.int64(np.float64(value).view(np.int64) & _EXPONENT_BITS).view(np.float64)
 
 
 @compiled
