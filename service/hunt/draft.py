@@ -3,16 +3,28 @@
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 from opverify.oracle.core.operator import operators
 from opverify.oracle.generation.generator import CaseGenerator
 from opverify.types.case import Case
 
 Only = Mapping[str, Sequence[str]]
+"""For some named choices, such as `dtype`, the values that cases may have."""
 Integer = Callable[[int, int], int]
-ChoiceKey = tuple[int, int, int]
-"""A choice's lowest and highest value, and how many with that range came before. Unlike a position, this mostly
-stays the same when an earlier choice adds or removes others."""
+
+
+class ChoiceKey(NamedTuple):
+    """Names a choice. Unlike its position, this mostly stays the same when an earlier choice adds or removes others."""
+
+    low: int
+    high: int
+    earlier: int
+    """How many choices with the same range came before."""
+
+    @property
+    def range(self) -> range:
+        return range(self.low, self.high + 1)
 
 
 @dataclass(frozen=True)
@@ -25,6 +37,9 @@ class Draft:
     """Restrictions on top of the hunt's own."""
     lengths: Mapping[int, int] = field(default_factory=dict)
     """Replacements for some of `CaseGenerator.lengths`."""
+
+    def with_choices(self, changed: Mapping[ChoiceKey, int]) -> "Draft":
+        return replace(self, choices={**self.choices, **changed})
 
     def with_length(self, place: int, length: int) -> "Draft":
         return replace(self, lengths={**self.lengths, place: length})
@@ -46,7 +61,7 @@ def draw(op: str, only: Only, draft: Draft, integer: Integer) -> Drawn:
     def choose(low: int, high: int) -> int:
         if low == high:
             return low
-        key = (low, high, earlier[low, high])
+        key = ChoiceKey(low, high, earlier[low, high])
         earlier[low, high] += 1
         made[key] = draft.choices[key] if key in draft.choices else integer(low, high)
         return made[key]

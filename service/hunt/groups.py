@@ -8,6 +8,8 @@ from opverify.service.hunt.search import Attempt
 from opverify.types.case import Case
 from opverify.types.verdict import Verdict
 
+_EMPTY_INPUT_ELEMENTS = 1000
+
 
 def causes(verdict: Verdict, strict: bool) -> tuple[str, ...]:
     """Empty for a verdict that is acceptable."""
@@ -26,13 +28,16 @@ class Group:
 
     @property
     def is_explained(self) -> bool:
+        """False if the diagnosis could only say where the errors lie."""
         return not self.cause.startswith(PREFIX)
 
 
 def elements(case: Case) -> int:
-    """An empty tensor counts as large: a report shows a fault better on a few values than on none."""
+    """The size of the inputs. An empty first one counts as large, since a report shows a fault better on values."""
     sizes = [tensor.size for tensor in case.inputs if tensor is not None]
-    return sum(sizes) + 1000 * (sizes[:1] == [0])
+    if sizes and sizes[0] == 0:
+        return sum(sizes) + _EMPTY_INPUT_ELEMENTS
+    return sum(sizes)
 
 
 class Failures:
@@ -44,9 +49,12 @@ class Failures:
         self._smallest: dict[tuple[str, ...], Attempt] = {}
 
     def add(self, attempt: Attempt) -> None:
-        if kind := causes(attempt.verdict, self._strict):
-            self.counts[kind] += 1
-            self._smallest[kind] = min(self._smallest.get(kind, attempt), attempt, key=lambda each: elements(each.case))
+        kind = causes(attempt.verdict, self._strict)
+        if not kind:
+            return
+        self.counts[kind] += 1
+        if kind not in self._smallest or elements(attempt.case) < elements(self._smallest[kind].case):
+            self._smallest[kind] = attempt
 
     def groups(self) -> list[Group]:
         """A small case often fits several causes; it goes to the one that explains the most failures."""

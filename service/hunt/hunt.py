@@ -18,6 +18,8 @@ _SEARCH_SHARE = 0.6
 """Of the budget, once something has failed. The rest is for shrinking."""
 # With `first`, a few more failures still help to tell apart the causes that fit the first one.
 _FURTHER_FAILURES, _FURTHER_CASES = 12, 200
+# Most groups shrink quickly, so each may use at least a quarter of the time that is left.
+_MOST_TIME_SHARES = 4
 
 
 @dataclass
@@ -28,7 +30,9 @@ class Plan:
     cases: int | None = None
     only: Only = field(default_factory=dict)
     strict: bool = False
+    """Whether `ambiguous` counts as a failure."""
     first: bool = False
+    """Whether to stop soon after the first failure."""
     shrinks: bool = True
     requires: Requirements | None = None
     """The candidate's conditions, which the cases are made to meet."""
@@ -48,50 +52,60 @@ def hunt(plan: Plan, judge: Judge, on_case: Callable[[Counter[str]], None] = lam
     check_restrictions(plan.op, plan.only)
     started = time.monotonic()
     deadline = started + plan.seconds
-    search, failures = Search(plan.op, plan.only, plan.seed, judge, plan.requires), Failures(plan.strict)
-    first_after, since_first, ambiguous = None, 0, AmbiguousTally()
+    search = Search(plan.op, plan.only, plan.seed, judge, plan.requires)
+    failures, ambiguous = Failures(plan.strict), AmbiguousTally()
+    first_failure_after: float | None = None
+    cases_since_failure = 0
     for attempt in search.attempts(deadline, plan.cases):
         failures.add(attempt)
         ambiguous.add(attempt.verdict)
         on_case(search.statuses)
         if not failures.counts:
             continue
-        if plan.first and not since_first:
-            # Larger cases would cost more than all the rest, and tell the causes apart no better.
-            search.draw_nothing_above(attempt.draft.size)
-        elapsed, since_first = time.monotonic() - started, since_first + 1
-        first_after = first_after or elapsed
-        has_enough = failures.counts.total() >= _FURTHER_FAILURES or since_first >= _FURTHER_CASES
+        elapsed = time.monotonic() - started
+        if first_failure_after is None:
+            first_failure_after = elapsed
+            if plan.first:
+                # Larger cases would cost more than all the rest, and tell the causes apart no better.
+                search.draw_nothing_above(attempt.draft.size)
+        cases_since_failure += 1
+        has_enough = failures.counts.total() >= _FURTHER_FAILURES or cases_since_failure >= _FURTHER_CASES
         if elapsed > _SEARCH_SHARE * plan.seconds or (plan.first and has_enough):
             break
 
     groups = failures.groups()
     if plan.shrinks:
-        groups = _shrunk(groups, plan, judge, deadline, search.steering)
-    return Outcome(search.statuses, search.refusals, groups, first_after, ambiguous.counts)
+        groups = _shrink_groups(groups, plan, judge, deadline, search.steering)
+    return Outcome(search.statuses, search.refusals, groups, first_failure_after, ambiguous.counts)
 
 
-def _shrunk(waiting: list[Group], plan: Plan, judge: Judge, deadline: float, steering: Steering | None) -> list[Group]:
+def _shrink_groups(
+    groups: list[Group], plan: Plan, judge: Judge, deadline: float, steering: Steering | None
+) -> list[Group]:
     """Failures that nothing explains may turn out alike once they are small, and are then merged."""
-    groups: list[Group] = []
-    while waiting:
-        group = waiting.pop(0)
-        known = {each.cause for each in groups if each.is_explained}
-        allowed = set(causes(group.example.verdict, plan.strict))
-
-        def keeps(verdict: Verdict, group: Group = group, known: set[str] = known, allowed: set[str] = allowed) -> bool:
-            found = set(causes(verdict, plan.strict))
-            if group.is_explained:
-                # A smaller case that fits further causes as well would make the report less clear.
-                return group.cause in found and found <= allowed
-            return verdict.status == "fail" and not found & known
-
-        share = max(deadline - time.monotonic(), 0) / min(len(waiting) + 1, 4)
-        group.example = Shrinker(group.example, plan.only, judge, keeps, time.monotonic() + share, steering).shrink()
+    shrunk: dict[str, Group] = {}
+    for position, group in enumerate(groups):
+        keeps = _same_failure(group, {cause for cause, each in shrunk.items() if each.is_explained}, plan.strict)
+        seconds = max(deadline - time.monotonic(), 0) / min(len(groups) - position, _MOST_TIME_SHARES)
+        group.example = Shrinker(group.example, plan.only, judge, keeps, time.monotonic() + seconds, steering).shrink()
         if not group.is_explained:
             group.cause = causes(group.example.verdict, plan.strict)[0]
-        if twin := next((each for each in groups if each.cause == group.cause), None):
-            twin.count += group.count
+        if group.cause in shrunk:
+            shrunk[group.cause].count += group.count
         else:
-            groups.append(group)
-    return groups
+            shrunk[group.cause] = group
+    return list(shrunk.values())
+
+
+def _same_failure(group: Group, reported: set[str], strict: bool) -> Callable[[Verdict], bool]:
+    """Tells whether a smaller case still shows this group's failure, and not one that is `reported` already."""
+    original = set(causes(group.example.verdict, strict))
+
+    def keeps(verdict: Verdict) -> bool:
+        found = set(causes(verdict, strict))
+        if group.is_explained:
+            # A smaller case that fits further causes as well would make the report less clear.
+            return group.cause in found and found <= original
+        return verdict.status == "fail" and found.isdisjoint(reported)
+
+    return keeps

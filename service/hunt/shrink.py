@@ -1,41 +1,37 @@
-"""Shrinks a failing case: its lengths by bisection, and its other choices with Hypothesis."""
+"""Shrinks a failing case by drawing it again with shorter lengths and lower choices."""
 
-import tempfile
 import time
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
 from dataclasses import replace
-from typing import Any
-
-from hypothesis import HealthCheck, Phase, Verbosity, configuration, given, settings
-from hypothesis import strategies as st
-from hypothesis.internal.conjecture.providers import AVAILABLE_PROVIDERS, HypothesisProvider
+from functools import partial
+from itertools import combinations, permutations
 
 from opverify.oracle.generation.generator import SIZES, Excluded
-from opverify.service.hunt.draft import Draft, Drawn, Only, draw
+from opverify.service.hunt.draft import ChoiceKey, Draft, Drawn, Only, draw
 from opverify.service.hunt.groups import elements
 from opverify.service.hunt.search import Attempt, Judge
 from opverify.service.hunt.steering import Steering
 from opverify.types.verdict import Verdict
 
-# Hypothesis may pass through somewhat larger cases, but not through those that would use up its time.
-_DETOUR_ELEMENTS = 100_000
+# Choices with at most this many lower values pick from a list, in which any entry may fail. Others are bisected.
+_MOST_TRIED_IN_TURN = 16
+_MOST_RAISED = 3
 
 
-class _StillFails(Exception):
-    pass
+def _complexity(attempt: Attempt | Drawn) -> tuple[int, int, int, list[int]]:
+    """Every change of choices that is kept lowers this, so shrinking ends."""
+    draft = attempt.draft
+    return elements(attempt.case), SIZES.index(draft.size), len(draft.choices), list(draft.choices.values())
 
 
-def _replaying(choices: list[int]) -> type[HypothesisProvider]:
-    """A backend whose first case is the known failure. Hypothesis then shrinks that as any other."""
-
-    class Replay(HypothesisProvider):
-        left = iter(choices)
-
-        def draw_integer(self, min_value: int | None = None, max_value: int | None = None, **_: Any) -> int:
-            return next(self.left, min_value or 0)
-
-    return Replay
+def _bisect(passing: int, failing: int, fails: Callable[[int], bool]) -> None:
+    """Closes in on the lowest value that `fails`, which itself keeps what it finds."""
+    while failing - passing > 1:
+        middle = (passing + failing) // 2
+        if fails(middle):
+            failing = middle
+        else:
+            passing = middle
 
 
 class Shrinker:
@@ -56,7 +52,7 @@ class Shrinker:
         self._verdicts = {start.case.model_dump_json(): start.verdict}
 
     def shrink(self) -> Attempt:
-        # Hypothesis takes hundreds of steps, which a big case cannot afford until its lengths have come down.
+        # The choices take many steps, which a big case cannot afford until its lengths have come down.
         if self._redraw(self._best.draft).generator.is_big:
             self._shrink_lengths()
         self._shrink_choices()
@@ -64,88 +60,95 @@ class Shrinker:
         return self._best
 
     def _redraw(self, draft: Draft) -> Drawn:
+        """A choice that the draft lacks takes its lowest value."""
         return draw(self._op, self._only, draft, lambda low, high: low)
 
-    def _still_fails(self, drawn: Drawn) -> bool:
-        if (key := drawn.case.model_dump_json()) not in self._verdicts:
-            # Once the time is up nothing new fails, and Hypothesis soon runs out of ideas.
-            if time.monotonic() >= self._deadline:
-                return False
+    def _try_redraw(self, draft: Draft) -> Drawn | None:
+        """None if the restrictions rule the draft out, or the time is up."""
+        if time.monotonic() >= self._deadline:
+            return None
+        try:
+            return self._redraw(draft)
+        except Excluded:
+            return None
+
+    def _adopt_if_failing(self, drawn: Drawn) -> bool:
+        key = drawn.case.model_dump_json()
+        if key not in self._verdicts:
             self._verdicts[key] = self._judge(drawn.case)
         if not self._keeps(self._verdicts[key]):
             return False
-        attempt = Attempt(drawn.case, self._verdicts[key], drawn.draft)
-        self._best = min(attempt, self._best, key=lambda each: elements(each.case))
+        self._best = Attempt(drawn.case, self._verdicts[key], drawn.draft)
         return True
 
     def _shrink_lengths(self) -> None:
         """Most lengths do not matter. Setting those to 1 first makes the bisection of the others cheap."""
-        for bisects in (False, True):
-            lengths = self._redraw(self._best.draft).generator.lengths
-            # Some lengths are drawn from others, and would grow as those shrink.
-            self._best = replace(self._best, draft=replace(self._best.draft, lengths=dict(enumerate(lengths))))
-            for place, length in sorted(enumerate(lengths), key=lambda each: -each[1]):
-                if bisects:
-                    self._bisect(place, length)
-                elif length > 1:
-                    self._fails_with_length(place, 1)
+        for place, length in self._pin_lengths():
+            if length > 1:
+                self._try_length(place, 1)
+        for place, length in self._pin_lengths():
+            _bisect(1, length, partial(self._try_length, place))
 
-    def _bisect(self, place: int, failing: int) -> None:
-        passing = 1
-        while failing - passing > 1:
-            middle = (passing + failing) // 2
-            if self._fails_with_length(place, middle):
-                failing = middle
-            else:
-                passing = middle
+    def _pin_lengths(self) -> list[tuple[int, int]]:
+        """Each length after its place, the longest first. Unpinned, some would grow as others shrink."""
+        lengths = dict(enumerate(self._redraw(self._best.draft).generator.lengths))
+        self._best = replace(self._best, draft=replace(self._best.draft, lengths=lengths))
+        return sorted(lengths.items(), key=lambda each: -each[1])
 
-    def _fails_with_length(self, place: int, length: int) -> bool:
-        if time.monotonic() >= self._deadline:
+    def _try_length(self, place: int, length: int) -> bool:
+        drawn = self._try_redraw(self._best.draft.with_length(place, length))
+        if drawn and self._steering:
+            drawn = self._steering.repair(drawn)
+        if drawn is None or elements(drawn.case) > elements(self._best.case):
             return False
-        try:
-            drawn = self._redraw(self._best.draft.with_length(place, length))
-        except Excluded:
-            return False
-        repaired = self._steering.repair(drawn) if self._steering else drawn
-        if repaired is None or elements(repaired.case) > elements(self._best.case):
-            return False
-        return self._still_fails(repaired)
+        return self._adopt_if_failing(drawn)
 
     def _shrink_choices(self) -> None:
-        sizes, start = [size for size in SIZES if size in self._only.get("size", SIZES)], self._best.draft
-        AVAILABLE_PROVIDERS["opverify"] = _replaying(
-            [sizes.index(start.size)] * (len(sizes) > 1) + list(start.choices.values())
-        )
-
-        @settings(
-            backend="opverify",
-            database=None,
-            deadline=None,
-            # Hypothesis always begins with the simplest case of all.
-            max_examples=2,
-            phases=[Phase.generate, Phase.shrink],
-            suppress_health_check=list(HealthCheck),
-            verbosity=Verbosity.quiet,
-            report_multiple_bugs=False,
-        )
-        @given(st.data())
-        def fails(data: st.DataObject) -> None:
-            def integer(low: int, high: int) -> int:
-                return low if low == high else data.draw(st.integers(low, high))
-
-            size = sizes[integer(0, len(sizes) - 1)]
-            try:
-                drawn = draw(self._op, self._only, replace(start, size=size, choices={}), integer)
-            except Excluded:
+        """Goes round until nothing helps. Changes of several choices are many, so they wait until single ones fail."""
+        while True:
+            before = self._best
+            self._lower_size()
+            for key in self._best.draft.choices:
+                self._lower_choice(key)
+            if self._best is before and not any(map(self._try_draft, _joint_changes(before.draft))):
                 return
-            if elements(drawn.case) <= most_elements and self._still_fails(drawn):
-                raise _StillFails
 
-        most_elements = elements(self._best.case) + _DETOUR_ELEMENTS
-        with tempfile.TemporaryDirectory() as scratch, suppress(_StillFails):
-            # Or it would leave a .hypothesis folder wherever the user happens to be.
-            configuration.set_hypothesis_home_dir(scratch)
-            try:
-                fails()
-            finally:
-                configuration.set_hypothesis_home_dir(None)
+    def _try_draft(self, draft: Draft) -> bool:
+        drawn = self._try_redraw(draft)
+        return drawn is not None and _complexity(drawn) < _complexity(self._best) and self._adopt_if_failing(drawn)
+
+    def _lower_size(self) -> None:
+        draft = self._best.draft
+        for size in SIZES[: SIZES.index(draft.size)]:
+            if size in self._only.get("size", SIZES) and self._try_draft(replace(draft, size=size)):
+                return
+
+    def _lower_choice(self, key: ChoiceKey) -> None:
+        def try_value(value: int) -> bool:
+            return self._try_draft(self._best.draft.with_choices({key: value}))
+
+        # An earlier step may have removed this choice.
+        current = self._best.draft.choices.get(key, key.low)
+        if current - key.low <= _MOST_TRIED_IN_TURN:
+            for value in range(key.low, current):
+                if try_value(value):
+                    return
+        elif not try_value(key.low):
+            _bisect(key.low, current, try_value)
+
+
+def _joint_changes(draft: Draft) -> Iterator[Draft]:
+    """Changes that help only together, as when a rank goes down and the axis that matters must stay."""
+    choices = draft.choices
+    lowerable = [key for key, value in choices.items() if value > key.low]
+    for first, second in combinations(choices, 2):
+        if first.range == second.range and choices[first] > choices[second]:
+            yield draft.with_choices({first: choices[second], second: choices[first]})
+    for first, second in permutations(choices, 2):
+        # One axis may get shorter only if another gets longer.
+        if first.range == second.range and first in lowerable:
+            for raised in range(choices[second] + 1, min(choices[second] + _MOST_RAISED, second.high) + 1):
+                yield draft.with_choices({first: choices[first] - 1, second: raised})
+    for first, second in combinations(lowerable, 2):
+        yield draft.with_choices({first: first.low, second: second.low})
+        yield draft.with_choices({first: choices[first] - 1, second: choices[second] - 1})

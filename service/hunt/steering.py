@@ -4,7 +4,7 @@ import random
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from itertools import chain, permutations, product
+from itertools import permutations, product
 
 from opverify.errors import CandidateError, InvalidCase
 from opverify.oracle.generation.generator import Excluded
@@ -19,11 +19,11 @@ _EXPLORING_SHARE = 0.1
 # Once a condition has been met, drawing another case is cheaper than trying every change on this one.
 _CHANGES_EXPLORED = 40
 _VALUES_TRIED_PER_CHOICE = 4
-# Those that keep most of the drawn length come first.
+# How a length may meet a number that a condition mentions. Those that keep most of the drawn length come first.
 _LENGTH_RULES: dict[str, Callable[[int, int], int]] = {
     "round up": lambda length, number: -(-length // number) * number,
     "stay below": lambda length, number: length % number or 1,
-    "pass": lambda length, number: length + number,
+    "exceed": lambda length, number: length + number,
     "equal": lambda length, number: number,
 }
 
@@ -79,10 +79,22 @@ class _Choose:
     def apply(self, drawn: Drawn) -> Draft | None:
         if drawn.draft.choices.get(self.key, self.value) == self.value:
             return None
-        return replace(drawn.draft, choices={**drawn.draft.choices, self.key: self.value})
+        return drawn.draft.with_choices({self.key: self.value})
 
 
+# `apply` gives None for a change that would do nothing. A lower `preference` is tried first.
 _Change = _ChangeLength | _CopyLength | _Restrict | _Choose
+
+
+@dataclass
+class _Budget:
+    draws_left: float = _MOST_DRAWS
+
+    def pay_for(self, drawn: Drawn) -> bool:
+        """Whether a case like this can be drawn once more."""
+        listed = sum(each.size for each in drawn.case.inputs if each is not None and each.generate is None)
+        self.draws_left -= 1 + listed / _ELEMENTS_PER_DRAW
+        return self.draws_left >= 0
 
 
 class Steering:
@@ -99,26 +111,32 @@ class Steering:
         except (CandidateError, InvalidCase):
             # Judging it says what is wrong.
             return drawn
-        draws_left = float(_MOST_DRAWS)
+        budget = _Budget()
         while unmet is not None:
-            for change in self._changes(drawn, unmet):
-                if (draft := change.apply(drawn)) is None:
-                    continue
-                if (draws_left := draws_left - _cost(drawn)) < 0:
-                    return None
-                try:
-                    changed = draw(self._op, self._only, draft, self._random.randint)
-                    next_unmet = self._requirements.first_unmet(changed.case)
-                except (Excluded, CandidateError, InvalidCase):
-                    continue
-                if next_unmet is None or next_unmet > unmet:
-                    if change not in self._worked[unmet]:
-                        self._worked[unmet].append(change)
-                    drawn, unmet = changed, next_unmet
-                    break
-            else:
+            step = self._meet(drawn, unmet, budget)
+            if step is None:
                 return None
+            drawn, unmet = step
         return drawn
+
+    def _meet(self, drawn: Drawn, unmet: int, budget: _Budget) -> tuple[Drawn, int | None] | None:
+        """A changed case that meets the conditions up to number `unmet`, and the first that it then fails."""
+        for change in self._changes(drawn, unmet):
+            draft = change.apply(drawn)
+            if draft is None:
+                continue
+            if not budget.pay_for(drawn):
+                return None
+            try:
+                changed = draw(self._op, self._only, draft, self._random.randint)
+                next_unmet = self._requirements.first_unmet(changed.case)
+            except (Excluded, CandidateError, InvalidCase):
+                continue
+            if next_unmet is None or next_unmet > unmet:
+                if change not in self._worked[unmet]:
+                    self._worked[unmet].append(change)
+                return changed, next_unmet
+        return None
 
     def _changes(self, drawn: Drawn, unmet: int) -> Iterator[_Change]:
         worked = self._worked[unmet]
@@ -141,19 +159,15 @@ class Steering:
             if name != "values":
                 yield from (_Restrict(name, each) for each in sorted(values) if each in self._only.get(name, values))
         for key in drawn.draft.choices:
-            options = range(key[0], key[1] + 1)
-            for value in self._random.sample(options, min(len(options), _VALUES_TRIED_PER_CHOICE)):
+            for value in self._random.sample(key.range, min(len(key.range), _VALUES_TRIED_PER_CHOICE)):
                 yield _Choose(key, value)
 
 
 def _length_changes(drawn: Drawn, condition: Condition) -> Iterator[_Change]:
-    places = range(len(drawn.generator.lengths) if condition.is_about_lengths else 0)
-    return chain(
-        (_ChangeLength(*each) for each in product(places, _LENGTH_RULES, condition.numbers)),
-        (_CopyLength(*each) for each in permutations(places, 2)),
-    )
-
-
-def _cost(drawn: Drawn) -> float:
-    listed = sum(each.size for each in drawn.case.inputs if each is not None and each.generate is None)
-    return 1 + listed / _ELEMENTS_PER_DRAW
+    if not condition.is_about_lengths:
+        return
+    places = range(len(drawn.generator.lengths))
+    for place, rule, number in product(places, _LENGTH_RULES, condition.numbers):
+        yield _ChangeLength(place, rule, number)
+    for place, source in permutations(places, 2):
+        yield _CopyLength(place, source)
