@@ -11,7 +11,9 @@ ROUNDINGS = ("nearest", "toward zero", "up", "down")
 
 
 def _with_large_channels(random: np.random.Generator, shape: Shape) -> Array:
-    return np.asarray(random.standard_normal(shape) * np.where(np.arange(shape[-1]) % 97 == 5, 30, 1))
+    """About one channel in a hundred is 30 times the others, as in a transformer's activations."""
+    is_large = np.arange(shape[-1]) % 97 == 5
+    return np.asarray(random.standard_normal(shape) * np.where(is_large, 30, 1))
 
 
 def _with_one_huge_term(random: np.random.Generator, shape: Shape) -> Array:
@@ -24,7 +26,8 @@ def _cyclic(random: np.random.Generator, shape: Shape) -> Array:
     period = random.choice([2, 3, 4, 7, 16, 101])
     cycles = random.standard_normal((*shape[:-1], period))
     # Half of the time the cycle cancels, so that only a strided order meets large partial sums.
-    cycles -= cycles.mean(-1, keepdims=True) * random.integers(2)
+    if random.integers(2):
+        cycles -= cycles.mean(-1, keepdims=True)
     return np.asarray(cycles[..., np.arange(shape[-1]) % period])
 
 
@@ -58,18 +61,22 @@ def add(terms: Array, order: str, rounding: str, dtype: str = "float32") -> Arra
     """The sums along the last axis, with every partial sum rounded to `dtype`, which must not overflow."""
     rows = terms.reshape(-1, terms.shape[-1]).astype(np.float64)
 
-    def chains(cut: Array) -> Array:
+    def add_chains(cut: Array) -> Array:
         flat = np.ascontiguousarray(cut).reshape(-1, cut.shape[-1])
         return _in_order(flat, float_info(dtype).nmant + 1, ROUNDINGS.index(rounding)).reshape(cut.shape[:-1])
 
     for kind, width in ORDERS[order]:
+        if kind == "reversed":
+            rows = rows[:, ::-1]
+            continue
         cut = np.pad(rows, [(0, 0), (0, -rows.shape[1] % width)]).reshape(len(rows), -1, width)
-        rows = rows[:, ::-1] if kind == "reversed" else chains(cut.mT if kind == "lanes" else cut)
-    return chains(rows).reshape(terms.shape[:-1]).astype(dtype)
+        rows = add_chains(cut.mT if kind == "lanes" else cut)
+    return add_chains(rows).reshape(terms.shape[:-1]).astype(dtype)
 
 
 @compiled
 def _in_order(rows: Array, digits: int, rounding: int) -> Array:
+    """Rounds each partial sum to `digits` binary digits. `rounding` is a position in ROUNDINGS."""
     totals = np.zeros(len(rows))
     for row in range(len(rows)):
         total = 0.0

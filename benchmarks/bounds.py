@@ -14,7 +14,7 @@ _SIDE = 12
 
 
 def _product(data: str, dtype: str, length: int) -> tuple[Case, Array]:
-    """And its output from one running total of `dtype`, in order."""
+    """A MatMul, and the output that one running total of `dtype` gives for it."""
     random = np.random.default_rng(length)
     a = DATA[data](random, (_SIDE, length)).astype(dtype)
     # Scaled by a power of two, so that positive float16 sums stay in range.

@@ -46,6 +46,7 @@ class _Score:
     cause: str | None
     is_named: bool
     tests: dict[str, str]
+    """What each of the usual tests made of the fault."""
     set_aside: int = 0
     """Failures that the kernel has without the fault too."""
 
@@ -128,33 +129,35 @@ def _measure(number: int, cases: int | None, seconds: float, hunts_only: bool) -
             judge, plan = Controlled(fault, engine, stack), Plan(fault.op, first=True, shrinks=False)
         plan.cases, plan.seconds = cases, seconds
         outcome = hunt(plan, judge)
-        for group in (each for each in outcome.groups if each.example.verdict.status == "error"):
-            raise SystemExit(f"{fault.op}: {fault.name} does not run: {group.example.verdict.message}")
+        for group in outcome.groups:
+            if group.example.verdict.status == "error":
+                raise SystemExit(f"{fault.op}: {fault.name} does not run: {group.example.verdict.message}")
         cause = outcome.groups[0].cause if outcome.groups else None
-        result = _Score(outcome.first_failure_after, cause, is_named(fault, outcome), dict.fromkeys(_TESTS, _NOT_RUN))
-        result.set_aside = judge.set_aside if isinstance(judge, Controlled) else 0
+        score = _Score(outcome.first_failure_after, cause, is_named(fault, outcome), dict.fromkeys(_TESTS, _NOT_RUN))
+        score.set_aside = judge.set_aside if isinstance(judge, Controlled) else 0
         if not hunts_only:
-            result.tests["node tests"] = _catches(judge, _node_tests(fault.op))
+            score.tests["node tests"] = _catches(judge, _node_tests(fault.op))
             if isinstance(fault, EditedStarter):
-                result.tests["seeds"] = _catches(judge, load_cases(fixtures_folder() / "seeds", fault.op))
+                score.tests["seeds"] = _catches(judge, load_cases(fixtures_folder() / "seeds", fault.op))
             else:
-                result.tests |= _allclose_tests(fault)
-    return result
+                score.tests |= _allclose_tests(fault)
+    return score
 
 
 def _label(fault: Fault) -> str:
     return f"{fault.op} {fault.dtype if isinstance(fault, ChangedKernel) else 'WGSL'}"
 
 
-def _summarise(title: str, results: list[_Score]) -> None:
-    caught, named = sum(each.cause is not None for each in results), sum(each.is_named for each in results)
-    print(f"\nOf {len(results)} faults in {title}, a hunt catches {caught} and names {named}.")
+def _summarise(title: str, scores: list[_Score]) -> None:
+    caught = sum(each.cause is not None for each in scores)
+    named = sum(each.is_named for each in scores)
+    print(f"\nOf {len(scores)} faults in {title}, a hunt catches {caught} and names {named}.")
     for test in _TESTS:
-        counts = Counter(each.tests[test] for each in results)
-        if counts[_NOT_RUN] < len(results):
+        counts = Counter(each.tests[test] for each in scores)
+        if counts[_NOT_RUN] < len(scores):
             alarms = f"; {counts[_FALSE_ALARM]} kernels fail it without their fault" if counts[_FALSE_ALARM] else ""
             print(f"- {test}: {counts[_CAUGHT]} caught{alarms}")
-    if set_aside := sum(each.set_aside for each in results):
+    if set_aside := sum(each.set_aside for each in scores):
         print(f"- {set_aside} failing cases were set aside, since the kernel fails them without its fault too")
 
 
@@ -172,21 +175,21 @@ def main() -> None:
         if any(words in f"{_label(fault)} {fault.name}" for words in given.only)
     ]
     measure = partial(_measure, cases=given.cases, seconds=given.seconds, hunts_only=given.hunts_only)
-    results: dict[str, list[_Score]] = {}
+    scores: dict[str, list[_Score]] = {}
     header("kernel", "fault", "caught after, s", "diagnosis", *_TESTS)
     with ProcessPoolExecutor(given.jobs, multiprocessing.get_context("spawn")) as pool:
-        for number, result in zip(numbers, pool.map(measure, numbers), strict=True):
+        for number, score in zip(numbers, pool.map(measure, numbers), strict=True):
             fault = _ALL_FAULTS[number]
-            results.setdefault("WGSL starters" if fault in STARTER_FAULTS else "numpy kernels", []).append(result)
-            remark = "" if result.is_named else f" (not {fault.cause or 'named'})"
+            scores.setdefault("WGSL starters" if fault in STARTER_FAULTS else "numpy kernels", []).append(score)
+            remark = "" if score.is_named else f" (not {fault.cause or 'named'})"
             row(
                 _label(fault),
                 fault.name,
-                result.caught_after,
-                result.cause and result.cause + remark,
-                *result.tests.values(),
+                score.caught_after,
+                score.cause and score.cause + remark,
+                *score.tests.values(),
             )
-    for title, each in results.items():
+    for title, each in scores.items():
         _summarise(title, each)
 
 

@@ -3,6 +3,7 @@
 import statistics
 from argparse import ArgumentParser
 from collections.abc import Iterable
+from functools import partial
 
 from benchmarks.drawn import drawn_rows
 from benchmarks.measure import header, mean, row, seconds
@@ -18,7 +19,7 @@ from opverify.service.workers.gpu_host import make_job, pick_device, typed_outpu
 from opverify.types.case import Case
 from opverify.types.dtypes import Array
 
-# It is there to show a cliff, and would swamp the mean.
+# ONNX Runtime is so slow on this row that it would swamp the mean.
 _OUTSIDE_THE_MEAN = "gmp_few"
 _TABLES = ["fixed", "drawn", "families"]
 
@@ -44,14 +45,17 @@ class Bench:
         with self.runner.load(make_job(operator, build_program(operator, self.runner.info))) as loaded:
             return loaded.run()
 
-    def floor(self, operator: Operator) -> float:
-        """Microseconds. MaxUnpool's indices count as 32-bit, though they are read as ONNX's 64."""
+    def copy_time(self, operator: Operator) -> float:
+        """Microseconds that a plain copy of as many bytes takes. MaxUnpool's 64-bit indices count as 32-bit."""
         excess = 4 * operator.node.input(1).size if operator.node.op == "MaxUnpool" else 0
         return (operator.nbytes - excess) / self.copy_rate
 
 
 def peer_cell(peer: PeerTime | None) -> str:
-    return "-" if peer is None else f"{peer.microseconds:,.0f}" + (f" ({peer.status})" if peer.status != "pass" else "")
+    if peer is None:
+        return "-"
+    remark = "" if peer.status == "pass" else f" ({peer.status})"
+    return f"{peer.microseconds:,.0f}{remark}"
 
 
 def fixed_table(bench: Bench, rows: Iterable[Case]) -> None:
@@ -59,9 +63,10 @@ def fixed_table(bench: Bench, rows: Iterable[Case]) -> None:
     over_ort, over_torch, over_host = [], [], []
     for each in rows:
         operator = resolve(each)
-        ours, ort, torch = bench.kernel_time(operator), time_onnxruntime(operator, True), time_torch(operator)
-        host = seconds(lambda each=each: bench.through_host(each), 3) * 1e3  # type: ignore[misc]
-        share = f"{bench.floor(operator) / ours:.0%}"
+        ours = bench.kernel_time(operator)
+        ort, torch = time_onnxruntime(operator, through_host=True), time_torch(operator)
+        host = seconds(partial(bench.through_host, each), 3) * 1e3
+        share = f"{bench.copy_time(operator) / ours:.0%}"
         row(each.name, ours, share, peer_cell(ort), peer_cell(torch), host, ort and ort.host_ms)
         if ort and ort.host_ms and each.name != _OUTSIDE_THE_MEAN:
             over_ort.append(ort.microseconds / ours)
@@ -78,7 +83,7 @@ def drawn_table(bench: Bench, seed: int) -> None:
     for each in drawn_rows(seed):
         operator = resolve(each)
         ours = bench.kernel_time(operator)
-        shares.append(bench.floor(operator) / ours)
+        shares.append(bench.copy_time(operator) / ours)
         row(each.name, operator.nbytes / 1e6, ours, f"{shares[-1]:.0%}")
     print(f"\nMedian {statistics.median(shares):.0%} of copy bandwidth, lowest {min(shares):.0%}")
 
@@ -89,7 +94,7 @@ def family_table(bench: Bench, rows: Iterable[tuple[str, Case]]) -> None:
         operator = resolve(each)
         ours, ort = bench.kernel_time(operator), time_onnxruntime(operator)
         ratio = ort and f"{ort.microseconds / ours:.2f}x"
-        row(family, each.name, ours, f"{bench.floor(operator) / ours:.0%}", peer_cell(ort), ratio)
+        row(family, each.name, ours, f"{bench.copy_time(operator) / ours:.0%}", peer_cell(ort), ratio)
 
 
 def main() -> None:

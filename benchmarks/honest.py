@@ -80,6 +80,7 @@ def _open_judge(options: Namespace) -> Iterator[Judge]:
 
 
 def _judge_share(options: Namespace, ops: list[str], job: int) -> list[Judged]:
+    """Judges the cases that fall to process number `job`, and writes out those that fail."""
     judged = []
     with _open_judge(options) as judge:
         for number in range(job, options.cases, options.jobs):
@@ -89,7 +90,8 @@ def _judge_share(options: Namespace, ops: list[str], job: int) -> list[Judged]:
             except Exception as crash:
                 # One crash of the oracle must not lose the hours of cases around it.
                 verdict = Verdict(status="fail", message=repr(crash), diagnosis=[Finding(cause="crash", detail="")])
-            cause, file = next(iter(causes(verdict, strict=False)), None), None
+            cause = next(iter(causes(verdict, strict=False)), None)
+            file = None
             if cause is not None:
                 file = options.out / f"{case.name}.json"
                 options.out.mkdir(parents=True, exist_ok=True)
@@ -140,7 +142,8 @@ def main(arguments: list[str] | None = None) -> int:
     _print_tables(judged)
     statuses = {each.status for each in judged}
     # A candidate that gave no output at all has shown nothing.
-    return int("fail" in statuses or statuses.isdisjoint({"pass", "ambiguous"}))
+    is_clean = "fail" not in statuses and not statuses.isdisjoint({"pass", "ambiguous"})
+    return 0 if is_clean else 1
 
 
 if __name__ == "__main__":

@@ -28,7 +28,12 @@ def header(*titles: str) -> None:
 
 
 def row(*cells: object) -> None:
-    def text(cell: object) -> str:
-        return "-" if cell is None else f"{cell:,.{0 if cell >= 20 else 1}f}" if isinstance(cell, float) else str(cell)
+    print("| " + " | ".join(map(_cell_text, cells)) + " |", flush=True)
 
-    print("| " + " | ".join(map(text, cells)) + " |", flush=True)
+
+def _cell_text(cell: object) -> str:
+    if cell is None:
+        return "-"
+    if isinstance(cell, float):
+        return f"{cell:,.0f}" if cell >= 20 else f"{cell:,.1f}"
+    return str(cell)

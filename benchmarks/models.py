@@ -26,11 +26,10 @@ def with_random_weights(name: str, file: Path) -> Path:
     for node in [each for each in graph.node if each.op_type == "ConstantOfShape"]:
         shape = shapes[node.input[0]].tolist()
         # Scaled so that activations neither die out nor blow up; positive vectors can serve as variances.
-        weights = (
-            random.standard_normal(shape) / math.sqrt(math.prod(shape[1:]))
-            if len(shape) > 1
-            else random.uniform(0.5, 1, shape)
-        )
+        if len(shape) > 1:
+            weights = random.standard_normal(shape) / math.sqrt(math.prod(shape[1:]))
+        else:
+            weights = random.uniform(0.5, 1, shape)
         graph.initializer.append(numpy_helper.from_array(weights.astype(np.float32), node.output[0]))
         graph.node.remove(node)
     # From this version on an initializer need not be an input too.
@@ -56,6 +55,8 @@ def main() -> None:
         for name, arguments in models.items():
             for candidate in options.candidates:
                 flags = ["--with", candidate, "--json", str(report), "--data-dir", scratch, "--out", scratch]
+                # A run that fails must not be credited with the report of the one before.
+                report.unlink(missing_ok=True)
                 started = time.perf_counter()
                 finished = subprocess.run(
                     [sys.executable, "-m", "opverify", "model", *arguments, *flags], capture_output=True, text=True

@@ -17,6 +17,10 @@ def _single_node_tests() -> list[Any]:
     return [test for test in everything if len(test.model.graph.node) == 1 and not test.model.graph.node[0].domain]
 
 
+def _as_proto(value: Any) -> onnx.TensorProto:
+    return value if isinstance(value, onnx.TensorProto) else onnx.numpy_helper.from_array(np.asarray(value))
+
+
 def write_node_tests(op: str, parent: Path) -> int:
     """Lays them out as `onnx.backend.test` does. Returns how many; those with sequences are left out."""
     written = 0
@@ -29,9 +33,6 @@ def write_node_tests(op: str, parent: Path) -> int:
         onnx.save(test.model, data_set.parent / "model.onnx")
         for role, values in (("input", inputs), ("output", outputs)):
             for position, value in enumerate(values):
-                tensor = (
-                    value if isinstance(value, onnx.TensorProto) else onnx.numpy_helper.from_array(np.asarray(value))
-                )
-                onnx.save_tensor(tensor, data_set / f"{role}_{position}.pb")
+                onnx.save_tensor(_as_proto(value), data_set / f"{role}_{position}.pb")
         written += 1
     return written

@@ -17,6 +17,9 @@ from opverify.oracle.judging.judge import judge
 from opverify.service.candidates.runtimes.ort_session import open_session, runtime
 from opverify.types.dtypes import NUMPY_DTYPES, Array
 
+_MOST_CONSTANT_ELEMENTS = 16
+_WARM_UP_SECONDS = 0.5
+
 
 @dataclass
 class PeerTime:
@@ -32,7 +35,7 @@ def time_onnxruntime(operator: Operator, through_host: bool = False) -> PeerTime
     model = to_model(node.case, node.attributes, operator.outputs)
     feeds = {f"input{n}": tensor.numpy() for n, tensor in enumerate(node.inputs) if tensor is not None}
     # As in a real model, shapes, axes and the like are constants.
-    for name in [name for name, array in feeds.items() if array.size <= 16 and name != "input0"]:
+    for name in [name for name, array in feeds.items() if array.size <= _MOST_CONSTANT_ELEMENTS and name != "input0"]:
         model.graph.initializer.append(numpy_helper.from_array(feeds.pop(name), name))
         model.graph.input.remove(next(each for each in model.graph.input if each.name == name))
     times = []
@@ -59,31 +62,40 @@ def _time_session(session: Any, operator: Operator, feeds: dict[str, Array], thr
 
     binding = session.io_binding()
     results = [np.zeros(each.shape, NUMPY_DTYPES[each.dtype]) for each in operator.outputs]
-    inputs, outputs = {name: on_device(array) for name, array in feeds.items()}, [on_device(each) for each in results]
+    inputs = {name: on_device(array) for name, array in feeds.items()}
+    outputs = [on_device(each) for each in results]
     for name, value in inputs.items():
         binding.bind_ortvalue_input(name, value)
     for n, value in enumerate(outputs):
         binding.bind_ortvalue_output(f"output{n}", value)
-    fence = on_device(np.zeros(4, np.float32)), ort.OrtValue.ortvalue_from_numpy(np.zeros(4, np.float32))
+    fence_on_device = on_device(np.zeros(4, np.float32))
+    fence_on_host = ort.OrtValue.ortvalue_from_numpy(np.zeros(4, np.float32))
 
     def batch(runs: int) -> float:
         started = time.perf_counter()
         for _ in range(runs):
             session.run_with_iobinding(binding)
         # Reading anything back waits for all the work before it.
-        ort.copy_tensors([fence[0]], [fence[1]])
+        ort.copy_tensors([fence_on_device], [fence_on_host])
         return time.perf_counter() - started
 
-    # The same warming up as our kernels get: an idle GPU has dropped its clocks.
-    warm = time.monotonic() + 0.5
-    while time.monotonic() < warm:
-        batch(4)
-    extra = 60 if batch(2) < 0.02 else 3
-    microseconds = statistics.median((batch(2 + extra) - batch(2)) / extra for _ in range(3)) * 1e6
+    microseconds = _seconds_per_run(batch) * 1e6
     on_host = [ort.OrtValue.ortvalue_from_numpy(each) for each in results]
     ort.copy_tensors(outputs, on_host)
     status = judge(operator, [value.numpy() for value in on_host]).status
-    return PeerTime(microseconds, status, seconds(lambda: session.run(None, feeds), 3) * 1e3 if through_host else None)
+    host_ms = seconds(lambda: session.run(None, feeds), 3) * 1e3 if through_host else None
+    return PeerTime(microseconds, status, host_ms)
+
+
+def _seconds_per_run(batch: Callable[[int], float]) -> float:
+    """From the difference between a long batch and a short one, which cancels the cost of waiting for the device."""
+    # The same warming up as the built-in kernels get: an idle GPU has dropped its clocks.
+    warm_at = time.monotonic() + _WARM_UP_SECONDS
+    while time.monotonic() < warm_at:
+        batch(4)
+    is_quick = batch(2) < 0.02
+    extra_runs = 60 if is_quick else 3
+    return statistics.median((batch(2 + extra_runs) - batch(2)) / extra_runs for _ in range(3))
 
 
 def time_torch(operator: Operator) -> PeerTime | None:

@@ -1,11 +1,11 @@
 """Mixed load on a server of its own, on loopback, beside one huge case: python -m benchmarks.soak"""
 
 import json
+import math
 import random
 import statistics
 import time
 from argparse import ArgumentParser
-from collections import Counter
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
@@ -25,37 +25,43 @@ def _listed(dtype: str, values: list[int]) -> dict[str, Any]:
     return {"dtype": dtype, "shape": [len(values)], "values": values}
 
 
-def _one_request(connection: Connection, generator: random.Random) -> str:
-    """Each has values of its own, so a reply that belongs to another request shows."""
-    x, before = [generator.randrange(1, 1 << 20) for _ in range(generator.randint(1, 40))], generator.randint(0, 5)
+def _one_request(connection: Connection, source: random.Random) -> bool:
+    """Whether the reply is right. Each request has values of its own, so a reply that belongs to another shows."""
+    x = [source.randrange(1, 1 << 20) for _ in range(source.randint(1, 40))]
+    before = source.randint(0, 5)
     case = {"op": "Pad", "inputs": [_listed("int32", x), _listed("int64", [before, 0])]}
-    padded, kind = (
-        [0] * before + x,
-        generator.choice(["kernels", "kernels", "oracle", "right", "wrong", "invalid", "health"]),
-    )
-    if kind == "health":
-        return kind if connection.call("GET", "/healthz")[0] == 200 else "WRONG"
-    changes: dict[str, dict[str, Any]] = {
-        "right": {"outputs": [_listed("int32", padded)]},
-        "wrong": {"outputs": [_listed("int32", [*padded[:-1], -1])]},
-        "invalid": {"opset": 1000 + x[0]},
-    }
-    body = json.dumps(case | changes.get(kind, {})).encode()
-    status, reply = connection.call("POST", "/v1/oracle" if kind == "oracle" else "/v1/verify", body)
-    if kind == "invalid":
-        is_right = status == 422 and str(1000 + x[0]) in reply["detail"]
-    elif kind == "oracle":
-        is_right = reply["outputs"][0]["values"] == padded
-    else:
+    padded = [0] * before + x
+
+    def post(path: str, **changes: Any) -> tuple[int, Any]:
+        return connection.call("POST", path, json.dumps(case | changes).encode())
+
+    def verifies_as(status: str, **changes: Any) -> bool:
+        _, reply = post("/v1/verify", **changes)
         (output,) = reply["outputs"]
-        is_right = reply["status"] == ("fail" if kind == "wrong" else "pass") and output["oracle"]["values"] == padded
-        is_right &= output["actual"]["values"][:-1] == padded[:-1]
-    return kind if is_right else "WRONG"
+        has_own_values = output["oracle"]["values"] == padded and output["actual"]["values"][:-1] == padded[:-1]
+        return bool(reply["status"] == status and has_own_values)
+
+    match source.choice(["kernels", "kernels", "oracle", "right", "wrong", "invalid", "health"]):
+        case "kernels":
+            return verifies_as("pass")
+        case "right":
+            return verifies_as("pass", outputs=[_listed("int32", padded)])
+        case "wrong":
+            return verifies_as("fail", outputs=[_listed("int32", [*padded[:-1], -1])])
+        case "oracle":
+            _, reply = post("/v1/oracle")
+            return bool(reply["outputs"][0]["values"] == padded)
+        case "invalid":
+            opset = 1000 + x[0]
+            status, reply = post("/v1/verify", opset=opset)
+            return status == 422 and str(opset) in reply["detail"]
+        case _:
+            return connection.call("GET", "/healthz")[0] == 200
 
 
-def _client(server: Server, count: int, seed: int) -> Counter[str]:
-    connection, generator = server.connect(), random.Random(seed)
-    return Counter(_one_request(connection, generator) for _ in range(count))
+def _wrong_replies(server: Server, requests: int, seed: int) -> int:
+    connection, source = server.connect(), random.Random(seed)
+    return sum(not _one_request(connection, source) for _ in range(requests))
 
 
 def _workers(server: Server) -> list[int]:
@@ -66,15 +72,17 @@ def _workers(server: Server) -> list[int]:
 
 def load_table(server: Server, requests: int) -> None:
     header("requests", "wrong", "a second", "server, MB", "workers, MB")
-    total: Counter[str] = Counter()
+    per_client = math.ceil(requests / (_ROUNDS * _CLIENTS))
+    per_round, wrong = per_client * _CLIENTS, 0
     with ThreadPoolExecutor(_CLIENTS) as clients:
         for turn in range(_ROUNDS):
-            each, started = -(-requests // (_ROUNDS * _CLIENTS)), time.perf_counter()
-            for counts in clients.map(partial(_client, server, each), range(turn * _CLIENTS, (turn + 1) * _CLIENTS)):
-                total += counts
-            rate, workers = each * _CLIENTS / (time.perf_counter() - started), sum(map(memory_of, _workers(server)))
-            row(f"{total.total():,}", total["WRONG"], rate, memory_of(server.pid) / 1e6, workers / 1e6)
-    if total["WRONG"]:
+            seeds = range(turn * _CLIENTS, (turn + 1) * _CLIENTS)
+            started = time.perf_counter()
+            wrong += sum(clients.map(partial(_wrong_replies, server, per_client), seeds))
+            rate = per_round / (time.perf_counter() - started)
+            worker_bytes = sum(map(memory_of, _workers(server)))
+            row(f"{(turn + 1) * per_round:,}", wrong, rate, memory_of(server.pid) / 1e6, worker_bytes / 1e6)
+    if wrong:
         raise SystemExit("some replies were wrong")
 
 

@@ -1,6 +1,5 @@
 """Writes a failing case in every format, with a bug report."""
 
-import itertools
 import re
 import shlex
 from pathlib import Path
@@ -15,15 +14,17 @@ from opverify.types.run import Result
 from opverify.types.tensor import Tensor
 from opverify.version import __version__
 
-_LARGEST_JSONC = 1 << 20
-_LARGEST_SHOWN = 64
+_MOST_ELEMENTS_IN_JSONC = 1 << 20
+_MOST_ELEMENTS_SHOWN = 64
+_LONGEST_FOLDER_NAME = 100
 
 
 def export_case(folder: Path, case: Case, result: Result, spec: str | None) -> None:
-    """`spec` is what `--with` was given. Where it was an exact twin of the case that failed, that is written."""
+    """`spec` is what `--with` was given. If an exact twin of the case failed, the twin is written in its place."""
     operator = resolve(case)
     if result.twin is not None and (twins := operator.twins()):
-        operator = resolve(case := twins.twin(result.twin))
+        case = twins.twin(result.twin)
+        operator = resolve(case)
     expected = [Tensor.from_numpy(answer.rounded()) for answer in operator.answers()]
     folder.mkdir(parents=True)
     # Without `expected`, which would take a side on the readings and so change the verdict.
@@ -31,7 +32,7 @@ def export_case(folder: Path, case: Case, result: Result, spec: str | None) -> N
     model = to_model(case, operator.node.attributes, operator.outputs)
     onnx_folder.write(folder / "onnx", model, [each for each in case.inputs if each is not None], expected)
     tensors = [each for each in [*case.inputs, *expected] if each is not None]
-    has_jsonc = sum(each.size for each in tensors) <= _LARGEST_JSONC
+    has_jsonc = sum(each.size for each in tensors) <= _MOST_ELEMENTS_IN_JSONC
     if has_jsonc:
         (folder / "case.jsonc").write_text(ort_web.write(case, model, expected), encoding="utf-8")
     report = TEMPLATES.get_template("bug.md").render(
@@ -49,12 +50,16 @@ def export_case(folder: Path, case: Case, result: Result, spec: str | None) -> N
 
 
 def _shown(tensor: Tensor) -> str:
-    if tensor.size > _LARGEST_SHOWN:
+    if tensor.size > _MOST_ELEMENTS_SHOWN:
         return str(tensor)
     return f"{tensor} = {', '.join(map(str, tensor.numpy().ravel()))}"
 
 
 def free_folder(parent: Path, name: str) -> Path:
     """A folder for `name` that does not exist yet, so that no earlier finding is overwritten."""
-    safe = re.sub(r"[^A-Za-z0-9_-]+", "-", name).strip("-")[:100] or "case"
-    return next(path for n in itertools.count(1) if not (path := parent / (safe if n == 1 else f"{safe}-{n}")).exists())
+    safe = re.sub(r"[^A-Za-z0-9_-]+", "-", name).strip("-")[:_LONGEST_FOLDER_NAME] or "case"
+    folder, number = parent / safe, 1
+    while folder.exists():
+        number += 1
+        folder = parent / f"{safe}-{number}"
+    return folder

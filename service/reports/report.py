@@ -55,8 +55,9 @@ class Report:
         self.counts = Counter(result.status for result in results if result.status)
         self.ambiguous = AmbiguousTally(results).counts
         self.changes = None if baseline is None else difference(baseline, results, strict)
-        against_nothing = self.changes or difference([], results, strict)
-        self._blocking = {change.after.position for change in against_nothing.newly_failing if change.after}
+        # Without a baseline, every failure is a new one.
+        changes = self.changes or difference([], results, strict)
+        self._blocking = {change.after.position for change in changes.newly_failing if change.after}
         # No baseline excuses a case that could not be read.
         invalid = {result.position for result in results if result.message.startswith(INVALID_CASE)}
         self._blocking |= invalid
@@ -84,6 +85,7 @@ class Report:
 
     @property
     def change_lists(self) -> list[tuple[str, list[Result]]]:
+        """What differs from the baseline, by kind. Regressions and fixes are listed even if there are none."""
         if self.changes is None:
             return []
         lists = {
@@ -92,11 +94,12 @@ class Report:
             "slower": self.changes.slower,
             "in the baseline but not checked": self.changes.missing,
         }
-        return [
-            (label, [result for change in changes if (result := change.after or change.before)])
-            for label, changes in lists.items()
-            if changes or label in ("regressions", "fixed")
-        ]
+        shown = []
+        for label, changes in lists.items():
+            if changes or label in ("regressions", "fixed"):
+                latest = (change.after or change.before for change in changes)
+                shown.append((label, [result for result in latest if result]))
+        return shown
 
     def write(self, options: Namespace) -> None:
         for file, render in (
@@ -118,18 +121,15 @@ class Report:
         return TEMPLATES.get_template("report.md").render(report=self, statuses=STATUSES, explanation=explanation)
 
     def junit(self) -> str:
-        """A case counts as failed exactly when it makes the command fail; a known failure is skipped."""
         root = Element("testsuites")
-        suite, tags = SubElement(root, "testsuite", name="opverify"), Counter[str]()
+        suite = SubElement(root, "testsuite", name="opverify")
+        tags: Counter[str] = Counter()
         for result in self.results:
             names = {"classname": printable(result.op), "name": printable(result.name)}
             case = SubElement(suite, "testcase", names, time=f"{result.seconds:.4f}")
             if result.status == "pass":
                 continue
-            if result.position in self._blocking:
-                tag = "error" if result.status == "error" else "failure"
-            else:
-                tag = "system-out" if result.ok else "skipped"
+            tag = self._junit_tag(result)
             tags[tag] += 1
             message = {} if tag == "system-out" else {"message": printable(f"{result.status}: {result.message}")}
             SubElement(case, tag, message).text = printable("\n".join(explanation(result)))
@@ -142,3 +142,9 @@ class Report:
         suite.attrib |= {name: str(count) for name, count in totals.items()}
         indent(root)
         return f'<?xml version="1.0" encoding="utf-8"?>\n{tostring(root, encoding="unicode")}\n'
+
+    def _junit_tag(self, result: Result) -> str:
+        """A case counts as failed exactly when it makes the command fail; a known failure is skipped."""
+        if result.position in self._blocking:
+            return "error" if result.status == "error" else "failure"
+        return "system-out" if result.ok else "skipped"

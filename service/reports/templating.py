@@ -6,12 +6,13 @@ from urllib.parse import quote
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 _UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")
+# An underscore between two letters or digits is plain text in Markdown, so names like wrong_axis stay as they are.
 _MARKDOWN = re.compile(r"[\\`*\[\]|~#!$@]|(?<![^\W_])_|_(?![^\W_])")
 _HTML = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;", "\n": " "})
 
 
 def printable(text: str) -> str:
-    """Control characters spelt out: they would steer a terminal, and XML cannot hold them."""
+    """Spells out control characters, which would steer a terminal and which XML cannot hold."""
     return _UNPRINTABLE.sub(lambda found: ascii(found[0])[1:-1], text)
 
 
