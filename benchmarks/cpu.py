@@ -20,8 +20,9 @@ from opverify.service.api.examples import CASES
 from opverify.service.settings import Settings
 from opverify.service.verification.engine import Engine
 from opverify.types import wire
-from opverify.types.case import Case, VerifyRequest
-from opverify.types.run import Submission
+from opverify.types.candidate import BuiltInSpec
+from opverify.types.case import Case
+from opverify.types.request import VerifyRequest
 from opverify.types.tensor import Tensor
 
 _CLIENTS, _REQUESTS_PER_CLIENT = 16, 100
@@ -75,7 +76,7 @@ def service_table(server: Server) -> None:
 def _count_compiles(path: str) -> int:
     with closing(Engine(Settings(workers=1))) as engine:
         for each in load_cases(path):
-            engine.verify(each, Submission())
+            engine.verify(each, BuiltInSpec())
         return int(engine.gpus.trusted.call("compiles"))
 
 

@@ -22,7 +22,8 @@ from opverify.client.callables import call
 from opverify.errors import NotCovered
 from opverify.formats import fixtures_folder
 from opverify.oracle.core.operator import resolve
-from opverify.service.candidates.sources import Source, open_source
+from opverify.service.candidates.base import Candidate
+from opverify.service.candidates.local import open_candidate, parse_spec
 from opverify.service.hunt.hunt import Outcome, Plan, hunt
 from opverify.service.hunt.search import Judge
 from opverify.service.settings import Settings
@@ -51,14 +52,18 @@ class _Score:
     """Failures that the kernel has without the fault too."""
 
 
-def _judge(source: Source, engine: Engine) -> Judge:
-    return lambda case: engine.verify(case, source.submission(case)).verdict
+def _open(text: str, engine: Engine) -> Candidate:
+    return open_candidate(parse_spec(text), engine.settings, engine.gpus)
+
+
+def _judge(candidate: Candidate, engine: Engine) -> Judge:
+    return lambda case: engine.verify(case, candidate.submission(case).candidate).verdict
 
 
 def judge_of(fault: EditedStarter, folder: Path, engine: Engine) -> tuple[Judge, Plan]:
-    source = open_source(str(fault.plant(folder)), engine.settings)
-    return _judge(source, engine), Plan(
-        fault.op, only=source.hunt_only, requires=source.requires, first=True, shrinks=False
+    candidate = _open(str(fault.plant(folder)), engine)
+    return _judge(candidate, engine), Plan(
+        fault.op, only=candidate.scope.hunt_only, requires=candidate.scope.requires, first=True, shrinks=False
     )
 
 
@@ -66,8 +71,8 @@ class Controlled:
     """Judges a changed kernel. A failure counts only if the kernel without the change does not fail there too."""
 
     def __init__(self, fault: ChangedKernel, engine: Engine, stack: ExitStack) -> None:
-        sources = (open_source(candidate_of(fault, is_faulty), engine.settings) for is_faulty in (True, False))
-        self._faulty, self._honest = (_judge(stack.enter_context(closing(each)), engine) for each in sources)
+        candidates = (_open(candidate_of(fault, is_faulty), engine) for is_faulty in (True, False))
+        self._faulty, self._honest = (_judge(stack.enter_context(closing(each)), engine) for each in candidates)
         self.set_aside = 0
 
     def __call__(self, case: Case) -> Verdict:

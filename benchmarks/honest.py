@@ -19,14 +19,14 @@ from opverify.errors import OpverifyError, Unsupported
 from opverify.formats import native
 from opverify.oracle.core.operator import Operator, covered_name, operators
 from opverify.oracle.generation.generator import SIZES, CaseGenerator
-from opverify.service.candidates.sources import Source, open_source
+from opverify.service.candidates.base import Candidate, Computed, NoOutputs
+from opverify.service.candidates.local import open_candidate, parse_spec
 from opverify.service.hunt.groups import causes
 from opverify.service.hunt.search import Judge
 from opverify.service.settings import Settings
 from opverify.service.verification.engine import Engine
+from opverify.types.candidate import Problem
 from opverify.types.case import Case
-from opverify.types.run import Submission
-from opverify.types.tensor import Tensor
 from opverify.types.verdict import Finding, Verdict
 
 _ROUND_OF_SIZES = ("model", "small", "small", "medium", "small", "small")
@@ -44,14 +44,17 @@ class Judged:
     file: Path | None
 
 
-class _Plain(Source):
-    name, needs_device = "plain numpy", False
+class _Plain(Candidate):
+    name = "plain numpy"
 
-    def _fill(self, submission: Submission, operator: Operator) -> None:
-        outputs = call(plain.compute, operator.node.case)
+    def compute(self, operator: Operator) -> Computed | NoOutputs:
+        try:
+            outputs = call(plain.compute, operator.node.case)
+        except Unsupported as refusal:
+            return NoOutputs(Problem.of_candidate(refusal))
         if len(outputs) < len(operator.outputs):
-            raise Unsupported("there is no plain form of this optional output")
-        submission.outputs = [Tensor.from_numpy(each) for each in outputs[: len(operator.outputs)]]
+            return NoOutputs(Problem(status="unsupported", message="there is no plain form of this optional output"))
+        return Computed(outputs[: len(operator.outputs)])
 
 
 def draw_case(ops: list[str], seed: int, number: int) -> tuple[Case, str]:
@@ -69,14 +72,11 @@ def draw_case(ops: list[str], seed: int, number: int) -> tuple[Case, str]:
 @contextmanager
 def _open_judge(options: Namespace) -> Iterator[Judge]:
     settings = Settings.from_flags({"device": options.device, "workers": 1})
-    source = _Plain(settings) if options.candidate == "plain" else open_source(options.candidate, settings)
-
-    def judge(case: Case) -> Verdict:
-        submission = source.submission(case)
-        return engine.evaluate(submission.case, submission).verdict
-
-    with closing(source), closing(Engine(settings)) as engine:
-        yield judge
+    with closing(Engine(settings)) as engine:
+        is_plain = options.candidate == "plain"
+        candidate = _Plain() if is_plain else open_candidate(parse_spec(options.candidate), settings, engine.gpus)
+        with closing(candidate):
+            yield lambda case: engine.evaluate(candidate.submission(case, settings.limits)).verdict
 
 
 def _judge_share(options: Namespace, ops: list[str], job: int) -> list[Judged]:

@@ -14,8 +14,8 @@ from benchmarks.rows import case, noise
 from opverify.oracle.core.operator import resolve
 from opverify.service.settings import Settings
 from opverify.service.verification.engine import Engine
+from opverify.types.candidate import OutputsSpec
 from opverify.types.case import Case
-from opverify.types.run import Submission
 from opverify.types.tensor import Tensor
 
 _REPEATS = 3
@@ -42,11 +42,11 @@ def right_outputs(given: Case) -> list[Tensor]:
 
 def _cpu_seconds(engine: Engine, given: Case) -> float:
     """The best processor time after a warm-up. Other work on the machine disturbs it less than it does the clock."""
-    submission = Submission(outputs=right_outputs(given))
+    spec = OutputsSpec(outputs=right_outputs(given))
     times = []
     for _ in range(_REPEATS + 1):
         started = time.process_time()
-        status = engine.verify(given, submission).verdict.status
+        status = engine.verify(given, spec).verdict.status
         times.append(time.process_time() - started)
         assert status == "pass", given.name
     return min(times[1:])

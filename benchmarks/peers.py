@@ -14,7 +14,7 @@ from opverify.errors import OpverifyError
 from opverify.formats.onnx_model import to_model
 from opverify.oracle.core.operator import Operator
 from opverify.oracle.judging.judge import judge
-from opverify.service.candidates.runtimes.ort_session import open_session, runtime
+from opverify.service.workers.executors.ort_session import open_session, runtime
 from opverify.types.dtypes import NUMPY_DTYPES, Array
 
 _MOST_CONSTANT_ELEMENTS = 16

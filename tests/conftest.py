@@ -7,10 +7,9 @@ import httpx
 import pytest
 from hypothesis import HealthCheck, settings
 
-from opverify.service.candidates.sources import open_source
 from opverify.service.settings import Settings
 from opverify.service.verification.engine import Engine
-from opverify.types.run import Submission
+from opverify.types.candidate import BuiltInSpec, OnnxRuntimeSpec
 
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
@@ -37,14 +36,13 @@ def engine():
 @pytest.fixture(scope="session")
 def on_kernels(engine):
     """The verdict on the built-in kernels."""
-    return lambda case, device=None: engine.verify(case, Submission(device=device)).verdict
+    return lambda case, device=None: engine.verify(case, BuiltInSpec(device=device)).verdict
 
 
 @pytest.fixture(scope="session")
 def on_onnxruntime(engine):
     """The verdict on ONNX Runtime's CPU provider, which runs in a worker because some cases crash it."""
-    with closing(open_source("onnxruntime:cpu", Settings())) as source:
-        yield lambda case: engine.verify(case, source.submission(case)).verdict
+    return lambda case: engine.verify(case, OnnxRuntimeSpec(provider="cpu")).verdict
 
 
 @contextmanager

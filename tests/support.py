@@ -16,6 +16,9 @@ from opverify.formats import native
 from opverify.oracle.core.operator import operators, resolve
 from opverify.oracle.generation.generator import CaseGenerator, Excluded
 from opverify.oracle.judging.judge import judge
+from opverify.service.candidates.local import open_candidate, parse_spec
+from opverify.service.settings import Settings
+from opverify.service.workers.gpu_host import GpuHost
 
 EFFORT = int(os.environ.get("EFFORT", "1"))
 """Multiplies the number of generated cases, for a longer look than CI can afford."""
@@ -77,6 +80,11 @@ def opverify(*arguments, cwd=None, **environment):
     """Runs the command line in a new process."""
     command = [sys.executable, "-P", "-m", "opverify", *map(str, arguments)]
     return subprocess.run(command, capture_output=True, text=True, cwd=cwd, env=os.environ | environment, check=False)
+
+
+def candidate_named(text, **settings):
+    """What `--with text` opens."""
+    return open_candidate(parse_spec(str(text)), Settings(**settings), GpuHost(workers=1, timeout=60))
 
 
 def write_cases(file, *given):

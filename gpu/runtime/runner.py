@@ -10,7 +10,7 @@ import numpy as np
 import wgpu
 from wgpu.backends.wgpu_native._ffi import lib
 
-from opverify.errors import CandidateError, Unsupported
+from opverify.errors import CandidateError, DeviceLost, Unsupported
 from opverify.gpu.runtime.adapters import open_device
 from opverify.gpu.runtime.clock import SPIN, Clock
 from opverify.gpu.runtime.job import POISONS, Job
@@ -49,7 +49,7 @@ class Runner:
                 buffers[buffer.name] = self.device.create_buffer(size=buffer.size, usage=usage | _COPIES)
             yield Loaded(self, job, buffers)
         except wgpu.GPUError as problem:
-            raise CandidateError(str(problem).strip()[:4000]) from None
+            raise _failure(problem) from None
         finally:
             for each in buffers.values():
                 each.destroy()
@@ -150,7 +150,7 @@ class Loaded:
         try:
             pipeline, layout = self._runner.pipeline(step.wgsl, step.entry_point, accesses)
         except wgpu.GPUError as problem:
-            raise CandidateError(f"{step.label or 'a pass'} does not compile: {str(problem).strip()[:4000]}") from None
+            raise _failure(problem, f"{step.label or 'a pass'} does not compile: ") from None
         entries = [
             {"binding": slot, "resource": {"buffer": self._buffers[binding.buffer]}}
             for slot, binding in enumerate(step.bindings)
@@ -164,3 +164,10 @@ class Loaded:
             compute.set_bind_group(0, group)
             compute.dispatch_workgroups(*workgroups)
         compute.end()
+
+
+def _failure(problem: Exception, context: str = "") -> CandidateError:
+    """wgpu says only in its wording that a device is of no more use. This is the one place that reads it."""
+    text = str(problem).strip()[:4000]
+    is_lost = any(sign in text.lower() for sign in ("out of memory", "not enough memory", "is lost"))
+    return DeviceLost(context + text) if is_lost else CandidateError(context + text)

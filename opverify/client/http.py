@@ -13,32 +13,39 @@ from opverify.client.local_server import LocalServer
 from opverify.errors import InvalidCase, LimitExceeded, NotCovered, ServerError
 from opverify.types import wire
 from opverify.types.base import naming_the_field
-from opverify.types.case import Case, VerifyRequest
+from opverify.types.candidate import ServedSpec
+from opverify.types.case import Case
 from opverify.types.device import Device
 from opverify.types.dtypes import Array
 from opverify.types.program import Program
-from opverify.types.run import Result, Run, RunRequest, Submission
+from opverify.types.request import Submission, VerifyRequest
+from opverify.types.run import Result, ResultWithOutputs, Run, RunRequest
 from opverify.types.tensor import Tensor
 from opverify.types.verdict import OracleReply, Verdict
 
 Inputs = Sequence[Array | Tensor | None]
-_REFUSALS = {kind.__name__: kind for kind in (InvalidCase, NotCovered, LimitExceeded)}
-_TRY_AGAIN = (408, 429, 502, 503, 504)
+_CASE_REFUSALS = {kind.__name__: kind for kind in (InvalidCase, NotCovered, LimitExceeded)}
+_STATUSES_WORTH_RETRYING = (408, 429, 502, 503, 504)
+_CONNECT_SECONDS = 10
+_FIRST_PAUSE_SECONDS = 0.2
+_LONGEST_PAUSE_SECONDS = 5.0
+_LONGEST_RETRY_AFTER_SECONDS = 60.0
 
 
-class _Passing(ServerError):
+class _TransientError(ServerError):
     """A failure that may be gone in a moment."""
 
-    def __init__(self, message: str, retry_after: str = "") -> None:
-        super().__init__(message)
+    def __init__(self, message: str, refusal_code: str | None = None, retry_after: str = "") -> None:
+        super().__init__(message, refusal_code)
         self.retry_after = float(retry_after) if retry_after.isdigit() else None
 
 
 def _pause(attempt: RetryCallState) -> float:
+    """As long as the server asks, or else twice as long each time."""
     problem = attempt.outcome.exception() if attempt.outcome else None
-    if isinstance(problem, _Passing) and problem.retry_after is not None:
-        return min(problem.retry_after, 60)
-    return float(min(0.1 * 2**attempt.attempt_number, 5))
+    if isinstance(problem, _TransientError) and problem.retry_after is not None:
+        return min(problem.retry_after, _LONGEST_RETRY_AFTER_SECONDS)
+    return float(min(_FIRST_PAUSE_SECONDS * 2 ** (attempt.attempt_number - 1), _LONGEST_PAUSE_SECONDS))
 
 
 class Client:
@@ -67,12 +74,12 @@ class Client:
         self._http = httpx.Client(
             base_url=self.url,
             headers={b"Authorization": f"Bearer {token}".encode()} if token else {},
-            timeout=httpx.Timeout(timeout, connect=10),
+            timeout=httpx.Timeout(timeout, connect=_CONNECT_SECONDS),
             transport=transport,
             trust_env=self._local is None,
         )
         self._retrying = Retrying(
-            retry=retry_if_exception_type(_Passing),
+            retry=retry_if_exception_type(_TransientError),
             wait=_pause,
             stop=stop_after_delay(patience),
             reraise=True,
@@ -91,13 +98,18 @@ class Client:
         *,
         outputs: Sequence[Array | Tensor] | None = None,
         program: Program | None = None,
+        candidate: ServedSpec | str | dict[str, Any] | None = None,
         tensors: bool = True,
         **fields: Any,
     ) -> Verdict:
-        """Judges `outputs`, or `program`, or else the built-in kernels. `tensors=False` returns diffs only."""
-        # A VerifyRequest may bring its own. None in their place would have the built-in kernels judged instead.
-        candidate = {name: value for name, value in (("outputs", outputs), ("program", program)) if value is not None}
-        request = _request(VerifyRequest, op, inputs, fields | candidate)
+        """Judges `outputs`, a `program`, a `candidate` such as "onnxruntime:cpu", or else the built-in kernels.
+
+        `tensors=False` returns diffs only.
+        """
+        choices = {"outputs": outputs, "program": program, "candidate": candidate}
+        # `op` may be a VerifyRequest with a choice of its own, which a None here must not erase.
+        chosen = {name: value for name, value in choices.items() if value is not None}
+        request = _request(VerifyRequest, op, inputs, fields | chosen)
         return self._exchange(Verdict, "POST", "/v1/verify", request, {"outputs": tensors})
 
     def devices(self) -> list[Device]:
@@ -107,11 +119,17 @@ class Client:
         return list(self._send("GET", "/v1/ops").json()["ops"])
 
     def start_run(self, request: RunRequest) -> Run:
+        # With an id, a retry finds the run that the first attempt started.
         named = request if request.id else request.model_copy(update={"id": uuid.uuid4().hex[:12]})
         return self._exchange(Run, "POST", "/v1/runs", named)
 
     def submit(self, run: str, position: int, submission: Submission) -> Result:
         return self._exchange(Result, "PUT", f"/v1/runs/{run}/results/{position}", submission)
+
+    def submit_for_outputs(self, run: str, position: int, submission: Submission) -> ResultWithOutputs:
+        """Like `submit`, and the reply holds the outputs that were judged."""
+        path = f"/v1/runs/{run}/results/{position}"
+        return self._exchange(ResultWithOutputs, "PUT", path, submission, {"outputs": True})
 
     def finish_run(self, run: str) -> Run:
         return self._exchange(Run, "POST", f"/v1/runs/{run}/finish")
@@ -165,16 +183,16 @@ class Client:
         try:
             response = self._http.request(method, path, **options)
         except httpx.TransportError as problem:
-            raise _Passing(f"no answer from {self.url}: {problem}") from None
+            raise _TransientError(f"no answer from {self.url}: {problem}") from None
         if response.is_success:
             return response
         body = response.json() if response.headers.get("content-type") == wire.JSON else {}
-        if body.get("error") in _REFUSALS:
-            raise _REFUSALS[body["error"]](body["field"], body["cause"])
+        if body.get("error") in _CASE_REFUSALS:
+            raise _CASE_REFUSALS[body["error"]](body["field"], body["cause"])
         message = f"{self.url} answered {response.status_code}: {body.get('detail', response.reason_phrase)}"
-        if response.status_code in _TRY_AGAIN:
-            raise _Passing(message, response.headers.get("retry-after", ""))
-        raise ServerError(message)
+        if response.status_code in _STATUSES_WORTH_RETRYING:
+            raise _TransientError(message, body.get("code"), response.headers.get("retry-after", ""))
+        raise ServerError(message, body.get("code"))
 
 
 def _request(model: type[wire.Model], op: str | Case, inputs: Inputs, fields: dict[str, Any]) -> wire.Model:

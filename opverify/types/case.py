@@ -6,7 +6,6 @@ import numpy as np
 from pydantic import Field, field_validator
 
 from opverify.types.base import Strict
-from opverify.types.program import Program
 from opverify.types.tensor import Tensor, TensorType
 
 NonNegative = Annotated[float, Field(ge=0, allow_inf_nan=False)]
@@ -66,12 +65,3 @@ class Case(Strict):
     @property
     def has_taken_a_side(self) -> bool:
         return self.expected is not None or self.readings is not None
-
-
-class VerifyRequest(Case):
-    """A case, and whose outputs to judge: by default those of the built-in kernels."""
-
-    outputs: list[Tensor] | None = Field(default=None, description="Outputs computed elsewhere.")
-    program: Program | None = Field(default=None, description="WGSL to run in place of the built-in kernels.")
-    device: str | None = Field(default=None, description="An id from /v1/devices, or part of a name.")
-    time: bool = Field(default=False, description="Also time the kernels, if their outputs are right.")

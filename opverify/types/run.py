@@ -5,17 +5,15 @@ from typing import Any, Literal
 
 from pydantic import Field
 
-from opverify.errors import InvalidCase, NotCovered
 from opverify.types.base import Strict
+from opverify.types.candidate import INVALID_CASE_CODES, ForManyCases
 from opverify.types.case import Case
 from opverify.types.device import Device
-from opverify.types.program import Program
 from opverify.types.tensor import Tensor, TensorType
 from opverify.types.verdict import Finding, Reply, Status, Timing, Verdict
 
+LONGEST_TITLE = 300
 RunState = Literal["running", "done", "cancelled", "interrupted"]
-INVALID_CASE = "invalid case: "
-"""Begins the message of an `error` that is the fault of the case."""
 RunKind = Literal["check", "playground", "hunt", "model"]
 
 
@@ -25,11 +23,14 @@ class RunRequest(Strict):
     id: str | None = Field(
         default=None, pattern=r"^[A-Za-z0-9_-]{8,64}$", description="Choose one to make a retry harmless."
     )
-    title: str = Field(default="", max_length=300)
+    title: str = Field(default="", max_length=LONGEST_TITLE)
     kind: RunKind = "check"
     cases: list[Case] | None = None
     op: str | None = Field(default=None, description="Keeps the cases of this operator.")
     match: str | None = Field(default=None, description="Keeps the cases whose name contains this.")
+    candidate: ForManyCases | None = Field(
+        default=None, description="What the server runs, such as onnxruntime:cpu; by default the built-in kernels."
+    )
     devices: list[str] = Field(default_factory=list, max_length=16, description="Default: the first device.")
     time: bool = False
     external: Device | None = Field(
@@ -37,52 +38,6 @@ class RunRequest(Strict):
     )
     total: int | None = Field(
         default=None, ge=0, lt=2**31, description="The caller submits at least this many cases, one by one."
-    )
-
-
-class Problem(Strict):
-    """Why a candidate gave no outputs."""
-
-    status: Literal["unsupported", "error"]
-    message: str = Field(max_length=20_000)
-
-    @classmethod
-    def of(cls, refusal: InvalidCase) -> "Problem":
-        if isinstance(refusal, NotCovered):
-            return cls(status="unsupported", message=str(refusal))
-        return cls(status="error", message=f"{INVALID_CASE}{refusal}")
-
-    def verdict(self) -> Verdict:
-        return Verdict(status=self.status, message=self.message)
-
-
-class TwinOutputs(Strict):
-    """An exact twin of a submission's case that the caller ran too, and found wrong."""
-
-    number: int = Field(ge=0, lt=2**31)
-    case: Case
-    outputs: list[Tensor]
-
-
-class Submission(Strict):
-    """One case of a run. Without `outputs`, `program` or `problem`, the built-in kernels compute it."""
-
-    case: Case | None = Field(default=None, description="May be left out if the run already holds it.")
-    name: str | None = None
-    op: str | None = None
-    file: str | None = None
-    candidate: str | None = Field(default=None, max_length=300, description="What computed the outputs.")
-    outputs: list[Tensor] | None = None
-    program: Program | None = None
-    problem: Problem | None = None
-    twin: TwinOutputs | None = Field(default=None, description="Judged if `outputs` are right.")
-    is_wgsl: bool = Field(default=False, description="With `problem`: files it beside the candidate's programs.")
-    faults: list[Finding] = Field(default_factory=list, description="Misbehaviour that the caller saw.")
-    remarks: list[Finding] = Field(default_factory=list, description="Added to the verdict's warnings.")
-    device: str | None = None
-    time: bool = False
-    in_graph: bool = Field(
-        default=False, description="A node of a model: overflow is looked for, and a large one that passes is not kept."
     )
 
 
@@ -97,6 +52,7 @@ class Result(Reply):
     device: str | None = None
     status: Status | None = Field(default=None, description="Null while the case waits.")
     message: str = ""
+    code: str | None = Field(default=None, description="As in the verdict.")
     readings: list[str] = Field(default_factory=list)
     relative_error: float | None = Field(default=None, description="As in the verdict.")
     twin: int | None = Field(default=None, description="As in the verdict. The stored case is then that twin.")
@@ -109,6 +65,18 @@ class Result(Reply):
     @property
     def ok(self) -> bool:
         return self.status in ("pass", "ambiguous")
+
+    @property
+    def is_invalid_case(self) -> bool:
+        return self.status == "error" and self.code in INVALID_CASE_CODES
+
+
+class ResultWithOutputs(Result):
+    """The reply to a submission that asks for the outputs."""
+
+    outputs: list[Tensor] | None = Field(
+        default=None, description="Those that were judged. A repeated call has them only if they were stored."
+    )
 
 
 class ResultDetail(Result):

@@ -8,7 +8,7 @@ from opverify.types.case import Case
 from opverify.types.tensor import Tensor
 
 Status = Literal["pass", "ambiguous", "fail", "unsupported", "error"]
-# Integers stay exact; a string is one of JSON's missing floats.
+# Integers stay exact. A string is "NaN", "Infinity" or "-Infinity", which JSON has no numbers for.
 Number = Annotated[int | float, BeforeValidator(lambda n: float(n) if isinstance(n, str) else n)]
 
 
@@ -67,6 +67,7 @@ class Verdict(Reply):
 
     status: Status
     message: str = Field(default="", description="Why the status is not `pass`.")
+    code: str | None = Field(default=None, description="For `unsupported` and `error`: a stable name for the reason.")
     device: str | None = Field(default=None, description="What computed the outputs.")
     readings: list[str] = Field(default_factory=list)
     relative_error: float | None = Field(
@@ -78,7 +79,8 @@ class Verdict(Reply):
     outputs: list[OutputVerdict] = Field(default_factory=list)
     timing: Timing | None = None
     twin: int | None = Field(
-        default=None, description="If the case passed and an exact twin of it failed: which, from 0. `outputs` are its."
+        default=None,
+        description="If the case passed and an exact twin of it failed: which, from 0. `outputs` then describes it.",
     )
     twin_case: Case | None = Field(default=None, description="That twin, in a reply that holds tensors.")
 

@@ -13,8 +13,9 @@ from opverify.service.api.bodies import Intake
 from opverify.service.api.context import Context
 from opverify.service.api.guard import Guard
 from opverify.service.settings import Settings
-from opverify.types.case import Case, VerifyRequest
-from opverify.types.run import RunRequest, Submission
+from opverify.types.case import Case
+from opverify.types.request import Submission, VerifyRequest
+from opverify.types.run import RunRequest
 from opverify.version import __version__
 
 
@@ -50,12 +51,9 @@ def _document_bodies(app: FastAPI) -> None:
 
     def openapi() -> dict[str, Any]:
         document = generate()
+        bodies = (Case, VerifyRequest, RunRequest, Submission, dashboard_routes.CaseFile)
         _, found = models_json_schema(
-            [
-                (model, "validation")
-                for model in (Case, VerifyRequest, RunRequest, Submission, dashboard_routes.CaseFile)
-            ],
-            ref_template="#/components/schemas/{model}",
+            [(model, "validation") for model in bodies], ref_template="#/components/schemas/{model}"
         )
         document["components"]["schemas"] |= found["$defs"]
         return document

@@ -21,6 +21,8 @@ _SLOWEST_BYTES_PER_SECOND = 8 << 10
 class UploadStalled(OpverifyError):
     """A body stopped arriving, or trickles."""
 
+    code = "upload_stalled"
+
 
 class Intake:
     """Admits requests that compute, as long as the queue and the memory for their bodies last."""

@@ -18,11 +18,13 @@ class Refusal(BaseModel):
     """Why a call was turned away."""
 
     detail: str
+    code: str | None = Field(default=None, description="A stable name for the reason, such as invalid_case.")
     error: str | None = Field(default=None, description="The kind, such as InvalidCase or LimitExceeded.")
     field: str | None = None
     cause: str | None = None
 
 
+# The first match counts, so a subclass stands before its base.
 _STATUS: dict[type[OpverifyError], int] = {
     LimitExceeded: 413,
     OutOfTime: 413,
@@ -51,10 +53,11 @@ def refuse(status: int, refusal: Refusal) -> Response:
 
 
 def respond_to(problem: OpverifyError) -> Response:
-    refusal = Refusal.model_construct(detail=str(problem), error=type(problem).__name__, field=None, cause=None)
+    refusal = Refusal.model_construct(detail=str(problem), code=problem.code, error=type(problem).__name__)
     if isinstance(problem, InvalidCase):
         refusal.field, refusal.cause = problem.field, problem.cause
-    return refuse(next(status for kind, status in _STATUS.items() if isinstance(problem, kind)), refusal)
+    status = next(status for kind, status in _STATUS.items() if isinstance(problem, kind))
+    return refuse(status, refusal)
 
 
 def install(app: FastAPI) -> None:
@@ -73,4 +76,4 @@ def install(app: FastAPI) -> None:
 
     @app.exception_handler(ClientDisconnect)
     async def _gone(_: Request, problem: ClientDisconnect) -> Response:
-        return refuse(400, Refusal(detail="the body ended early"))
+        return refuse(400, Refusal(detail="the body ended early", code="body_incomplete"))

@@ -26,9 +26,14 @@ _GENERATED = {
 _PADDED = {"outputs": [{"dtype": "float32", "shape": [5], "values": [3, 2, 1, 2, 3]}]}
 
 CASES: dict[str, Any] = {"Bilinear Resize": _RESIZE, "Reflecting Pad": _PAD, "Generated input": _GENERATED}
-VERIFICATIONS: dict[str, Any] = CASES | {"Outputs computed elsewhere": _PAD | _PADDED}
+VERIFICATIONS: dict[str, Any] = CASES | {
+    "Outputs computed elsewhere": _PAD | _PADDED,
+    "ONNX Runtime on the server": _PAD | {"candidate": "onnxruntime:cpu"},
+}
 RUNS: dict[str, Any] = {
     "The fixtures of one operator": {"op": "Pad"},
     "Uploaded cases": {"cases": [_RESIZE, _PAD]},
 }
-SUBMISSIONS: dict[str, Any] = {"Outputs computed elsewhere": {"case": _PAD, "candidate": "my runtime"} | _PADDED}
+SUBMISSIONS: dict[str, Any] = {
+    "Outputs computed elsewhere": {"case": _PAD, "candidate": {"kind": "outputs", "name": "my runtime"} | _PADDED}
+}

@@ -52,11 +52,15 @@ class Guard:
         headers, path = request.headers, request.scope["path"]
         name, host = _authority("//" + headers.get("host", ""))
         if not (self._any_host or is_loopback(name) or name in self._hosts):
-            return refuse(400, Refusal(detail="the Host header names another server; see allowed_hosts"))
+            return refuse(
+                400, Refusal(detail="the Host header names another server; see allowed_hosts", code="wrong_host")
+            )
         if "origin" in headers:
             origin_name, origin = _authority(headers["origin"])
             if origin != host and origin_name not in self._hosts:
-                return refuse(403, Refusal(detail="requests from pages of another origin are refused"))
+                return refuse(
+                    403, Refusal(detail="requests from pages of another origin are refused", code="wrong_origin")
+                )
         if not self._token or path in _PUBLIC:
             return None
         if path == "/login":
@@ -68,7 +72,9 @@ class Guard:
             return None
         if request.method == "GET" and "text/html" in headers.get("accept", ""):
             return HTMLResponse(_LOGIN_PAGE.read_text(encoding="utf-8"), 401)
-        return refuse(401, Refusal(detail="this server needs its token: send 'Authorization: Bearer TOKEN'"))
+        return refuse(
+            401, Refusal(detail="this server needs its token: send 'Authorization: Bearer TOKEN'", code="wrong_token")
+        )
 
     async def _log_in(self, request: Request) -> Response:
         body = b""
@@ -77,7 +83,7 @@ class Guard:
                 break
         offered = parse_qs(body.decode(errors="replace")).get("token", [""])[0].strip()
         if not secrets.compare_digest(offered.encode(), (self._token or "").encode()):
-            return refuse(401, Refusal(detail="that is not this server's token"))
+            return refuse(401, Refusal(detail="that is not this server's token", code="wrong_token"))
         response = Response(status_code=204)
         is_secure = request.headers.get("origin", "").startswith("https:")
         response.set_cookie(_COOKIE, self._session, httponly=True, samesite="lax", secure=is_secure)

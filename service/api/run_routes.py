@@ -1,16 +1,16 @@
 """/v1/runs."""
 
 import asyncio
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Iterable
 from typing import Annotated
 
-from fastapi import APIRouter, Header, Path, Query, Request, Response
+from fastapi import APIRouter, Depends, Header, Path, Query, Request, Response
+from fastapi.sse import EventSourceResponse, ServerSentEvent
 from pydantic import BaseModel
 from starlette.concurrency import run_in_threadpool
-from starlette.responses import StreamingResponse
 
 from opverify.service.api import examples
-from opverify.service.api.bodies import Intake, as_json, documented
+from opverify.service.api.bodies import Intake, as_accepted, as_json, documented
 from opverify.service.api.context import Context
 from opverify.service.runs.details import describe, replay_request
 from opverify.service.runs.difference import difference
@@ -20,7 +20,9 @@ from opverify.types import wire
 from opverify.types.case import Case
 from opverify.types.packing import as_bytes
 from opverify.types.program import Program
-from opverify.types.run import Result, ResultDetail, Run, RunDifference, RunRequest, Submission
+from opverify.types.request import Submission
+from opverify.types.run import Result, ResultDetail, ResultWithOutputs, Run, RunDifference, RunRequest
+from opverify.types.tensor import Tensor
 
 router = APIRouter(prefix="/v1/runs", tags=["runs"])
 Position = Annotated[int, Path(ge=0, lt=2**31)]
@@ -36,13 +38,25 @@ class Results(BaseModel):
     results: list[Result]
 
 
+def _json_list(items: Iterable[str]) -> str:
+    """Joins stored JSON texts, which is much quicker than parsing them and writing them out again."""
+    return f"[{','.join(items)}]"
+
+
 def _store(request: Request) -> Store:
     return Context.of(request).runs.store
 
 
+def _store_holding(request: Request, run: str) -> Store:
+    """As a dependency this answers 404 before a stream has begun."""
+    store = _store(request)
+    store.run(run)
+    return store
+
+
 @router.post("", status_code=201, response_model=Run, openapi_extra=documented(RunRequest, examples.RUNS))
 async def start_run(request: Request) -> Response:
-    """Starts a run of the bundled fixtures, some of them, or uploaded cases."""
+    """Starts a run of bundled fixtures or uploaded cases, on the built-in kernels or ONNX Runtime."""
     return await Intake.of(request).handle(
         request, RunRequest, lambda body: as_json(Context.of(request).runs.start(body), 201)
     )
@@ -80,33 +94,30 @@ def finish_run(request: Request, run: str) -> Run:
     return _store(request).end(run, "done")
 
 
-@router.get("/{run}/events", response_class=StreamingResponse, responses={200: {"content": {"text/event-stream": {}}}})
+@router.get("/{run}/events", response_class=EventSourceResponse)
 async def follow_run(
-    request: Request, run: str, last_event_id: Annotated[int, Header(ge=0, lt=2**31)] = 0
-) -> StreamingResponse:
+    store: Annotated[Store, Depends(_store_holding)],
+    run: str,
+    last_event_id: Annotated[int, Header(ge=0, lt=2**31)] = 0,
+) -> AsyncIterator[ServerSentEvent]:
     """Server-sent events: `results` with those that are new, and `run` with the state, until the run ends."""
-    store = await run_in_threadpool(_store, request)
-    await run_in_threadpool(store.run, run)
-
-    async def events() -> AsyncIterator[str]:
-        sequence, previous = last_event_id, None
-        while True:
-            try:
-                # The state first: if it says that the run has ended, the results read next are all there are.
-                state = await run_in_threadpool(store.run, run)
-            except NotFound:
-                return
-            if rows := await run_in_threadpool(store.completed_after, run, sequence):
-                sequence = rows[-1][0]
-                yield f"id: {sequence}\nevent: results\ndata: [{','.join(summary for _, summary in rows)}]\n\n"
-            if state != previous:
-                yield f"event: run\ndata: {state.model_dump_json()}\n\n"
-            if state.state != "running":
-                return
-            previous = state
-            await asyncio.sleep(_POLL_SECONDS)
-
-    return StreamingResponse(events(), media_type="text/event-stream", headers={"X-Accel-Buffering": "no"})
+    last_sent, previous_state = last_event_id, None
+    while True:
+        try:
+            # The state first: if it says that the run has ended, the results read next are all there are.
+            state = await run_in_threadpool(store.run, run)
+        except NotFound:
+            return
+        if rows := await run_in_threadpool(store.completed_after, run, last_sent):
+            last_sent = max(sequence for sequence, _ in rows)
+            results = _json_list(summary for _, summary in rows)
+            yield ServerSentEvent(event="results", id=str(last_sent), raw_data=results)
+        if state != previous_state:
+            yield ServerSentEvent(event="run", raw_data=state.model_dump_json())
+        if state.state != "running":
+            return
+        previous_state = state
+        await asyncio.sleep(_POLL_SECONDS)
 
 
 @router.get("/{before}/compare/{after}", response_model=RunDifference)
@@ -117,19 +128,31 @@ def compare_runs(request: Request, before: str, after: str) -> Response:
 
 @router.get("/{run}/results", response_model=Results)
 def list_results(request: Request, run: str) -> Response:
-    return Response(f'{{"results":[{",".join(_store(request).summaries(run))}]}}', media_type=wire.JSON)
+    results = _json_list(_store(request).summaries(run))
+    return Response(f'{{"results":{results}}}', media_type=wire.JSON)
 
 
 @router.put(
     "/{run}/results/{position}",
-    response_model=Result,
+    response_model=ResultWithOutputs,
     openapi_extra=documented(Submission, examples.SUBMISSIONS),
 )
-async def submit_result(request: Request, run: str, position: Position) -> Response:
+async def submit_result(
+    request: Request,
+    run: str,
+    position: Position,
+    outputs: Annotated[bool, Query(description="Whether the reply holds the outputs that were judged.")] = False,
+) -> Response:
     """Judges and stores one case. Repeating the call is harmless; another body for the same position is a 409."""
-    return await Intake.of(request).handle(
-        request, Submission, lambda body: as_json(Context.of(request).runs.submit(run, position, body))
-    )
+
+    def work(submission: Submission) -> Response:
+        judged = Context.of(request).runs.submit(run, position, submission)
+        if not outputs or judged.outputs is None:
+            return as_json(judged.result)
+        tensors = [Tensor.from_numpy(each) for each in judged.outputs]
+        return as_accepted(request, ResultWithOutputs(**dict(judged.result), outputs=tensors))
+
+    return await Intake.of(request).handle(request, Submission, work)
 
 
 @router.get("/{run}/results/{position}", response_model=ResultDetail)

@@ -7,8 +7,8 @@ from fastapi import APIRouter, Query, Request, Response
 from opverify.service.api import examples
 from opverify.service.api.bodies import Intake, as_accepted, documented
 from opverify.service.api.context import Context
-from opverify.types.case import Case, VerifyRequest
-from opverify.types.run import Submission
+from opverify.types.case import Case
+from opverify.types.request import VerifyRequest
 from opverify.types.tensor import Tensor
 from opverify.types.verdict import OracleReply, Verdict
 
@@ -19,11 +19,12 @@ router = APIRouter(prefix="/v1", tags=["verify"])
 async def verify(
     request: Request, outputs: Annotated[bool, Query(description="Whether the reply holds tensors.")] = True
 ) -> Response:
-    """Judges the built-in kernels, supplied `outputs` or a `program`. A verdict is 200 whatever its status."""
+    """Judges the built-in kernels, `outputs`, a `program` or another `candidate`. Every verdict is a 200."""
 
     def work(body: VerifyRequest) -> Response:
-        submission = Submission(outputs=body.outputs, program=body.program, device=body.device, time=body.time)
-        return as_accepted(request, Context.of(request).engine.verify(body, submission, outputs).verdict)
+        engine = Context.of(request).engine
+        evaluation = engine.verify(body, body.candidate_spec(), with_tensors=outputs, timed=body.time)
+        return as_accepted(request, evaluation.verdict)
 
     return await Intake.of(request).handle(request, VerifyRequest, work)
 

@@ -7,11 +7,12 @@ from contextlib import contextmanager, suppress
 
 from opverify.errors import InvalidCase, OpverifyError, Stopped
 from opverify.service.settings import Settings
-from opverify.service.verification.twins import as_failure_of_original
+from opverify.types.candidate import OutputsSpec, Problem, ProblemSpec, ServedSpec
 from opverify.types.case import Case
 from opverify.types.device import Device
 from opverify.types.dtypes import Array
-from opverify.types.run import Problem, Result, RunRequest, RunState, Submission
+from opverify.types.request import Submission
+from opverify.types.run import Result, RunRequest, RunState
 from opverify.types.verdict import Verdict
 
 
@@ -23,7 +24,7 @@ class Backend(ABC):
     def devices(self) -> list[Device]: ...
 
     @abstractmethod
-    def verify(self, case: Case, submission: Submission) -> Verdict:
+    def verify(self, case: Case, spec: ServedSpec) -> Verdict:
         """Judges without recording."""
 
     @abstractmethod
@@ -35,7 +36,7 @@ class Backend(ABC):
 
     @abstractmethod
     def submit_for_outputs(self, position: int, submission: Submission) -> tuple[Result, list[Array] | None]:
-        """Also returns what the candidate computed."""
+        """Like `submit`, and also returns the very outputs that were judged, if there are any."""
 
     @abstractmethod
     def state(self) -> RunState:
@@ -74,6 +75,7 @@ class Local(Backend):
     """Verdicts never depend on the store: if that fails, the check goes on and says so."""
 
     def __init__(self, settings: Settings, stores: bool) -> None:
+        # Imported here and below, so that each backend starts without what only the other needs.
         from opverify.service.runs.store import Store
         from opverify.service.verification.engine import Engine
 
@@ -87,8 +89,8 @@ class Local(Backend):
     def devices(self) -> list[Device]:
         return self._engine.gpus.devices()
 
-    def verify(self, case: Case, submission: Submission) -> Verdict:
-        return self._engine.verify(case, submission).verdict
+    def verify(self, case: Case, spec: ServedSpec) -> Verdict:
+        return self._engine.verify(case, spec).verdict
 
     def start(self, request: RunRequest) -> None:
         if self._store:
@@ -102,11 +104,11 @@ class Local(Backend):
     def submit_for_outputs(self, position: int, submission: Submission) -> tuple[Result, list[Array] | None]:
         from opverify.service.runs.records import make_record, summarise
 
-        evaluation = self._engine.evaluate(submission.case, submission)
-        result = summarise(position, submission.case, submission, evaluation)
+        evaluation = self._engine.evaluate(submission)
+        result = summarise(position, submission, evaluation)
         if store := self._store:
             with self._storing():
-                store.put(self._run, make_record(result, submission.case, submission, evaluation))
+                store.put(self._run, make_record(result, submission, evaluation))
         return result, evaluation.outputs
 
     def state(self) -> RunState:
@@ -145,20 +147,10 @@ class Remote(Backend):
     def devices(self) -> list[Device]:
         return self._client.devices()
 
-    def verify(self, case: Case, submission: Submission) -> Verdict:
-        if submission.problem is not None:
-            return submission.problem.verdict()
-        verdict = self._client.verify(
-            case,
-            outputs=submission.outputs,
-            program=submission.program,
-            device=submission.device,
-            tensors=False,
-        )
-        if verdict.ok and (twin := submission.twin):
-            on_twin = self._client.verify(twin.case, outputs=twin.outputs, tensors=False)
-            return verdict if on_twin.ok else as_failure_of_original(on_twin, twin.number)
-        return verdict
+    def verify(self, case: Case, spec: ServedSpec) -> Verdict:
+        if isinstance(spec, ProblemSpec):
+            return spec.problem.verdict()
+        return self._client.verify(case, candidate=spec, tensors=False)
 
     def start(self, request: RunRequest) -> None:
         self._run = self._client.start_run(request).id
@@ -167,23 +159,34 @@ class Remote(Backend):
     def submit(self, position: int, submission: Submission) -> Result:
         try:
             return self._client.submit(self._run, position, submission)
-        except InvalidCase as problem:
-            # The server's limits on bodies may refuse one case; the others still count.
-            names = submission.model_dump(include={"name", "op", "file", "candidate"})
-            return self._client.submit(self._run, position, Submission(**names, problem=Problem.of(problem)))
+        except InvalidCase as refusal:
+            return self._record_refusal(position, submission, refusal)
 
     def submit_for_outputs(self, position: int, submission: Submission) -> tuple[Result, list[Array] | None]:
-        result, tensors = self.submit(position, submission), submission.outputs
-        if tensors is None and submission.case is not None and result.status not in ("unsupported", "error"):
-            verdict = self._client.verify(submission.case, program=submission.program, device=submission.device)
-            tensors = [output.actual for output in verdict.outputs if output.actual is not None]
-        return result, None if tensors is None else [tensor.numpy() for tensor in tensors]
+        if isinstance(submission.candidate, OutputsSpec):
+            return self.submit(position, submission), [tensor.numpy() for tensor in submission.candidate.outputs]
+        try:
+            reply = self._client.submit_for_outputs(self._run, position, submission)
+        except InvalidCase as refusal:
+            return self._record_refusal(position, submission, refusal), None
+        # The results are kept until the command ends, and the tensors must not be.
+        result = Result(**{name: getattr(reply, name) for name in Result.model_fields})
+        return result, None if reply.outputs is None else [tensor.numpy() for tensor in reply.outputs]
 
     def state(self) -> RunState:
         return self._client.run(self._run).state
 
     def end(self, finished: bool) -> None:
-        (self._client.finish_run if finished else self._client.cancel_run)(self._run)
+        if finished:
+            self._client.finish_run(self._run)
+        else:
+            self._client.cancel_run(self._run)
 
     def close(self) -> None:
         self._client.close()
+
+    def _record_refusal(self, position: int, submission: Submission, refusal: InvalidCase) -> Result:
+        """The server's limits on bodies may refuse one case; the others still count."""
+        spec = ProblemSpec(problem=Problem.of_case(refusal), name=getattr(submission.candidate, "name", None))
+        without_tensors = submission.model_copy(update={"case": None, "candidate": spec})
+        return self._client.submit(self._run, position, without_tensors)

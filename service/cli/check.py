@@ -9,8 +9,14 @@ from opverify.service.cli.session import Session, open_session
 from opverify.service.cli.terminal import Terminal
 from opverify.service.reports.export import export_case, free_folder
 from opverify.service.reports.report import read_baseline
+from opverify.types.candidate import Problem, ProblemSpec
 from opverify.types.case import Case
-from opverify.types.run import Problem, Result, RunRequest, Submission
+from opverify.types.request import Submission
+from opverify.types.run import LONGEST_TITLE, Result, RunRequest
+
+# A second case keeps the oracle busy while the first is on the device. Two more hide a server's round trips.
+_LOCAL_THREADS = 2
+_THREADS_FOR_A_SERVER = 4
 
 
 def run(options: Namespace) -> int:
@@ -26,21 +32,19 @@ def run(options: Namespace) -> int:
         title = "check " + (" ".join(map(str, options.paths)) or "fixtures")
 
         def check(position: int) -> Result:
-            # Taken out, which frees the tensors that its generators make.
+            # Popped, so that the tensors which its generators make are freed once it is judged.
             submission = _submission(session, entries.pop(position))
             result = session.backend.submit(position, submission)
             if result.twin is not None and submission.case is not None:
-                # No file holds the case that failed.
+                # What failed is a twin, which none of the user's files holds.
                 folder = free_folder(options.out, f"{position}-{result.name}")
                 export_case(folder, submission.case, result, options.candidate)
                 result.message += f"; the twin is in {folder / 'case.json'}"
             return result
 
-        # A second case keeps the oracle busy while the first is on the device, but would disturb a timing.
-        threads = 1 if options.time else 4 if options.server else 2
         with (
-            session.backend.recording(RunRequest(title=title[:300], total=total)),
-            session.background(threads) as background,
+            session.backend.recording(RunRequest(title=title[:LONGEST_TITLE], total=total)),
+            session.background(_thread_count(options)) as background,
         ):
             results = list(terminal.follow(background.map(check, range(total)), total))
         report = session.conclude(terminal, results, baseline)
@@ -49,9 +53,16 @@ def run(options: Namespace) -> int:
     return 0 if report.is_success else 1
 
 
+def _thread_count(options: Namespace) -> int:
+    if options.time:
+        # Another case on the device would disturb the timing.
+        return 1
+    return _THREADS_FOR_A_SERVER if options.server else _LOCAL_THREADS
+
+
 def _entries(options: Namespace, session: Session, terminal: Terminal) -> dict[int, Entry]:
     # A kernel for one operator is not held to the bundled fixtures of the others.
-    op = options.op or (None if options.paths else session.source.op)
+    op = options.op or (None if options.paths else session.candidate.scope.op)
     found = collect(options.paths or [fixtures_folder()], op, session.settings.max_nesting)
     refuse_overwriting(options, found.files, "a case file")
     for file in found.ignored:
@@ -60,7 +71,7 @@ def _entries(options: Namespace, session: Session, terminal: Terminal) -> dict[i
 
 
 def _may_match(entry: Entry, text: str) -> bool:
-    """A case that could not be read may have lost its name that way."""
+    """An unreadable case without a name is kept, since its name may be the part that could not be read."""
     if not isinstance(entry.case, Case) and (not entry.op or is_unnamed(entry.name, entry.file)):
         return True
     return text.lower() in entry.name.lower()
@@ -68,7 +79,10 @@ def _may_match(entry: Entry, text: str) -> bool:
 
 def _submission(session: Session, entry: Entry) -> Submission:
     case = entry.case
-    submission = session.submission(case) if isinstance(case, Case) else Submission(problem=Problem.of(case))
+    if isinstance(case, Case):
+        submission = session.submission(case)
+    else:
+        submission = Submission(candidate=ProblemSpec(problem=Problem.of_case(case)))
     submission.name, submission.op, submission.time = entry.name, entry.op, session.options.time
     submission.file = str(entry.file) if session.options.paths else None
     return submission

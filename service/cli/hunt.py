@@ -16,9 +16,9 @@ from opverify.types.run import RunRequest
 def run(options: Namespace) -> int:
     op, terminal = covered_name(options.op), Terminal()
     with open_session(options) as session:
-        only = session.source.hunt_only | _restrictions(options.only)
+        only = {**session.candidate.scope.hunt_only, **_restrictions(options.only)}
         plan = Plan(op, options.seconds, options.seed, options.cases, only, options.strict, options.first)
-        plan.requires = session.source.requires
+        plan.requires = session.candidate.scope.requires
         with terminal.status(f"hunting {op}") as show:
             outcome = hunt(plan, session.judge, lambda statuses: show(_tally(statuses)))
         summary = f"{op}, seed {plan.seed}: {_tally(outcome.statuses)}"

@@ -8,16 +8,19 @@ from dataclasses import dataclass
 from opverify.errors import InvalidCase, quote
 from opverify.oracle.core.operator import operators
 from opverify.oracle.core.readings import READINGS
-from opverify.service.candidates.sources import Source, open_source
+from opverify.service.candidates.base import Candidate
+from opverify.service.candidates.local import open_candidate, parse_spec
+from opverify.service.candidates.wgsl import WgslCandidate
 from opverify.service.cli.backends import Backend, Local, Remote
 from opverify.service.cli.background import Background
 from opverify.service.cli.report_files import refuse_shared_files
 from opverify.service.cli.terminal import Terminal
 from opverify.service.reports.report import Report
 from opverify.service.settings import Settings
-from opverify.service.workers.gpu_host import pick_device
+from opverify.service.workers.gpu_host import GpuHost, pick_device
 from opverify.types.case import Case
-from opverify.types.run import Result, Submission
+from opverify.types.request import Submission
+from opverify.types.run import Result
 from opverify.types.verdict import Verdict
 
 
@@ -25,20 +28,17 @@ from opverify.types.verdict import Verdict
 class Session:
     options: Namespace
     settings: Settings
-    source: Source
+    candidate: Candidate
     backend: Backend
-    device: str | None
 
     def submission(self, case: Case) -> Submission:
         """Adds the readings of --excuse to `case` itself, so that it carries them when it is exported."""
         case.excused = list(dict.fromkeys([*case.excused, *self.options.excuse]))
-        submission = self.source.submission(case)
-        submission.device = self.device
-        return submission
+        return self.candidate.submission(case, self.settings.limits)
 
     def judge(self, case: Case) -> Verdict:
         submission = self.submission(case)
-        return self.backend.verify(submission.case or case, submission)
+        return self.backend.verify(submission.case or case, submission.candidate)
 
     def background(self, threads: int) -> closing[Background]:
         """For the cases of a recorded run. Waiting for one ends when the run is cancelled."""
@@ -57,12 +57,16 @@ def open_session(options: Namespace) -> Iterator[Session]:
     settings = Settings.from_flags(vars(options))
     _check_readings(options.excuse)
     refuse_shared_files(options)
+    spec = parse_spec(options.candidate, settings.device)
     with (
-        closing(open_source(options.candidate, settings)) as source,
+        closing(GpuHost(settings.workers, settings.case_timeout)) as gpus,
+        closing(open_candidate(spec, settings, gpus)) as candidate,
         closing(Remote(options.server) if options.server else Local(settings, not options.no_store)) as backend,
     ):
-        device = pick_device(backend.devices(), settings.device).id if source.needs_device else None
-        yield Session(options, settings, source, backend, device)
+        if isinstance(candidate, WgslCandidate):
+            # A missing or misspelt device is then one error, and not one for each case.
+            candidate.device = pick_device(backend.devices(), settings.device).id
+        yield Session(options, settings, candidate, backend)
 
 
 def _check_readings(names: list[str]) -> None:

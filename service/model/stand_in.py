@@ -7,7 +7,9 @@ import onnx
 from onnx.reference import ReferenceEvaluator
 
 from opverify.errors import Unsupported
-from opverify.service.candidates.runtimes.ort_session import open_session
+from opverify.service.workers.executors.ort_session import open_session
+
+_LONGEST_MESSAGE = 300
 
 
 class StandIn:
@@ -18,4 +20,4 @@ class StandIn:
         try:
             return list(ReferenceEvaluator(onnx.load_model_from_string(model)).run(None, feeds))
         except Exception as problem:
-            raise Unsupported(str(problem)[:300]) from None
+            raise Unsupported(str(problem)[:_LONGEST_MESSAGE]) from None

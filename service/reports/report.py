@@ -11,7 +11,7 @@ from opverify.service.reports.ambiguous import AmbiguousTally, ReadingCount
 from opverify.service.reports.templating import TEMPLATES, printable
 from opverify.service.runs.difference import difference
 from opverify.types import wire
-from opverify.types.run import INVALID_CASE, Result, RunDifference
+from opverify.types.run import Result, RunDifference
 from opverify.types.verdict import Reply, Status
 from opverify.version import __version__
 
@@ -59,7 +59,7 @@ class Report:
         changes = self.changes or difference([], results, strict)
         self._blocking = {change.after.position for change in changes.newly_failing if change.after}
         # No baseline excuses a case that could not be read.
-        invalid = {result.position for result in results if result.message.startswith(INVALID_CASE)}
+        invalid = {result.position for result in results if result.is_invalid_case}
         self._blocking |= invalid
         self.has_invalid_cases = bool(invalid)
 

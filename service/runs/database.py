@@ -17,6 +17,8 @@ _RESERVE_PAGES = 64
 class StoreError(OpverifyError):
     """The run store is full or cannot be used."""
 
+    code = "store_error"
+
 
 class Database:
     def __init__(self, folder: Path, max_bytes: int) -> None:

@@ -8,8 +8,8 @@ from opverify.oracle.core.operator import resolve
 from opverify.oracle.core.readings import parse_readings
 from opverify.service.runs.store import NotFound, Store
 from opverify.service.verification.engine import Engine
-from opverify.types.case import VerifyRequest
 from opverify.types.program import Program
+from opverify.types.request import VerifyRequest
 from opverify.types.run import ResultDetail
 from opverify.types.tensor import Tensor
 
@@ -21,7 +21,7 @@ def describe(store: Store, engine: Engine, run: str, position: int) -> ResultDet
     with suppress(NotFound, InvalidCase):
         case = store.case(run, position)
         detail.spec = case.model_dump(mode="json", exclude_defaults=True, exclude={"inputs", "expected"})
-        detail.spec["inputs"] = [each and _outline(each) for each in case.inputs]
+        detail.spec["inputs"] = [None if each is None else _outline(each) for each in case.inputs]
         operator = resolve(case, engine.settings.limits)
         detail.spec["input_names"] = [formal.name for formal in operator.node.schema.inputs]
         detail.output_types = operator.under(parse_readings(detail.readings, "readings")).outputs
@@ -29,18 +29,22 @@ def describe(store: Store, engine: Engine, run: str, position: int) -> ResultDet
 
 
 def _outline(tensor: Tensor) -> dict[str, Any]:
+    """The tensor, with its elements only if they are few."""
+    outline: dict[str, Any] = {"dtype": tensor.dtype, "shape": tensor.shape}
     if tensor.generate is not None:
-        return {"dtype": tensor.dtype, "shape": tensor.shape, "generate": {"kind": tensor.generate.kind}}
-    return tensor.model_dump() if tensor.size <= _SHOWN_ELEMENTS else {"dtype": tensor.dtype, "shape": tensor.shape}
+        return outline | {"generate": {"kind": tensor.generate.kind}}
+    return tensor.model_dump() if tensor.size <= _SHOWN_ELEMENTS else outline
 
 
 def replay_request(store: Store, engine: Engine, run: str, position: int) -> VerifyRequest:
-    detail, request = store.detail(run, position), VerifyRequest(**dict(store.case(run, position)))
+    detail = store.detail(run, position)
+    request = VerifyRequest(**dict(store.case(run, position)))
     if detail.origin == "outputs":
         if not detail.has_outputs:
             raise NotFound("the outputs of this result were not stored")
         request.outputs = store.outputs(run, position)
         if request.outputs is None:
+            # They were not stored because they equal the oracle's.
             with engine.resolved(request) as operator:
                 request.outputs = [Tensor.from_numpy(answer.rounded()) for answer in operator.answers()]
         return request

@@ -1,17 +1,20 @@
 """Turns an evaluation into what is stored about it."""
 
 from dataclasses import dataclass
+from typing import Literal
 
-from opverify.service.verification.engine import Evaluation
+from opverify.service.verification.verify import Evaluation
 from opverify.spec.schemas import plain_name
 from opverify.types import wire
+from opverify.types.candidate import BuiltInSpec, OnnxRuntimeSpec, ProgramSpec, ServedSpec
 from opverify.types.case import Case
-from opverify.types.run import Result, ResultDetail, Submission
+from opverify.types.request import Submission
+from opverify.types.run import Result, ResultDetail
 from opverify.types.tensor import Tensor, TensorType
 from opverify.types.verdict import OracleReply
 from opverify.version import __version__
 
-# SQLite holds at most 1 GB in one value.
+# In bytes. SQLite holds at most 1 GB in one value.
 _LARGEST_CASE = 900 << 20
 _LARGEST_PASSING_NODE = 1 << 20
 _LARGEST_OUTPUTS = 256 << 20
@@ -19,6 +22,8 @@ _LARGEST_OUTPUTS = 256 << 20
 
 @dataclass
 class Record:
+    """One row of the store, serialised."""
+
     result: Result
     case: bytes | None = None
     program: bytes | None = None
@@ -27,6 +32,7 @@ class Record:
 
 
 def pack_case(case: Case) -> bytes | None:
+    """None for a case that is too large to store. A generated tensor is stored as its recipe."""
     tensors = [*case.inputs, *(case.expected or [])]
     if sum(each.nbytes for each in tensors if each is not None and each.generate is None) > _LARGEST_CASE:
         return None
@@ -34,20 +40,17 @@ def pack_case(case: Case) -> bytes | None:
 
 
 def case_digest(case: Case) -> str:
-    """Without its texts and its excuses, which leave it the same case."""
+    """A hash of the case's content. Renaming it, annotating it or excusing a reading leaves it the same case."""
     return wire.digest(case, exclude={"name", "note", "source", "excused"})
 
 
-def waiting(position: int, case: Case, device: str | None) -> Result:
+def waiting_result(position: int, case: Case, device: str | None) -> Result:
     name = case.name or f"case {position}"
     return Result(position=position, name=name, op=plain_name(case.op), case_digest=case_digest(case), device=device)
 
 
-def summarise(position: int, case: Case | None, submission: Submission, evaluation: Evaluation) -> Result:
-    verdict = evaluation.verdict
-    device = verdict.device or submission.candidate
-    if (submission.program is not None or submission.is_wgsl) and evaluation.adapter is not None:
-        device = f"{submission.candidate or 'own WGSL'} on {device}"
+def summarise(position: int, submission: Submission, evaluation: Evaluation) -> Result:
+    case, verdict = submission.case, evaluation.verdict
     return Result(
         position=position,
         name=submission.name or (case and case.name) or f"case {position}",
@@ -55,9 +58,10 @@ def summarise(position: int, case: Case | None, submission: Submission, evaluati
         file=submission.file,
         # A node is known by its name: its inputs change with every node before it.
         case_digest=case_digest(case) if case and not submission.in_graph else None,
-        device=device,
+        device=_computed_by(submission.candidate, evaluation),
         status=verdict.status,
         message=verdict.message,
+        code=verdict.code,
         readings=verdict.readings,
         relative_error=verdict.relative_error,
         twin=verdict.twin,
@@ -69,6 +73,16 @@ def summarise(position: int, case: Case | None, submission: Submission, evaluati
     )
 
 
+def _computed_by(spec: ServedSpec, evaluation: Evaluation) -> str | None:
+    """The heading under which reports and the dashboard list a result."""
+    device = evaluation.verdict.device
+    if isinstance(spec, BuiltInSpec | OnnxRuntimeSpec):
+        return device
+    if evaluation.adapter is not None:
+        return f"{spec.name or 'own WGSL'} on {device}"
+    return device or spec.name
+
+
 def is_identical_to_oracle(detail: ResultDetail) -> bool:
     """Such outputs are not stored: the oracle gives them again."""
     outputs = detail.verdict.outputs if detail.verdict else []
@@ -76,22 +90,15 @@ def is_identical_to_oracle(detail: ResultDetail) -> bool:
 
 
 def make_record(
-    result: Result,
-    case: Case | None,
-    submission: Submission,
-    evaluation: Evaluation,
-    submission_digest: str | None = None,
+    result: Result, submission: Submission, evaluation: Evaluation, submission_digest: str | None = None
 ) -> Record:
-    outputs = evaluation.outputs
+    case, outputs = submission.case, evaluation.outputs
     if twin := evaluation.failed_twin:
         case, outputs = twin.operator.node.case, twin.outputs
     detail = ResultDetail(**dict(result), verdict=evaluation.verdict, adapter=evaluation.adapter, version=__version__)
     detail.submission_digest = submission_digest
     detail.actual_types = [TensorType.of(each) for each in outputs or []]
-    if submission.program is not None:
-        detail.origin = "program"
-    elif submission.outputs is not None or submission.problem is not None:
-        detail.origin = "outputs"
+    detail.origin = _origin(submission.candidate)
     record = Record(result, detail=detail.model_dump_json(exclude=set(Result.model_fields)))
     if submission.in_graph and case and result.status == "pass" and not result.warnings:
         # Keeping every weight and activation would make each run of a model several times its size.
@@ -105,3 +112,10 @@ def make_record(
         reply = OracleReply(outputs=[Tensor.from_numpy(each) for each in outputs])
         record.outputs = wire.to_safetensors(reply, wire.REPLY_KEY)
     return record
+
+
+def _origin(spec: ServedSpec) -> Literal["built-in", "program", "outputs"]:
+    """How the result is replayed. ONNX Runtime's is replayed from its outputs, so that any server can do it."""
+    if isinstance(spec, BuiltInSpec):
+        return "built-in"
+    return "program" if isinstance(spec, ProgramSpec) else "outputs"

@@ -33,9 +33,13 @@ Part = Literal["case", "program", "outputs"]
 class NotFound(OpverifyError):
     """There is no such run or result."""
 
+    code = "not_found"
+
 
 class Conflict(OpverifyError):
     """The run's state does not allow the call."""
+
+    code = "conflict"
 
 
 class Store:

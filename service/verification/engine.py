@@ -1,49 +1,34 @@
-"""Holds what lives as long as the process, and picks the candidate that a request names."""
+"""Holds what lives as long as the process, and judges the candidate that a request describes."""
 
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext, suppress
-from dataclasses import dataclass
+from contextlib import contextmanager, nullcontext
 
-from opverify.errors import InvalidCase, NoAdapter
-from opverify.gpu.runtime.admission import check_program
+from opverify.errors import CandidateError, InvalidCase, Unsupported
 from opverify.oracle.compute.chunks import time_limit
 from opverify.oracle.core.operator import Operator, resolve
-from opverify.service.candidates.base import Candidate, Computed, Kernels, Reported
+from opverify.service.candidates.served import ServedCandidates
 from opverify.service.model.overflow import overflow_findings
 from opverify.service.settings import Settings
 from opverify.service.verification.turns import Turns
-from opverify.service.verification.twins import TwinRun
-from opverify.service.verification.verify import verify
-from opverify.service.workers.gpu_host import GpuHost
+from opverify.service.verification.verify import Evaluation, verify
+from opverify.types.candidate import Problem, ProblemSpec, ServedSpec
 from opverify.types.case import Case
-from opverify.types.device import Device
-from opverify.types.dtypes import Array
-from opverify.types.program import Program
-from opverify.types.run import Problem, Submission
-from opverify.types.tensor import Tensor
-from opverify.types.verdict import Verdict
+from opverify.types.request import Submission
 
 # Cases above either figure take turns.
 _LARGE_BYTES = 32 << 20
 _LARGE_WORK = 10**8
-
-
-@dataclass
-class Evaluation:
-    verdict: Verdict
-    outputs: list[Array] | None = None
-    program: Program | None = None
-    adapter: Device | None = None
-    seconds: float = 0.0
-    failed_twin: TwinRun | None = None
+_TIMEOUTS_PER_CASE = 3
+"""A whole case, with its oracle and its twins, may take this many times `case_timeout`."""
 
 
 class Engine:
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
         self._turns = Turns(settings.max_case_bytes)
-        self.gpus = GpuHost(settings.workers, settings.case_timeout, self._turns.on_device)
+        self.candidates = ServedCandidates(settings, self._turns.on_device)
+        self.gpus = self.candidates.gpus
 
     @contextmanager
     def resolved(self, case: Case) -> Iterator[Operator]:
@@ -51,69 +36,45 @@ class Engine:
         operator = resolve(case, self.settings.limits)
         is_large = operator.nbytes > _LARGE_BYTES or operator.work > _LARGE_WORK
         turn = self._turns.take(operator.nbytes) if is_large else nullcontext()
-        with turn, time_limit(3 * self.settings.case_timeout):
+        with turn, time_limit(_TIMEOUTS_PER_CASE * self.settings.case_timeout):
             yield operator
 
-    def verify(self, case: Case, submission: Submission, with_tensors: bool = False) -> Evaluation:
-        """Raises InvalidCase for a case that cannot be judged."""
+    def verify(
+        self, case: Case, spec: ServedSpec, *, with_tensors: bool = False, timed: bool = False, in_graph: bool = False
+    ) -> Evaluation:
+        """Raises InvalidCase for a case that cannot be judged. `in_graph` says that it is a node of a model."""
         with self.resolved(case) as operator:
             started = time.perf_counter()
-            candidate = self._candidate(operator, submission)
-            verified = verify(operator, candidate, with_tensors=with_tensors, timed=submission.time)
-            verdict, outputs = verified.verdict, verified.outputs
-            if submission.in_graph and outputs:
-                # A node that gives zeros is no fault of a test's author.
+            try:
+                candidate = self.candidates.open(spec)
+            except (Unsupported, CandidateError) as failure:
+                return Evaluation(Problem.of_candidate(failure).verdict())
+            evaluation = verify(operator, candidate, with_tensors=with_tensors, timed=timed)
+            if in_graph and evaluation.outputs:
+                verdict = evaluation.verdict
+                # A weak case is a hint for the author of a test, and a node has none.
                 verdict.warnings = [each for each in verdict.warnings if each.cause != "weak_case"]
-                verdict.warnings += overflow_findings(operator, outputs)
-            seconds = time.perf_counter() - started
-            return Evaluation(verdict, outputs, candidate.program, candidate.adapter, seconds, verified.failed_twin)
+                verdict.warnings += overflow_findings(operator, evaluation.outputs)
+            evaluation.seconds = time.perf_counter() - started
+            return evaluation
 
-    def evaluate(self, case: Case | None, submission: Submission) -> Evaluation:
+    def evaluate(self, submission: Submission) -> Evaluation:
         """For one case among many: one that cannot be judged is a result too."""
+        case, spec = submission.case, submission.candidate
         if case is None:
-            if submission.problem is None:
+            if not isinstance(spec, ProblemSpec):
                 raise InvalidCase("case", "the run does not hold this case, so the submission must")
-            return self._unjudged(submission.problem, submission)
+            return self._unjudged(spec.problem, spec)
         try:
-            return self.verify(case, submission)
+            return self.verify(case, spec, timed=submission.time, in_graph=submission.in_graph)
         except InvalidCase as refusal:
-            return self._unjudged(Problem.of(refusal), submission)
+            return self._unjudged(Problem.of_case(refusal), spec)
 
     def close(self) -> None:
-        self.gpus.close()
+        self.candidates.close()
 
-    def _unjudged(self, problem: Problem, submission: Submission) -> Evaluation:
+    def _unjudged(self, problem: Problem, spec: ServedSpec) -> Evaluation:
         evaluation = Evaluation(problem.verdict())
-        # The problem may be the device itself.
-        with suppress(InvalidCase, NoAdapter):
-            if submission.is_wgsl:
-                evaluation.adapter = self.gpus.pick(submission.device or self.settings.device)
-                evaluation.verdict.device = evaluation.adapter.name
+        if adapter := self.candidates.adapter_of(spec):
+            evaluation.adapter, evaluation.verdict.device = adapter, adapter.name
         return evaluation
-
-    def _candidate(self, operator: Operator, submission: Submission) -> Candidate:
-        if sum(each is not None for each in (submission.outputs, submission.program, submission.problem)) > 1:
-            raise InvalidCase("outputs", "give outputs or a program, not both")
-        if submission.twin and submission.outputs is None:
-            raise InvalidCase("twin", "it goes with supplied outputs, and there are none")
-        if submission.faults and submission.outputs is None and submission.problem is None:
-            raise InvalidCase("faults", "they describe supplied outputs, and there are none")
-        if submission.problem is not None:
-            reported = Reported(submission.problem, submission.candidate)
-            if submission.is_wgsl:
-                reported.adapter = self.gpus.pick(submission.device or self.settings.device)
-                reported.name = reported.adapter.name
-            return reported
-        if submission.outputs is not None:
-            computed = Computed(self._arrays(submission.outputs), submission.faults, submission.remarks)
-            twin = None
-            if given := submission.twin:
-                twin = TwinRun(given.number, resolve(given.case, self.settings.limits), self._arrays(given.outputs))
-            return Reported(computed, submission.candidate, twin)
-        if submission.program is not None:
-            check_program(operator, submission.program, self.settings.max_wgsl)
-        return Kernels(self.gpus, submission.device or self.settings.device, submission.program)
-
-    def _arrays(self, outputs: list[Tensor]) -> list[Array]:
-        self.settings.limits.check("max_case_bytes", sum(each.nbytes for each in outputs), "outputs", "bytes")
-        return [tensor.numpy() for tensor in outputs]

@@ -6,7 +6,9 @@ from dataclasses import dataclass
 from opverify.errors import CandidateError, Unsupported
 from opverify.oracle.core.operator import Operator, resolve
 from opverify.types.dtypes import Array
-from opverify.types.verdict import Finding, Verdict
+from opverify.types.verdict import Finding
+
+_LONGEST_DETAIL = 2000
 
 
 @dataclass(frozen=True)
@@ -35,14 +37,5 @@ def run_twins(
 
 
 def _incomplete(reason: str) -> Finding:
-    return Finding(cause="twins_incomplete", detail=f"the bound could hide one dropped term, and {reason}"[:2000])
-
-
-def as_failure_of_original(verdict: Verdict, number: int) -> Verdict:
-    """From the `fail` of a twin."""
-    verdict.twin = number
-    verdict.message = (
-        "the outputs are within the bound, but the same shapes fail on sparse whole numbers, where rounding "
-        f"hides nothing (exact twin {number + 1}): {verdict.message}"
-    )
-    return verdict
+    detail = f"the bound could hide one dropped term, and {reason}"
+    return Finding(cause="twins_incomplete", detail=detail[:_LONGEST_DETAIL])

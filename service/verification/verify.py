@@ -8,9 +8,12 @@ from opverify.oracle.core.readings import FLOAT16_ARITHMETIC, READINGS, Concern
 from opverify.oracle.judging.diagnosis import diagnose
 from opverify.oracle.judging.diagnosis.regions import PREFIX
 from opverify.oracle.judging.judge import audit, describe_misses, judge, worst_index
-from opverify.service.candidates.base import Candidate, Computed, Reported
-from opverify.service.verification.twins import TwinRun, as_failure_of_original
+from opverify.service.candidates.base import Candidate, Computed, NoOutputs
+from opverify.service.verification.twins import TwinRun
+from opverify.types.candidate import Problem
+from opverify.types.device import Device
 from opverify.types.dtypes import Array
+from opverify.types.program import Program
 from opverify.types.verdict import Finding, Verdict
 
 _SIGNS_OF_LOST_PRECISION = frozenset(
@@ -19,54 +22,81 @@ _SIGNS_OF_LOST_PRECISION = frozenset(
 )
 """Causes that also fit what a reading about precision does. Any other shows that the reading is not what happened."""
 _MISCOUNTS = ("terms_dropped", "terms_doubled")
+_BEST_TO_WORST = ("pass", "ambiguous", "fail")
 
 
 @dataclass
-class Verified:
+class Evaluation:
+    """A verdict, with what is needed to record it."""
+
     verdict: Verdict
     outputs: list[Array] | None = None
     """What the candidate gave for the case, if anything."""
     failed_twin: TwinRun | None = None
-    """What the verdict is about instead."""
+    """If set, the verdict is about this twin and not about `outputs`."""
+    program: Program | None = None
+    adapter: Device | None = None
+    seconds: float = 0.0
 
 
-def verify(operator: Operator, candidate: Candidate, *, with_tensors: bool = False, timed: bool = False) -> Verified:
+def verify(operator: Operator, candidate: Candidate, *, with_tensors: bool = False, timed: bool = False) -> Evaluation:
+    program = None
     try:
-        if verdict := audit(operator):
-            verdict.device = candidate.name
-            return Verified(verdict)
-        verified = Verified(*_judge_all(operator, candidate.compute(operator), with_tensors))
-        if verified.verdict.ok:
-            verified = _with_twins(verified, operator, candidate, with_tensors)
-        if isinstance(candidate, Reported) and verified.outputs is not None:
-            _look_for_miscount(verified.verdict, operator, verified.outputs)
-        if verified.verdict.status == "fail" and (excuse := candidate.excuse()):
-            raise Unsupported(excuse)
-    except Unsupported as problem:
-        return Verified(Verdict(status="unsupported", message=str(problem), device=candidate.name))
-    except CandidateError as problem:
-        return Verified(Verdict(status="error", message=str(problem), device=candidate.name))
-    verdict = verified.verdict
-    verdict.device = candidate.name
+        if flaw_of_case := audit(operator):
+            flaw_of_case.code = "expected_disagrees"
+            evaluation = Evaluation(flaw_of_case)
+        else:
+            computed = candidate.compute(operator)
+            program = computed.program
+            evaluation = _evaluate(operator, computed, with_tensors, timed)
+    except (Unsupported, CandidateError) as failure:
+        evaluation = Evaluation(Problem.of_candidate(failure).verdict())
+    evaluation.program, evaluation.adapter = program, candidate.adapter
+    evaluation.verdict.device = candidate.adapter.name if candidate.adapter else candidate.name
+    return evaluation
+
+
+def _evaluate(operator: Operator, computed: Computed | NoOutputs, with_tensors: bool, timed: bool) -> Evaluation:
+    if isinstance(computed, NoOutputs):
+        return Evaluation(computed.problem.verdict())
+    verdict, outputs = _judge_worst_run(operator, computed, with_tensors)
+    failed_twin = None
+    if verdict.ok and (failure := _first_twin_failure(computed, verdict.warnings, with_tensors)):
+        verdict, failed_twin = failure
+    if computed.program is None:
+        _look_for_miscount(verdict, operator, outputs)
+    if verdict.status == "fail" and (excuse := computed.excuse()):
+        raise Unsupported(excuse)
     if verdict.ok and timed:
         try:
-            verdict.timing = candidate.time(operator)
+            verdict.timing = computed.time()
         except (Unsupported, CandidateError) as problem:
             verdict.warnings.append(Finding(cause="not_timed", detail=str(problem)))
-    return verified
+    return Evaluation(verdict, outputs, failed_twin)
 
 
-def _with_twins(passed: Verified, operator: Operator, candidate: Candidate, with_tensors: bool) -> Verified:
-    for run in candidate.twin_runs(operator, passed.verdict.warnings):
-        verdict, _ = _judge_all(run.operator, Computed(run.outputs), with_tensors)
+def _first_twin_failure(
+    computed: Computed, remarks: list[Finding], with_tensors: bool
+) -> tuple[Verdict, TwinRun] | None:
+    """A twin's failure, worded as the verdict on the original case."""
+    for run in computed.twin_runs(remarks):
+        verdict, _ = _judge_worst_run(run.operator, Computed(run.outputs), with_tensors)
         if not verdict.ok:
+            verdict.twin = run.number
             verdict.twin_case = run.operator.node.case if with_tensors else None
-            return Verified(as_failure_of_original(verdict, run.number), passed.outputs, run)
-    return passed
+            verdict.message = (
+                "the outputs are within the bound, but the same shapes fail on sparse whole numbers, where rounding "
+                f"hides nothing (exact twin {run.number + 1}): {verdict.message}"
+            )
+            return verdict, run
+    return None
 
 
 def _look_for_miscount(verdict: Verdict, operator: Operator, outputs: list[Array]) -> None:
-    """For outputs that may have had no twins: an error within float16's noise can still be one term, to the digit."""
+    """Fails outputs whose errors are as small as float16's rounding, yet equal a dropped or doubled term exactly.
+
+    This is for candidates other than WGSL that ran here, whose twins may not have been run.
+    """
     if FLOAT16_ARITHMETIC.name not in verdict.readings or operator.twins() is None:
         return
     found = diagnose(operator, outputs)
@@ -77,33 +107,41 @@ def _look_for_miscount(verdict: Verdict, operator: Operator, outputs: list[Array
         )
 
 
-def _judge_all(operator: Operator, computed: Computed, with_tensors: bool) -> tuple[Verdict, list[Array]]:
-    """Of repeats that differ, the worst counts."""
+def _judge_worst_run(operator: Operator, computed: Computed, with_tensors: bool) -> tuple[Verdict, list[Array]]:
+    """Of repeated runs that differ, the worst counts. A fault fails the case whatever the values."""
     judged = [(judge(operator, each, with_tensors), each) for each in [computed.outputs, *computed.other_outputs]]
-    verdict, outputs = max(judged, key=lambda each: ["pass", "ambiguous", "fail"].index(each[0].status))
+    verdict, outputs = max(judged, key=lambda each: _BEST_TO_WORST.index(each[0].status))
     faults = list(computed.faults)
     verdict.warnings += computed.remarks
     if computed.other_outputs:
         varies = Finding(cause="results_vary", detail="the output differs from one run to the next")
-        (verdict.warnings if verdict.ok else faults).append(varies)
+        if verdict.ok:
+            verdict.warnings.append(varies)
+        else:
+            faults.append(varies)
     if verdict.status == "fail":
         # Where the errors lie adds nothing to a fault that was seen directly.
-        _add_causes(verdict, operator, outputs, describes=not faults)
+        _add_causes(verdict, operator, outputs, with_regions=not faults)
     if faults:
-        verdict.message = verdict.message if verdict.status == "fail" else faults[0].detail
+        if verdict.status != "fail":
+            verdict.message = faults[0].detail
         verdict.status, verdict.readings, verdict.diagnosis = "fail", [], faults + verdict.diagnosis
     return verdict, outputs
 
 
-def _add_causes(verdict: Verdict, operator: Operator, outputs: list[Array], describes: bool) -> None:
-    """A reading that explains the outputs is a cause already. One that allows much can cover a plain fault too."""
+def _add_causes(verdict: Verdict, operator: Operator, outputs: list[Array], with_regions: bool) -> None:
+    """Adds the diagnosis to the readings that already explain a failure, if any do.
+
+    A reading about meaning settles the matter. One about precision allows so much that it may only cover a plain fault.
+    """
     readings = verdict.diagnosis
     if readings and all(READINGS[each.cause].concern is Concern.MEANING for each in readings):
         return
     found = diagnose(operator, outputs, worst_index(verdict))
-    if readings or not describes:
+    if readings or not with_regions:
         found = [each for each in found if not each.cause.startswith(PREFIX)]
-    if readings and found and not any(each.cause in _SIGNS_OF_LOST_PRECISION for each in found):
+    is_plain_fault = bool(found) and not any(each.cause in _SIGNS_OF_LOST_PRECISION for each in found)
+    if readings and is_plain_fault:
         readings, verdict.relative_error = [], None
         verdict.message = describe_misses(verdict) or verdict.message
     verdict.diagnosis = readings + found

@@ -8,15 +8,17 @@ import sys
 import threading
 import time
 from functools import cache
+from io import BufferedReader, BufferedWriter
 
-from opverify.errors import CandidateError, OpverifyError
+from opverify.errors import CandidateError, DeviceLost, OpverifyError
 
-# After these wgpu's device is of no more use.
-_FATAL = ("out of memory", "not enough memory", "is lost")
+_PARENT_CHECK_SECONDS = 0.5
+_LONGEST_MESSAGE = 4000
+_STDIN, _STDOUT, _STDERR = 0, 1, 2
 
 
 def _exit() -> None:
-    """At once and with any children, since a driver's own clean-up may hang."""
+    """Ends this process and its children without cleaning up, since a driver's own clean-up may hang."""
     if hasattr(os, "killpg") and os.getpgrp() == os.getpid():
         os.killpg(0, signal.SIGKILL)
     os._exit(0)
@@ -25,32 +27,39 @@ def _exit() -> None:
 def _exit_with_parent(parent: int) -> None:
     """A hung shader would otherwise keep this process alive after the server was killed."""
     while os.getppid() == parent:
-        time.sleep(0.5)
+        time.sleep(_PARENT_CHECK_SECONDS)
     _exit()
 
 
-def main(target: str, *settings: str) -> None:
-    # Drivers and users' code print and read; neither may touch the calls and replies.
-    calls, replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
-    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
-    os.dup2(2, 1)
+def _take_over_pipes() -> tuple[BufferedReader, BufferedWriter]:
+    """Moves calls and replies off standard input and output, which drivers and users' code may read and print to."""
+    calls, replies = os.fdopen(os.dup(_STDIN), "rb"), os.fdopen(os.dup(_STDOUT), "wb")
+    os.dup2(os.open(os.devnull, os.O_RDONLY), _STDIN)
+    os.dup2(_STDERR, _STDOUT)
+    return calls, replies
+
+
+def main(target: str, *target_arguments: str) -> None:
+    calls, replies = _take_over_pipes()
     threading.Thread(target=_exit_with_parent, args=(os.getppid(),), daemon=True).start()
     # Made within the first call, so that the caller learns why if that fails.
-    served = cache(lambda: pkgutil.resolve_name(target)(*settings))
+    executor = cache(lambda: pkgutil.resolve_name(target)(*target_arguments))
     while calls.peek(1):
         method, arguments = pickle.load(calls)
-        is_spent = False
+        must_restart = False
         try:
-            result = getattr(served(), method)(*arguments)
+            reply = getattr(executor(), method)(*arguments)
         except OpverifyError as problem:
-            result, is_spent = problem, any(sign in str(problem).lower() for sign in _FATAL)
+            reply, must_restart = problem, isinstance(problem, DeviceLost)
         except Exception as problem:
+            reply = CandidateError(f"{type(problem).__name__}: {str(problem)[:_LONGEST_MESSAGE]}")
             # Nothing is known about the state that this left behind.
-            result, is_spent = CandidateError(f"{type(problem).__name__}: {str(problem)[:4000]}"), True
+            must_restart = True
         sys.stdout.flush()
-        pickle.dump((result, is_spent), replies, pickle.HIGHEST_PROTOCOL)
+        pickle.dump((reply, must_restart), replies, pickle.HIGHEST_PROTOCOL)
         replies.flush()
-        del result, arguments
+        # An idle worker must not hold on to the last case's tensors.
+        del reply, arguments
     _exit()
 
 

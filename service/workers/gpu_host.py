@@ -1,8 +1,7 @@
 """The server's handle on the machine's GPUs."""
 
 import threading
-from collections.abc import Callable
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import nullcontext
 from functools import cached_property
 from typing import Any
 
@@ -11,7 +10,7 @@ import numpy as np
 from opverify.errors import InvalidCase, NoAdapter, unknown
 from opverify.gpu.runtime.job import Job, JobOutcome
 from opverify.oracle.core.operator import Operator
-from opverify.service.workers.pool import WorkerPool
+from opverify.service.workers.pool import DuringCall, WorkerPool
 from opverify.types.device import BASELINE_SUFFIX, Device
 from opverify.types.dtypes import Array
 from opverify.types.packing import as_bytes, from_bytes
@@ -22,18 +21,18 @@ HOW_TO_GET_AN_ADAPTER = (
     "(Debian and Ubuntu: apt-get install mesa-vulkan-drivers libvulkan1), and start opverify again. "
     "The oracle and supplied outputs work without one."
 )
+_TIMED_REPEATS = 20
 _EXECUTOR = "opverify.gpu.runtime.executor:Executor"
 
 
 class GpuHost:
     def __init__(
-        self, workers: int, timeout: float, on_device: Callable[[], AbstractContextManager[None]] = nullcontext
+        self, workers: int, timeout: float, default_device: str | None = None, during_call: DuringCall = nullcontext
     ) -> None:
-        """`on_device` is entered for as long as a job waits for a device or runs on it."""
-        self._on_device = on_device
-        self.trusted = WorkerPool(_EXECUTOR, workers, timeout)
+        self._default_device = default_device
+        self.trusted = WorkerPool(_EXECUTOR, size=workers, timeout=timeout, during_call=during_call)
         # Other people's shaders hang and crash; in processes of their own they hold up nobody else.
-        self.untrusted = WorkerPool(_EXECUTOR, workers, timeout)
+        self.untrusted = WorkerPool(_EXECUTOR, size=workers, timeout=timeout, during_call=during_call)
         self._listing = threading.Lock()
 
     @cached_property
@@ -45,13 +44,13 @@ class GpuHost:
             return self._devices
 
     def pick(self, wanted: str | None) -> Device:
-        return pick_device(self.devices(), wanted)
+        return pick_device(self.devices(), wanted or self._default_device)
 
     def run(self, device: Device, job: Job) -> JobOutcome:
-        result: JobOutcome = self._call("run", device, job)
-        return result
+        outcome: JobOutcome = self._call("run", device, job)
+        return outcome
 
-    def time(self, device: Device, job: Job, repeats: int = 20) -> float:
+    def time(self, device: Device, job: Job, repeats: int = _TIMED_REPEATS) -> float:
         return float(self._call("time", device, job, repeats))
 
     def meets_loop_cap(self, device: Device, job: Job) -> bool:
@@ -62,8 +61,8 @@ class GpuHost:
         self.untrusted.close()
 
     def _call(self, method: str, device: Device, job: Job, *arguments: Any) -> Any:
-        with self._on_device():
-            return (self.untrusted if job.strict else self.trusted).call(method, device, job, *arguments)
+        pool = self.untrusted if job.strict else self.trusted
+        return pool.call(method, device, job, *arguments)
 
 
 def pick_device(devices: list[Device], wanted: str | None) -> Device:
@@ -72,10 +71,12 @@ def pick_device(devices: list[Device], wanted: str | None) -> Device:
         raise NoAdapter(HOW_TO_GET_AN_ADAPTER)
     text = (wanted or "").lower()
     name = "" if text == "baseline" else text.removesuffix(BASELINE_SUFFIX)
-    found = [each for each in devices if each.id == name] or [each for each in devices if name in each.name.lower()]
+    with_id = [each for each in devices if each.id == name]
+    found = with_id or [each for each in devices if name in each.name.lower()]
     if not found:
         raise InvalidCase("device", unknown("device", wanted, [each.id for each in devices]))
-    return found[0] if name == text else found[0].baseline()
+    wants_baseline = name != text
+    return found[0].baseline() if wants_baseline else found[0]
 
 
 def make_job(operator: Operator, program: Program, strict: bool = False) -> Job:

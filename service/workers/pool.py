@@ -8,11 +8,14 @@ import subprocess
 import sys
 import threading
 import time
+from collections.abc import Callable
 from typing import Any
 
-from opverify.errors import CandidateError, OpverifyError, Stopped
+from opverify.errors import CandidateError, OpverifyError, Stopped, WorkerCrashed, WorkerTimedOut
 
-_WATCH_INTERVAL = 0.1
+DuringCall = Callable[[], contextlib.AbstractContextManager[None]]
+"""Makes a context that is entered for as long as a call waits for a worker or runs in it."""
+_WATCH_INTERVAL_SECONDS = 0.1
 _PIPE_BYTES = 1 << 20
 
 
@@ -20,7 +23,7 @@ class Worker:
     """One child that holds an instance of `target`, written as "module:Class"."""
 
     def __init__(self, target: str, *arguments: str) -> None:
-        # -P keeps a gpu/ or service/ in the user's current folder from shadowing ours.
+        # -P keeps the modules in the user's current folder from shadowing those that the worker imports.
         self.process = subprocess.Popen(
             [sys.executable, "-P", "-m", "opverify.service.workers.child", target, *arguments],
             stdin=subprocess.PIPE,
@@ -47,21 +50,21 @@ class Worker:
         try:
             pickle.dump((method, arguments), self.process.stdin, pickle.HIGHEST_PROTOCOL)
             self.process.stdin.flush()
-            result, is_spent = pickle.load(self.process.stdout)
+            reply, must_restart = pickle.load(self.process.stdout)
         except (EOFError, OSError, ValueError, pickle.UnpicklingError):
             self.close()
-            raise CandidateError(self._why_it_died(timeout)) from None
+            raise self._why_it_died(timeout) from None
         except BaseException:
             # An interrupted call would leave its reply in the pipe for the next caller.
             self.close()
             raise
         finally:
             self._deadline = float("inf")
-        if is_spent:
+        if must_restart:
             self.close()
-        if isinstance(result, OpverifyError):
-            raise result
-        return result
+        if isinstance(reply, OpverifyError):
+            raise reply
+        return reply
 
     def close(self) -> None:
         self._kill()
@@ -82,21 +85,25 @@ class Worker:
             if time.monotonic() > self._deadline:
                 self._timed_out = True
                 self._kill()
-            time.sleep(_WATCH_INTERVAL)
+            time.sleep(_WATCH_INTERVAL_SECONDS)
 
-    def _why_it_died(self, timeout: float) -> str:
+    def _why_it_died(self, timeout: float) -> CandidateError:
         if self._timed_out:
-            return f"no result within the limit of {timeout:g} s (case_timeout); the worker was restarted"
-        code = self.process.returncode
-        how = signal.strsignal(-code) if code < 0 else f"exit status {code}"
-        return f"the worker process crashed ({how}) and was restarted"
+            return WorkerTimedOut(
+                f"no result within the limit of {timeout:g} s (case_timeout); the worker was restarted"
+            )
+        status = self.process.returncode
+        how = signal.strsignal(-status) if status < 0 else f"exit status {status}"
+        return WorkerCrashed(f"the worker process crashed ({how}) and was restarted")
 
 
 class WorkerPool:
     """Up to `size` workers, started when first needed and again after one has died."""
 
-    def __init__(self, target: str, size: int, timeout: float, *arguments: str) -> None:
-        self._command, self._timeout = (target, *arguments), timeout
+    def __init__(
+        self, target: str, *arguments: str, size: int, timeout: float, during_call: DuringCall = contextlib.nullcontext
+    ) -> None:
+        self._command, self._timeout, self._during_call = (target, *arguments), timeout, during_call
         self._slots = threading.Semaphore(size)
         self._lock = threading.Lock()
         self._idle: list[Worker] = []
@@ -104,7 +111,7 @@ class WorkerPool:
         self.workers: set[Worker] = set()
 
     def call(self, method: str, *arguments: Any) -> Any:
-        with self._slots:
+        with self._during_call(), self._slots:
             worker = self._take()
             try:
                 return worker.call(method, arguments, self._timeout)
@@ -130,7 +137,7 @@ class WorkerPool:
         with self._lock:
             self._refuse_if_closed()
             while self._idle:
-                # The latest first: it has the pipelines that were needed last.
+                # The most recently used first, since it has compiled the pipelines that were needed last.
                 if (worker := self._idle.pop()).is_alive:
                     return worker
                 worker.close()

@@ -12,7 +12,7 @@ from opverify import Tensor, Verdict
 from opverify.formats.onnx_model import to_model
 from opverify.oracle.core.operator import operators, resolve
 from opverify.oracle.judging.judge import audit
-from opverify.types.run import Submission
+from opverify.types.candidate import OutputsSpec
 from tests.known import PEER_FAULTS
 from tests.support import EFFORT, cases, verdict_on
 
@@ -42,7 +42,7 @@ def on_reference(engine):
         except Exception as refusal:
             return Verdict(status="unsupported", message=str(refusal))
         return engine.verify(
-            case, Submission(outputs=[Tensor.from_numpy(np.asarray(each)) for each in outputs])
+            case, OutputsSpec(outputs=[Tensor.from_numpy(np.asarray(each)) for each in outputs])
         ).verdict
 
     return verdict

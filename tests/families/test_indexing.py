@@ -5,7 +5,7 @@ import pytest
 
 from opverify import InvalidCase
 from opverify.oracle.core.operator import resolve
-from opverify.types.run import Submission
+from opverify.types.candidate import BuiltInSpec
 from tests.support import f32, i64, node, noise, right, verdict_on
 
 
@@ -100,5 +100,5 @@ def test_kernel_paths(path, on_kernels):
 def test_scatter_along_rows_in_workgroup_memory(engine, dtype, index_dtype, length):
     indices = np.random.default_rng(0).integers(-length, length, (3, 700)).astype(index_dtype)
     case = node("ScatterElements", noise(3, length, dtype=dtype), indices, noise(3, 700, dtype=dtype, seed=1), axis=-1)
-    evaluation = engine.verify(case, Submission(device="baseline"))
+    evaluation = engine.verify(case, BuiltInSpec(device="baseline"))
     assert (evaluation.verdict.status, [step.label for step in evaluation.program.passes]) == ("pass", ["scatter_rows"])

@@ -6,7 +6,7 @@ from benchmarks.node_tests import write_node_tests
 from opverify import NotCovered
 from opverify.formats import collect
 from opverify.oracle.core.operator import operators
-from opverify.types.run import Submission
+from opverify.types.request import Submission
 from tests.known import expected_status
 from tests.support import SHARED, needs_shared
 
@@ -18,7 +18,7 @@ def surprises(engine, entries):
     found = {}
     for entry in covered:
         assert not isinstance(entry.case, Exception), entry
-        verdict = engine.evaluate(entry.case, Submission()).verdict
+        verdict = engine.evaluate(Submission(case=entry.case)).verdict
         if verdict.status != expected_status(entry.name):
             found[entry.name] = verdict.status, verdict.message
     return found

@@ -12,7 +12,7 @@ from opverify import InvalidCase, LimitExceeded, Program
 from opverify.gpu.runtime.wgsl_text import Declarations
 from opverify.service.settings import Settings
 from opverify.service.verification.engine import Engine
-from opverify.types.run import Submission
+from opverify.types.candidate import BuiltInSpec, ProgramSpec
 from tests.support import eventually, i64, node
 
 CASE = node("Reshape", np.arange(1, 101, dtype=np.uint32), i64([-1]))
@@ -42,8 +42,8 @@ def program(body, before="", size=64, workgroups=(2, 1, 1), scratch=400):
 COPY = "if i < 100u { y[i] = x[i]; }"
 
 
-def verdict_of(engine, given, case=CASE, **options):
-    return engine.verify(case, Submission(program=given, **options)).verdict
+def verdict_of(engine, given, case=CASE, time=False, **options):
+    return engine.verify(case, ProgramSpec(program=given, **options), timed=time).verdict
 
 
 @pytest.mark.parametrize(
@@ -82,7 +82,7 @@ def test_the_poison_cannot_pass_for_the_right_value(engine):
 def test_no_job_sees_the_bytes_of_another(engine):
     assert verdict_of(engine, program("if i < 100u { y[i] = x[i]; scratch[i] = x[i]; }")).status == "pass"
     for body in ("y[i] = scratch[i];", "y[i] = y[i];", "y[i] = scratch[i + 100u];"):
-        (output,) = engine.verify(CASE, Submission(program=program(f"if i < 100u {{ {body} }}"))).outputs
+        (output,) = engine.verify(CASE, ProgramSpec(program=program(f"if i < 100u {{ {body} }}"))).outputs
         assert not np.isin(output, CASE.inputs[0].numpy()).any()
 
 
@@ -141,7 +141,7 @@ def test_a_hang_or_a_crash_is_that_cases_error_while_others_go_on():
     with closing(Engine(Settings(case_timeout=8))) as own, ThreadPoolExecutor() as threads:
         # So many workgroups that even a driver that caps each loop would take days.
         hanging = threads.submit(verdict_of, own, program(SPIN, workgroups=(60_000, 60_000, 1)))
-        assert own.verify(CASE, Submission()).verdict.status == "pass"
+        assert own.verify(CASE, BuiltInSpec()).verdict.status == "pass"
         assert (hanging.result().status, "case_timeout" in hanging.result().message) == ("error", True)
         assert verdict_of(own, program(COPY)).status == "pass"
 

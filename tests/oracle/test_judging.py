@@ -11,7 +11,7 @@ from opverify.errors import OutOfTime
 from opverify.oracle.compute.chunks import time_limit
 from opverify.oracle.core.operator import resolve
 from opverify.oracle.judging.judge import audit
-from opverify.types.run import Submission
+from opverify.types.candidate import OutputsSpec
 from opverify.types.tensor import TensorType
 from tests.support import cases, f32, i64, node, noise, right, verdict_on
 
@@ -205,7 +205,7 @@ def test_a_wrong_fixture_is_found_out():
 
 def test_a_case_that_zeros_would_pass_gets_a_warning(engine):
     def warnings(case):
-        return [each.cause for each in engine.verify(case, Submission(outputs=[right(case)])).verdict.warnings]
+        return [each.cause for each in engine.verify(case, OutputsSpec(outputs=[right(case)])).verdict.warnings]
 
     assert warnings(LINEAR) == []
     assert warnings(LINEAR.model_copy(update={"atol": 10.0})) == ["weak_case"]

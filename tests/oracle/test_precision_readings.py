@@ -9,7 +9,7 @@ from opverify.oracle.core.operator import resolve
 from opverify.oracle.core.readings import READINGS, Concern
 from opverify.oracle.judging.search import explaining
 from opverify.service.cli import main
-from opverify.types.run import Submission
+from opverify.types.candidate import OutputsSpec
 from tests.support import f32, i64, node, noise, right, verdict_on, write_cases
 
 HALF = np.float16
@@ -154,7 +154,7 @@ def test_the_search_for_readings_is_not_exponential():
 
 def test_an_exact_fault_is_named_beside_a_reading_that_covers_it(engine):
     case = node("Softmax", halves(1, 32_000) / 16)
-    verdict = engine.verify(case, Submission(outputs=[np.zeros_like(right(case))])).verdict
+    verdict = engine.verify(case, OutputsSpec(outputs=[np.zeros_like(right(case))])).verdict
     assert causes(verdict)[:2] == ["flush_subnormals", "all_zeros"]
 
 

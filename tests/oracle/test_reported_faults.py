@@ -7,7 +7,7 @@ import pytest
 
 from benchmarks.planted.products.conv import raw_workgroup_ids
 from opverify import Case, Tensor
-from opverify.types.run import Submission
+from opverify.types.candidate import OutputsSpec
 from tests.support import SHARED, f32, needs_shared, node, noise, right
 
 CAUSES = {
@@ -21,7 +21,7 @@ CAUSES = {
 
 def assert_told_apart(engine, case, good, bad, causes):
     def verdict(output):
-        return engine.verify(case, Submission(outputs=[Tensor.from_numpy(output)])).verdict
+        return engine.verify(case, OutputsSpec(outputs=[Tensor.from_numpy(output)])).verdict
 
     assert verdict(good).status == "pass"
     failure = verdict(bad)

@@ -7,11 +7,9 @@ from contextlib import closing
 import pytest
 
 from opverify import OpverifyError, load_cases
-from opverify.service.candidates.sources import open_source
 from opverify.service.cli import main
 from opverify.service.cli.init import STARTERS
-from opverify.service.settings import Settings
-from tests.support import f32, i64, node
+from tests.support import candidate_named, f32, i64, node
 
 RESHAPE = node("Reshape", f32([1, 2]), i64([2, 1]))
 # Answers as the first input's length tells it to.
@@ -42,8 +40,8 @@ def reshape(x, shape, *, op, allowzero):
 
 
 def verdicts(engine, spec, *given, timeout=60):
-    with closing(open_source(str(spec), Settings(case_timeout=timeout))) as source:
-        return [engine.verify(case, source.submission(case)).verdict for case in given]
+    with closing(candidate_named(spec, case_timeout=timeout)) as candidate:
+        return [engine.evaluate(candidate.submission(case)).verdict for case in given]
 
 
 @pytest.mark.parametrize("kind", ["command", "python"])
@@ -65,7 +63,7 @@ def test_a_refusal_a_crash_or_a_hang_costs_one_case(engine, tmp_path, kind):
 )
 def test_a_candidate_that_cannot_start_is_one_clear_error(spec):
     with pytest.raises(OpverifyError, match=spec.split(":")[min(1, spec.count(":"))]):
-        open_source(spec, Settings())
+        candidate_named(spec)
 
 
 def test_onnxruntime_on_the_cpu(on_onnxruntime):

@@ -11,7 +11,7 @@ from opverify import load_cases
 from opverify.client.callables import call
 from opverify.oracle.core.operator import resolve
 from opverify.service.cli import main
-from opverify.types.run import Submission
+from opverify.types.candidate import OutputsSpec
 from tests.support import i64, node, noise, right, verdict_on, write_cases
 
 
@@ -158,7 +158,7 @@ def test_posted_outputs_have_no_twins_but_a_term_that_is_missing_to_the_digit_fa
     a, b = (tensor.numpy().astype(np.float32) for tensor in HIDES_A_TERM.inputs)
     short, honest = (a[:, :-1] @ b[:-1]).astype(np.float16), add(a[:, None] * b.T, "in order", "nearest", "float16")
     assert verdict_on(HIDES_A_TERM, short).status == verdict_on(HIDES_A_TERM, honest).status == "ambiguous"
-    verdicts = [engine.verify(HIDES_A_TERM, Submission(outputs=[each])).verdict for each in (short, honest)]
+    verdicts = [engine.verify(HIDES_A_TERM, OutputsSpec(outputs=[each])).verdict for each in (short, honest)]
     assert [each.status for each in verdicts] == ["fail", "ambiguous"]
     assert verdicts[0].diagnosis[0].cause == "terms_dropped"
 
@@ -168,4 +168,4 @@ def test_posted_outputs_have_no_twins_but_a_term_that_is_missing_to_the_digit_fa
 def test_float16_roundings_that_lean_are_not_taken_for_a_miscount(data, rounding, engine):
     a, b = (DATA[data](np.random.default_rng(seed), (12, 600)).astype(np.float16) for seed in (1, 2))
     output = add(a[:, None] * b, "blocks of 16", rounding, "float16")
-    assert engine.verify(node("MatMul", a, b.T), Submission(outputs=[output])).verdict.status == "ambiguous"
+    assert engine.verify(node("MatMul", a, b.T), OutputsSpec(outputs=[output])).verdict.status == "ambiguous"

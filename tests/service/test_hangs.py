@@ -18,7 +18,7 @@ from opverify.service.api.examples import CASES
 from opverify.service.settings import Settings
 from opverify.service.verification.engine import Engine
 from opverify.service.verification.turns import Turns
-from opverify.types.run import Submission
+from opverify.types.candidate import BuiltInSpec, ProgramSpec
 from tests.conftest import serving
 from tests.gpu.test_user_programs import CASE, COPY, SPIN, program
 from tests.support import eventually, f32, node, write_cases
@@ -60,9 +60,9 @@ def test_uploads_that_stall_or_trickle_give_up_their_places(tmp_path):
 def test_a_hung_shader_on_a_large_case_lets_other_large_cases_past(monkeypatch):
     monkeypatch.setattr("opverify.service.verification.engine._LARGE_BYTES", 0)
     with ThreadPoolExecutor() as threads, closing(Engine(Settings(case_timeout=HOUR))) as engine:
-        hung = threads.submit(engine.verify, CASE, Submission(program=program(SPIN, workgroups=(60_000, 60_000, 1))))
+        hung = threads.submit(engine.verify, CASE, ProgramSpec(program=program(SPIN, workgroups=(60_000, 60_000, 1))))
         eventually(lambda: any(worker.is_busy for worker in list(engine.gpus.untrusted.workers)))
-        for other in (Submission(), Submission(program=program(COPY))):
+        for other in (BuiltInSpec(), ProgramSpec(program=program(COPY))):
             assert threads.submit(engine.verify, CASE, other).result(PATIENCE).verdict.status == "pass"
         assert not hung.done()
     assert isinstance(hung.exception(), Stopped)

@@ -12,12 +12,11 @@ from opverify.oracle.core.operator import operators, resolve
 from opverify.oracle.generation.generator import SIZES, CaseGenerator
 from opverify.oracle.generation.lengths import LONGEST_AXIS, SHORTEST_LONG_AXIS, draw_length
 from opverify.oracle.generation.patterns import make_tensor
-from opverify.service.candidates.sources import open_source
 from opverify.service.hunt import steering
 from opverify.service.hunt.hunt import Plan, hunt
 from opverify.service.hunt.search import Search
-from opverify.service.settings import Settings
 from opverify.types.verdict import Finding
+from tests.support import candidate_named
 
 SEEDS = range(5)
 MATMUL_MANIFEST = """
@@ -52,7 +51,7 @@ STOPS_AT_8192_TERMS = """
 def matmul_folder(folder, settings):
     (folder / "kernel.toml").write_text(MATMUL_MANIFEST.format(settings=settings))
     (folder / "matmul.wgsl").write_text(STOPS_AT_8192_TERMS)
-    return open_source(str(folder), Settings())
+    return candidate_named(folder)
 
 
 def attempts(op, count, seed, requires=None, **only):
@@ -166,8 +165,8 @@ def test_shrinking_ends_at_the_shortest_length_with_the_same_cause():
 def test_conditions_steer_the_cases_at_every_size(conditions, tmp_path, monkeypatch):
     source, redraws, draw = matmul_folder(tmp_path, f"requires = {conditions}"), [], steering.draw
     monkeypatch.setattr(steering, "draw", lambda *arguments: redraws.append(1) or draw(*arguments))
-    drawn = attempts("MatMul", 160, 0, source.requires)
-    assert [each.case for each in drawn if source.submission(each.case).problem] == []
+    drawn = attempts("MatMul", 160, 0, source.scope.requires)
+    assert [each.case for each in drawn if source.submission(each.case).candidate.kind == "problem"] == []
     assert {each.draft.size for each in drawn} == set(SIZES)
     assert len({extents(each.case) for each in drawn}) > 50
     assert any(extents(each.case)[1] > 8192 for each in drawn)
@@ -177,15 +176,15 @@ def test_conditions_steer_the_cases_at_every_size(conditions, tmp_path, monkeypa
 @pytest.mark.parametrize(("condition", "status"), [("A.rank > 8", "unsupported"), ("A.rnak == 2", "error")])
 def test_a_condition_that_cannot_be_met_is_reported(condition, status, tmp_path):
     source = matmul_folder(tmp_path, f"requires = {[condition]}")
-    plan = Plan("MatMul", 600, cases=5, only={"size": ["small"]}, shrinks=False, requires=source.requires)
-    assert hunt(plan, lambda case: source.submission(case).problem.verdict()).statuses == {status: 5}
+    plan = Plan("MatMul", 600, cases=5, only={"size": ["small"]}, shrinks=False, requires=source.scope.requires)
+    assert hunt(plan, lambda case: source.submission(case).candidate.problem.verdict()).statuses == {status: 5}
 
 
 def test_a_kernel_that_stops_early_is_found_and_shrunk_within_its_conditions(tmp_path, engine):
     conditions = ["A.dtype == 'float32'", "A.rank == 2 and B.rank == 2", "A.shape[1] % 32 == 0", "Y.size <= 64"]
     source = matmul_folder(tmp_path, f"requires = {conditions}")
-    plan = Plan("MatMul", 600, cases=12, only={"size": ["model"], "values": ["spikes"]}, requires=source.requires)
-    outcome = hunt(plan, lambda case: engine.verify(case, source.submission(case)).verdict)
+    plan = Plan("MatMul", 600, cases=12, only={"size": ["model"], "values": ["spikes"]}, requires=source.scope.requires)
+    outcome = hunt(plan, lambda case: engine.evaluate(source.submission(case)).verdict)
     assert min(extents(group.example.case) for group in outcome.groups)[1] == 8192 + 32
 
 

@@ -21,7 +21,7 @@ from opverify.oracle.generation.generator import CaseGenerator, Excluded
 from opverify.oracle.judging.judge import audit, judge
 from opverify.service.reports.export import export_case
 from opverify.types import wire
-from opverify.types.case import VerifyRequest
+from opverify.types.request import VerifyRequest
 from opverify.types.run import Result
 from tests.conftest import serving
 from tests.library.test_formats import hub_file

@@ -8,9 +8,9 @@ import pytest
 from onnx import TensorProto, helper, numpy_helper
 
 from opverify import load_cases
-from opverify.service.candidates import sources
-from opverify.service.candidates.runtimes.onnxruntime import OnnxRuntime
+from opverify.service.candidates import onnxruntime
 from opverify.service.cli import main
+from opverify.service.workers.executors.onnxruntime import OnnxRuntimeExecutor
 from tests.support import ROOT, f32, i64, noise
 
 # Right, except for the planted fault: a Pad in edge mode reflects.
@@ -89,13 +89,13 @@ def test_onnxruntime_passes_node_by_node_and_as_a_whole(chain):
     assert (status, len(results), results["whole graph: y"]) == (0, 7, "pass")
 
 
-class BadFusion(OnnxRuntime):
+class BadFusion(OnnxRuntimeExecutor):
     def run_model(self, path, feeds, optimise):
         return [output * np.float32(1.001 if optimise else 1) for output in super().run_model(path, feeds, optimise)]
 
 
 def test_it_says_so_when_only_the_whole_graph_is_wrong(chain, monkeypatch, capsys):
-    monkeypatch.setitem(sources._RUNTIMES, "onnxruntime", f"{__name__}:BadFusion")
+    monkeypatch.setattr(onnxruntime, "_EXECUTOR", f"{__name__}:BadFusion")
     monkeypatch.setenv("PYTHONPATH", str(ROOT))
     status, results = check(chain, "--dim", "batch=1", "--with", "onnxruntime:cpu")
     assert (status, list(results.values())) == (1, ["pass"] * 6 + ["fail"])

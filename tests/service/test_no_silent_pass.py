@@ -13,7 +13,7 @@ from opverify import Case, Client, InvalidCase, load_cases
 from opverify.service.cli import main
 from opverify.service.reports.export import export_case
 from opverify.types import wire
-from opverify.types.case import VerifyRequest
+from opverify.types.request import VerifyRequest
 from opverify.types.run import Result
 from tests.conftest import serving
 from tests.support import ROOT, f32

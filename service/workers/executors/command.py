@@ -1,4 +1,4 @@
-"""--with command:PROGRAM: one line of JSON each way for every case. docs/own-kernels.md has the protocol."""
+"""Talks to a user's program: one line of JSON each way for every case. docs/own-kernels.md has the protocol."""
 
 import json
 import shlex
@@ -8,7 +8,6 @@ from contextlib import suppress
 import numpy as np
 
 from opverify.errors import CandidateError, InvalidCase, OpverifyError, Unsupported
-from opverify.service.candidates.runtimes.base import Runtime
 from opverify.spec.attributes import resolve_attributes
 from opverify.spec.schemas import NEWEST_OPSET, find_schema
 from opverify.types import wire
@@ -24,7 +23,7 @@ class _Reply(Strict):
     error: str | None = None
 
 
-class Command(Runtime):
+class CommandExecutor:
     def __init__(self, line: str) -> None:
         self._line = line
         self._process = self._start()
@@ -38,8 +37,8 @@ class Command(Runtime):
         request = {
             "op": schema.name,
             "opset": case.opset or NEWEST_OPSET,
-            "attributes": {name: _plain(value) for name, value in attributes.items() if value is not None},
-            "inputs": [_plain(tensor) for tensor in case.inputs],
+            "attributes": {name: _as_json(value) for name, value in attributes.items() if value is not None},
+            "inputs": [_as_json(tensor) for tensor in case.inputs],
             "outputs": [each.model_dump() for each in outputs],
         }
         try:
@@ -73,7 +72,10 @@ class Command(Runtime):
             raise OpverifyError(f"cannot start {self._line!r}: {problem}") from None
 
 
-def _plain(value: object) -> object:
+def _as_json(value: object) -> object:
     if isinstance(value, Tensor):
         return {"dtype": value.dtype, "shape": value.shape, "base64": to_base64(value.numpy())}
-    return to_numbers(np.array(value))[0] if isinstance(value, float) else value
+    if isinstance(value, float):
+        # Spells out NaN and the infinities, which JSON lacks.
+        return to_numbers(np.array(value))[0]
+    return value

@@ -1,13 +1,12 @@
-"""--with onnxruntime:cpu and onnxruntime:webgpu."""
+"""Runs single nodes and whole models with one provider of ONNX Runtime."""
 
 from importlib.metadata import version
 
 import numpy as np
 
-from opverify.errors import OpverifyError, Unsupported, unknown
+from opverify.errors import RuntimeUnavailable, Unsupported
 from opverify.formats.onnx_model import to_model
-from opverify.service.candidates.runtimes.base import Runtime
-from opverify.service.candidates.runtimes.ort_session import PROVIDERS, open_session, run_session, runtime
+from opverify.service.workers.executors.ort_session import open_session, run_session, runtime
 from opverify.spec.attributes import resolve_attributes
 from opverify.spec.schemas import find_schema
 from opverify.types.case import Case
@@ -15,18 +14,18 @@ from opverify.types.dtypes import Array
 from opverify.types.tensor import Tensor, TensorType
 
 
-class OnnxRuntime(Runtime):
+class OnnxRuntimeExecutor:
     def __init__(self, provider: str) -> None:
-        if provider not in PROVIDERS:
-            raise OpverifyError(unknown("provider", provider, PROVIDERS))
         self._provider = provider
         # A provider that cannot start at all must not look like one that refuses every case.
         zero = np.zeros(1, np.float32)
         try:
             self.compute(Case(op="Neg", opset=13, inputs=[Tensor.from_numpy(zero)]), [TensorType.of(zero)])
+        except RuntimeUnavailable:
+            raise
         except Unsupported as problem:
-            advice = "; it needs a real GPU or a recent lavapipe (Mesa 22 is too old)" * (provider == "webgpu")
-            raise OpverifyError(f"ONNX Runtime's {provider} provider does not start{advice}: {problem}") from None
+            advice = "; it needs a real GPU or a recent lavapipe (Mesa 22 is too old)" if provider == "webgpu" else ""
+            raise RuntimeUnavailable(f"ONNX Runtime's {provider} provider does not start{advice}: {problem}") from None
 
     def describe(self) -> str:
         plugin = f" {version('onnxruntime-ep-webgpu')}" if self._provider == "webgpu" else ""

@@ -9,12 +9,16 @@ from typing import Any
 import numpy as np
 import onnx
 
-from opverify.errors import CandidateError, OpverifyError, Unsupported
+from opverify.errors import CandidateError, DeviceLost, NoKernel, OpverifyError, RuntimeUnavailable, Unsupported
 from opverify.types.dtypes import NUMPY_DTYPES, Array
 
-PROVIDERS = ("cpu", "webgpu")
-NO_KERNEL = "the provider has no kernel for this operator, opset and dtype"
 _INSTALL = 'install opverify with its "onnxruntime" extra'
+_ONLY_FATAL_LOGS = 4
+_LONGEST_MESSAGE = 600
+# ONNX Runtime tells its failures apart only by their wording. `_classify` is the one place that reads it.
+_SIGNS_OF_NO_KERNEL = ("fallback to CPU EP has been explicitly disabled", "IsNodeCompatibleWithProvider")
+_SIGNS_OF_A_LOST_DEVICE = ("out of memory", "not enough memory", "is lost")
+_SIGNS_OF_A_CRASH = ("WebGPU device", "validation")
 
 
 @cache
@@ -24,8 +28,8 @@ def runtime() -> Any:
     try:
         import onnxruntime
     except ImportError:
-        raise OpverifyError(f"ONNX Runtime is not installed; {_INSTALL}") from None
-    onnxruntime.set_default_logger_severity(4)
+        raise RuntimeUnavailable(f"ONNX Runtime is not installed; {_INSTALL}") from None
+    onnxruntime.set_default_logger_severity(_ONLY_FATAL_LOGS)
     return onnxruntime
 
 
@@ -34,12 +38,12 @@ def _webgpu_device() -> Any:
     try:
         import onnxruntime_ep_webgpu as plugin
     except ImportError:
-        raise OpverifyError(f"ONNX Runtime's WebGPU provider is not installed; {_INSTALL}") from None
+        raise RuntimeUnavailable(f"ONNX Runtime's WebGPU provider is not installed; {_INSTALL}") from None
     runtime().register_execution_provider_library("webgpu", plugin.get_library_path())
     for device in runtime().get_ep_devices():
         if device.ep_name == plugin.get_ep_name():
             return device
-    raise OpverifyError("ONNX Runtime's WebGPU provider found no device")
+    raise RuntimeUnavailable("ONNX Runtime's WebGPU provider found no device")
 
 
 def open_session(
@@ -47,7 +51,7 @@ def open_session(
 ) -> Any:
     """Raises Unsupported if the provider does not take the model."""
     options = runtime().SessionOptions()
-    options.log_severity_level = 4
+    options.log_severity_level = _ONLY_FATAL_LOGS
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")
     if not optimise:
         options.graph_optimization_level = runtime().GraphOptimizationLevel.ORT_DISABLE_ALL
@@ -58,7 +62,7 @@ def open_session(
         providers = ["CPUExecutionProvider"] if provider == "cpu" else None
         return runtime().InferenceSession(model, options, providers=providers, enable_fallback=0)
     except Exception as problem:
-        raise Unsupported(_brief(problem)) from None
+        raise _classify(problem, was_running=False) from None
 
 
 def run_session(session: Any, feeds: dict[str, Array]) -> list[Array]:
@@ -67,9 +71,7 @@ def run_session(session: Any, feeds: dict[str, Array]) -> list[Array]:
     try:
         return [_from_value(value) for value in session.run_with_ort_values(None, values)]
     except Exception as problem:
-        # A message is a refusal: the runtime has said that it does not do this, and gave no wrong answer.
-        is_crash = "WebGPU device" in str(problem) or "validation" in str(problem)
-        raise (CandidateError if is_crash else Unsupported)(_brief(problem)) from None
+        raise _classify(problem, was_running=True) from None
 
 
 def _to_value(array: Array) -> Any:
@@ -86,10 +88,20 @@ def _from_value(value: Any) -> Array:
     return np.frombuffer(content, NUMPY_DTYPES["bfloat16"]).reshape(value.shape())
 
 
-def _brief(problem: Exception) -> str:
-    """Without the C++ source locations and signatures."""
+def _classify(problem: Exception, was_running: bool) -> OpverifyError:
+    """Anything but a crash is a refusal: the runtime has said that it does not do this, and gave no wrong answer."""
     text = " ".join(str(problem).split())
-    if "fallback to CPU EP has been explicitly disabled" in text or "IsNodeCompatibleWithProvider" in text:
-        return NO_KERNEL
-    text = re.sub(r"/\S+:\d+ \S+\(.*?\) \[with [^]]*\] ", "", text)
-    return re.split(r" was false\. |\.(?:h|cc):\d+ \w+ (?=[A-Z'])|Status Message: ", text)[-1][:600]
+    if any(sign in text for sign in _SIGNS_OF_NO_KERNEL):
+        return NoKernel("the provider has no kernel for this operator, opset and dtype")
+    if any(sign in text.lower() for sign in _SIGNS_OF_A_LOST_DEVICE):
+        return DeviceLost(_brief(text))
+    if was_running and any(sign in text for sign in _SIGNS_OF_A_CRASH):
+        return CandidateError(_brief(text))
+    return Unsupported(_brief(text))
+
+
+def _brief(text: str) -> str:
+    """The last clause of a message, without the C++ source locations and signatures before it."""
+    without_signatures = re.sub(r"/\S+:\d+ \S+\(.*?\) \[with [^]]*\] ", "", text)
+    clauses = re.split(r" was false\. |\.(?:h|cc):\d+ \w+ (?=[A-Z'])|Status Message: ", without_signatures)
+    return clauses[-1][:_LONGEST_MESSAGE]

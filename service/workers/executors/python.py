@@ -1,4 +1,4 @@
-"""--with python:MODULE:FUNCTION or python:FILE.py:FUNCTION."""
+"""Loads and calls a user's Python function."""
 
 import pkgutil
 import runpy
@@ -8,20 +8,23 @@ from pathlib import Path
 
 from opverify.client.callables import call
 from opverify.errors import CandidateError, OpverifyError, Unsupported
-from opverify.service.candidates.runtimes.base import Runtime
 from opverify.types.case import Case
 from opverify.types.dtypes import Array
 from opverify.types.tensor import TensorType
 
+_INNERMOST_FRAMES = 3
+_LONGEST_TRACE = 4000
 
-class Python(Runtime):
+
+class PythonExecutor:
     def __init__(self, target: str) -> None:
         self._target = target
-        where, _, name = target.rpartition(":")
-        # Last, so that the user's modules cannot shadow ours.
-        sys.path.append(str(Path(where).absolute().parent if where.endswith(".py") else Path.cwd()))
+        module, _, name = target.rpartition(":")
+        is_file = module.endswith(".py")
+        # Last, so that the user's modules cannot shadow installed ones.
+        sys.path.append(str(Path(module).absolute().parent if is_file else Path.cwd()))
         try:
-            self._function = runpy.run_path(where)[name] if where.endswith(".py") else pkgutil.resolve_name(target)
+            self._function = runpy.run_path(module)[name] if is_file else pkgutil.resolve_name(target)
         except Exception as problem:
             raise OpverifyError(f"cannot load {target!r} (write FILE.py:FUNCTION): {problem!r}") from None
 
@@ -34,4 +37,5 @@ class Python(Runtime):
         except Unsupported:
             raise
         except Exception:
-            raise CandidateError(traceback.format_exc(limit=-3)[-4000:].strip()) from None
+            trace = traceback.format_exc(limit=-_INNERMOST_FRAMES)
+            raise CandidateError(trace[-_LONGEST_TRACE:].strip()) from None

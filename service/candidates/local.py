@@ -1,0 +1,64 @@
+"""Opens the candidates that `--with` may name. The server never imports this module."""
+
+from contextlib import suppress
+from pathlib import Path
+from typing import Annotated, assert_never
+
+from pydantic import Field
+
+from opverify.errors import OpverifyError, unknown
+from opverify.service.candidates.base import Candidate
+from opverify.service.candidates.built_in import BuiltInKernels
+from opverify.service.candidates.command import Command, CommandSpec
+from opverify.service.candidates.folder import Folder, FolderSpec
+from opverify.service.candidates.kernel_folder import MANIFEST
+from opverify.service.candidates.onnxruntime import OnnxRuntime
+from opverify.service.candidates.python import PythonFunction, PythonSpec
+from opverify.service.settings import Settings
+from opverify.service.workers.gpu_host import GpuHost
+from opverify.types.candidate import BY_SHORT_NAME, PROVIDERS, BuiltInSpec, OnnxRuntimeSpec
+
+LocalSpec = Annotated[
+    BuiltInSpec | FolderSpec | OnnxRuntimeSpec | PythonSpec | CommandSpec, Field(discriminator="kind")
+]
+
+
+def parse_spec(text: str | None, device: str | None = None) -> LocalSpec:
+    """Reads the argument of `--with`. A folder wins over a kind of the same name."""
+    if text is None or text == "builtin":
+        return BuiltInSpec(device=device)
+    path = Path(text)
+    # A long command line is no valid file name.
+    with suppress(OSError):
+        if path.is_dir():
+            return FolderSpec(path=path, device=device)
+    kind, _, argument = text.partition(":")
+    if kind == "onnxruntime":
+        if argument not in PROVIDERS:
+            raise OpverifyError(unknown("provider", argument, PROVIDERS))
+        return OnnxRuntimeSpec(provider=argument)
+    if kind == "python":
+        return PythonSpec(function=argument)
+    if kind == "command":
+        return CommandSpec(line=argument)
+    if path.name == MANIFEST:
+        return FolderSpec(path=path.parent, device=device)
+    known = [*BY_SHORT_NAME, "python:FILE.py:FUNCTION", "command:PROGRAM"]
+    raise OpverifyError(f"--with names no kernel folder, and is an {unknown('candidate', text, known)}")
+
+
+def open_candidate(spec: LocalSpec, settings: Settings, gpus: GpuHost) -> Candidate:
+    """The caller closes it. `gpus` starts no worker unless WGSL is asked to compute."""
+    match spec:
+        case BuiltInSpec():
+            return BuiltInKernels(gpus, spec.device)
+        case FolderSpec():
+            return Folder(spec, gpus, settings.limits)
+        case OnnxRuntimeSpec():
+            return OnnxRuntime(spec, settings.case_timeout)
+        case PythonSpec():
+            return PythonFunction(spec, settings.case_timeout)
+        case CommandSpec():
+            return Command(spec, settings.case_timeout)
+        case _:
+            assert_never(spec)

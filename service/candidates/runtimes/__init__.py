@@ -1,1 +1,0 @@
-"""Candidates that run beside the command line, never on a server: ONNX Runtime, programs and callables."""
