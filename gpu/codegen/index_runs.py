@@ -33,7 +33,7 @@ class Runs:
 
     @property
     def form(self) -> tuple[tuple[bool, bool], ...]:
-        """For the macro `offset` of fold_io.wgsl: whether each run divides, and whether it wraps."""
+        """For the macro `offset` of index_runs.wgsl: whether each run divides, and whether it wraps."""
         return tuple((divisor > 1, divisor * length < self.size) for divisor, length, _ in self.runs)
 
     @property

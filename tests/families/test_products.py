@@ -5,7 +5,7 @@ import pytest
 
 from opverify import InvalidCase
 from opverify.gpu.codegen.registry import build_program
-from opverify.gpu.kernels.products import contraction as products
+from opverify.gpu.kernels.products import matrix as products
 from opverify.oracle.core.operator import resolve
 from opverify.types.device import Device
 from tests.support import f32, i64, node, noise, right, verdict_on

@@ -70,7 +70,7 @@ L, C, BLUR = {"mode": "linear"}, {"mode": "cubic"}, {"mode": "linear", "antialia
 # Each case, the passes that it must take, and a piece of WGSL that only its path has.
 PATHS = {
     "shared windows": (resize([2, 16, 32], [2, 32, 64], **L), ["sample"], "let source3 = source_row"),
-    "a tap more for an uneven ratio": (resize([2, 17, 33], [2, 24, 48], **C), ["sample"], "add_element(" * 5),
+    "a tap more for an uneven ratio": (resize([2, 17, 33], [2, 24, 48], **C), ["sample"], "Column tap 4"),
     "shrinking, in whole words": (resize([2, 40, 140], [2, 28, 98], "float16", **C), ["sample"], "at0_0_word4"),
     "rows cut anew": (resize([2, 9, 533], [2, 19, 1067], "float16", **L), ["sample"], "fn store_staged"),
     "rows cut anew within words": (resize([2, 9, 133], [2, 19, 267], "uint8", **L), ["sample"], "fn store_staged"),
@@ -82,7 +82,7 @@ PATHS = {
     "items as rows": (resize([37, 3, 3], [37, 5, 5], **L), ["sample"], "row[0].x = group"),
     "planes": (resize([2, 3, 4, 16], [2, 5, 7, 32], **L), ["sample"], "1u * p.plane_stride"),
     "a shrinking volume": (resize([9, 9, 9], [6, 6, 6], "float16", **C), ["sample"] * 2, "// x: float32"),
-    "a growing volume": (resize([5, 5, 5], [6, 6, 8], **C), ["sample"] * 2, "add_tap(" * 4),
+    "a growing volume": (resize([5, 5, 5], [6, 6, 8], **C), ["sample"] * 2, "Row tap 3"),
     "whole partial sums": (resize([5, 5, 5], [15, 15, 15], "int8", **C), ["sample"] * 2, "return bitcast<u32>(sum)"),
     "division by a shift": (resize([4, 16], [8, 32], "int8", **L), ["sample"], "p.multiplier"),
     "division by an estimate": (resize([4, 16], [7, 28], "int16", **L), ["sample"], "p.reciprocal"),

@@ -69,19 +69,13 @@ fn unsigned64_to_float(a: vec2<u32>) -> f32 {
   if is_zero64(a) { return 0.0; }
   let zeros = leading_zeros64(a);
   let top = shift_left64(a, zeros);
-  let kept = top.y >> 8u;
+  let kept = top.y >> 8u;  // 24 digits
   let dropped = (top.y & 0xffu) | u32(top.x != 0u);
-  return bitcast<f32>(((189u - zeros) << 23u) + kept + u32(dropped + (kept & 1u) > 0x80u));
+  // The exponent of bit 63 is 127 + 63. The leading digit of `kept` adds the last 1 to it.
+  let exponent = 189u - zeros;
+  let rounds_up = dropped + (kept & 1u) > 0x80u;
+  return bitcast<f32>((exponent << 23u) + kept + u32(rounds_up));
 }
 fn signed64_to_float(a: vec2<u32>) -> f32 {
   return bitcast<f32>(bitcast<u32>(unsigned64_to_float(abs64(a))) | (a.y & 0x80000000u));
-}
-// Truncates toward zero and wraps. NaN and the infinities give 0.
-fn float_to_64(number: f32) -> vec2<u32> {
-  let bits = bitcast<u32>(number);
-  let exponent = (bits >> 23u) & 0xffu;
-  if exponent < 127u || exponent >= 214u { return vec2(0u); }
-  let digits = vec2((bits & 0x7fffffu) | 0x800000u, 0u);
-  let whole = select(shift_right64(digits, 150u - exponent), shift_left64(digits, exponent - 150u), exponent > 150u);
-  return select(whole, negate64(whole), bits >= 0x80000000u);
 }

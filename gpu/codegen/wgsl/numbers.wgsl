@@ -23,6 +23,7 @@ fn remainder(x: Number, y: Number) -> Number {
   for (var gap = exponents.x - exponents.y; gap > 0u; gap -= min(gap, 8u)) {
     rest = (rest << min(gap, 8u)) % digits.y;
   }
+  // Normalise the rest, as far as the exponent allows.
   let shift = min(countLeadingZeros(rest) - 8u, exponents.y - 1u);
   let bits = ((exponents.y - 1u - shift) << 23u) + (rest << shift);
   return with_sign(from_bits(select(bits, 0u, rest == 0u)), has_sign(x));
@@ -78,11 +79,17 @@ fn less(x: Number, y: Number) -> bool { return are_ordered(x, y) & precedes(x, y
 fn at_most(x: Number, y: Number) -> bool { return are_ordered(x, y) & !precedes(y, x); }
 fn equal(x: Number, y: Number) -> bool { return at_most(x, y) & !precedes(x, y); }
 fn is_negative(x: Number) -> bool { return less(x, Number()); }
+// These two give NaN if either number is NaN.
 fn larger(x: Number, y: Number) -> Number { return select(x, y, is_nan(y) | less(x, y)); }
 fn smaller(x: Number, y: Number) -> Number { return select(x, y, is_nan(y) | less(y, x)); }
 fn absolute(x: Number) -> Number { return select(x, negate(x), is_negative(x)); }
-fn signum(x: Number) -> Number { return select(select(x, ONE, less(Number(), x)), negate(ONE), is_negative(x)); }
+fn signum(x: Number) -> Number {
+  // A zero or a NaN stays as it is.
+  let unless_negative = select(x, ONE, less(Number(), x));
+  return select(unless_negative, negate(ONE), is_negative(x));
+}
 {% if a.dtype != "float64" %}
+// The remainder with the sign of y.
 fn modulo(x: Number, y: Number) -> Number {
   let rest = remainder(x, y);
   return select(rest, add(rest, y), !equal(rest, Number()) & (is_negative(rest) != is_negative(y)));

@@ -3,7 +3,8 @@
      bits_x(i), put_x(i, bits)      the i-th element's bits
      get_x(i), set_x(i, number)     the i-th element as f32, i32 or u32
      lane_x(unit, k)                the bits of a unit's k-th element
-     decode_x(bits), encode_x(number) #}
+     decode_x(bits), encode_x(number)
+     raise_x(i, word)               an atomic maximum #}
 const WORKGROUP_SIZE = {{ workgroup_size }}u;
 
 struct Uniforms {
@@ -13,7 +14,7 @@ struct Uniforms {
 }
 @group(0) @binding(0) var<uniform> p: Uniforms;
 
-// A second dimension holds the workgroups that exceed the limit of one.
+// Workgroups beyond the limit of one dimension go on in a second.
 @compute @workgroup_size(WORKGROUP_SIZE)
 fn main(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_index) local: u32) {
   run((group.y * p.groups_per_row + group.x) * WORKGROUP_SIZE + local, local);
@@ -22,102 +23,132 @@ fn main(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_index
 {% if views | selectattr("writes") | selectattr("dtype", "eq", "float16") | list %}
 // pack2x16float is undefined beyond float16's range. SwiftShader gives NaN there, and spoils the other half too.
 fn pack_halves(pair: vec2<f32>) -> u32 {
+  const LARGEST_HALF_BITS = 0x477fe000u;  // 65504
+  const OVERFLOW_BITS = 0x477ff000u;  // 65520, the least number that rounds to infinity
+  const INFINITE_BITS = 0x7f800000u;
   if all(abs(pair) <= vec2(65504.0)) { return pack2x16float(pair); }
   let size = bitcast<vec2<u32>>(pair) & vec2(0x7fffffffu);
-  let clamped = (bitcast<vec2<u32>>(pair) ^ size) | min(size, vec2(0x477fe000u));
-  // From the largest float16, 1 more is infinity and 0x201 more is NaN.
-  let beyond = select(vec2<u32>(size >= vec2(0x477ff000u)), vec2(0x201u), size > vec2(0x7f800000u));
+  let clamped = (bitcast<vec2<u32>>(pair) ^ size) | min(size, vec2(LARGEST_HALF_BITS));
+  // Adding 1 to the bits of the largest float16 gives infinity, and adding 0x201 gives NaN.
+  let beyond = select(vec2<u32>(size >= vec2(OVERFLOW_BITS)), vec2(0x201u), size > vec2(INFINITE_BITS));
   return pack2x16float(bitcast<vec2<f32>>(clamped)) + (beyond.x | (beyond.y << 16u));
 }
 
 {% endif %}
-{# Runs the caller's statement on unit i, in whichever page holds it. #}
-{% macro paged(v) %}
-{% set per_page = v.page_bytes // (v.per_unit * v.itemsize) %}
-{% if v.pages == 1 %}
-  {{ caller(v.name ~ "_0[i]") }}
+{# Writes the caller's statement for unit i, in whichever page holds it. The caller gets the unit as `at`. #}
+{% macro in_its_page(view) %}
+{% set per_page = view.page_bytes // (view.per_unit * view.itemsize) %}
+{% if view.pages == 1 %}
+  {{ caller("%s_0[i]" % view.name) }}
 {%- else %}
   switch i / {{ per_page }}u {
-{% for page in range(v.pages) %}
-    {{ "default" if loop.last else "case %du" % page }}: { {{ caller("%s_%d[i %% %du]" % (v.name, page, per_page)) }} }
+{% for page in range(view.pages) %}
+{% set at %}{{ view.name }}_{{ page }}[i % {{ per_page }}u]{% endset %}
+{% if loop.last %}
+    default: { {{ caller(at) }} }
+{% else %}
+    case {{ page }}u: { {{ caller(at) }} }
+{% endif %}
 {% endfor %}
   }
 {%- endif %}
 {% endmacro %}
-{% set slot = namespace(next=1) %}
-{% for v in views %}
-{% set n = v.name %}
-{% set width = 8 * v.itemsize %}
-{% set mask = "0x%xu" % (2 ** [width, 32] | min - 1) %}
+{% for view in views %}
+{% set name = view.name %}
+{% set width = 8 * view.itemsize %}
+{% set mask = "0x%xu" % (2 ** width - 1) %}
+{% set is_atomic = view.mode == "atomic" %}
+{% set access = "read_write" if view.writes else "read" %}
+{% set stored = "atomic<u32>" if is_atomic else view.unit %}
+{% set first_binding = 1 + views[:loop.index0] | sum(attribute="pages") %}
 
-// {{ n }}: {{ v.dtype }}
-{% for page in range(v.pages) %}
-@group(0) @binding({{ slot.next }}) var<storage, {{ "read_write" if v.writes else "read" }}> {{ n }}_{{ page }}: array<{{ "atomic<u32>" if v.mode == "atomic" else v.unit }}>;
-{% set slot.next = slot.next + 1 %}
+// {{ name }}: {{ view.dtype }}
+{% for page in range(view.pages) %}
+@group(0) @binding({{ first_binding + page }}) var<storage, {{ access }}> {{ name }}_{{ page }}: array<{{ stored }}>;
 {% endfor %}
-fn load_{{ n }}(i: u32) -> {{ v.unit }} {
-{% call(at) paged(v) %}return {{ "atomicLoad(&%s)" % at if v.mode == "atomic" else at }};{% endcall +%}
+{% if is_atomic %}
+fn load_{{ name }}(i: u32) -> u32 {
+{% call(at) in_its_page(view) %}return atomicLoad(&{{ at }});{% endcall +%}
 }
-{% if v.writes %}
-fn store_{{ n }}(i: u32, unit: {{ v.unit }}) {
-{% call(at) paged(v) %}{{ "atomicStore(&%s, unit)" % at if v.mode == "atomic" else at ~ " = unit" }};{% endcall +%}
+fn store_{{ name }}(i: u32, unit: u32) {
+{% call(at) in_its_page(view) %}atomicStore(&{{ at }}, unit);{% endcall +%}
 }
-{% endif %}
-{% if v.mode == "atomic" and v.itemsize < 4 %}
+{% if width < 32 %}
 // Other invocations may be writing the rest of the word.
-fn merge_{{ n }}(i: u32, word: u32, mask: u32) {
-{% call(at) paged(v) %}atomicAnd(&{{ at }}, ~mask); atomicOr(&{{ at }}, word & mask);{% endcall +%}
+fn merge_{{ name }}(i: u32, word: u32, mask: u32) {
+{% call(at) in_its_page(view) %}atomicAnd(&{{ at }}, ~mask); atomicOr(&{{ at }}, word & mask);{% endcall +%}
 }
-{% elif v.mode == "atomic" %}
-fn raise_{{ n }}(i: u32, word: u32) {
-{% call(at) paged(v) %}atomicMax(&{{ at }}, word);{% endcall +%}
-}
-{% endif %}
-{% if v.itemsize < 8 and v.unit != "f16" %}
-fn lane_{{ n }}(unit: {{ v.unit }}, k: u32) -> u32 {
-{% set word = "unit" if v.words == 1 else "unit[k / %du]" % v.per_word %}
-  return {{ word if v.itemsize == 4 else "(%s >> (k %% %du * %du)) & %s" % (word, v.per_word, width, mask) }};
+{% else %}
+fn raise_{{ name }}(i: u32, word: u32) {
+{% call(at) in_its_page(view) %}atomicMax(&{{ at }}, word);{% endcall +%}
 }
 {% endif %}
-fn decode_{{ n }}(bits: {{ v.bits }}) -> {{ v.number }} {
-{% if v.dtype == "float16" %}
+{% else %}
+fn load_{{ name }}(i: u32) -> {{ view.unit }} {
+{% call(at) in_its_page(view) %}return {{ at }};{% endcall +%}
+}
+{% if view.writes %}
+fn store_{{ name }}(i: u32, unit: {{ view.unit }}) {
+{% call(at) in_its_page(view) %}{{ at }} = unit;{% endcall +%}
+}
+{% endif %}
+{% endif %}
+{% if width < 64 and view.unit != "f16" %}
+{% set word = "unit" if view.words == 1 else "unit[k / %du]" % view.per_word %}
+fn lane_{{ name }}(unit: {{ view.unit }}, k: u32) -> u32 {
+{% if width == 32 %}
+  return {{ word }};
+{% else %}
+  return ({{ word }} >> (k % {{ view.per_word }}u * {{ width }}u)) & {{ mask }};
+{% endif %}
+}
+{% endif %}
+fn decode_{{ name }}(bits: {{ view.bits }}) -> {{ view.number }} {
+{% if view.dtype == "float16" %}
   return unpack2x16float(bits).x;
-{% elif v.dtype == "bfloat16" %}
+{% elif view.dtype == "bfloat16" %}
   return bitcast<f32>(bits << 16u);
-{% elif v.number == "i32" and width < 32 %}
+{% elif view.number == "i32" and width < 32 %}
   return bitcast<i32>(bits << {{ 32 - width }}u) >> {{ 32 - width }}u;
 {% else %}
-  return bitcast<{{ v.number }}>(bits);
+  return bitcast<{{ view.number }}>(bits);
 {% endif %}
 }
-{% if v.writes %}
-fn encode_{{ n }}(number: {{ v.number }}) -> {{ v.bits }} {
-{% if v.dtype == "float16" %}
+{% if view.writes %}
+fn encode_{{ name }}(number: {{ view.number }}) -> {{ view.bits }} {
+{% if view.dtype == "float16" %}
   return pack_halves(vec2(number, 0.0));
-{% elif v.dtype == "bfloat16" %}
+{% elif view.dtype == "bfloat16" %}
   let bits = bitcast<u32>(number);
   let nearest_even = (bits + 0x7fffu + ((bits >> 16u) & 1u)) >> 16u;
-  return select(nearest_even, 0x7fc0u, (bits & 0x7fffffffu) > 0x7f800000u);
+  let is_not_a_number = (bits & 0x7fffffffu) > 0x7f800000u;
+  return select(nearest_even, 0x7fc0u, is_not_a_number);
+{% elif width < 32 %}
+  return bitcast<u32>(number) & {{ mask }};
 {% else %}
-  return bitcast<{{ v.bits }}>(number){{ " & " ~ mask if width < 32 }};
+  return bitcast<{{ view.bits }}>(number);
 {% endif %}
 }
 {% endif %}
-{% if v.lanes == 1 and v.unit != "f16" %}
-fn bits_{{ n }}(i: u32) -> {{ v.bits }} {
-  return {{ "load_%s(i)" % n if width >= 32 else "lane_%s(load_%s(i / %du), i)" % (n, n, v.per_word) }};
-}
-fn get_{{ n }}(i: u32) -> {{ v.number }} { return decode_{{ n }}(bits_{{ n }}(i)); }
-{% if v.writes %}
-fn put_{{ n }}(i: u32, bits: {{ v.bits }}) {
+{% if view.lanes == 1 and view.unit != "f16" %}
+fn bits_{{ name }}(i: u32) -> {{ view.bits }} {
 {% if width >= 32 %}
-  store_{{ n }}(i, bits);
+  return load_{{ name }}(i);
 {% else %}
-  let shift = i % {{ v.per_word }}u * {{ width }}u;
-  merge_{{ n }}(i / {{ v.per_word }}u, bits << shift, {{ mask }} << shift);
+  return lane_{{ name }}(load_{{ name }}(i / {{ view.per_word }}u), i);
 {% endif %}
 }
-fn set_{{ n }}(i: u32, number: {{ v.number }}) { put_{{ n }}(i, encode_{{ n }}(number)); }
+fn get_{{ name }}(i: u32) -> {{ view.number }} { return decode_{{ name }}(bits_{{ name }}(i)); }
+{% if view.writes %}
+fn put_{{ name }}(i: u32, bits: {{ view.bits }}) {
+{% if width >= 32 %}
+  store_{{ name }}(i, bits);
+{% else %}
+  let shift = i % {{ view.per_word }}u * {{ width }}u;
+  merge_{{ name }}(i / {{ view.per_word }}u, bits << shift, {{ mask }} << shift);
+{% endif %}
+}
+fn set_{{ name }}(i: u32, number: {{ view.number }}) { put_{{ name }}(i, encode_{{ name }}(number)); }
 {% endif %}
 {% endif %}
 {% endfor %}

@@ -1,7 +1,7 @@
 // A team is p.team neighbouring invocations: a power of two that divides the workgroup.
 var<workgroup> partial: array<State, WORKGROUP_SIZE>;
 
-// The team's first member gets the total, and leaves it in `partial`.
+// Merges the States of a team. Its first member returns the total, and also leaves it in `partial`.
 fn merge_team(own: State, local: u32) -> State {
   var state = own;
   partial[local] = state;

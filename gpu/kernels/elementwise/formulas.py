@@ -132,7 +132,7 @@ def mod(op: Mod, build: Builder) -> None:
 def power(op: Pow, build: Builder) -> None:
     if op.operands[1].dtype == "float64":
         raise Unsupported("the built-in Pow kernel does not take a float64 exponent, which WGSL lacks")
-    _map(op, build, "raise(a, b)", [*_FUNCTIONS, "power"])
+    _map(op, build, "raise(a, b)", [*_FUNCTIONS, "pow"])
 
 
 @kernel(Shrink, without=["float64"])

@@ -1,23 +1,47 @@
-{# How the lanes of an invocation lie in an operand:
+{# Planned by mapping.py. `accesses` pairs each operand's name with how the lanes of an invocation lie in it:
      scalar    it has one element for all outputs
      flat      as in the output, so that no coordinates are needed
      vector    side by side, aligned
      shared    all at one element
-     strided   anywhere #}
-{% import "lanes.wgsl" as pack %}
-{% set stored = {} %}
-{% for view in views %}{% set _ = stored.update({view.name: view}) %}{% endfor %}
-{% set located = accesses | rejectattr(1, "in", ["scalar", "flat"]) | map(attribute=0) | list %}
+     strided   anywhere
+   `located` names the operands of the last three kinds, whose offsets come from the output's coordinates. #}
+{% from "lanes.wgsl" import packed_halves, packed_unit %}
+{# An operand without a view stands for its own position. #}
+{% set view_of = {"a": a, "b": b, "c": c, "d": d} %}
 {% set inner = rank - 1 %}
-{% macro fetch(name, at) %}{{ "get_%s(%s)" % (name, at) if name in stored else at }}{% endmacro %}
+{% macro element(name, at) %}
+{% if view_of[name] is defined %}
+get_{{ name }}({{ at }})
+{%- else %}
+{{ at }}
+{%- endif %}
+{% endmacro %}
+{# Statements that step to the next position on `axis` and carry like an odometer, which is cheaper than dividing. #}
+{% macro advance(axis) %}
+i{{ axis }}++;
+if i{{ axis }} == p.length{{ axis }} {
+  i{{ axis }} = 0u;
+{% for name in located %}
+  at_{{ name }} += p.stride_{{ name }}{{ axis - 1 }} - p.length{{ axis }} * p.stride_{{ name }}{{ axis }};
+{% endfor %}
+{% if axis > 1 %}
+  {{ advance(axis - 1) | indent(2) }}
+{% endif %}
+}
+{%- endmacro %}
 // One formula for every element. An invocation computes {{ lanes }} neighbouring outputs.
-fn formula({% for name, _ in accesses %}{{ ", " if not loop.first }}{{ name }}: {{ stored[name].number if name in stored else "u32" }}{% endfor %}) -> {{ y.number }} {
+fn formula(
+{% for name, _ in accesses %}
+  {{ name }}: {{ view_of[name].number if view_of[name] is defined else "u32" }},
+{% endfor %}
+) -> {{ y.number }} {
   return {{ formula }};
 }
 
 fn run(thread: u32, local: u32) {
   if thread >= p.threads { return; }
 {% if located %}
+  // The coordinates of the first output, and where they lie in each operand.
   var i0 = thread * {{ lanes }}u;
 {% for axis in range(inner, 0, -1) %}
   var i{{ axis }} = i0 % p.length{{ axis }};
@@ -27,53 +51,61 @@ fn run(thread: u32, local: u32) {
   var at_{{ name }} = p.start_{{ name }}{% for axis in range(rank) %} + i{{ axis }} * p.stride_{{ name }}{{ axis }}{% endfor %};
 {% endfor %}
 {% endif %}
+
+  // The loads that serve several lanes.
 {% for name, access in accesses %}
-{% if access in ["flat", "vector"] %}
-{% set v = stored[name] %}
-{% for unit in range(lanes // v.lanes) %}
-  let {{ name }}_unit{{ unit }} = load_{{ name }}({{ "thread * %du" % (lanes // v.lanes) if access == "flat" else "at_%s / %du" % (name, v.lanes) }} + {{ unit }}u);
+{% set view = view_of[name] %}
+{% if access == "flat" %}
+{% for unit in range(lanes // view.lanes) %}
+  let {{ name }}_unit{{ unit }} = load_{{ name }}(thread * {{ lanes // view.lanes }}u + {{ unit }}u);
 {% endfor %}
-{% elif access != "strided" %}
-  let {{ name }}_all = {{ fetch(name, ("p.start_" if access == "scalar" else "at_") ~ name) }};
+{% elif access == "vector" %}
+{% for unit in range(lanes // view.lanes) %}
+  let {{ name }}_unit{{ unit }} = load_{{ name }}(at_{{ name }} / {{ view.lanes }}u + {{ unit }}u);
+{% endfor %}
+{% elif access == "scalar" %}
+  let {{ name }}_all = {{ element(name, "p.start_" ~ name) }};
+{% elif access == "shared" %}
+  let {{ name }}_all = {{ element(name, "at_" ~ name) }};
 {% endif %}
 {% endfor %}
+
+  // The operands of each lane.
 {% for k in range(lanes) %}
+{% set is_last_lane = loop.last %}
 {% for name, access in accesses %}
-{% if access in ["flat", "vector"] and stored[name].itemsize == 8 %}
-  let {{ name }}{{ k }} = {{ name }}_unit{{ k // 2 }}.{{ "zw" if k % 2 else "xy" }};
-{% elif access in ["flat", "vector"] %}
-  let {{ name }}{{ k }} = decode_{{ name }}(lane_{{ name }}({{ name }}_unit{{ k // stored[name].lanes }}, {{ k % stored[name].lanes }}u));
+{% set view = view_of[name] %}
+{% if access in ("scalar", "shared") %}
+  let {{ name }}{{ k }} = {{ name }}_all;
 {% elif access == "strided" %}
-  let {{ name }}{{ k }} = {{ fetch(name, "at_" ~ name) }};
-{% if k + 1 < lanes %}
+  let {{ name }}{{ k }} = {{ element(name, "at_" ~ name) }};
+{% if not is_last_lane %}
   at_{{ name }} += p.stride_{{ name }}{{ inner }};
 {% endif %}
+{% elif view.itemsize == 8 %}
+  let {{ name }}{{ k }} = {{ name }}_unit{{ k // 2 }}.{{ "xy" if k is even else "zw" }};
 {% else %}
-  let {{ name }}{{ k }} = {{ name }}_all;
+  let {{ name }}{{ k }} = decode_{{ name }}(lane_{{ name }}({{ name }}_unit{{ k // view.lanes }}, {{ k % view.lanes }}u));
 {% endif %}
 {% endfor %}
-{% if straddles and located and k + 1 < lanes %}
-{# The lanes cross the ends of rows. Carrying like an odometer is cheaper than dividing for each. #}
-{% for axis in range(inner, 0, -1) %}
-{% set indent = "  " * (rank - axis) %}
-{{ indent }}i{{ axis }}++;
-{{ indent }}if i{{ axis }} == p.length{{ axis }} {
-{{ indent }}  i{{ axis }} = 0u;
-{% for name in located %}
-{{ indent }}  at_{{ name }} += p.stride_{{ name }}{{ axis - 1 }} - p.length{{ axis }} * p.stride_{{ name }}{{ axis }};
-{% endfor %}
-{% endfor %}
-  {{ "}" * inner }}
+{% if straddles and located and not is_last_lane %}
+  {{ advance(inner) | indent(2) }}
 {% endif %}
 {% endfor %}
+
 {% for k in range(lanes) %}
-  let y{{ k }} = {{ "" if y.dtype == "float16" else "encode_y" }}(formula({% for name, _ in accesses %}{{ ", " if not loop.first }}{{ name }}{{ k }}{% endfor %}));
+  let result{{ k }} = formula({% for name, _ in accesses %}{{ name }}{{ k }}{{ ", " if not loop.last }}{% endfor %});
+{% if y.dtype != "float16" %}
+  let y{{ k }} = encode_y(result{{ k }});
+{% endif %}
 {% endfor %}
-{% if y.itemsize == 8 %}
+{% if y.dtype == "float16" %}
+  store_y(thread, {{ packed_halves(y, "result%d") }});
+{% elif y.itemsize == 8 %}
   store_y(2u * thread, vec4(y0, y1));
   if 2u * thread + 1u < p.units { store_y(2u * thread + 1u, vec4(y2, y3)); }
 {% else %}
-  store_y(thread, {{ pack.halves(y, "y%d") if y.dtype == "float16" else pack.unit(y, "y%d") }});
+  store_y(thread, {{ packed_unit(y, "y%d") }});
 {% endif %}
 }
 {% for library in libraries %}

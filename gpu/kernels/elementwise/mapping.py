@@ -95,6 +95,7 @@ def apply(
         {**fields, **(uniforms or {})},
         formula=formula,
         accesses=tuple(accesses),
+        located=tuple(name for name, access in accesses if access not in ("scalar", "flat")),
         lanes=lanes,
         rank=len(shape),
         straddles=straddles,

@@ -1,4 +1,4 @@
-{% import "fold_io.wgsl" as io %}
+{% from "lanes.wgsl" import load, store %}
 // Each invocation fetches {{ count }} pieces, and stores them as one.
 fn run(thread: u32, local: u32) {
   if thread >= p.threads { return; }
@@ -6,9 +6,13 @@ fn run(thread: u32, local: u32) {
   let piece{{ n }} = fetch(min(thread * {{ count }}u + {{ n }}u, p.last));
 {% endfor %}
 {% if x.itemsize == 4 %}
-  store_y(thread, vec4({% for n in range(count) %}{{ ", " if n }}piece{{ n }}{% endfor %}));
+  store_y(thread, vec4(
+{% for n in range(count) %}
+    piece{{ n }},
+{% endfor %}
+  ));
 {% else %}
-  {{ io.store(y, "thread", "piece%d") }}
+  {{ store(y, "thread", "piece%d") }}
 {% endif %}
 }
 
@@ -17,11 +21,11 @@ fn run(thread: u32, local: u32) {
 fn fetch(i: u32) -> {{ x.unit }} {
   let slice = {{ "i / p.pieces" if is_cut else "i" }};
   let mark = load_marks(slice);
-  if mark == 0u { return {{ io.load(x, "i") }}; }
-  return {{ io.load(updates, "i + (mark - 1u - slice) * p.pieces") }};
+  if mark == 0u { return {{ load(x, "i") }}; }
+  return {{ load(updates, "i + (mark - 1u - slice) * p.pieces") }};
 }
 {% else %}
-fn fetch(i: u32) -> {{ x.unit }} { return {{ io.load(x, "piece_of(i)") }}; }
+fn fetch(i: u32) -> {{ x.unit }} { return {{ load(x, "piece_of(i)") }}; }
 
 {% include "addressing.wgsl" %}
 {% endif %}

@@ -68,7 +68,7 @@ def place_rows(build: Builder, source: Storage, target: Storage, row: int, pitch
     size, row, pitch, start = (n * itemsize // unit for n in (source.size, row, pitch, start))
     unroll = 1 if unit == 16 else _ROW_UNROLL
     build.dispatch(
-        "rows",
+        "place_rows",
         math.ceil(size / (unroll * build.workgroup_size)) * build.workgroup_size,
         {"x": source.viewed_as(dtype).read(lanes), "y": target.viewed_as(dtype).write(lanes)},
         {"size": size, "row": row, "gap": pitch - row, "start": start},

@@ -1,5 +1,5 @@
-{% import "lanes.wgsl" as pack %}
-// A workgroup turns one tile. It reads along the input's last axis ("down" the output) and writes along the
+{% from "lanes.wgsl" import packed_unit %}
+// A workgroup transposes one tile. It reads along the input's last axis ("down" the output) and writes along the
 // output's ("across"), so that both are contiguous.
 const ACROSS = {{ across }}u;
 const DOWN = {{ down }}u;
@@ -23,24 +23,29 @@ fn run(thread: u32, local: u32) {
   let columns = min(p.across - left, ACROSS);
   let rows = min(p.down - top, DOWN);
 
-  // Past the edge, the last element is read again: no branch keeps the loads from overlapping.
-  let loads = vec2(local / DOWN, local % DOWN);
-{% set turns = across * down // workgroup_size %}
-{% for k in range(turns) %}
-  let x{{ k }} = bits_x(source + min(loads.x + {{ k * workgroup_size // down }}u, columns - 1u) * p.source_pitch + min(loads.y, rows - 1u));
+  // Past the edge, the last element is read again, because a branch would keep the loads from overlapping.
+  let own = vec2(local / DOWN, local % DOWN);  // The column and row of this invocation's first load.
+{% set loads = across * down // workgroup_size %}
+{% set columns_per_load = workgroup_size // down %}
+{% for k in range(loads) %}
+  let x{{ k }} = bits_x(source + min(own.x + {{ k * columns_per_load }}u, columns - 1u) * p.source_pitch + min(own.y, rows - 1u));
 {% endfor %}
-{% for k in range(turns) %}
-  tile[(loads.x + {{ k * workgroup_size // down }}u) * (DOWN + 1u) + loads.y] = x{{ k }};
+{% for k in range(loads) %}
+  tile[(own.x + {{ k * columns_per_load }}u) * (DOWN + 1u) + own.y] = x{{ k }};
 {% endfor %}
   workgroupBarrier();
 
   let column = local % UNITS * {{ y.lanes }}u;
   if column >= columns || thread >= p.threads { return; }
-{% for k in range(turns // y.lanes) %}
+{% for k in range(loads // y.lanes) %}
   {
     let row = local / UNITS + {{ k }}u * (WORKGROUP_SIZE / UNITS);
     if row < rows {
-      store_y((destination + row * p.target_pitch + column) / {{ y.lanes }}u, {{ pack.unit(y, "tile[(column + %du) * (DOWN + 1u) + row]") }});
+      let at = (destination + row * p.target_pitch + column) / {{ y.lanes }}u;
+{% for lane in range(y.lanes) %}
+      let out{{ lane }} = tile[(column + {{ lane }}u) * (DOWN + 1u) + row];
+{% endfor %}
+      store_y(at, {{ packed_unit(y, "out%d") }});
     }
   }
 {% endfor %}

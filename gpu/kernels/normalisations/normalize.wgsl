@@ -1,38 +1,59 @@
-{% import "fold_io.wgsl" as io %}
-// Normalises each element with two numbers that are settled from the State of its group.
+{% from "fold_states.wgsl" import merge_lanes %}
+{% from "index_runs.wgsl" import offset %}
+{% from "lanes.wgsl" import lane, load, store %}
+// Normalises each element with two numbers, such as a mean and a factor, that are settled from the State of its group.
 // Step "fused" holds a group in a team's registers, so x is read once. Otherwise "settle" and "apply" follow a fold.
+{# Statements that normalise and store one loaded unit. `position % k` is where lane k lies within its group.
+   `operands` are the tensors that are broadcast to x: each is an _Operand of normalize.py. #}
 {% macro write(unit, loaded, position) %}
     let i = {{ unit }} * {{ x.lanes }}u;
-{% for name, form, layout, moves in operands %}
-    let {{ name }}_at = {{ io.offset(form, layout, "i") }};
-{% if name != "settled" %}
-{% set v = scale if name == "scale" else bias %}
-    let {{ name }} = {{ io.load(v, "%s_at / %du" % (name, v.lanes)) }};
-{% elif not moves %}
+{% for operand in operands %}
+    let {{ operand.name }}_at = {{ offset(operand.form, operand.uniforms, "i") }};
+{% if operand.name == "scale" %}
+    let scale = {{ load(scale, "scale_at / %du" % scale.lanes) }};
+{% elif operand.name == "bias" %}
+    let bias = {{ load(bias, "bias_at / %du" % bias.lanes) }};
+{% elif not operand.moves %}
     let settled = load_settled(settled_at);
 {% endif %}
 {% endfor %}
-{% for l in range(x.lanes) %}
-{% set own = "load_settled(settled_at + %du)" % l if step == "apply" and operands[0][3] else "settled" %}
-    let out{{ l }} = encode_y(apply(decode_x({{ io.lane(x, loaded, l) }}), {{ own }}, {{ position % l }})
-      {{- " * decode_scale(%s)" % io.lane(scale, "scale", l) if scale is defined }}
-      {{- " + decode_bias(%s)" % io.lane(bias, "bias", l) if bias is defined }});
+{% set is_settled_by_lane = operands | selectattr("name", "eq", "settled") | selectattr("moves") | list %}
+{% for k in range(x.lanes) %}
+    let out{{ k }} = encode_y(
+{% if is_settled_by_lane %}
+      apply(decode_x({{ lane(x, loaded, k) }}), load_settled(settled_at + {{ k }}u), {{ position % k }})
+{% else %}
+      apply(decode_x({{ lane(x, loaded, k) }}), settled, {{ position % k }})
+{% endif %}
+{% if scale is defined %}
+      * decode_scale({{ lane(scale, "scale", k) }})
+{% endif %}
+{% if bias is defined %}
+      + decode_bias({{ lane(bias, "bias", k) }})
+{% endif %}
+    );
 {% endfor %}
-    {{ io.store(y, unit, "out%d") }}
+    {{ store(y, unit, "out%d") }}
 {%- endmacro %}
 fn run(thread: u32, local: u32) {
 {% if step == "fused" %}
   let member = thread & (p.team - 1u);
   let group = min(thread, p.threads - 1u) >> countTrailingZeros(p.team);
-  let base = {{ "group / p.inner * p.units * p.inner + group % p.inner" if strided else "group * p.units" }};
+{% if strided %}
+  let base = group / p.inner * p.units * p.inner + group % p.inner;
+{% else %}
+  let base = group * p.units;
+{% endif %}
 {% for n in range(held) %}
   let place{{ n }} = member + {{ n }}u * p.team;
-  let unit{{ n }} = base + min(place{{ n }}, p.units - 1u){{ " * p.inner" if strided }};
-  let loaded{{ n }} = {{ io.load(x, "unit%d" % n) }};
+  let unit{{ n }} = base + min(place{{ n }}, p.units - 1u){% if strided %} * p.inner{% endif %};
+  let loaded{{ n }} = {{ load(x, "unit%d" % n) }};
 {% endfor %}
   var state = identity();
 {% for n in range(held) %}
-  if place{{ n }} < p.units { state = merge(state, {{ io.tree(x, "x", "loaded%d" % n, "place%d * %du" % (n, x.lanes), x.lanes) }}); }
+  if place{{ n }} < p.units {
+    {{ merge_lanes(x, lifts, "loaded%d" % n, "place%d * %du" % (n, x.lanes), x.lanes) | indent(4) }}
+  }
 {% endfor %}
   state = merge_team(state, local);
   workgroupBarrier();
@@ -40,15 +61,21 @@ fn run(thread: u32, local: u32) {
   let settled = settle(partial[local - member]);
 {% for n in range(held) %}
   if place{{ n }} < p.units {
-{{ write("unit%d" % n, "loaded%d" % n, "place%d * %du + %%du" % (n, x.lanes)) }}
+{% set position %}place{{ n }} * {{ x.lanes }}u + %du{% endset %}
+{{ write("unit%d" % n, "loaded%d" % n, position) }}
   }
 {% endfor %}
 {% elif step == "apply" %}
   if thread < p.threads {
     // Backwards, since what the fold read last is still in the cache.
     let unit = p.threads - 1u - thread;
-    let loaded = {{ io.load(x, "unit") }};
-{{ write("unit", "loaded", "(i + %du) / p.inner %% p.count" if method == "Hardmax" else "%du") }}
+    let loaded = {{ load(x, "unit") }};
+{% if method == "Hardmax" %}
+{{ write("unit", "loaded", "(i + %du) / p.inner %% p.count") }}
+{% else %}
+{# No other method looks at the position. #}
+{{ write("unit", "loaded", "%du") }}
+{% endif %}
   }
 {% else %}
   if thread >= p.threads { return; }
@@ -86,19 +113,33 @@ fn settle(state: State) -> vec2<u32> {
 {% if fold.kind == "exponentials" %}
   // An infinity, or nothing but minus infinity, makes the whole group NaN.
   let is_usable = float_is_finite(state.y) && magnitude_bits(state.y) != 0u;
-  let pair = vec2(state.x, select(nan(), {{ "1.0 / state.y" if method == "Softmax" else "log(state.y)" }}, is_usable));
+{% if method == "Softmax" %}
+  let pair = vec2(state.x, select(nan(), 1.0 / state.y, is_usable));
+{% else %}
+  let pair = vec2(state.x, select(nan(), log(state.y), is_usable));
+{% endif %}
 {% elif method == "variance" %}
   let pair = vec2(state.y / state.x, inverse_root(variance(state)));
 {% elif method == "mean_square" %}
   let pair = vec2(0.0, inverse_root(state / f32(p.count)));
+{% elif method == "l2" %}
+  let pair = vec2(0.0, select(1.0 / sqrt(state), 0.0, magnitude_bits(state) == 0u));
 {% else %}
-  let pair = vec2(0.0, select(1.0 / {{ "sqrt(state)" if method == "l2" else "state" }}, 0.0, magnitude_bits(state) == 0u));
+  let pair = vec2(0.0, select(1.0 / state, 0.0, magnitude_bits(state) == 0u));
 {% endif %}
   return bitcast<vec2<u32>>(pair);
 }
 fn apply(x: f32, settled: vec2<u32>, position: u32) -> f32 {
   let pair = bitcast<vec2<f32>>(settled);
-  return {{ {"Softmax": "falling_exp(x - pair.x) * pair.y", "LogSoftmax": "(x - pair.x) - pair.y", "variance": "(x - pair.x) * pair.y"}.get(method, "x * pair.y") }};
+{% if method == "Softmax" %}
+  return falling_exp(x - pair.x) * pair.y;
+{% elif method == "LogSoftmax" %}
+  return (x - pair.x) - pair.y;
+{% elif method == "variance" %}
+  return (x - pair.x) * pair.y;
+{% else %}
+  return x * pair.y;
+{% endif %}
 }
 {% endif %}
 

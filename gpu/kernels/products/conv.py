@@ -7,8 +7,10 @@ import numpy as np
 
 from opverify.gpu.codegen.builder import Builder, Storage
 from opverify.gpu.codegen.registry import kernel
-from opverify.gpu.kernels.products.contraction import Product, Span, multiply
-from opverify.gpu.kernels.windows.sliding import Combiner, scatter_windows, slide_windows
+from opverify.gpu.kernels.products.multiply import multiply
+from opverify.gpu.kernels.products.product import Product, Span
+from opverify.gpu.kernels.windows.combiner import Combiner
+from opverify.gpu.kernels.windows.sliding import slide_windows, spread_windows
 from opverify.oracle.ops.products.conv import Conv, Convolution, ConvTranspose
 
 _FEWEST_FILTERS = 8
@@ -52,7 +54,7 @@ def conv_transpose(op: ConvTranspose, build: Builder) -> None:
     images, channels = op.x.shape[:2]
     depth, plane, rows = channels // op.groups, math.prod(op.spatial), math.prod(op.w.shape[1:])
     if depth == 1:
-        scatter_windows(build, op.slides, _depthwise(op, build, op.w.shape[1]))
+        spread_windows(build, op.slides, _depthwise(op, build, op.w.shape[1]))
         return
     products = build.scratch("float32", images * op.groups * rows * plane)
     product = Product(
@@ -64,7 +66,7 @@ def conv_transpose(op: ConvTranspose, build: Builder) -> None:
     )
     multiply(build, product)
     tensors = {"x": products, **_bias(op, build, "bias")}
-    scatter_windows(build, op.slides, Combiner("columns", tensors, {"channels": op.outputs[0].shape[1]}))
+    spread_windows(build, op.slides, Combiner("columns", tensors, {"channels": op.outputs[0].shape[1]}))
 
 
 def _bias(op: Convolution, build: Builder, name: str) -> Mapping[str, Storage]:

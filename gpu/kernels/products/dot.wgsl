@@ -1,13 +1,14 @@
-// One part of one output's sum of products, for each team of p.team neighbouring invocations.
-{% set is_float = arithmetic == "float32" %}
-{% set fetch = "get" if is_float else "bits" %}
+{# Planned by dot.py. Without view b, the terms are the elements of a. #}
+{% set read = "get" if arithmetic == "float32" else "bits" %}
+// Each team of p.team neighbouring invocations adds up one part of one output's sum of products.
 {% if arithmetic == "float64" %}
-{% for library in ["int64", "float64", "double_sum", "double_product"] %}
-{% include library ~ ".wgsl" +%}
-{% endfor %}
+{% include "int64.wgsl" +%}
+{% include "float64.wgsl" +%}
+{% include "float64_sum.wgsl" +%}
+{% include "float64_product.wgsl" +%}
 alias Sum = vec2<u32>;
 fn plus(a: Sum, b: Sum) -> Sum { return add_doubles(a, b); }
-fn times(a: Sum, b: Sum) -> Sum { return double_product(a, b); }
+fn times(a: Sum, b: Sum) -> Sum { return multiply_doubles(a, b); }
 {% elif arithmetic == "uint64" %}
 {% include "int64.wgsl" %}
 
@@ -15,13 +16,20 @@ alias Sum = vec2<u32>;
 fn plus(a: Sum, b: Sum) -> Sum { return add64(a, b); }
 fn times(a: Sum, b: Sum) -> Sum { return multiply64(a, b); }
 {% else %}
-alias Sum = {{ "f32" if is_float else "u32" }};
+alias Sum = {{ "f32" if arithmetic == "float32" else "u32" }};
 fn plus(a: Sum, b: Sum) -> Sum { return a + b; }
 fn times(a: Sum, b: Sum) -> Sum { return a * b; }
 {% endif %}
+{# A uniform factor as a Sum. Unless it is an f32, it comes as two words. #}
 {% macro factor(name) %}
-{{ {"float32": "p.%s" % name, "uint32": "p.%s0" % name}.get(arithmetic, "vec2(p.%s0, p.%s1)" % (name, name)) }}
-{%- endmacro %}
+{% if arithmetic == "float32" %}
+p.{{ name }}
+{%- elif arithmetic == "uint32" %}
+p.{{ name }}0
+{%- else %}
+vec2(p.{{ name }}0, p.{{ name }}1)
+{%- endif %}
+{% endmacro %}
 
 var<workgroup> partial: array<Sum, WORKGROUP_SIZE>;
 
@@ -40,13 +48,17 @@ fn run(thread: u32, local: u32) {
   for (var first = start + member; first < end; first += 4u * p.team) {
 {% for n in range(4) %}
     let k{{ n }} = min(first + {{ n }}u * p.team, end - 1u);
-{% set left = "%s_a(a_start + inner_a(k%d))" % (fetch, n) %}
-    let term{{ n }} = {{ "times(%s, %s_b(b_start + inner_b(k%d)))" % (left, fetch, n) if b is defined else left }};
+{% if b is defined %}
+    let term{{ n }} = times({{ read }}_a(a_start + inner_a(k{{ n }})), {{ read }}_b(b_start + inner_b(k{{ n }})));
+{% else %}
+    let term{{ n }} = {{ read }}_a(a_start + inner_a(k{{ n }}));
+{% endif %}
 {% endfor %}
 {% for n in range(4) %}
     sum = plus(sum, select(Sum(), term{{ n }}, first + {{ n }}u * p.team < end));
 {% endfor %}
   }
+  // Add up the team's sums. Its first member gets the total.
   partial[local] = sum;
   for (var reach = p.team / 2u; reach > 0u; reach /= 2u) {
     workgroupBarrier();
@@ -58,7 +70,7 @@ fn run(thread: u32, local: u32) {
   if member != 0u || thread >= p.threads { return; }
   sum = times(sum, {{ factor("scale") }});
 {% if c is defined %}
-  sum = plus(sum, times({{ fetch }}_c(outputs_c(output)), {{ factor("weight") }}));
+  sum = plus(sum, times({{ read }}_c(outputs_c(output)), {{ factor("weight") }}));
 {% endif %}
   set_y(slot, bitcast<{{ y.number }}>(sum));
 }

@@ -8,7 +8,8 @@ from opverify.gpu.codegen.builder import Builder, Storage
 from opverify.gpu.codegen.registry import kernel
 from opverify.gpu.kernels.elementwise.mapping import Operand
 from opverify.gpu.kernels.movement.strided import strided_copy
-from opverify.gpu.kernels.products.contraction import Product, Span, multiply, sum_dtype
+from opverify.gpu.kernels.products.multiply import multiply
+from opverify.gpu.kernels.products.product import Product, Span, sum_dtype
 from opverify.oracle.ops.products.contraction.labelled_axes import Contraction, Labels, Step
 from opverify.oracle.ops.products.einsum import Einsum
 from opverify.oracle.ops.products.matmul import Gemm, MatMul

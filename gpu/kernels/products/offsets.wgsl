@@ -1,4 +1,4 @@
-{# For each group of axes and each tensor, `group_tensor(i)`: where the group's i-th position lies in the tensor. #}
+{# One function for each group of axes and each tensor. For example, `rows_a(i)` is the offset of row i in tensor a. #}
 {% for group, rank, names in layout %}
 {% for name in names %}
 fn {{ group }}_{{ name }}(i: u32) -> u32 {

@@ -4,7 +4,8 @@ from functools import partial
 
 from opverify.gpu.codegen.builder import Builder
 from opverify.gpu.codegen.registry import kernel
-from opverify.gpu.kernels.reductions.fold import Fold, fold_axes
+from opverify.gpu.kernels.reductions.fold import Fold
+from opverify.gpu.kernels.reductions.fold_axes import fold_axes
 from opverify.oracle.core.readings import NAN_IGNORED
 from opverify.oracle.ops.reductions.arg_extreme import ArgExtreme
 from opverify.oracle.ops.reductions.global_max_pool import GlobalMaxPool

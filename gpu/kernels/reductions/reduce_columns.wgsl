@@ -1,30 +1,33 @@
-{% import "fold_io.wgsl" as io %}
-// Folds every p.chunks-th element of {{ width }} neighbouring columns, so that neighbours read neighbouring memory.
+{% from "fold_states.wgsl" import load_input, state_of, write_state %}
+{% from "lanes.wgsl" import store %}
+// Folds the middle axis of [outer, length, inner], in {{ width }} neighbouring columns for each invocation.
+// A chunk is every p.chunks-th row, so that neighbouring chunks read neighbouring memory. A row has p.units loads.
 fn run(thread: u32, local: u32) {
   if thread >= p.threads { return; }
   let line = thread / p.units;
   let base = line / p.chunks * p.length * p.units + thread % p.units;
-{% for l in range(width) %}
-  var state{{ l }} = identity();
+{% for k in range(width) %}
+  var state{{ k }} = identity();
 {% endfor %}
   for (var row = line % p.chunks; row < p.length; row += {{ unroll }}u * p.chunks) {
 {% for n in range(unroll) %}
     let row{{ n }} = row + {{ n }}u * p.chunks;
-    let loaded{{ n }} = {{ io.load(x, "base + min(row%d, p.length - 1u) * p.units" % n, lifts) }};
+    let at{{ n }} = base + min(row{{ n }}, p.length - 1u) * p.units;
+    let loaded{{ n }} = {{ load_input(x, lifts, "at%d" % n) }};
 {% endfor %}
 {% for n in range(unroll) %}
     if row{{ n }} < p.length {
-{% for l in range(width) %}
-      state{{ l }} = merge(state{{ l }}, {{ io.state(x, lifts, "loaded%d" % n, l, "row%d" % n) }});
+{% for k in range(width) %}
+      state{{ k }} = merge(state{{ k }}, {{ state_of(x, lifts, "loaded%d" % n, k, "row%d" % n) }});
 {% endfor %}
     }
 {% endfor %}
   }
 {% if finishes and y.lanes > 1 %}
-  {{ io.store(y, "thread", "finish(state%d)") }}
+  {{ store(y, "thread", "finish(state%d)") }}
 {% else %}
-{% for l in range(width) %}
-  {{ io.emit(finishes, "thread * %du + %du" % (width, l), "state%d" % l) }}
+{% for k in range(width) %}
+  {{ write_state(finishes, "thread * %du + %du" % (width, k), "state%d" % k) }}
 {% endfor %}
 {% endif %}
 }

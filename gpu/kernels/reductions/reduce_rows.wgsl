@@ -1,4 +1,4 @@
-{% import "fold_io.wgsl" as io %}
+{% from "fold_states.wgsl" import load_input, merge_lanes, state_of, write_state %}
 // Folds each chunk of each row. A team shares a chunk.
 fn run(thread: u32, local: u32) {
   let chunk = thread >> countTrailingZeros(p.team);
@@ -11,21 +11,27 @@ fn run(thread: u32, local: u32) {
   for (var unit = start / {{ width }}u + member; unit * {{ width }}u < end; unit += {{ unroll }}u * p.team) {
 {% for n in range(unroll) %}
     let first{{ n }} = (unit + {{ n }}u * p.team) * {{ width }}u;
-    let loaded{{ n }} = {{ io.load(x, "min(first%d, end - 1u) / %du" % (n, width), lifts) }};
+    let at{{ n }} = min(first{{ n }}, end - 1u) / {{ width }}u;
+    let loaded{{ n }} = {{ load_input(x, lifts, "at%d" % n) }};
 {% endfor %}
 {% for n in range(unroll) %}
-{% set position = "first%d - row_start" % n %}
+{% set position %}first{{ n }} - row_start{% endset %}
 {% if aligned %}
-    if first{{ n }} < end { state = merge(state, {{ io.tree(x, lifts, "loaded%d" % n, position, width) }}); }
+    if first{{ n }} < end {
+      {{ merge_lanes(x, lifts, "loaded%d" % n, position, width) | indent(6) }}
+    }
 {% else %}
-{% for l in range(width) %}
-    if first{{ n }} + {{ l }}u - start < end - start { state = merge(state, {{ io.state(x, lifts, "loaded%d" % n, l, "%s + %du" % (position, l)) }}); }
+    // A lane before `start` wraps to a large number, so one comparison finds both ends.
+{% for k in range(width) %}
+    if first{{ n }} + {{ k }}u - start < end - start {
+      state = merge(state, {{ state_of(x, lifts, "loaded%d" % n, k, "%s + %du" % (position, k)) }});
+    }
 {% endfor %}
 {% endif %}
 {% endfor %}
   }
   state = merge_team(state, local);
-  if member == 0u && thread < p.threads { {{ io.emit(finishes, "chunk", "state") }} }
+  if member == 0u && thread < p.threads { {{ write_state(finishes, "chunk", "state") }} }
 }
 
 {% include "team.wgsl" %}

@@ -1,6 +1,11 @@
-{% import "fold_io.wgsl" as io %}
-// Running totals along one chunk of a line. A team takes p.turns tiles in turn, and each member {{ span }}
-// neighbouring elements of a tile. Without `scans`, only the chunk's total is stored.
+{# Planned by cum_sum.py. Without `scans`, only each chunk's total is stored. With `carried`, a chunk starts from
+   the total of the chunks before it. #}
+{% from "fold_states.wgsl" import load_input, state_of, write_state %}
+{% from "lanes.wgsl" import store %}
+{# The lanes of a load, in the order in which the scan meets them. #}
+{% set lanes = range(width)[::-1] if reverse else range(width) %}
+// Running totals along one chunk of a line. A team takes p.turns tiles, one after the other, and each member takes
+// {{ span }} neighbouring elements of a tile.
 var<workgroup> partial: array<State, WORKGROUP_SIZE>;
 
 fn run(thread: u32, local: u32) {
@@ -9,23 +14,34 @@ fn run(thread: u32, local: u32) {
   let job = min(thread, p.threads - 1u) >> countTrailingZeros(p.team);
   let chunk = job / p.inner % p.chunks;
   let base = job / p.inner / p.chunks * p.length * p.inner + job % p.inner;
-  var carry = {{ "bitcast<State>(load_carries(job))" if carried else "identity()" }};
+{% if carried %}
+  var carry = bitcast<State>(load_carries(job));
+{% else %}
+  var carry = identity();
+{% endif %}
   for (var turn = 0u; turn < p.turns; turn++) {
     let first = ((chunk * p.turns + turn) * p.team + member) * {{ span }}u;
 {% for n in range(0, span, width) %}
     let position{{ n }} = min(first + {{ n }}u, p.length - {{ width }}u);
-    let unit{{ n }} = (base + {{ ("(p.length - %du - position%d)" % (width, n)) if reverse else "position%d" % n }} * p.inner) / {{ width }}u;
-    let loaded{{ n }} = {{ io.load(x, "unit%d" % n, lifts) }};
+{% if reverse %}
+    let unit{{ n }} = (base + (p.length - {{ width }}u - position{{ n }}) * p.inner) / {{ width }}u;
+{% else %}
+    let unit{{ n }} = (base + position{{ n }} * p.inner) / {{ width }}u;
+{% endif %}
+    let loaded{{ n }} = {{ load_input(x, lifts, "unit%d" % n) }};
 {% endfor %}
+    // sumN is the total of this member's first N elements.
     let sum0 = identity();
-{% for k in range(span) %}
-{% set l = k % width %}
-{% set state = io.state(x, lifts, "loaded%d" % (k - l), width - 1 - l if reverse else l, "0u") %}
-    let sum{{ k + 1 }} = merge(sum{{ k }}, select(identity(), {{ state }}, first + {{ k - l }}u < p.length));
+{% for n in range(0, span, width) %}
+{% for lane in lanes %}
+{% set k = n + loop.index0 %}
+    let sum{{ k + 1 }} = merge(sum{{ k }}, select(identity(), {{ state_of(x, lifts, "loaded%d" % n, lane, "0u") }}, first + {{ n }}u < p.length));
+{% endfor %}
 {% endfor %}
     var so_far = sum{{ span }};
     var before = carry;
 {% if in_teams %}
+    // Scan the members' totals, doubling the reach at each step.
     for (var reach = 1u; reach < p.team; reach *= 2u) {
       partial[local] = so_far;
       workgroupBarrier();
@@ -39,17 +55,22 @@ fn run(thread: u32, local: u32) {
     workgroupBarrier();
 {% endif %}
     carry = merge(carry, so_far);
-{% for n in range(0, span if scans else 0, width) %}
+{% for n in range(0, span, width) if scans %}
     if is_live && first + {{ n }}u < p.length {
-{% for l in range(width) %}
-      let out{{ width - 1 - l if reverse else l }} = merge(before, sum{{ n + l + (0 if exclusive else 1) }});
+{% for lane in lanes %}
+{% set k = n + loop.index0 %}
+      let out{{ lane }} = merge(before, sum{{ k if exclusive else k + 1 }});
 {% endfor %}
-      {{ io.store(y, "unit%d" % n, "finish(out%d)") if finishes else io.emit(False, "unit%d" % n, "out0") }}
+{% if finishes %}
+      {{ store(y, "unit%d" % n, "finish(out%d)") }}
+{% else %}
+      {{ write_state(finishes, "unit%d" % n, "out0") }}
+{% endif %}
     }
 {% endfor %}
   }
 {% if not scans %}
-  if is_live && member == 0u { {{ io.emit(False, "job", "carry") }} }
+  if is_live && member == 0u { {{ write_state(finishes, "job", "carry") }} }
 {% endif %}
 }
 

@@ -1,33 +1,38 @@
-{% import "fold_io.wgsl" as io %}
+{% from "lanes.wgsl" import lane, load %}
 // A merge sort that keeps only the best p.k of each run. A run covers p.covered positions of a line, and has room
-// for p.room States. Each invocation finds the place of one State; no two of them tie.
+// for p.room States. A State includes its position, so no two of them tie.
+
+// Where an element of a line lies in x.
 fn source(line: u32, position: u32) -> u32 { return (line / p.inner * p.length + position) * p.inner + line % p.inner; }
 
 fn run(thread: u32, local: u32) {
   if thread >= p.threads { return; }
-{% if step == "fetch" %}
-  let line = thread / p.inner / p.k * p.inner + thread % p.inner;
-  let index = finish(bitcast<State>(load_sorted(line * p.k + thread / p.inner % p.k)));
-  put_y(thread, bits_x(source(line, index.x)));
-  put_indices(thread, index);
-{% elif step == "sort" %}
-  // The first runs are sorted in registers, by a fixed network of exchanges.
+{% if step == "sort" %}
+  // The first step. Each invocation sorts one run in registers, by a fixed network of exchanges.
   let line = thread / p.runs;
   let first = thread % p.runs * {{ covered }}u;
   let base = source(line, 0u);
 {% for n in range(0, covered, x.lanes) %}
-  let loaded{{ n }} = {{ io.load(x, "(base + min(first + %du, p.length - 1u) * p.inner) / %du" % (n, x.lanes)) }};
-{% for l in range(x.lanes) %}
-  var s{{ n + l }} = select(identity(), {{ io.state(x, "x", "loaded%d" % n, l, "first + %du" % (n + l)) }}, first + {{ n }}u < p.length);
+  let at{{ n }} = (base + min(first + {{ n }}u, p.length - 1u) * p.inner) / {{ x.lanes }}u;
+  let loaded{{ n }} = {{ load(x, "at%d" % n) }};
+{% for k in range(x.lanes) %}
+  var state{{ n + k }} = select(identity(), lift({{ lane(x, "loaded%d" % n, k) }}, first + {{ n + k }}u), first + {{ n }}u < p.length);
 {% endfor %}
 {% endfor %}
-{% for a, b in exchanges %}
-  { let swaps = precedes(s{{ b }}, s{{ a }}); let kept = s{{ a }}; s{{ a }} = select(kept, s{{ b }}, swaps); s{{ b }} = select(s{{ b }}, kept, swaps); }
+{% for front, back in exchanges %}
+  {
+    let swaps = precedes(state{{ back }}, state{{ front }});
+    let kept = state{{ front }};
+    state{{ front }} = select(kept, state{{ back }}, swaps);
+    state{{ back }} = select(state{{ back }}, kept, swaps);
+  }
 {% endfor %}
 {% for n in range(covered) %}
-  if {{ n }}u < p.room { store_y(thread * p.room + {{ n }}u, s{{ n }}); }
+  if {{ n }}u < p.room { store_y(thread * p.room + {{ n }}u, state{{ n }}); }
 {% endfor %}
-{% else %}
+{% elif step == "merge" %}
+  // Merges {{ fan }} runs. Each invocation finds the place of one State: its place in its own run, plus the number
+  // of States that precede it in each of the others, which a binary search finds.
   let own_run = thread / p.room % p.runs;
   let line = thread / p.room / p.runs;
   var place = thread % p.room;
@@ -46,6 +51,12 @@ fn run(thread: u32, local: u32) {
     place += low;
   }
   if place < p.k { store_y((line * p.merged_runs + own_run / {{ fan }}u) * p.merged_room + place, own); }
+{% else %}
+  // The last step. The values are fetched from x, because a key does not keep a NaN's bits or a zero's sign.
+  let line = thread / p.inner / p.k * p.inner + thread % p.inner;
+  let index = finish(bitcast<State>(load_sorted(line * p.k + thread / p.inner % p.k)));
+  put_y(thread, bits_x(source(line, index.x)));
+  put_indices(thread, index);
 {% endif %}
 }
 

@@ -37,6 +37,6 @@ def grid_sample(op: GridSample, build: Builder) -> None:
         padding=op.padding,
         aligns_corners=op.aligns_corners,
         clamps_locations=op.clamps_locations,
-        ends=None if is_float(x.dtype) else integer_range(x.dtype),
+        integer_range=None if is_float(x.dtype) else integer_range(x.dtype),
         rounds=ROUND_INTEGERS in op.node.readings,
     )

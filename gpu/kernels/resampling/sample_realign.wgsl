@@ -1,12 +1,16 @@
 {# Part of sample.wgsl. #}
-// Rows begin anywhere within a unit of memory, so each stored unit is cut from two neighbouring slots.
-// The slots end with the row. One more repeats its first columns, and stages them beside the end of the row above.
+// A row may begin anywhere within a unit of memory. So blocks are staged in workgroup memory, and each unit that is
+// stored is cut from two neighbouring slots. A row's slots are laid out so that the last ends with the row.
+// One extra slot repeats the row's first columns, and stages them beside the end of the row above.
 const HELPERS = {{ helpers }}u;
 var<workgroup> stage: array<{{ y.unit }}, {{ rows.size }}u * WORKGROUP_SIZE>;
 fn is_repeat() -> bool { return column_group + 1u == p.column_groups; }
 
 fn stage_unit(r: u32, local: u32, unit: {{ y.unit }}) {
-  if (r > 0u) | !is_repeat() { stage[r * WORKGROUP_SIZE + local - select(0u, WORKGROUP_SIZE, is_repeat())] = unit; }
+  if (r > 0u) | !is_repeat() {
+    // The repeating slot stages its units one row higher.
+    stage[r * WORKGROUP_SIZE + local - select(0u, WORKGROUP_SIZE, is_repeat())] = unit;
+  }
 }
 
 fn store_staged(local: u32, line: u32, height: u32) {
@@ -31,13 +35,27 @@ fn store_staged(local: u32, line: u32, height: u32) {
 
 // The unit that begins `skip` lanes into `own`.
 fn unit_from(skip: u32, own: {{ y.unit }}, next: {{ y.unit }}) -> {{ y.unit }} {
-{% for n in range(2 * y.words) %}
-  var word{{ n }} = {{ "own" if n < y.words else "next" }}{{ "[%d]" % (n % y.words) if y.words > 1 }};
+{% if y.words == 1 %}
+  var word0 = own;
+  var word1 = next;
+{% else %}
+{% for n in range(y.words) %}
+  var word{{ n }} = own[{{ n }}];
 {% endfor %}
-{% for step in (2, 1) if step < y.words %}
-{% for n in range(y.words + step) %}
-  word{{ n }} = select(word{{ n }}, word{{ n + step }}, (skip & {{ step * y.per_word }}u) != 0u);
+{% for n in range(y.words) %}
+  var word{{ y.words + n }} = next[{{ n }}];
+{% endfor %}
+{% endif %}
+{% for distance in (2, 1) if distance < y.words %}
+  // Skip {{ distance }} whole words, if `skip` has that bit.
+{% for n in range(y.words + distance) %}
+  word{{ n }} = select(word{{ n }}, word{{ n + distance }}, (skip & {{ distance * y.per_word }}u) != 0u);
 {% endfor %}
 {% endfor %}
-  return {{ y.unit }}({% for n in range(y.words) %}{{ ", " if n }}{{ pack.straddling(y, "word%d" % n, "word%d" % (n + 1), "skip") }}{% endfor %});
+  return {{ y.unit }}(
+{% for n in range(y.words) %}
+    {{ straddling_word(y, "word%d" % n, "word%d" % (n + 1), "skip") }},
+{% endfor %}
+  );
 }
+

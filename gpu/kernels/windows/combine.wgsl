@@ -1,4 +1,7 @@
-{# What a window's elements become: `value` of each, `combine`d from Value(), and then `result`. #}
+{# The arithmetic of a Combiner (combiner.py). A window starts from Value(), which changes nothing:
+     value(bits) -> Value      one element
+     combine(a, b) -> Value
+     result(Value) -> bits     an element of y; an average also takes the count #}
 {% if kind == "max" %}
 {% if x.itemsize == 8 %}
 {% include "int64.wgsl" +%}
@@ -14,8 +17,13 @@ fn value(bits: u32) -> Value {
 {% if kind == "norm" %}
   let base = abs(decode_x(bits));
   var raised = base;
+  // Square and multiply, for each binary digit of the power after the first.
 {% for digit in "{:b}".format(power)[1:] %}
-  raised *= raised{{ " * base" if digit == "1" }};
+{% if digit == "1" %}
+  raised *= raised * base;
+{% else %}
+  raised *= raised;
+{% endif %}
 {% endfor %}
   return raised;
 {% else %}
@@ -25,6 +33,7 @@ fn value(bits: u32) -> Value {
 fn combine(a: Value, b: Value) -> Value { return a + b; }
 {% if y is defined and kind == "average" %}
 fn result(sum: Value, count: u32) -> u32 {
+  // WGSL does not promise that 0 / 0 is NaN.
   let nan = 0x7fc00000u;
   return encode_y(bitcast<f32>(select(bitcast<u32>(sum / f32(count)), nan, count == 0u)));
 }
@@ -38,7 +47,11 @@ fn counted(origin: u32, kernel: u32, dilation: u32, low: i32, high: i32) -> u32 
 fn result(sum: Value) -> u32 {
   // WGSL's functions promise nothing for zero, infinity and NaN, each of which is its own root.
   let is_ordinary = (bitcast<u32>(sum) & 0x7fffffffu) - 1u < 0x7f7fffffu;
-  return encode_y(select(sum, {{ "sqrt(sum)" if power == 2 else "exp2(log2(sum) * %r)" % (1 / power) }}, is_ordinary));
+{% if power == 2 %}
+  return encode_y(select(sum, sqrt(sum), is_ordinary));
+{% else %}
+  return encode_y(select(sum, exp2(log2(sum) * {{ 1 / power }}), is_ordinary));
+{% endif %}
 }
 {% elif y is defined %}
 fn result(sum: Value) -> u32 { return encode_y(sum); }

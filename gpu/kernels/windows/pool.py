@@ -5,7 +5,8 @@ import numpy as np
 from opverify.gpu.codegen.builder import Builder
 from opverify.gpu.codegen.registry import kernel
 from opverify.gpu.kernels.reductions.fold import Fold
-from opverify.gpu.kernels.windows.sliding import Combiner, slide_windows
+from opverify.gpu.kernels.windows.combiner import Combiner
+from opverify.gpu.kernels.windows.sliding import slide_windows
 from opverify.oracle.core.readings import NAN_IGNORED
 from opverify.oracle.ops.windows.pool import AveragePool, LpPool, MaxPool
 
@@ -20,8 +21,9 @@ def max_pool(op: MaxPool, build: Builder) -> None:
 
 @kernel(AveragePool, without=["float64"])
 def average_pool(op: AveragePool, build: Builder) -> None:
-    lows, highs = zip(*(map(np.int32, each.counted(op.counts_padding)) for each in op.slides), strict=True)
-    slide_windows(build, op.slides, Combiner("average", {"x": build.input()}, {"low": lows, "high": highs}))
+    counted = [slide.counted(op.counts_padding) for slide in op.slides]
+    uniforms = {"low": [np.int32(low) for low, _ in counted], "high": [np.int32(high) for _, high in counted]}
+    slide_windows(build, op.slides, Combiner("average", {"x": build.input()}, uniforms))
 
 
 @kernel(LpPool, without=["float64"])

@@ -1,23 +1,9 @@
-// A patch of {{ patch }} x {{ y.lanes }} outputs for each invocation, from a small window that is known here.
+{# Planned by stencil.py, whose _Reads describes `reads`. `down` and `across` are the Slides of the two axes.
+   Negative offsets are written modulo 2 ** 32, and so positions in the padding are large numbers. #}
+{% from "lanes.wgsl" import lane, load, store %}
+// Each invocation computes a patch of {{ patch }} x {{ y.lanes }} outputs, from a small window that is unrolled here.
 // Each input is loaded once for the whole patch.
-{% from "lanes.wgsl" import unit %}
 {% include "combine.wgsl" %}
-{% set columns = [] %}
-{% for lane in range(y.lanes) %}
-{% for tap in range(across.kernel) %}
-{% set _ = columns.append(lane * across.stride + tap * across.dilation - across.before) %}
-{% endfor %}
-{% endfor %}
-{% set rows = {} %}
-{% for row in range(patch) %}
-{% for tap in range(down.kernel) %}
-{% set _ = rows.setdefault(row * down.stride + tap * down.dilation, []).append((row, tap)) %}
-{% endfor %}
-{% endfor %}
-{% set units = [] %}
-{% for column in columns if column // x.lanes not in units %}
-{% set _ = units.append(column // x.lanes) %}
-{% endfor %}
 
 fn run(thread: u32, local: u32) {
   if thread >= p.threads { return; }
@@ -26,69 +12,95 @@ fn run(thread: u32, local: u32) {
   let plane = band / p.bands;
   let first_row = band % p.bands * {{ patch }}u;
   let top = first_row * {{ down.stride }}u - {{ down.before % 2 ** 32 }}u;
-  let start = {{ "plane / p.filters" if kind == "weighted" else "plane" }} * p.length0;
-{% for offset in units %}
-  let left{{ loop.index0 }} = column * {{ y.lanes * across.stride // x.lanes }}u + {{ offset % 2 ** 32 }}u;
+{% if kind == "weighted" %}
+  let start = plane / p.filters * p.length0;
+{% else %}
+  let start = plane * p.length0;
+{% endif %}
+{% for unit in reads.units %}
+  let left{{ loop.index0 }} = column * {{ y.lanes * across.stride // x.lanes }}u + {{ unit % 2 ** 32 }}u;
 {% endfor %}
 {% if kind == "weighted" %}
+{% set taps = down.kernel * across.kernel %}
   let channel = plane % p.channels;
-{% for tap in range(down.kernel * across.kernel) %}
-  let w{{ tap }} = get_w(channel * {{ down.kernel * across.kernel }}u + {{ tap }}u);
+{% for tap in range(taps) %}
+  let w{{ tap }} = get_w(channel * {{ taps }}u + {{ tap }}u);
 {% endfor %}
 {% endif %}
-  let initial = {{ "get_bias(channel)" if bias is defined else "Value()" }};
+{% if bias is defined %}
+  let initial = get_bias(channel);
+{% else %}
+  let initial = Value();
+{% endif %}
 {% for row in range(patch) %}
-{% for lane in range(y.lanes) %}
-  var total{{ row }}_{{ lane }} = initial;
+{% for k in range(y.lanes) %}
+  var total{{ row }}_{{ k }} = initial;
 {% endfor %}
 {% endfor %}
-{% for offset, uses in rows | dictsort %}
+
+  // Each block loads one input row, and adds it to every output whose window covers it.
+{% for offset, readers in reads.rows %}
   {
     let row = top + {{ offset }}u;
-{% for n in range(units | length) %}
+{% for n in range(reads.units | length) %}
     let inside{{ n }} = (row < p.length0) & (left{{ n }} < p.length1);
-    let unit{{ n }} = {{ "bits" if x.lanes == 1 else "load" }}_x(select(0u, (start + row) * p.length1 + left{{ n }}, inside{{ n }}));
+    let at{{ n }} = select(0u, (start + row) * p.length1 + left{{ n }}, inside{{ n }});
+    let unit{{ n }} = {{ load(x, "at%d" % n) }};
 {% endfor %}
-{% for column in columns | unique %}
-{% set n = units.index(column // x.lanes) %}
-    let x{{ column + across.before }} = select(Value(), value({{ "unit%d" % n if x.lanes == 1 else "lane_x(unit%d, %du)" % (n, column % x.lanes) }}), inside{{ n }});
+{% for column in reads.columns %}
+{% set n = reads.units.index(column // x.lanes) %}
+    let x{{ column + across.before }} = select(Value(), value({{ lane(x, "unit%d" % n, column % x.lanes) }}), inside{{ n }});
 {% endfor %}
-{% for lane in range(y.lanes) %}
-{% set origin = lane * across.stride %}
+{% for k in range(y.lanes) %}
+{% set origin = k * across.stride %}
 {% if kind == "weighted" %}
-{% for row, tap in uses %}
-{% for k in range(across.kernel) %}
-    total{{ row }}_{{ lane }} = fma(x{{ origin + k * across.dilation }}, w{{ tap * across.kernel + k }}, total{{ row }}_{{ lane }});
+{% for row, tap_row in readers %}
+{% for tap in range(across.kernel) %}
+    total{{ row }}_{{ k }} = fma(x{{ origin + tap * across.dilation }}, w{{ tap_row * across.kernel + tap }}, total{{ row }}_{{ k }});
 {% endfor %}
 {% endfor %}
 {% else %}
-    var line{{ lane }} = x{{ origin }};
-{% for k in range(1, across.kernel) %}
-    line{{ lane }} = combine(line{{ lane }}, x{{ origin + k * across.dilation }});
+    var line{{ k }} = x{{ origin }};
+{% for tap in range(1, across.kernel) %}
+    line{{ k }} = combine(line{{ k }}, x{{ origin + tap * across.dilation }});
 {% endfor %}
-{% for row, tap in uses %}
-    total{{ row }}_{{ lane }} = combine(total{{ row }}_{{ lane }}, line{{ lane }});
+{% for row, _ in readers %}
+    total{{ row }}_{{ k }} = combine(total{{ row }}_{{ k }}, line{{ k }});
 {% endfor %}
 {% endif %}
 {% endfor %}
   }
 {% endfor %}
+
 {% if kind == "average" %}
-{% for lane in range(y.lanes) %}
-  let width{{ lane }} = counted((column * {{ y.lanes }}u + {{ lane }}u) * {{ across.stride }}u - {{ across.before % 2 ** 32 }}u, {{ across.kernel }}u, {{ across.dilation }}u, p.low{{ rank - 1 }}, p.high{{ rank - 1 }});
+{% for k in range(y.lanes) %}
+  let origin{{ k }} = (column * {{ y.lanes }}u + {{ k }}u) * {{ across.stride }}u - {{ across.before % 2 ** 32 }}u;
+  let width{{ k }} = counted(origin{{ k }}, {{ across.kernel }}u, {{ across.dilation }}u, p.low{{ rank - 1 }}, p.high{{ rank - 1 }});
 {% endfor %}
 {% endif %}
-{# Rows that every band has get no condition, into which a compiler could sink their loads. #}
 {% for row in range(patch) %}
-  {{ "if first_row + %du < p.outputs0 " % row if row >= sure_rows }}{
-{% if kind == "average" %}
-    let height = {{ "counted(top + %du, %du, %du, p.low0, p.high0)" % (row * down.stride, down.kernel, down.dilation) if rank == 2 else "1u" }};
+{# Rows that every band has get no condition, because a compiler could sink their loads into it. #}
+{% if row < sure_rows %}
+  {
+{% else %}
+  if first_row + {{ row }}u < p.outputs0 {
 {% endif %}
-{% for lane in range(y.lanes) %}
-    let y{{ lane }} = result(total{{ row }}_{{ lane }}{{ ", height * width%d" % lane if kind == "average" }});
+{% if kind == "average" %}
+{% if rank == 2 %}
+    let height = counted(top + {{ row * down.stride }}u, {{ down.kernel }}u, {{ down.dilation }}u, p.low0, p.high0);
+{% else %}
+    let height = 1u;
+{% endif %}
+{% for k in range(y.lanes) %}
+    let y{{ k }} = result(total{{ row }}_{{ k }}, height * width{{ k }});
 {% endfor %}
+{% else %}
+{% for k in range(y.lanes) %}
+    let y{{ k }} = result(total{{ row }}_{{ k }});
+{% endfor %}
+{% endif %}
     let i = (plane * p.outputs0 + first_row + {{ row }}u) * p.outputs1 + column;
-    {{ "put_y(i, y0)" if y.lanes == 1 else "store_y(i, %s)" % unit(y, "y%d") }};
+    {{ store(y, "i", "y%d") }}
   }
 {% endfor %}
 }

@@ -1,6 +1,7 @@
-// One output for each invocation, from a window of any size and rank. Positions in the padding wrap around
+// Each invocation computes one output, from a window of any size and rank. Positions in the padding wrap around
 // to large numbers, so one comparison finds both ends.
 {% include "combine.wgsl" %}
+{# ConvTranspose looks up the first window that covers each output, and that window's tap, in `origins`. #}
 {% set transposed = origins is defined %}
 const NOWHERE = 0xffffffffu;
 
@@ -21,14 +22,25 @@ fn run(thread: u32, local: u32) {
   taps *= p.kernel{{ axis }};
   var turn{{ axis }} = p.first{{ axis }};
 {% endfor %}
-  let start = {{ {"weighted": "plane / p.filters", "columns": "plane * taps"}.get(kind, "plane") }} * area;
+{% if kind == "weighted" %}
+  let start = plane / p.filters * area;
+{% elif kind == "columns" %}
+  let start = plane * taps * area;
+{% else %}
+  let start = plane * area;
+{% endif %}
 {% if resumes %}
+  // An earlier pass has done the first part of the window.
   let saved = load_state(thread);
   var total = bitcast<Value>(saved.{{ "xy" if x.itemsize == 8 else "x" }});
   var best_index = saved.z;
   var best_offset = saved.w;
 {% else %}
-  var total = {{ "get_bias(plane % p.channels)" if bias is defined else "Value()" }};
+{% if bias is defined %}
+  var total = get_bias(plane % p.channels);
+{% else %}
+  var total = Value();
+{% endif %}
   var best_index = NOWHERE;
   var best_offset = 0u;
 {% endif %}
@@ -39,8 +51,13 @@ fn run(thread: u32, local: u32) {
     var index = 0u;
 {% for axis in range(rank) %}
     let at{{ axis }} = origin{{ axis }} + turn{{ axis }} * p.step{{ axis }};
-    let tap{{ axis }} = {{ "entry%d.x + turn%d * p.tap_step%d" % (axis, axis, axis) if transposed else "turn%d" % axis }};
-    inside &= at{{ axis }} < p.length{{ axis }}{{ " && tap%d < p.kernel%d" % (axis, axis) if transposed }};
+{% if transposed %}
+    let tap{{ axis }} = entry{{ axis }}.x + turn{{ axis }} * p.tap_step{{ axis }};
+    inside &= at{{ axis }} < p.length{{ axis }} && tap{{ axis }} < p.kernel{{ axis }};
+{% else %}
+    let tap{{ axis }} = turn{{ axis }};
+    inside &= at{{ axis }} < p.length{{ axis }};
+{% endif %}
     offset = offset * p.length{{ axis }} + at{{ axis }};
     tap = tap * p.kernel{{ axis }} + tap{{ axis }};
 {% if has_indices %}
@@ -52,7 +69,7 @@ fn run(thread: u32, local: u32) {
     total += select(0.0, get_x(select(0u, start + offset, inside)), inside) * get_w(plane % p.channels * taps + tap);
 {% else %}
     if inside {
-      let found = value(bits_x(start + offset{{ " + tap * area" if kind == "columns" }}));
+      let found = value(bits_x(start + offset{% if kind == "columns" %} + tap * area{% endif %}));
 {% if kind == "weighted" %}
       total += found * get_w(plane % p.channels * taps + tap);
 {% elif has_indices %}
@@ -71,10 +88,15 @@ fn run(thread: u32, local: u32) {
     if turn{{ axis }} == p.turns{{ axis }} { turn{{ axis }} = 0u; turn{{ axis - 1 }}++; }
 {% endfor %}
   }
-{% if y is not defined %}
-  store_state(thread, vec4({{ "total" if x.itemsize == 8 else "bitcast<u32>(total), 0u" }}, best_index, best_offset));
+{% if y is not defined and x.itemsize == 8 %}
+  store_state(thread, vec4(total, best_index, best_offset));
+{% elif y is not defined %}
+  store_state(thread, vec4(bitcast<u32>(total), 0u, best_index, best_offset));
 {% elif kind == "average" %}
-  let count = {% for axis in range(rank) %}{{ " * " if axis }}counted(origin{{ axis }}, p.kernel{{ axis }}, p.step{{ axis }}, p.low{{ axis }}, p.high{{ axis }}){% endfor %};
+  let count =
+{% for axis in range(rank) %}
+    counted(origin{{ axis }}, p.kernel{{ axis }}, p.step{{ axis }}, p.low{{ axis }}, p.high{{ axis }}){{ ";" if loop.last else " *" }}
+{% endfor %}
   put_y(thread, result(total, count));
 {% elif has_indices %}
   // The keys that rank elements do not keep a NaN's bits or a zero's sign.

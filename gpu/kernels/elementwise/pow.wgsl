@@ -1,4 +1,4 @@
-{# Pow, for any pair of dtypes. Needs numbers.wgsl and functions.wgsl. #}
+{# A library for map.wgsl: `raise`, which is Pow for any pair of dtypes. Needs numbers.wgsl and functions.wgsl. #}
 {% from "conversion.wgsl" import conversion %}
 {% set float = {"dtype": "float32", "number": "f32", "itemsize": 4} %}
 {% if 8 in [a.itemsize, b.itemsize] %}
@@ -14,7 +14,7 @@ fn raise(base: Number, given: {{ b.number }}) -> Number {
 {% if b.number == "f32" %}
   let is_odd = abs(exponent) < 0x1p24f && fract(abs(exponent) * 0.5) == 0.5;
 {% else %}
-  let is_odd = (given{{ ".x" if b.itemsize == 8 }} & 1) == 1;
+  let is_odd = (given{% if b.itemsize == 8 %}.x{% endif %} & 1) == 1;
 {% endif %}
 {% if a.number == "f32" %}
   return power(base, exponent, is_odd);
@@ -23,6 +23,7 @@ fn raise(base: Number, given: {{ b.number }}) -> Number {
   if float_is_nan(exponent) || exponent < 0.0 || exponent >= 64.0 || exponent != trunc(exponent) {
     return truncated(estimate);
   }
+  // A small whole exponent gives an exact integer, by squaring and multiplying.
   var product = ONE;
   var square = base;
   for (var n = u32(exponent); n > 0u; n >>= 1u) {
