@@ -12,12 +12,15 @@ from opverify.oracle.compute.chunks import Chunk, Returned, in_parallel
 
 _LOCK = threading.RLock()
 _limits: list[Any] = []
-"""One for each holder of `_one_thread`. They end in any order, and the last must restore what the first found."""
+"""A stack with one limit for each user of `_one_thread`.
+
+Users leave in any order, so each pops the top limit and not its own. The last one out then restores the original.
+"""
 _controller = cache(ThreadpoolController)
 
 
 def each_product(chunks: list[Chunk], job: Callable[[Chunk], Returned]) -> Iterator[Returned]:
-    """`job` of every chunk, in order. A lone one is left to BLAS's threads."""
+    """Yields `job` of every chunk, in order. A single chunk keeps BLAS's own threads."""
     if len(chunks) < 2:
         yield from in_parallel(chunks, job)
         return

@@ -21,8 +21,15 @@ from opverify.types.dtypes import Array, Shape
 Chunk = tuple[slice, ...]
 """A range on every axis. The chunks of `split` are contiguous in row-major order, unless axes are left uncut."""
 
-_SMALLEST_CHUNK, _LARGEST_CHUNK = 1 << 15, 1 << 18
-_COARSENESS = _LONGEST_RUN = 8
+_SMALLEST_CHUNK = 1 << 15
+"""Fewer elements than this are not worth handing to another thread."""
+_LARGEST_CHUNK = 1 << 18
+"""With at most this many elements, a chunk's float64 temporaries stay in the cache."""
+_COARSENESS = 8
+"""How many times larger a coarse chunk is."""
+_LONGEST_RUN = 8
+"""The most adjacent chunks that one thread is given at once."""
+_TEMPORARY_BYTES_PER_ELEMENT = 64
 _THREADS = min(os.cpu_count() or 1, 8)
 _THREAD_NAME = "oracle chunks"
 _POOL = ThreadPoolExecutor(_THREADS, thread_name_prefix=_THREAD_NAME)
@@ -32,7 +39,7 @@ Returned = TypeVar("Returned")
 
 @contextmanager
 def time_limit(seconds: float) -> Iterator[None]:
-    """Work is estimated beforehand; this ends a case whose estimate was far too low."""
+    """Makes chunks raise OutOfTime after `seconds`. This ends a case whose estimate of work was far too low."""
     token = _DEADLINE.set(time.monotonic() + seconds)
     try:
         yield
@@ -41,29 +48,35 @@ def time_limit(seconds: float) -> Iterator[None]:
 
 
 def split(shape: Shape, coarse: bool = False, uncut: Sequence[int] = ()) -> Iterator[Chunk]:
-    """Every chunk holds all of the `uncut` axes, however large that makes it."""
+    """Cuts `shape` into chunks. Each holds all of the `uncut` axes, however large that makes it."""
     if 0 in shape:
         return
     whole = whole_chunk(shape)
-    # A modest output may still read a large input, so it too is shared among the threads.
-    share = max(math.ceil(math.prod(shape) / (1 if _is_nested() else _THREADS)), _SMALLEST_CHUNK)
-    most = min(share, _LARGEST_CHUNK * (_COARSENESS if coarse else 1))
-    most = max(most // math.prod(shape[axis] for axis in uncut), 1)
-    free = [1 if axis in uncut else length for axis, length in enumerate(shape)]
-    if math.prod(free) <= most:
+    # Count in cells, where a cell is one position on the axes that may be cut, with all of the uncut axes.
+    cells = [1 if axis in uncut else length for axis, length in enumerate(shape)]
+    cells_per_chunk = max(_chunk_size(shape, coarse) // math.prod(shape[axis] for axis in uncut), 1)
+    if math.prod(cells) <= cells_per_chunk:
         yield whole
         return
-    axis = next(axis for axis in range(len(free)) if math.prod(free[axis + 1 :]) <= most)
-    pieces = math.ceil(free[axis] / (most // math.prod(free[axis + 1 :])))
-    step = math.ceil(free[axis] / pieces)
-    for indices in np.ndindex(*free[:axis]):
+    # One axis is cut into even ranges. A chunk holds one position of each earlier axis, and all of each later one.
+    axis = next(axis for axis in range(len(cells)) if math.prod(cells[axis + 1 :]) <= cells_per_chunk)
+    pieces = math.ceil(cells[axis] / (cells_per_chunk // math.prod(cells[axis + 1 :])))
+    step = math.ceil(cells[axis] / pieces)
+    for indices in np.ndindex(*cells[:axis]):
         leading = [whole[at] if at in uncut else slice(index, index + 1) for at, index in enumerate(indices)]
         for start in range(0, shape[axis], step):
             yield (*leading, slice(start, min(start + step, shape[axis])), *whole[axis + 1 :])
 
 
+def _chunk_size(shape: Shape, coarse: bool) -> int:
+    # A modest output may still read a large input, so it too is shared among the threads.
+    threads = 1 if _is_nested() else _THREADS
+    share = max(math.ceil(math.prod(shape) / threads), _SMALLEST_CHUNK)
+    return min(share, _LARGEST_CHUNK * _COARSENESS if coarse else _LARGEST_CHUNK)
+
+
 def tiles(shape: Shape, uncut: Sequence[int] = ()) -> Iterator[Chunk]:
-    """As `split`, but about as wide as they are high: a product's tile reads one input for each of its sides."""
+    """Like `split`, but the chunks are about square, which is the shape for which a matrix product reads least."""
     if uncut or 0 in shape or fits_a_chunk(math.prod(shape)):
         yield from split(shape, uncut=uncut)
         return
@@ -80,7 +93,7 @@ def fits_a_chunk(size: int) -> bool:
 
 
 def is_shared(shape: Shape) -> bool:
-    """Whether several threads may work on it."""
+    """Whether a tensor of this shape is large enough to be shared among threads."""
     return math.prod(shape) > _SMALLEST_CHUNK
 
 
@@ -105,12 +118,24 @@ def spread_over(array: Array, chunk: Chunk) -> Array:
 def each_chunk(
     shape: Shape, job: Callable[[Chunk], Returned], coarse: bool = False, uncut: Sequence[int] = ()
 ) -> Iterator[Returned]:
-    """`coarse` chunks suit a job that makes no temporaries, for which handing out a chunk is much of the cost."""
+    """Yields `job` of every chunk of `shape`, in order.
+
+    Ask for `coarse` chunks if the job makes no temporaries: handing out chunks is then much of its cost.
+    """
     return in_parallel(list(split(shape, coarse, uncut)), job, 1 if coarse else _LONGEST_RUN)
 
 
+def run_all(jobs: Iterator[object]) -> None:
+    """Runs the jobs of `each_chunk` or `in_parallel` for their effects alone."""
+    for _ in jobs:
+        pass
+
+
 def in_parallel(chunks: list[Chunk], job: Callable[[Chunk], Returned], longest_run: int = 1) -> Iterator[Returned]:
-    """`job` of every chunk, in order. Little is handed out ahead, so a caller can stop early and others get a turn."""
+    """Yields `job` of every chunk, in order.
+
+    Only a few chunks are queued ahead, so that the caller can stop early and other callers get a turn.
+    """
     deadline = _DEADLINE.get()
 
     def run(chunk: Chunk) -> Returned:
@@ -137,26 +162,28 @@ def in_parallel(chunks: list[Chunk], job: Callable[[Chunk], Returned], longest_r
 
 
 def _is_nested() -> bool:
-    """A job that has chunks of its own must not wait for the threads that it is holding up."""
+    """Whether this is one of the pool's threads. It must run its chunks itself, or the pool could deadlock."""
     return threading.current_thread().name.startswith(_THREAD_NAME)
 
 
 @cache
 def _keep_freed_memory() -> None:
-    """glibc keeps freed memory up to twice the largest block that it has unmapped, and gives back the rest.
+    """Allocates and frees one large block, so that glibc keeps the memory that chunks free from then on.
 
-    Until that exceeds a chunk's temporaries, every chunk faults its pages in anew, which takes longer than its work.
+    glibc keeps up to twice the largest block that it has unmapped. If that is less than a chunk's temporaries,
+    every chunk faults its pages in again, which takes longer than its work.
     """
-    np.empty(_LARGEST_CHUNK * 64, np.uint8)
+    np.empty(_LARGEST_CHUNK * _TEMPORARY_BYTES_PER_ELEMENT, np.uint8)
 
 
 def _runs(chunks: list[Chunk], longest: int) -> Iterator[list[Chunk]]:
-    """Neighbours go to one thread, since two that first touch the same huge page both clear it.
+    """Gives adjacent chunks to one thread, so that each huge page is zeroed once.
 
     The first runs are short so that a miss shows early, and the last so that the threads end together.
     """
     start = 0
     while start < len(chunks):
-        length = max(min(start // _THREADS, (len(chunks) - start) // (2 * _THREADS), longest), 1)
+        growing, shrinking = start // _THREADS, (len(chunks) - start) // (2 * _THREADS)
+        length = max(min(growing, shrinking, longest), 1)
         yield chunks[start : start + length]
         start += length

@@ -23,8 +23,8 @@ def compiled_sums(function: Function) -> Function:
 
 
 def loop_input(array: Array) -> Array:
-    """`array` as read-only contiguous float32 or float64: each other kind would compile a loop again."""
-    wide = array.dtype.itemsize == 8 or array.dtype.name in ("int32", "uint32")
-    view = np.require(array, np.float64 if wide else np.float32, ("C", "A")).view()
+    """`array` as read-only, contiguous float32 or float64, since numba compiles a loop anew for each kind of array."""
+    needs_float64 = array.dtype.itemsize == 8 or array.dtype.name in ("int32", "uint32")
+    view = np.require(array, np.float64 if needs_float64 else np.float32, ("C", "A")).view()
     view.flags.writeable = False
     return view

@@ -9,6 +9,7 @@ from cachetools import LRUCache, cached
 Function = TypeVar("Function", bound=Callable[..., Any])
 _CACHE_BYTES = 32 << 20
 _ENTRY_OVERHEAD = 2048
+"""Bytes counted for an entry's key and Python objects, so that tiny tables cannot pile up without limit."""
 
 
 def _bytes_of(table: object) -> int:
@@ -16,5 +17,5 @@ def _bytes_of(table: object) -> int:
 
 
 def array_cache(function: Function) -> Function:
-    """For a function that returns a dataclass of arrays, which callers must not change."""
+    """Caches a function that returns a dataclass of arrays. Callers share the arrays and must not change them."""
     return cast(Function, cached(LRUCache(_CACHE_BYTES, getsizeof=_bytes_of), lock=Lock())(function))

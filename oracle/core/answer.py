@@ -16,6 +16,7 @@ from opverify.oracle.compute.chunks import (
     each_chunk,
     fits_a_chunk,
     is_shared,
+    run_all,
     tiles,
     whole_chunk,
     within,
@@ -42,7 +43,7 @@ class Block:
     """The natural size of a float that happens to be small, as a sum that cancels. None: that of the whole output."""
 
     def also_accepting(self, marks: Callable[[Array], Array]) -> "Block":
-        """With `marks` as a further `also_right`."""
+        """A copy that also accepts the elements which `marks` marks."""
         if (earlier := self.also_right) is None:
             return replace(self, also_right=marks)
         return replace(self, also_right=lambda actual: earlier(actual) | marks(actual))
@@ -50,15 +51,17 @@ class Block:
 
 @dataclass
 class Answer:
+    """One output of a node. `block` is the only source of its values, for judging and for showing alike."""
+
     type: TensorType
     block: Callable[[Chunk, bool], Block]
     """Called with a chunk and whether bounds are wanted."""
     uncut: tuple[int, ...] = ()
     """Axes along which a part costs as much as the whole, or cannot be judged by itself."""
     shares_work: bool = False
-    """Its first block computes whole tensors, which the others reuse."""
+    """Whether the first block computes whole tensors, which the other blocks reuse."""
     is_product: bool = False
-    """Its blocks multiply matrices, so they should be square and keep BLAS to their own thread."""
+    """Whether the blocks multiply matrices. Chunks are then square, and each keeps BLAS to one thread."""
 
     @classmethod
     def whole(cls, described: TensorType, values: Array, bound: Callable[[Chunk], Array] | None = None) -> "Answer":
@@ -87,7 +90,10 @@ class Answer:
     def in_pieces(
         cls, described: TensorType, piece: Callable[[Chunk, TensorType], "Answer"], uncut: tuple[int, ...] = ()
     ) -> "Answer":
-        """From a function that answers for a chunk that holds all of the `uncut` axes, as if it were the output."""
+        """From a function that answers for a part of the output as if that part were a whole output.
+
+        `piece` is only asked for parts that hold all of the `uncut` axes.
+        """
         whole = whole_chunk(described.shape)
         if not fits_a_chunk(math.prod(described.shape[axis] for axis in uncut)):
             at_once = cache(lambda: piece(whole, described))
@@ -101,11 +107,11 @@ class Answer:
         return cls(described, block, uncut=uncut)
 
     def each_chunk(self, job: Callable[[Chunk], Returned], bounded: bool) -> Iterator[Returned]:
-        """For a `job` that asks for the block of its chunk."""
+        """Yields `job` of every chunk, cut to suit this answer. `bounded` is what `job` will pass to `block`."""
         if self.is_product:
             return each_product(list(tiles(self.type.shape, self.uncut)), job)
         if self.shares_work and is_shared(self.type.shape):
-            # From here the shared work has all threads. From one of them, it would hold up the others.
+            # Do the shared work here, where it can use all threads. Inside one job it would stall the others.
             with np.errstate(all="ignore"):
                 self.block(whole_chunk((1,) * len(self.type.shape)), bounded)
         return each_chunk(self.type.shape, job, uncut=self.uncut)
@@ -113,8 +119,11 @@ class Answer:
     def rounded(self) -> Array:
         """The output in row-major order, rounded once to its dtype."""
         result = np.empty(self.type.shape, NUMPY_DTYPES[self.type.dtype])
-        for _ in self.each_chunk(lambda chunk: store(within(result, chunk), self.block(chunk, False).values), False):
-            pass
+
+        def write(chunk: Chunk) -> None:
+            store(within(result, chunk), self.block(chunk, False).values)
+
+        run_all(self.each_chunk(write, False))
         return result
 
     def unrounded(self) -> Array:
@@ -134,7 +143,11 @@ class Answer:
 
 
 def exact_answer(output: TensorType, values: Array, also: Callable[..., Array] | None = None, *given: Array) -> Answer:
-    """`also` marks further elements as right. It receives the candidate's, then those of each array `given`."""
+    """An answer without any tolerance.
+
+    `also` marks further elements as right. It receives a chunk of the candidate's output, and then the same
+    chunk of each array that is `given`.
+    """
     if also is None:
         return Answer.whole(output, values)
     shaped = [np.broadcast_to(each, values.shape).reshape(output.shape) for each in (values, *given)]

@@ -26,21 +26,28 @@ _SATURATED = 20
 """Beyond this, a gate has reached 0 or 1 in any implementation, and its error stops growing with x."""
 _GELU_CUBIC = 0.044715
 _HAS_NO_GATE = ("LeakyRelu", "ThresholdedRelu", "Softsign")
-"""The others may be off by a share of 1 where they are near 0, so 1 is their natural size."""
+"""These have relative errors. The other activations have absolute ones near 0, so 1 is their natural size."""
+_HAVE_LIMITS = ("HardSwish", "Softsign", "Gelu", "Mish", "Swish")
+_NAN_MAY_ACT_AS = {"HardSigmoid": (-math.inf, math.inf), "Celu": (0.0,)}
 
 
 def _gated(x: Estimate, gate: Estimate, steepness: float = 1) -> Estimate:
     """x * gate, where the gate may also be divided out in a step of its own."""
     y = Estimate(x.precision, x.value * gate.value, overflows=gate.overflows)
-    reach = _SATURATED / abs(steepness) if steepness else math.inf
-    by_product = (1 + DIVISION_ULPS) * x.precision.ulp
-    return rounded(
-        [y], y.value, lambda: np.minimum(np.abs(x.value), reach) * gate.error + relative(y.value, by_product)
-    )
+    saturates_at = _SATURATED / abs(steepness) if steepness else math.inf
+
+    def error() -> Array:
+        from_gate = np.minimum(np.abs(x.value), saturates_at) * gate.error
+        from_product = relative(y.value, (1 + DIVISION_ULPS) * x.precision.ulp)
+        return np.asarray(from_gate + from_product)
+
+    return rounded([y], y.value, error)
 
 
-def _exponential(x: Estimate, power: Estimate, below: float, above: float = 1) -> Estimate:
-    return (functions.expm1(power) * below).where(x.value < 0, x if above == 1 else x * above)
+def _exponential_unit(x: Estimate, power: Estimate, negative_gain: float, positive_gain: float = 1) -> Estimate:
+    """The form that Elu, Selu and Celu share: a multiple of exp(power) - 1 where x is negative, else one of x."""
+    negative_side = functions.expm1(power) * negative_gain
+    return negative_side.where(x.value < 0, x if positive_gain == 1 else x * positive_gain)
 
 
 def _hard_sigmoid(x: Estimate, alpha: float, beta: float) -> Estimate:
@@ -67,9 +74,9 @@ def _mish(x: Estimate) -> Estimate:
 
 _ACTIVATIONS: dict[str, Callable[..., Estimate]] = {
     "LeakyRelu": lambda x, alpha: (x * alpha).where(x.value < 0, x),
-    "Elu": lambda x, alpha: _exponential(x, x, alpha),
-    "Selu": lambda x, alpha, gamma: _exponential(x, x, alpha * gamma, gamma),
-    "Celu": lambda x, alpha: _exponential(x, x if alpha == 1 else x / alpha, alpha),
+    "Elu": lambda x, alpha: _exponential_unit(x, x, alpha),
+    "Selu": lambda x, alpha, gamma: _exponential_unit(x, x, alpha * gamma, gamma),
+    "Celu": lambda x, alpha: _exponential_unit(x, x if alpha == 1 else x / alpha, alpha),
     "ThresholdedRelu": lambda x, alpha: Estimate(x.precision, np.where(x.value > alpha, x.value, 0)),
     "Sigmoid": functions.sigmoid,
     "HardSigmoid": _hard_sigmoid,
@@ -91,8 +98,8 @@ class Activation(Elementwise, ops=list(_ACTIVATIONS)):
             node.choice("approximate", _APPROXIMATIONS)
         if node.op == "Celu" and node.attributes["alpha"] == 0:
             node.refuse("alpha", "must not be 0, since x is divided by it")
-        self.has_limits = node.op in ("HardSwish", "Softsign", "Gelu", "Mish", "Swish")
-        self.nan_may_act_as = {"HardSigmoid": (-math.inf, math.inf), "Celu": (0.0,)}.get(node.op, ())
+        self.has_limits = node.op in _HAVE_LIMITS
+        self.nan_may_act_as = _NAN_MAY_ACT_AS.get(node.op, ())
 
     def compute(self, operands: list[Array], bounded: bool) -> Block:
         y = _ACTIVATIONS[self.node.op](*self.estimates(operands, bounded), **self.node.attributes)
@@ -134,8 +141,12 @@ class Shrink(Elementwise, ops=["Shrink"]):
         super().__init__(node)
         self.bias, lambd = node.attributes["bias"], node.attributes["lambd"]
         self.below, self.above = -lambd, lambd
-        if is_float(self.dtype):
-            return
+        if not is_float(self.dtype):
+            self._round_attributes(lambd)
+
+    def _round_attributes(self, lambd: float) -> None:
+        """Turns the thresholds and the bias into integers of the tensor's dtype."""
+        node = self.node
         low, high = integer_range(self.dtype)
         if not low <= self.bias <= high:
             node.refuse("bias", f"{self.bias} does not fit {self.dtype}")
@@ -147,16 +158,19 @@ class Shrink(Elementwise, ops=["Shrink"]):
     def compute(self, operands: list[Array], bounded: bool) -> Block:
         (x,) = operands
         is_below = x < self.below
-        direction = (is_below.view(np.int8) - ((x > self.above) & ~is_below).view(np.int8)).astype(x.dtype)
-        block = self.inexact(select(direction != 0, x + direction * self.bias, np.zeros(1, x.dtype)), bounded)
-        fraction = self.node.attributes["bias"] - self.bias
-        if x.dtype.kind == "f":
+        is_above = (x > self.above) & ~is_below
+        # 1 where the bias is added, -1 where it is subtracted, and 0 where the result is 0.
+        direction = (is_below.view(np.int8) - is_above.view(np.int8)).astype(x.dtype)
+        is_shifted = direction != 0
+        block = self.inexact(select(is_shifted, x + direction * self.bias, np.zeros(1, x.dtype)), bounded)
+        if is_float(self.dtype):
             return block
-        exact = x + np.where(x < self.below, 1.0, -1.0) * self.node.attributes["bias"]
-        if fraction and self.node.reads(FRACTIONAL_BIAS):
-            block.values = np.where(direction != 0, np.trunc(exact), 0).astype(x.dtype)
+        given_bias = self.node.attributes["bias"]
+        exact = x + np.where(is_below, 1.0, -1.0) * given_bias
+        if given_bias != self.bias and self.node.reads(FRACTIONAL_BIAS):
+            block.values = np.where(is_shifted, np.trunc(exact), 0).astype(x.dtype)
         low, high = integer_range(self.dtype)
-        return self.undefined_at(block, (direction != 0) & ((exact < low) | (exact > high)))
+        return self.undefined_at(block, is_shifted & ((exact < low) | (exact > high)))
 
     @classmethod
     def draw(cls, generator: CaseGenerator) -> Case:

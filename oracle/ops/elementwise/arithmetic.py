@@ -23,13 +23,21 @@ from opverify.types.tensor import Tensor
 ROUNDED_QUOTIENT = Reading(
     "rounded_quotient", "a remainder of floats comes from their rounded quotient, as WGSL's % does, and is not exact"
 )
-_BASIC = {"Add": np.add, "Sub": np.subtract, "Mul": np.multiply}
+_UFUNCS = {"Add": np.add, "Sub": np.subtract, "Mul": np.multiply}
 _FLOORED_FLOATS_SINCE = 28
+_VARIADIC_BROADCASTS_SINCE = 8
+_MIXED_POW_DTYPES_SINCE = 12
+_BFLOAT16_EXPONENT_SINCE = 15
+_SAFE_DIVISOR = 7
+_LARGEST_EXACT_EXPONENT = 63
+"""With a larger exponent, any base other than 0, 1 and -1 overflows."""
+_WRAPPED_DISTANCE = 2.0**20
+"""An integer power that is farther than this from the float64 one has wrapped around."""
 
 
-class AddSubMul(Elementwise, ops=list(_BASIC)):
+class AddSubMul(Elementwise, ops=list(_UFUNCS)):
     def compute(self, operands: list[Array], bounded: bool) -> Block:
-        return self.inexact(_BASIC[self.node.op](*operands), bounded)
+        return self.inexact(_UFUNCS[self.node.op](*operands), bounded)
 
     @classmethod
     def draw(cls, generator: CaseGenerator) -> Case:
@@ -38,12 +46,15 @@ class AddSubMul(Elementwise, ops=list(_BASIC)):
 
 
 def _draw_division(generator: CaseGenerator) -> list[Tensor]:
-    """Dividing an integer by 0, or the lowest by -1, kills many a process, so those are rare."""
+    """Dividing an integer by 0, or the lowest integer by -1, crashes many runtimes, so these are rarely drawn."""
     a, b = draw_operands(generator, 2)
     if is_float(b.dtype) or (generator.size == "small" and generator.flag("undefined", one_in=30)):
         return [a, b]
-    traps = (b.numpy() == 0) | ((b.numpy() == -1) & (a.numpy() == integer_range(a.dtype)[0]).any())
-    return [a, Tensor.from_numpy(np.where(traps, 7, b.numpy())) if traps.any() else b]
+    divisors, has_lowest = b.numpy(), (a.numpy() == integer_range(a.dtype)[0]).any()
+    traps = (divisors == 0) | ((divisors == -1) & has_lowest)
+    if traps.any():
+        b = Tensor.from_numpy(np.where(traps, _SAFE_DIVISOR, divisors))
+    return [a, b]
 
 
 class Div(Elementwise, ops=["Div"]):
@@ -75,11 +86,16 @@ class Mod(Elementwise, ops=["Mod"]):
             return self.undefined_at(Block(y), b == 0)
         if not self.node.reads(ROUNDED_QUOTIENT):
             return Block(y) if self.truncates else self.inexact(y, bounded)
+        return self._from_rounded_quotient(a, b, y, bounded)
+
+    def _from_rounded_quotient(self, a: Array, b: Array, y: Array, bounded: bool) -> Block:
+        """What `a - b * trunc(a / b)`, or its floored form, may give where `y` is the exact remainder."""
         error = (2 + DIVISION_ULPS) * self.precision.ulp * np.abs(a) + self.precision.ulp * np.abs(y)
         block = self.inexact(y, bounded, lambda: error)
         # Near a multiple of b, the quotient may land on the other side of a whole number.
         step = np.copysign(b, a) if self.truncates else b
-        wrapped = np.where(np.abs(y) <= error, y + step, np.where(np.abs(y - step) <= error, y - step, np.nan))
+        is_near_zero, is_near_step = np.abs(y) <= error, np.abs(y - step) <= error
+        wrapped = np.select([is_near_zero, is_near_step], [y + step, y - step], np.nan)
         slack = error + float(float_info(self.dtype).eps) * np.abs(wrapped)
         block.also_right = lambda actual: (np.abs(actual.astype(np.float64) - wrapped) <= slack) & np.isfinite(slack)
         return block
@@ -100,13 +116,17 @@ class Pow(Elementwise, ops=["Pow"]):
             y = np.where(np.signbit(base) & (exponent % 2 == 1), -np.abs(y), y)
         if is_float(self.dtype):
             return self.inexact(y, bounded, lambda: power_error(base, exponent.astype(float), y, self.precision))
-        # A whole exponent gives an exact power. Any other goes through floats and is truncated.
-        is_exact = (exponent >= 0) & (exponent < 64) & (exponent % 1 == 0)
+        return self._integer_power(base, exponent, y)
+
+    def _integer_power(self, base: Array, exponent: Array, y: Array) -> Block:
+        """A whole exponent gives an exact power. Any other goes through floats, as `y` has, and is truncated."""
+        is_whole = exponent % 1 == 0
+        is_exact = is_whole & (exponent >= 0) & (exponent <= _LARGEST_EXACT_EXPONENT)
         powers = np.power(base, np.where(is_exact, exponent, 0).astype(base.dtype))
-        error = np.where(
-            exponent % 1 == 0, 0, np.nan_to_num(power_error(base, exponent.astype(float), y, self.precision))
-        )
-        fits = (np.abs(y) < 2.0 ** (8 * base.itemsize - 1)) | (is_exact & (np.abs(powers - y) < 2.0**20))
+        error = np.where(is_whole, 0, np.nan_to_num(power_error(base, exponent.astype(float), y, self.precision)))
+        # At the very ends of the range float64 cannot tell whether the power fits, but the integer power can.
+        has_not_wrapped = is_exact & (np.abs(powers - y) < _WRAPPED_DISTANCE)
+        fits = (np.abs(y) < 2.0 ** (8 * base.itemsize - 1)) | has_not_wrapped
         low, values, high = (
             np.where(is_exact & fits, powers, saturate(each, self.dtype)) for each in (y - error, y, y + error)
         )
@@ -122,28 +142,31 @@ class Pow(Elementwise, ops=["Pow"]):
     def draw(cls, generator: CaseGenerator) -> Case:
         version, dtype = generator.opset(), generator.dtype()
         shapes = draw_shapes(generator, 2)
-        exponent_dtype = generator.dtype(1) if version >= 12 and generator.flag("mixed_dtypes") else dtype
-        if exponent_dtype == "bfloat16" and version < 15:
+        is_mixed = version >= _MIXED_POW_DTYPES_SINCE and generator.flag("mixed_dtypes")
+        exponent_dtype = generator.dtype(1) if is_mixed else dtype
+        if exponent_dtype == "bfloat16" and version < _BFLOAT16_EXPONENT_SINCE:
             exponent_dtype = "float32"
         exponent = draw_operand(generator, exponent_dtype, shapes[1], None if generator.flag(one_in=3) else ["ties"])
-        return generator.case(
-            [draw_operand(generator, dtype, shapes[0], None if is_float(dtype) else ORDINARY), exponent]
-        )
+        base = draw_operand(generator, dtype, shapes[0], None if is_float(dtype) else ORDINARY)
+        return generator.case([base, exponent])
 
 
 class Variadic(Elementwise):
     def __init__(self, node: Node) -> None:
         super().__init__(node)
         for position, shape in enumerate(self.shapes):
-            if node.version < 8 and shape != self.shapes[0]:
+            if node.version < _VARIADIC_BROADCASTS_SINCE and shape != self.shapes[0]:
                 node.refuse(position, f"must have shape {list(self.shapes[0])}: {node.op} broadcasts from opset 8 on")
         self.work = len(self.operands) * self.outputs[0].size
 
     @classmethod
     def draw(cls, generator: CaseGenerator) -> Case:
         version = generator.opset()
-        count = generator.pick([1, 2, 2, 2, 3, 3] + [5, 9] * (generator.size != "large"), "inputs")
-        return generator.case(draw_operands(generator, count, broadcasts=version >= 8))
+        counts = [1, 2, 2, 2, 3, 3]
+        if generator.size != "large":
+            counts += [5, 9]
+        count = generator.pick(counts, "inputs")
+        return generator.case(draw_operands(generator, count, broadcasts=version >= _VARIADIC_BROADCASTS_SINCE))
 
 
 class MinOrMax(Variadic, ops=["Min", "Max"]):

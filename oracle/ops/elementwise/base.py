@@ -8,7 +8,7 @@ import numpy as np
 
 from opverify.oracle.bounds.estimate import Estimate, relative
 from opverify.oracle.bounds.precision import Precision
-from opverify.oracle.compute.chunks import Chunk, chunk_shape
+from opverify.oracle.compute.chunks import Chunk, chunk_shape, spread_over
 from opverify.oracle.core.answer import Answer, Block
 from opverify.oracle.core.broadcast import common_shape, draw_operand, draw_shapes, with_rank
 from opverify.oracle.core.node import Node
@@ -26,6 +26,8 @@ LIMIT_AT_INFINITY = Reading(
     "limit_at_infinity", "an infinite input gives the function's limit, not the NaN that its formula gives"
 )
 Bound = Callable[[], Array | float]
+_NEARLY_INFINITE = 1e100
+"""Large enough for every function to have reached its limit, and small enough for its cube to be finite."""
 
 
 class Elementwise(Operator):
@@ -37,20 +39,23 @@ class Elementwise(Operator):
     breakdown = LOST_INTERMEDIATE
     """The reading under which a step of the formula may overflow."""
     rounds = True
-    """False for one that only picks or compares floats, which then need no float64."""
+    """False if the operator only picks or compares floats, so that they need not be widened to float64."""
 
     def __init__(self, node: Node, dtype: str | None = None, operands: Sequence[Tensor] | None = None) -> None:
         """By default every input is an operand, and the output has the first one's dtype."""
         super().__init__(node)
         self.operands = list(operands or map(node.input, range(len(node.inputs))))
         self.shapes = [each.shape for each in self.operands]
-        """Of the operands, as they broadcast."""
+        """The shapes with which the operands broadcast."""
         self.dtype = dtype or self.operands[0].dtype
         self.outputs = [node.output(self.dtype, common_shape(node, self.shapes))]
 
     @abstractmethod
     def compute(self, operands: list[Array], bounded: bool) -> Block:
-        """The operands have rank 1 or more and broadcast together; the result need only broadcast likewise."""
+        """The answer for one chunk of the operands, with floats already widened.
+
+        The operands have rank 1 or more and broadcast together. The result need only broadcast to their shape.
+        """
 
     @classmethod
     def draw(cls, generator: CaseGenerator) -> Case:
@@ -62,17 +67,22 @@ class Elementwise(Operator):
         return Precision.of(self.node, self.dtype).breaking_down_under(self.breakdown)
 
     def estimates(self, operands: list[Array], bounded: bool) -> list[Estimate]:
-        """They count as exact, since `compute` is called again with them as each reading would read them."""
+        """The operands as exact values. A reading that changes an operand gets a call to `compute` of its own."""
         return [Estimate(self.precision.tracking(bounded), x) for x in operands]
 
     def inexact(self, values: Array, bounded: bool, bound: Bound | None = None) -> Block:
-        """The default bound is that of one operation, which WGSL may round either way. Storing it is half of that."""
+        """A block for `values` that are rounded.
+
+        By default the error is that of one operation, which WGSL may round either way: half an ulp here, and the
+        other half when the result is stored.
+        """
         if not bounded or not is_float(self.dtype):
             return Block(values)
         error = bound() if bound else relative(values, self.precision.roundoff)
         return Block(values, np.asarray(error + 2 * self.precision.underflow))
 
     def undefined_at(self, block: Block, undefined: Array) -> Block:
+        """Under UNDEFINED_RESULT, lets `block` accept anything at the `undefined` elements."""
         if undefined.any() and self.node.reads(UNDEFINED_RESULT):
             block.also_right = lambda actual: undefined
         return block
@@ -80,33 +90,27 @@ class Elementwise(Operator):
     def part(self, position: int, chunk: Chunk) -> Array:
         """What the outputs in `chunk` read of an operand."""
         shape = with_rank(self.shapes[position], len(chunk))
-        cuts = tuple(slice(None) if length == 1 else cut for length, cut in zip(shape, chunk, strict=True))
-        return self.operands[position].numpy().reshape(shape)[cuts]
+        return spread_over(self.operands[position].numpy().reshape(shape), chunk)
 
     def answers(self) -> list[Answer]:
         for operand in self.operands:
-            operand.numpy()  # A generator runs here, once, and not in each thread.
+            operand.numpy()  # Generated data is made here, once, and not in each thread.
         return [Answer(self.outputs[0], self._block)]
 
-    def _parts(self, chunk: Chunk) -> list[Array]:
-        return [self.part(position, chunk or (slice(0, 1),)) for position in range(len(self.operands))]
-
-    def _widened(self, parts: list[Array]) -> list[Array]:
-        return [
-            x.astype(np.float64 if self.rounds or x.itemsize == 8 else np.float32, copy=False)
-            if is_float(operand.dtype)
-            else x
-            for x, operand in zip(parts, self.operands, strict=True)
-        ]
+    def _widened_part(self, position: int, chunk: Chunk) -> Array:
+        x = self.part(position, chunk or (slice(0, 1),))  # A scalar output is computed with rank 1.
+        if not is_float(self.operands[position].dtype):
+            return x
+        needs_float64 = self.rounds or x.dtype == np.float64
+        return x.astype(np.float64 if needs_float64 else np.float32, copy=False)
 
     def _block(self, chunk: Chunk, bounded: bool) -> Block:
-        shape, operands = chunk_shape(chunk), self._widened(self._parts(chunk))
-        block = _fitted(self.compute(operands, bounded), shape)
-        if others := [_fitted(self.compute(each, True), shape) for each in self._read_otherwise(operands)]:
-            tests = [partial(self._accepts, block.values, other) for other in others] + list(
-                filter(None, [block.also_right])
-            )
-            block.also_right = lambda actual: np.any([test(actual) for test in tests], axis=0)
+        shape = chunk_shape(chunk)
+        operands = [self._widened_part(position, chunk) for position in range(len(self.operands))]
+        block = _broadcast_block(self.compute(operands, bounded), shape)
+        for reread in self._read_otherwise(operands):
+            other = _broadcast_block(self.compute(reread, True), shape)
+            block = block.also_accepting(partial(self._accepts, block.values, other))
         return block
 
     def _read_otherwise(self, operands: list[Array]) -> Iterator[list[Array]]:
@@ -119,11 +123,11 @@ class Elementwise(Operator):
         if not any(map(is_float, dtypes)):
             return
         if node.reads(FLUSH_SUBNORMALS):
-            yield changed(lambda x, dtype: np.where(np.abs(x) < float(float_info(dtype).smallest_normal), x * 0, x))
+            yield changed(_flushed)
         if self.rounds and "float64" in dtypes and node.reads(FLOAT32_ARITHMETIC):
             yield changed(lambda x, dtype: x.astype(np.float32).astype(np.float64))
         if self.has_limits and node.reads(LIMIT_AT_INFINITY):
-            yield changed(lambda x, dtype: np.where(np.isinf(x), np.copysign(1e100, x), x))
+            yield changed(lambda x, dtype: np.where(np.isinf(x), np.copysign(_NEARLY_INFINITE, x), x))
         if self.nan_may_act_as and node.reads(NAN_IGNORED):
             for value in self.nan_may_act_as:
                 yield changed(partial(_without_nan, value))
@@ -143,11 +147,18 @@ def draw_operands(generator: CaseGenerator, count: int, broadcasts: bool = True)
     return [draw_operand(generator, dtype, shape) for shape in draw_shapes(generator, count, broadcasts)]
 
 
+def _flushed(x: Array, dtype: str) -> Array:
+    """Subnormal numbers become zeros of the same sign."""
+    return np.where(np.abs(x) < float(float_info(dtype).smallest_normal), x * 0, x)
+
+
 def _without_nan(value: float, x: Array, dtype: str) -> Array:
     return np.where(np.isnan(x), value, x)
 
 
-def _fitted(block: Block, shape: tuple[int, ...]) -> Block:
+def _broadcast_block(block: Block, shape: tuple[int, ...]) -> Block:
+    """Gives every array in `block` the chunk's `shape`."""
+
     def fit(array: Array) -> Array:
         return array if array.shape == shape else np.broadcast_to(array, shape or (1,)).reshape(shape)
 

@@ -25,28 +25,36 @@ class Cast(Elementwise, ops=["Cast", "CastLike"]):
         (x,) = operands
         if self.dtype == "bool":
             return Block(x != 0)
-        if is_float(self.dtype):
-            y = x if x.dtype.kind == "f" else x.astype(np.float64)
-            if not bounded or self.dtype == "float64":
-                return Block(y)
-            # WGSL may convert to either neighbouring float32, and 16-bit types are reached by way of that.
-            y = y.astype(np.float64)
-            magnitude = np.maximum(np.abs(y), float(float_info("float32").smallest_normal))
-            return Block(y, FLOAT32_ROUNDOFF * magnitude * (round_floats(y, self.dtype) != y))
-        if x.dtype.kind != "f" or self._fits(x):
+        return self._to_float(x, bounded) if is_float(self.dtype) else self._to_integer(x)
+
+    def _to_float(self, x: Array, bounded: bool) -> Block:
+        y = x if x.dtype.kind == "f" else x.astype(np.float64)
+        if not bounded or self.dtype == "float64":
+            return Block(y)
+        # WGSL may convert to either neighbouring float32, and 16-bit types are reached by way of that.
+        y = y.astype(np.float64)
+        magnitude = np.maximum(np.abs(y), float(float_info("float32").smallest_normal))
+        is_inexact = round_floats(y, self.dtype) != y
+        return Block(y, FLOAT32_ROUNDOFF * magnitude * is_inexact)
+
+    def _to_integer(self, x: Array) -> Block:
+        """Integers wrap around. Floats are truncated, and ONNX defines no result for those out of range."""
+        if x.dtype.kind != "f" or self._is_all_in_range(x):
             return Block(x.astype(self.dtype))
         low, high = integer_range(self.dtype)
         whole = np.trunc(x)
-        return self.undefined_at(Block(saturate(x, self.dtype)), ~((whole >= low) & (whole < float(high + 1))))
+        is_in_range = (whole >= low) & (whole < float(high + 1))
+        return self.undefined_at(Block(saturate(x, self.dtype)), ~is_in_range)
 
-    def _fits(self, x: Array) -> bool:
+    def _is_all_in_range(self, x: Array) -> bool:
         low, high = integer_range(self.dtype)
         return low <= float(x.min()) and float(x.max()) < high + 1
 
     @classmethod
     def draw(cls, generator: CaseGenerator) -> Case:
         generator.opset()
-        (x,), target = draw_operands(generator, 1), generator.output_dtype("to")
+        (x,) = draw_operands(generator, 1)
+        target = generator.output_dtype("to")
         if generator.op == "Cast":
             return generator.case([x], to=TYPE_CODES[target])
         return generator.case([x, generator.tensor(target, generator.pick([(), (2,), (0,)]))])

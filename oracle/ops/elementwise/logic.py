@@ -21,6 +21,7 @@ _CONNECTIVES = {"And": np.bitwise_and, "Or": np.bitwise_or, "Xor": np.bitwise_xo
 _BINARY = _COMPARISONS | _CONNECTIVES | {f"Bitwise{name}": function for name, function in _CONNECTIVES.items()}
 _DIRECTIONS = ("LEFT", "RIGHT")
 _LONG_SHIFTS_SINCE = 28
+"""The opset from which ONNX defines a shift by the dtype's width or more."""
 
 
 class Logic(Elementwise, ops=list(_BINARY)):
@@ -36,17 +37,17 @@ class Logic(Elementwise, ops=list(_BINARY)):
     def draw(cls, generator: CaseGenerator) -> Case:
         generator.opset()
         a, b = draw_operands(generator, 2)
-        if (
-            generator.op in _COMPARISONS
-            and a.dtype != "bool"
-            and generator.size == "small"
-            and generator.flag("neighbours", one_in=3)
-        ):
-            # Equal, or different in the last bit alone, which a narrowing kernel loses.
-            bits = a.numpy().view(f"u{a.numpy().itemsize}")
-            flips = generator.random().integers(0, 2, a.shape).astype(bits.dtype) * np.isfinite(a.numpy())
-            b = Tensor.from_numpy(np.asarray(bits ^ flips).view(a.numpy().dtype))
+        may_be_neighbours = generator.op in _COMPARISONS and a.dtype != "bool" and generator.size == "small"
+        if may_be_neighbours and generator.flag("neighbours", one_in=3):
+            b = _draw_neighbours(generator, a.numpy())
         return generator.case([a, b])
+
+
+def _draw_neighbours(generator: CaseGenerator, x: Array) -> Tensor:
+    """Elements that equal those of `x`, or differ only in the last bit, which a kernel that narrows them loses."""
+    bits = x.view(f"u{x.itemsize}")
+    flips = generator.random().integers(0, 2, x.shape).astype(bits.dtype) * np.isfinite(x)
+    return Tensor.from_numpy(np.asarray(bits ^ flips).view(x.dtype))
 
 
 class Classify(Elementwise, ops=["IsNaN", "IsInf"]):

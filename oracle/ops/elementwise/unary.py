@@ -10,7 +10,7 @@ from opverify.oracle.core.answer import Block
 from opverify.oracle.core.node import Node
 from opverify.oracle.core.readings import FORMULA_BREAKS_DOWN
 from opverify.oracle.ops.elementwise.base import Elementwise
-from opverify.types.dtypes import Array
+from opverify.types.dtypes import Array, is_float
 
 _EXACT: dict[str, Callable[[Array], Array]] = {
     "Abs": np.abs,
@@ -43,7 +43,7 @@ _INEXACT: dict[str, Callable[[Estimate], Estimate]] = {
     "Erf": functions.erf,
 }
 _RELATIVELY_ACCURATE = ("Reciprocal", "Sqrt", "Exp", "Atan")
-"""The others may be off by a share of 1 where they are near 0, so 1 is their natural size."""
+"""These have relative errors. The other functions have absolute ones near 0, so 1 is their natural size."""
 
 
 class ExactFunction(Elementwise, ops=list(_EXACT)):
@@ -65,12 +65,11 @@ class Function(Elementwise, ops=list(_INEXACT)):
             self.breakdown = FORMULA_BREAKS_DOWN
 
     def compute(self, operands: list[Array], bounded: bool) -> Block:
-        (x,), function = operands, _INEXACT[self.node.op]
-        if x.dtype.kind != "f":
+        function = _INEXACT[self.node.op]
+        if not is_float(self.dtype):
             # Erf took integers before opset 13. From 4 on, erf rounds to 1 in float32; from 6 on, in float64.
-            y = function(*self.estimates([x.astype(np.float64)], False)).value
-            ends = np.trunc(y), np.trunc(y.astype(np.float32))
-            low, high = np.minimum(*ends).astype(x.dtype), np.maximum(*ends).astype(x.dtype)
-            return Block(ends[0].astype(x.dtype), span=(low, high))
+            y = function(*self.estimates([operands[0].astype(np.float64)], False)).value
+            via_float64, via_float32 = (np.trunc(each).astype(self.dtype) for each in (y, y.astype(np.float32)))
+            return Block(via_float64, span=(np.minimum(via_float64, via_float32), np.maximum(via_float64, via_float32)))
         size = None if self.node.op in _RELATIVELY_ACCURATE else 1.0
         return function(*self.estimates(operands, bounded)).block(self.dtype, size)

@@ -20,6 +20,8 @@ OPEN_ENDED_CLIP = Reading(
     "open_ended_clip", "an omitted limit lets an infinity through, instead of being the dtype's largest number"
 )
 
+_LIMITS_ARE_INPUTS_SINCE = 11
+
 
 class Where(Elementwise, ops=["Where"]):
     rounds = False
@@ -33,10 +35,10 @@ class Where(Elementwise, ops=["Where"]):
     @classmethod
     def draw(cls, generator: CaseGenerator) -> Case:
         generator.opset()
-        dtypes = ["bool", *[generator.dtype(1, name="dtype")] * 2]
-        return generator.case(
-            [draw_operand(generator, *each) for each in zip(dtypes, draw_shapes(generator, 3), strict=True)]
-        )
+        dtype = generator.dtype(1, name="dtype")
+        condition_shape, *shapes = draw_shapes(generator, 3)
+        condition = draw_operand(generator, "bool", condition_shape)
+        return generator.case([condition, *(draw_operand(generator, dtype, shape) for shape in shapes)])
 
 
 class Clip(Elementwise, ops=["Clip"]):
@@ -46,15 +48,18 @@ class Clip(Elementwise, ops=["Clip"]):
     def __init__(self, node: Node) -> None:
         x = node.input(0)
         super().__init__(node, operands=[x])
-        self.low, self.high = self._limit("min", 0), self._limit("max", 1)
+        self.low, self.high = self._limit("min"), self._limit("max")
 
-    def _limit(self, name: str, end: int) -> Array:
-        node, dtype, sign = self.node, self.dtype, 2 * end - 1
+    def _limit(self, name: str) -> Array:
+        """From the input or the attribute `name`. By default it is that end of the dtype's range."""
+        node, dtype = self.node, self.dtype
+        sign = -1 if name == "min" else 1
         if (given := node.scalar(name)) is not None:
             is_skipped = np.isnan(given) and node.reads(NAN_IGNORED)
             return np.array(sign * math.inf, given.dtype) if is_skipped else given
         if not is_float(dtype):
-            return np.array(integer_range(dtype)[end], dtype)
+            lowest, highest = integer_range(dtype)
+            return np.array(lowest if name == "min" else highest, dtype)
         if node.case.attributes.get(name) is None and node.reads(OPEN_ENDED_CLIP):
             return np.array(sign * math.inf, NUMPY_DTYPES[dtype])
         return round_floats(np.array(node.attributes.get(name, sign * float(float_info(dtype).max))), dtype)
@@ -67,10 +72,10 @@ class Clip(Elementwise, ops=["Clip"]):
     def draw(cls, generator: CaseGenerator) -> Case:
         version = generator.opset()
         (x,) = draw_operands(generator, 1)
-        if version < 11:
-            return generator.case(
-                [x], min=generator.pick([None, 0.0, -0.3, 7.0], "min"), max=generator.pick([None, 6.0, 0.7], "max")
-            )
+        if version < _LIMITS_ARE_INPUTS_SINCE:
+            low = generator.pick([None, 0.0, -0.3, 7.0], "min")
+            high = generator.pick([None, 6.0, 0.7], "max")
+            return generator.case([x], min=low, max=high)
         ends = np.sort(generator.tensor(x.dtype, [2], [*ORDINARY, "wide"]).numpy())
         ends = ends[::-1] if generator.flag("crossed_limits", one_in=8) else ends
         limits = [

@@ -1,7 +1,8 @@
-"""Writes by flat index, where of duplicates the last wins."""
+"""Scatters by flat index. If an index is repeated, its last write wins."""
 
 import numpy as np
 
+from opverify.oracle.compute.arrays import same_values
 from opverify.oracle.compute.chunks import Chunk
 from opverify.oracle.core.answer import Answer, Block
 from opverify.oracle.core.node import Node
@@ -19,6 +20,7 @@ def scattered(node: Node, output: TensorType, flat: Array, targets: Array, updat
     lost = flat.view(bits).take(targets) != updates.view(bits)
     if not (lost.any() and node.reads(ANY_DUPLICATE)):
         return Answer.whole(output, values)
+    # Sorted by target, so that each chunk can find the writes that were overwritten in it.
     order = np.argsort(targets[lost])
     lost_targets, lost_updates = targets[lost][order], updates[lost][order]
 
@@ -27,9 +29,8 @@ def scattered(node: Node, output: TensorType, flat: Array, targets: Array, updat
             first = np.ravel_multi_index([part.start for part in chunk], output.shape)
             here = slice(*np.searchsorted(lost_targets, [first, first + actual.size]))
             positions, written = lost_targets[here] - first, lost_updates[here]
-            got = actual.ravel()[positions]
             accepted = np.zeros(actual.size, bool)
-            accepted[positions[(got == written) | ((got != got) & (written != written))]] = True
+            accepted[positions[same_values(actual.ravel()[positions], written)]] = True
             return accepted
 
         return Block(values[chunk], also_right=is_another_write)

@@ -10,6 +10,7 @@ from opverify.oracle.core.node import Node
 from opverify.oracle.core.operator import Operator
 from opverify.oracle.core.readings import Reading
 from opverify.oracle.generation.generator import CaseGenerator
+from opverify.oracle.ops import NEGATIVE_AXES_SINCE
 from opverify.oracle.ops.reductions.folds.groups import widened
 from opverify.types.case import Case
 from opverify.types.dtypes import NUMPY_DTYPES
@@ -29,7 +30,7 @@ class OneHot(Operator, ops=["OneHot"]):
             node.refuse("depth", f"must be at least 1 and finite, not {depth}")
         self.depth, shape = int(depth), self.indices.shape
         (self.axis,) = node.axes("axis", [node.attributes["axis"]], len(shape) + 1)
-        self.wraps = node.version >= 11 or node.reads(OPSET9_WRAPS)
+        self.wraps = node.version >= NEGATIVE_AXES_SINCE or node.reads(OPSET9_WRAPS)
         """Whether a negative index counts from the end."""
         self.outputs = [node.output(self.values.dtype, (*shape[: self.axis], self.depth, *shape[self.axis :]))]
 
@@ -38,11 +39,11 @@ class OneHot(Operator, ops=["OneHot"]):
         generator.opset()
         rank, dtype, depth = generator.rank(0, 6), generator.dtype(), generator.pick([3, 1, 2, 4, 5, 8, 10, 33])
         depth = min(depth, 3) if generator.is_big else depth
-        beyond = 2 * generator.flag("out_of_range")
+        beyond = 2 if generator.flag("out_of_range") else 0
         lowest = -depth - beyond if not dtype.startswith("u") and generator.flag("negative_indices") else 0
-        indices = generator.random().integers(lowest, depth + beyond, generator.shape(rank)) + 0.5 * generator.flag(
-            one_in=4
-        )
+        whole = generator.random().integers(lowest, depth + beyond, generator.shape(rank))
+        # Indices may be floats, whose fraction must be cut off.
+        indices = whole + (0.5 if generator.flag(one_in=4) else 0.0)
         values = np.array(generator.pick([[0, 1], [2, 5], [1, 0]]), NUMPY_DTYPES[generator.dtype(2)])
         inputs = [np.asarray(indices, NUMPY_DTYPES[dtype]), np.array(depth, NUMPY_DTYPES[generator.dtype(1)]), values]
         return generator.case(inputs, axis=generator.axis(rank + 1))

@@ -12,6 +12,8 @@ from opverify.oracle.ops.movement.rearrange import lengths
 from opverify.types.case import Case
 from opverify.types.tensor import Tensor
 
+_INTEGER_CONSTANTS_SINCE = 9
+
 
 class KnownValue(Operator):
     """The output is `value`, or its one element throughout."""
@@ -24,8 +26,10 @@ class KnownValue(Operator):
         self.outputs = [node.output(value.dtype, value.shape if shape is None else shape)]
 
     def answers(self) -> list[Answer]:
-        (output,), value = self.outputs, self.value.numpy()
-        return [Answer.whole(output, np.broadcast_to(value.reshape(()), output.shape) if value.size == 1 else value)]
+        output, value = self.outputs[0], self.value.numpy()
+        if value.size == 1:
+            value = np.broadcast_to(value.reshape(()), output.shape)
+        return [Answer.whole(output, value)]
 
 
 class ShapeOrSize(KnownValue, ops=["Shape", "Size"]):
@@ -53,19 +57,20 @@ class Constant(KnownValue, ops=["Constant"]):
         if name != "value":
             value = Tensor.from_numpy(np.array(value, np.float32 if "float" in name else np.int64))
         # Models of opsets 7 and 8 hold integer constants, though the schema of that time lists only floats.
-        if node.version >= 9:
+        if node.version >= _INTEGER_CONSTANTS_SINCE:
             permitted(node, name, value.dtype)
         super().__init__(node, value)
 
     @classmethod
     def draw(cls, generator: CaseGenerator) -> Case:
         generator.opset()
-        forms = ["value_float", "value_floats", "value_int", "value_ints"] * generator.has("value_int")
-        form = generator.pick(["value"] * 4 + forms, "form")
+        forms = ["value"] * 4
+        if generator.has("value_int"):
+            forms += ["value_float", "value_floats", "value_int", "value_ints"]
+        form = generator.pick(forms, "form")
         if form == "value":
-            return generator.case(
-                [], value=generator.tensor(generator.output_dtype(), generator.shape(generator.rank(0)))
-            )
+            tensor = generator.tensor(generator.output_dtype(), generator.shape(generator.rank(0)))
+            return generator.case([], value=tensor)
         shape = [generator.integer(1, 9)] if form.endswith("s") else []
         value = generator.tensor("float32" if "float" in form else "int64", shape, ["ramp", "random", "wide"])
         return generator.case([], **{form: value.numpy().tolist()})

@@ -23,6 +23,7 @@ ROUNDED_RANGE_LENGTH = Reading("rounded_range_length", "Range works out its leng
 ACCUMULATED_RANGE = Reading(
     "accumulated_range", "Range adds delta again and again, so that its roundings pile up", Concern.PRECISION
 )
+_LONGEST_FLOAT16_RANGE = 4096
 
 
 class Range(Operator, ops=["Range"]):
@@ -67,11 +68,13 @@ class Range(Operator, ops=["Range"]):
         generator.opset()
         dtype, (length,) = generator.dtype(), generator.shape(1)
         if is_float(dtype):
-            start, delta = generator.pick([0, 1, -2.5, 0.3, 100]), generator.pick([1, 2, -1, 0.5, 0.1, -0.7])
-            length = min(length, 4096) if dtype == "float16" else length
-            ends = round_floats(
-                np.array([start, start + delta * (length - generator.pick([0.5, 0])), delta], float), dtype
-            )
+            start = generator.pick([0, 1, -2.5, 0.3, 100])
+            delta = generator.pick([1, 2, -1, 0.5, 0.1, -0.7])
+            if dtype == "float16":
+                length = min(length, _LONGEST_FLOAT16_RANGE)
+            # The limit lies between two elements, or right on one, where rounding decides the length.
+            limit = start + delta * (length - generator.pick([0.5, 0]))
+            ends = round_floats(np.array([start, limit, delta], float), dtype)
             return generator.case([np.asarray(each) for each in ends])
         low, high = integer_range(dtype)
         first, step = generator.pick([0, 1, -7, high // 2, low // 2]), generator.pick([1, 2, -1, -3, 7])
@@ -90,7 +93,8 @@ class Diagonal(Operator):
         self.data = node.input(0)
         rows, columns = self.data.shape[-2:]
         k = min(max(k, -rows), columns)
-        self.lowest, self.highest = -rows if below else k, columns if above else k
+        self.lowest = -rows if below else k
+        self.highest = columns if above else k
         self.outputs = [node.output(dtype, self.data.shape)]
 
     def band(self, chunk: Chunk, inside: Array) -> Array:
@@ -113,6 +117,7 @@ class Trilu(Diagonal, ops=["Trilu"]):
         bits = f"i{data.itemsize}"
 
         def write(chunk: Chunk, part: Array) -> None:
+            # A mask of all ones or all zeros, since multiplying would turn an infinity into NaN.
             np.bitwise_and(data[chunk].view(bits), self.band(chunk, np.array(-1, bits)), out=part.view(bits))
 
         return [Answer.written(self.outputs[0], write)]
@@ -120,13 +125,10 @@ class Trilu(Diagonal, ops=["Trilu"]):
     @classmethod
     def draw(cls, generator: CaseGenerator) -> Case:
         generator.opset()
-        data, k = (
-            generator.tensor(generator.dtype(), generator.shape(generator.rank(2))),
-            generator.pick([None, 0, 1, -1, 3, -2, 2**32, -40]),
-        )
-        return generator.case(
-            [data, None if k is None else int64s([k]).reshape(())], upper=generator.pick([None, 0, 1], "upper")
-        )
+        data = generator.tensor(generator.dtype(), generator.shape(generator.rank(2)))
+        k = generator.pick([None, 0, 1, -1, 3, -2, 2**32, -40])
+        upper = generator.pick([None, 0, 1], "upper")
+        return generator.case([data, None if k is None else int64s([k]).reshape(())], upper=upper)
 
 
 class EyeLike(Diagonal, ops=["EyeLike"]):

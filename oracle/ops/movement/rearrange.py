@@ -12,6 +12,7 @@ from opverify.oracle.core.node import Node
 from opverify.oracle.core.operator import Operator
 from opverify.oracle.core.readings import Reading
 from opverify.oracle.generation.generator import CaseGenerator, int64s
+from opverify.oracle.ops import NEGATIVE_AXES_SINCE
 from opverify.types.case import Case
 from opverify.types.dtypes import NUMPY_DTYPES, Array
 
@@ -23,6 +24,9 @@ INT_MAX_IS_EITHER_END = Reading(
 )
 _INT_MAXIMA = (2**31 - 1, 2**63 - 1)
 _MODES = ("DCR", "CRD")
+_SLICE_INPUTS_SINCE = 10
+"""From this opset on, Slice takes its lists as inputs and has steps."""
+_SLICE_CLAMPS_SINCE = 13
 
 
 class Rearrangement(Operator):
@@ -34,7 +38,10 @@ class Rearrangement(Operator):
 
     @abstractmethod
     def view(self, data: Array, position: int) -> Array:
-        """A view, never a copy, that lists the elements of an output that is not empty. Its shape may differ."""
+        """A view of `data`, never a copy, whose elements in row-major order are those of output `position`.
+
+        Its shape may differ from the output's. It is not asked for if the output is empty.
+        """
 
     def answers(self) -> list[Answer]:
         data, nothing = self.data.numpy(), np.empty(0, NUMPY_DTYPES[self.data.dtype])
@@ -59,7 +66,8 @@ class Transpose(Rearrangement, ops=["Transpose"]):
     @classmethod
     def draw(cls, generator: CaseGenerator) -> Case:
         generator.opset()
-        shape = list(generator.shape(rank := generator.rank(0)))
+        rank = generator.rank(0)
+        shape = list(generator.shape(rank))
         if rank > 1 and generator.size == "medium" and generator.flag():
             # Two long axes, with tiles that are cut off along both.
             shape = [min(length, 3) for length in shape]
@@ -67,9 +75,9 @@ class Transpose(Rearrangement, ops=["Transpose"]):
                 shape[axis] = generator.integer(12, 140)
         left = list(range(rank))
         perm = [left.pop(generator.integer(0, len(left) - 1)) for _ in range(rank)]
-        return generator.case(
-            [generator.tensor(generator.dtype(), shape)], perm=perm if rank and not generator.flag(one_in=5) else None
-        )
+        data = generator.tensor(generator.dtype(), shape)
+        omits_perm = rank == 0 or generator.flag(one_in=5)
+        return generator.case([data], perm=None if omits_perm else perm)
 
 
 class Slice(Rearrangement, ops=["Slice"]):
@@ -95,7 +103,7 @@ class Slice(Rearrangement, ops=["Slice"]):
             return range(min(max(start, 0), length), min(max(end, 0), length), step)
         if end in _INT_MAXIMA and node.version == 10 and node.reads(INT_MAX_IS_EITHER_END):
             end = -1
-        if start < 0 and node.version < 13 and node.reads(NUMPY_START):
+        if start < 0 and node.version < _SLICE_CLAMPS_SINCE and node.reads(NUMPY_START):
             return range(0)
         return range(min(max(start, 0), length - 1), min(max(end, -1), length - 1), step)
 
@@ -108,25 +116,35 @@ class Slice(Rearrangement, ops=["Slice"]):
     @classmethod
     def draw(cls, generator: CaseGenerator) -> Case:
         version = generator.opset()
-        shape = generator.shape(rank := generator.rank(1))
-        axes = generator.axes(rank, negative=version >= 11) if generator.flag("axes") else None
-        has_steps, starts, ends, steps = version >= 10 and generator.flag("steps"), [], [], []
-        index = generator.pick(["int64", "int64", "int32"]) if version >= 10 else "int64"
+        rank = generator.rank(1)
+        shape = generator.shape(rank)
+        axes = generator.axes(rank, negative=version >= NEGATIVE_AXES_SINCE) if generator.flag("axes") else None
+        takes_inputs = version >= _SLICE_INPUTS_SINCE
+        has_steps = takes_inputs and generator.flag("steps")
+        index_dtype = generator.pick(["int64", "int64", "int32"]) if takes_inputs else "int64"
+        starts, ends, steps = [], [], []
         for axis in axes or range(generator.integer(1, rank)):
-            length, step = shape[axis], generator.pick([1, 2, -1, -1, 3, -2]) if has_steps else 1
-            margins = [generator.integer(0, min(length // 2, 5)) for _ in range(2)]
-            far = int(np.iinfo(index).max)
-            low = generator.pick([margins[0], margins[0], margins[0] - length, -length - 2, -far - 1])
-            high = generator.pick([length - margins[1], -1 - margins[1], length + 2, far])
-            start, end = (low, high) if (step > 0) != generator.flag(one_in=20) else (high, low)
+            step = generator.pick([1, 2, -1, -1, 3, -2]) if has_steps else 1
+            low, high = _draw_slice_ends(generator, shape[axis], int(np.iinfo(index_dtype).max))
+            # Now and then the ends are the wrong way round for the step, which gives an empty output.
+            is_crossed = generator.flag(one_in=20)
+            start, end = (low, high) if (step > 0) != is_crossed else (high, low)
             starts.append(start)
             ends.append(end)
             steps.append(step)
         data = generator.tensor(generator.dtype(), shape)
-        if version < 10:
+        if not takes_inputs:
             return generator.case([data], starts=starts, ends=ends, axes=axes)
         lists = [starts, ends, axes, steps if has_steps else None]
-        return generator.case([data, *(None if each is None else np.array(each, index) for each in lists)])
+        return generator.case([data, *(None if each is None else np.array(each, index_dtype) for each in lists)])
+
+
+def _draw_slice_ends(generator: CaseGenerator, length: int, int_max: int) -> tuple[int, int]:
+    """A position near each end of an axis: counted from the front or from the back, or out of range."""
+    front, back = (generator.integer(0, min(length // 2, 5)) for _ in range(2))
+    low = generator.pick([front, front, front - length, -length - 2, -int_max - 1])
+    high = generator.pick([length - back, -1 - back, length + 2, int_max])
+    return low, high
 
 
 class Expand(Rearrangement, ops=["Expand"]):
@@ -154,15 +172,19 @@ class Tile(Rearrangement, ops=["Tile"]):
         self.outputs = [node.output(self.data.dtype, [n * times for n, times in zip(shape, self.repeats, strict=True)])]
 
     def view(self, data: Array, position: int) -> Array:
+        # Put a new axis before each axis, and broadcast it to the number of repeats.
         spaced = np.expand_dims(data, tuple(range(0, 2 * data.ndim, 2)))
         return np.broadcast_to(spaced, tuple(chain(*zip(self.repeats, data.shape, strict=True))))
 
     @classmethod
     def draw(cls, generator: CaseGenerator) -> Case:
         generator.opset()
-        shape = generator.shape(rank := generator.rank(0))
+        rank = generator.rank(0)
+        shape = generator.shape(rank)
         repeats = [1] * rank
-        for axis in generator.axes(rank)[: 1 if generator.is_big else 3] if rank else []:
+        axes = generator.axes(rank) if rank else []
+        most_tiled_axes = 1 if generator.is_big else 3
+        for axis in axes[:most_tiled_axes]:
             repeats[axis] = 2 if generator.is_big else generator.pick([2, 2, 2, 3, 3, 4, 5, 1, 0])
         return generator.case([generator.tensor(generator.dtype(), shape), int64s(repeats)])
 
@@ -188,8 +210,9 @@ class DepthSpace(Rearrangement, ops=["DepthToSpace", "SpaceToDepth"]):
         self.outputs = [node.output(self.data.dtype, shape)]
 
     def view(self, data: Array, position: int) -> Array:
-        # y and x count within a block.
-        spatial, deep = "nchywx", "nyxchw" if self.mode == "DCR" else "ncyxhw"
+        # Both layouts as six axes. h and w count blocks, and y and x count within a block.
+        spatial = "nchywx"
+        deep = "nyxchw" if self.mode == "DCR" else "ncyxhw"
         to_space = self.node.op == "DepthToSpace"
         source, target = (deep, spatial) if to_space else (spatial, deep)
         batch, channels, height, width = (self.data if to_space else self.outputs[0]).shape
@@ -207,7 +230,7 @@ class DepthSpace(Rearrangement, ops=["DepthToSpace", "SpaceToDepth"]):
 
 
 def lengths(node: Node, name: str) -> tuple[int, ...]:
-    """A list input of which no entry may be negative."""
+    """The list input `name`, refused if an entry is negative."""
     given = node.numbers(name) or []
     if min(given, default=0) < 0:
         node.refuse(name, f"{quote(given)} has a negative entry")

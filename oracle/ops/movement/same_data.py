@@ -11,11 +11,16 @@ from opverify.oracle.core.node import Node
 from opverify.oracle.core.operator import Operator
 from opverify.oracle.core.readings import Reading
 from opverify.oracle.generation.generator import CaseGenerator, int64s
+from opverify.oracle.ops import NEGATIVE_AXES_SINCE
 from opverify.types.case import Case
 from opverify.types.dtypes import NUMPY_DTYPES
 
 UNSET_MASK = Reading("unset_mask", "Dropout's mask may be all zeros in inference, which opsets before 12 leave open")
 BOOL_MASK = Reading("bool_mask", "Dropout's mask is bool before opset 10 too, as its text says and its types do not")
+_AXES_INPUT_SINCE = 13
+_BOOL_MASK_SINCE = 10
+_TRAINING_MODE_SINCE = 12
+"""From this opset on, Dropout takes its ratio and mode as inputs, and defines its mask in inference."""
 
 
 class SameData(Operator, ops=["Identity"]):
@@ -48,7 +53,9 @@ class Flatten(SameData, ops=["Flatten"]):
     @classmethod
     def draw(cls, generator: CaseGenerator) -> Case:
         version, rank = generator.opset(), generator.rank(0)
-        axis = generator.integer(0, rank) * (-1 if version >= 11 and generator.flag(one_in=3) else 1)
+        axis = generator.integer(0, rank)
+        if version >= NEGATIVE_AXES_SINCE and generator.flag(one_in=3):
+            axis = -axis
         return generator.case([generator.tensor(generator.dtype(), generator.shape(rank))], axis=axis)
 
 
@@ -66,14 +73,14 @@ class Squeeze(SameData, ops=["Squeeze"]):
     @classmethod
     def draw(cls, generator: CaseGenerator) -> Case:
         version, shape, axes = _draw_ones(generator)
-        return _with_axes(generator, version, shape, None if generator.flag("no_axes", one_in=4) else axes)
+        return _case_with_axes(generator, version, shape, None if generator.flag("no_axes", one_in=4) else axes)
 
 
 class Unsqueeze(SameData, ops=["Unsqueeze"]):
     def reshaped(self, shape: list[int]) -> list[int]:
-        node, scalar = self.node, self.node.optional("axes")
+        node, tensor = self.node, self.node.optional("axes")
         # Exporters write a single axis as a scalar, and runtimes take it.
-        given = [int(scalar.numpy())] if scalar is not None and not scalar.shape else node.numbers("axes") or []
+        given = [int(tensor.numpy())] if tensor is not None and tensor.shape == () else node.numbers("axes") or []
         for axis in sorted(node.axes("axes", given, len(shape) + len(given))):
             shape.insert(axis, 1)
         return shape
@@ -82,25 +89,24 @@ class Unsqueeze(SameData, ops=["Unsqueeze"]):
     def draw(cls, generator: CaseGenerator) -> Case:
         version, shape, axes = _draw_ones(generator)
         dropped = {axis % len(shape) for axis in axes}
-        return _with_axes(
-            generator, version, [length for axis, length in enumerate(shape) if axis not in dropped], axes
-        )
+        squeezed = [length for axis, length in enumerate(shape) if axis not in dropped]
+        return _case_with_axes(generator, version, squeezed, axes)
 
 
 def _draw_ones(generator: CaseGenerator) -> tuple[int, list[int], list[int]]:
     """The version, a shape, and some axes on which it is 1."""
     version, rank = generator.opset(), generator.rank(1)
-    axes = generator.axes(rank, negative=version >= 11)[:3]
+    axes = generator.axes(rank, negative=version >= NEGATIVE_AXES_SINCE)[:3]
     shape = list(generator.shape(rank - len(axes)))
     for axis in sorted(axis % rank for axis in axes):
         shape.insert(axis, 1)
     return version, shape, axes
 
 
-def _with_axes(generator: CaseGenerator, version: int, shape: list[int], axes: list[int] | None) -> Case:
-    return generator.case(
-        [generator.tensor(generator.dtype(), shape), int64s(axes) if axes and version >= 13 else None], axes=axes
-    )
+def _case_with_axes(generator: CaseGenerator, version: int, shape: list[int], axes: list[int] | None) -> Case:
+    data = generator.tensor(generator.dtype(), shape)
+    axes_input = int64s(axes) if axes and version >= _AXES_INPUT_SINCE else None
+    return generator.case([data, axes_input], axes=axes)
 
 
 class Dropout(SameData, ops=["Dropout"]):
@@ -111,12 +117,12 @@ class Dropout(SameData, ops=["Dropout"]):
             if ratio is None or ratio != 0:
                 raise NotCovered("inputs[2]", "training_mode: dropping elements at random has no one right answer")
         if (node.case.output_count or 1) > 1:
-            is_bool = node.version >= 10 or node.reads(BOOL_MASK)
+            is_bool = node.version >= _BOOL_MASK_SINCE or node.reads(BOOL_MASK)
             self.outputs.append(node.output("bool" if is_bool else self.data.dtype, self.data.shape))
 
     def answers(self) -> list[Answer]:
         def mask(chunk: Chunk, bounded: bool) -> Block:
-            is_unset = self.node.version < 12 and self.node.reads(UNSET_MASK)
+            is_unset = self.node.version < _TRAINING_MODE_SINCE and self.node.reads(UNSET_MASK)
             return Block(np.full(chunk_shape(chunk), not is_unset, NUMPY_DTYPES[self.outputs[1].dtype]))
 
         return super().answers() + [Answer(output, mask) for output in self.outputs[1:]]
@@ -124,11 +130,10 @@ class Dropout(SameData, ops=["Dropout"]):
     @classmethod
     def draw(cls, generator: CaseGenerator) -> Case:
         version = generator.opset()
-        data, count = (
-            generator.tensor(generator.dtype(), generator.shape(generator.rank(0))),
-            generator.pick([1, 2], "outputs"),
-        )
+        data = generator.tensor(generator.dtype(), generator.shape(generator.rank(0)))
+        count = generator.pick([1, 2], "outputs")
         ratio = generator.pick([None, 0.0, 0.3], "ratio")
-        if version < 12 or ratio is None:
+        if version < _TRAINING_MODE_SINCE or ratio is None:
             return generator.case([data], count, ratio=ratio)
-        return generator.case([data, np.array(ratio, np.float32), np.array(ratio == 0 and generator.flag())], count)
+        is_training = ratio == 0 and generator.flag()
+        return generator.case([data, np.array(ratio, np.float32), np.array(is_training)], count)
