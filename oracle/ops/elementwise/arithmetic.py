@@ -14,6 +14,7 @@ from opverify.oracle.core.node import Node
 from opverify.oracle.core.readings import Reading
 from opverify.oracle.generation.generator import CaseGenerator
 from opverify.oracle.generation.patterns import ORDINARY
+from opverify.oracle.ops import FLOAT64_INTEGERS
 from opverify.oracle.ops.elementwise.base import Elementwise, draw_operands
 from opverify.oracle.ops.reductions.folds.totals import averaged
 from opverify.types.case import Case
@@ -132,8 +133,8 @@ class Pow(Elementwise, ops=["Pow"]):
         )
         if exponent.dtype.kind == "f":
             # With a float for an exponent the power may be taken in float64, which rounds the base and the result.
-            rounding = np.abs(y) * (1 + np.abs(exponent)) * 2.0**-52
-            is_rounded = fits & (np.abs(y) > 2**53)
+            rounding = np.abs(y) * (1 + np.abs(exponent)) * np.finfo(np.float64).eps
+            is_rounded = fits & (np.abs(y) > FLOAT64_INTEGERS)
             low = np.where(is_rounded, saturate(y - rounding, self.dtype), low)
             high = np.where(is_rounded, saturate(y + rounding, self.dtype), high)
         return self.undefined_at(Block(values, span=(low, high)), ~fits)

@@ -40,9 +40,9 @@ class Normalization(Operator):
     view: Shape
     axes: list[int]
     parameter_shapes: list[Shape]
-    """Of the scale and the bias, where there are any, as they broadcast to `view`."""
+    """The shapes with which the scale and the bias, if there are any, broadcast to `view`."""
     statistic = "variance"
-    """Or `mean_square`, `l1` or `l2`, which do not centre x."""
+    """Or `mean_square`, `l1` or `l2`. Only the variance centres x."""
     epsilon_after_root = 0.0
 
     def __init__(self, node: Node) -> None:
@@ -52,10 +52,10 @@ class Normalization(Operator):
         self.epsilon: float = node.attributes.get("epsilon", 0.0)
         self.stash = named_dtype(node, "stash_type", _STASH_TYPES)
         self.outputs = [node.output(self.x.dtype, self.x.shape)]
-        self._settle(len(self.view))
+        self._configure(len(self.view))
 
     @abstractmethod
-    def _settle(self, rank: int) -> None:
+    def _configure(self, rank: int) -> None:
         """Validates, and sets `axes` and whatever else differs from the defaults."""
 
     def _require_shape(self, positions: Sequence[int], shape: Shape) -> None:
@@ -65,7 +65,7 @@ class Normalization(Operator):
 
     @property
     def dtypes(self) -> set[str]:
-        return super().dtypes | set(filter(None, [self.stash]))
+        return super().dtypes | {self.stash} if self.stash else super().dtypes
 
     def twins(self) -> Twins | None:
         return counting_twins(self.node, self.view, self.axes, Counting.NORM)
@@ -75,7 +75,7 @@ class Normalization(Operator):
 
     def _parameters(self) -> list[Array]:
         shapes = enumerate(self.parameter_shapes, 1)
-        return [self._over_x(self.node.input(position).numpy().reshape(shape)) for position, shape in shapes]
+        return [self._spread_to_x(self.node.input(position).numpy().reshape(shape)) for position, shape in shapes]
 
     @np.errstate(all="ignore")
     def _answers_for(self, x: Array, view: Shape, parameters: list[Array], outputs: list[TensorType]) -> list[Answer]:
@@ -83,8 +83,8 @@ class Normalization(Operator):
         precision = Precision.of(self.node, self.x.dtype, None if self.stash == "float64" else self.stash)
         statistics = self._statistics(AlongAxes(x.reshape(view), self.axes), precision)
         factor = self._factor(statistics.spread)
-        centre = statistics.centre and statistics.centre.rearranged(self._over_x)
-        result = Standardized(x, centre, factor.rearranged(self._over_x), parameters, casts=bool(self.stash))
+        centre = statistics.centre and statistics.centre.rearranged(self._spread_to_x)
+        result = Standardized(x, centre, factor.rearranged(self._spread_to_x), parameters, casts=bool(self.stash))
         return [result.answer(outputs[0]), *self._other_answers(statistics, factor, outputs[1:])]
 
     @cached_property
@@ -95,10 +95,14 @@ class Normalization(Operator):
         if self.statistic == "variance":
             return moments(groups, precision)
         totals = Totals(self.node, groups, precision)
-        spread, _ = totals.mean(power=2) if self.statistic == "mean_square" else totals.sum(int(self.statistic[1]))
+        if self.statistic == "mean_square":
+            spread, _ = totals.mean(power=2)
+        else:
+            spread, _ = totals.sum(power=1 if self.statistic == "l1" else 2)
         return Statistics(spread)
 
     def _factor(self, spread: Estimate) -> Estimate:
+        """What the centred elements are multiplied by."""
         epsilon = Estimate.constant(spread.precision, self.epsilon)
         square = spread + epsilon
         if self.statistic == "variance":
@@ -109,9 +113,10 @@ class Normalization(Operator):
         return functions.inverse_sqrt(square, floor=float(epsilon.value - epsilon.error))
 
     def _other_answers(self, statistics: Statistics, factor: Estimate, outputs: list[TensorType]) -> list[Answer]:
+        """The optional outputs: by default the mean, and then the inverse of the standard deviation."""
         saved = [(statistics.centre, statistics.centre_size), (factor, None)]
         return [each.answer(output, size) for (each, size), output in zip(saved, outputs, strict=False) if each]
 
-    def _over_x(self, array: Array) -> Array:
-        """From broadcasting to `view`, to broadcasting to x."""
+    def _spread_to_x(self, array: Array) -> Array:
+        """Turns an array that broadcasts to `view` into one that broadcasts to x."""
         return array

@@ -18,11 +18,15 @@ from opverify.types.case import Case
 from opverify.types.dtypes import round_floats
 from opverify.types.tensor import TensorType
 
+_TRAINING_MODE_SINCE = 14
+"""Before this opset, asking for more than one output means training."""
+_MIXED_DTYPES_SINCE = 15
+
 
 class BatchNormalization(Normalization, ops=["BatchNormalization"]):
     since = 7
 
-    def _settle(self, rank: int) -> None:
+    def _configure(self, rank: int) -> None:
         node, wanted = self.node, self.node.case.output_count
         if rank < 1:
             node.refuse("X", "needs a batch axis, and is a scalar")
@@ -32,8 +36,8 @@ class BatchNormalization(Normalization, ops=["BatchNormalization"]):
         self._require_shape([1, 2, 3, 4], channels)
         self.parameter_shapes = [kept_shape(self.view, self.axes)] * 2
         self.momentum: float = node.attributes["momentum"]
-        self.is_training = node.flag("training_mode") if node.version >= 14 else (wanted or 1) > 1
-        if node.version < 14 and (wanted or 1) > 3:
+        self.is_training = node.flag("training_mode") if node.version >= _TRAINING_MODE_SINCE else (wanted or 1) > 1
+        if node.version < _TRAINING_MODE_SINCE and (wanted or 1) > 3:
             raise NotCovered("output_count", "ONNX does not say what saved_mean and saved_var hold")
         if self.is_training:
             self.outputs += [node.output(node.input(3).dtype, channels)] * min((wanted or 3) - 1, 2)
@@ -41,14 +45,14 @@ class BatchNormalization(Normalization, ops=["BatchNormalization"]):
     def twins(self) -> Twins | None:
         return super().twins() if self.is_training else None
 
-    def _given(self, precision: Precision) -> list[Estimate]:
-        """The mean and the variance."""
+    def _given_statistics(self, precision: Precision) -> list[Estimate]:
+        """The mean and the variance that are inputs 3 and 4."""
         return [Estimate.read(precision, self.node.input(n).numpy().reshape(self.parameter_shapes[0])) for n in (3, 4)]
 
     def _statistics(self, groups: AlongAxes, precision: Precision) -> Statistics:
         if self.is_training:
             return super()._statistics(groups, precision)
-        mean, variance = self._given(precision)
+        mean, variance = self._given_statistics(precision)
         return Statistics(variance, mean)
 
     def _factor(self, spread: Estimate) -> Estimate:
@@ -56,10 +60,11 @@ class BatchNormalization(Normalization, ops=["BatchNormalization"]):
         return super()._factor(spread) if self.is_training else functions.inverse_sqrt(spread + self.epsilon)
 
     def _other_answers(self, statistics: Statistics, factor: Estimate, outputs: list[TensorType]) -> list[Answer]:
+        """The running mean and the running variance."""
         assert statistics.centre is not None
         momentum, answers = Estimate.constant(factor.precision, self.momentum), []
         current = (statistics.centre, statistics.spread)
-        for before, now, output in zip(self._given(factor.precision), current, outputs, strict=False):
+        for before, now, output in zip(self._given_statistics(factor.precision), current, outputs, strict=False):
             size = finite_or_zero(np.abs(before.value) + np.abs(now.value))
             # The form before + (now - before) * (1 - momentum) rounds at the size of both.
             running = before * momentum + now * (1 - momentum)
@@ -70,14 +75,16 @@ class BatchNormalization(Normalization, ops=["BatchNormalization"]):
     @classmethod
     def draw(cls, generator: CaseGenerator) -> Case:
         version, rank, dtype = generator.opset(), generator.rank(2), generator.dtype()
-        is_training = version >= 14 and generator.flag("training_mode", one_in=3)
+        is_training = version >= _TRAINING_MODE_SINCE and generator.flag("training_mode", one_in=3)
         shape = generator.shape(rank, filled=range(rank) if is_training else range(1, rank))
         spatial = generator.pick([1, 1, 0], "spatial") if generator.has("spatial") else 1
         channels = shape[1:2] if spatial else shape[1:]
-        given = "float32" if version >= 15 and generator.flag("mixed_dtypes", one_in=4) else dtype
-        scale, bias, mean, variance = (draw_parameter(generator, given, channels) for _ in range(4))
+        is_mixed = version >= _MIXED_DTYPES_SINCE and generator.flag("mixed_dtypes", one_in=4)
+        parameter_dtype = "float32" if is_mixed else dtype
+        scale, bias, mean, signed = (draw_parameter(generator, parameter_dtype, channels) for _ in range(4))
+        variance = round_floats(np.abs(widened(signed.numpy())), parameter_dtype)
         return generator.case(
-            [generator.tensor(dtype, shape), scale, bias, mean, round_floats(np.abs(widened(variance.numpy())), given)],
+            [generator.tensor(dtype, shape), scale, bias, mean, variance],
             epsilon=draw_epsilon(generator),
             spatial=spatial,
             training_mode=int(is_training),

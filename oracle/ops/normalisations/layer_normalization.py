@@ -4,6 +4,7 @@ from functools import partial
 
 from opverify.oracle.compute.chunks import Chunk, chunk_shape, spread_over, whole_chunk
 from opverify.oracle.core.answer import Answer
+from opverify.oracle.core.broadcast import with_rank
 from opverify.oracle.generation.generator import CaseGenerator
 from opverify.oracle.ops.normalisations.base import Normalization, draw_epsilon, draw_parameter
 from opverify.oracle.ops.reductions.folds.groups import kept_shape
@@ -12,13 +13,13 @@ from opverify.types.tensor import TensorType
 
 
 class LayerNormalization(Normalization, ops=["LayerNormalization", "RMSNormalization"]):
-    def _settle(self, rank: int) -> None:
+    def _configure(self, rank: int) -> None:
         node = self.node
         (axis,) = node.axes("axis", [node.attributes["axis"]], rank)
         self.axes = list(range(axis, rank))
         for position in range(1, len(node.inputs)):
             given = node.input(position).shape
-            shape = (1,) * (rank - len(given)) + given
+            shape = with_rank(given, rank)
             if len(shape) > rank or any(n not in (1, whole) for n, whole in zip(shape, self.view, strict=True)):
                 node.refuse(position, f"shape {list(given)} does not broadcast to X's {list(self.view)}")
             self.parameter_shapes.append(shape)
@@ -29,7 +30,8 @@ class LayerNormalization(Normalization, ops=["LayerNormalization", "RMSNormaliza
         if self.stash not in ("float32", "bfloat16"):
             node.refuse("stash_type", "must be 1 or 16, since Mean and InvStdDev are float32 or bfloat16")
         saved = node.output(self.stash, kept_shape(self.view, self.axes))
-        self.outputs += [saved, saved][: (node.case.output_count or 1) - 1]
+        saved_count = min((node.case.output_count or 1) - 1, 2)
+        self.outputs += [saved] * saved_count
 
     def answers(self) -> list[Answer]:
         """A few rows at a time, since the statistics of many short rows would outweigh the tensor."""
@@ -37,13 +39,12 @@ class LayerNormalization(Normalization, ops=["LayerNormalization", "RMSNormaliza
 
         def piece(position: int, chunk: Chunk, described: TensorType) -> Answer:
             rows = (*chunk[:first_axis], *whole_chunk(x.shape)[first_axis:])
-            shapes = [chunk_shape(rows), *[kept_shape(chunk_shape(rows), self.axes)] * 2]
-            outputs = [
-                each.model_copy(update={"shape": shape}) for each, shape in zip(self.outputs, shapes, strict=False)
-            ]
-            return self._answers_for(x[rows], shapes[0], [spread_over(each, rows) for each in parameters], outputs)[
-                position
-            ]
+            shape = chunk_shape(rows)
+            saved_shape = kept_shape(shape, self.axes)
+            outputs = [self.outputs[0].model_copy(update={"shape": shape})]
+            outputs += [saved.model_copy(update={"shape": saved_shape}) for saved in self.outputs[1:]]
+            own_parameters = [spread_over(each, rows) for each in parameters]
+            return self._answers_for(x[rows], shape, own_parameters, outputs)[position]
 
         return [
             Answer.in_pieces(output, partial(piece, position), tuple(self.axes))

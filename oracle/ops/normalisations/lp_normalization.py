@@ -19,7 +19,7 @@ _SAFE_EXPONENT = 500
 
 
 class LpNormalization(Normalization, ops=["LpNormalization"]):
-    def _settle(self, rank: int) -> None:
+    def _configure(self, rank: int) -> None:
         node = self.node
         self.axes = node.axes("axis", [node.attributes["axis"]], rank)
         if node.attributes["p"] not in (1, 2):
@@ -31,21 +31,21 @@ class LpNormalization(Normalization, ops=["LpNormalization"]):
         return AlongAxes(self.x.numpy(), self.axes).fold(np.maximum, lambda x: np.abs(widened(x)), 0)
 
     @cached_property
-    def _excess(self) -> Array:
-        """The exponent of each group that lies so near an end of float64's range that its norm would leave it."""
+    def _extreme_exponents(self) -> Array:
+        """The exponent of each group's peak if its square could leave float64's range, and 0 otherwise."""
         exponents = np.frexp(self._peaks)[1]
         return np.asarray(exponents * (np.abs(exponents) > _SAFE_EXPONENT))
 
     @cached_property
     def _elements(self) -> Array:
-        """The result does not depend on a group's scale."""
-        return np.ldexp(self.x.numpy(), -self._excess) if self._excess.any() else self.x.numpy()
+        """x with its extreme groups scaled into a safe range, which does not change the result."""
+        return np.ldexp(self.x.numpy(), -self._extreme_exponents) if self._extreme_exponents.any() else self.x.numpy()
 
     def _factor(self, spread: Estimate) -> Estimate:
         factor = 1 / spread if self.statistic == "l1" else functions.inverse_sqrt(spread, floor=0)
         is_zero, error = self._peaks == 0, factor.error
-        if self._excess.any() and self.node.reads(LOST_INTERMEDIATE):
-            error = np.where(self._excess != 0, np.inf, error)
+        if self._extreme_exponents.any() and self.node.reads(LOST_INTERMEDIATE):
+            error = np.where(self._extreme_exponents != 0, np.inf, error)
         return replace(factor, value=np.where(is_zero, 0, factor.value), error=np.where(is_zero, 0, error))
 
     @classmethod

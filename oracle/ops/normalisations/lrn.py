@@ -14,27 +14,27 @@ from opverify.oracle.core.node import Node
 from opverify.oracle.core.operator import Operator
 from opverify.oracle.generation.generator import CaseGenerator
 from opverify.oracle.ops.reductions.folds.groups import AlongAxes, widened
+from opverify.oracle.ops.windows.geometry import require_channels
 from opverify.types.case import Case
 
 _SQUARE_ROUNDINGS = 3
-"""Of a square: its element may be rounded as it is read, which counts twice."""
+"""One for the square, and two for its element, which may be rounded as it is read."""
 
 
 class LRN(Operator, ops=["LRN"]):
     def __init__(self, node: Node) -> None:
         super().__init__(node)
         self.x, size = node.input("X"), node.attributes["size"]
-        if len(self.x.shape) < 2:
-            node.refuse("X", f"needs batch and channel axes, and {self.x} has rank {len(self.x.shape)}")
+        require_channels(node)
         if size < 1:
             node.refuse("size", f"must be at least 1, not {size}")
-        self.before, self.after = (min(reach, max(self.x.shape[1] - 1, 0)) for reach in ((size - 1) // 2, size // 2))
+        # The window covers `before` earlier and `after` later channels.
+        other_channels = max(self.x.shape[1] - 1, 0)
+        self.before = min((size - 1) // 2, other_channels)
+        self.after = min(size // 2, other_channels)
         self.window = self.before + 1 + self.after
-        self.gain, self.bias, self.beta = (
-            node.attributes["alpha"] / size,
-            node.attributes["bias"],
-            node.attributes["beta"],
-        )
+        self.gain = node.attributes["alpha"] / size
+        self.bias, self.beta = node.attributes["bias"], node.attributes["beta"]
         self.outputs = [node.output(self.x.dtype, self.x.shape)]
         self.work = self.x.size * self.window
 

@@ -6,7 +6,7 @@ from opverify.types.case import Case
 
 
 class MeanVarianceNormalization(Normalization, ops=["MeanVarianceNormalization"]):
-    def _settle(self, rank: int) -> None:
+    def _configure(self, rank: int) -> None:
         self.axes = self.node.axes("axes", self.node.numbers("axes") or range(rank), rank)
         self.epsilon, self.epsilon_after_root = 0.0, self.node.attributes.get("epsilon", 1e-9)
 
@@ -15,7 +15,9 @@ class MeanVarianceNormalization(Normalization, ops=["MeanVarianceNormalization"]
         generator.opset()
         rank = generator.rank(1)
         axes = None if rank == 4 and generator.flag() else generator.axes(rank)
-        shape, last = list(generator.shape(rank)), axes[0] if axes else -1
+        shape = list(generator.shape(rank))
+        reduced_axis = axes[0] if axes else -1
         # A lone element has no variance, and 1 / epsilon magnifies its roundings until any result is right.
-        shape[last] += shape[last] == 1
+        if shape[reduced_axis] == 1:
+            shape[reduced_axis] = 2
         return generator.case([generator.tensor(generator.dtype(), shape)], axes=axes, epsilon=draw_epsilon(generator))

@@ -1,4 +1,4 @@
-"""(x - centre) * factor * scale + bias: what all normalisations come to."""
+"""The formula that all normalisations share: (x - centre) * factor * scale + bias."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -16,7 +16,7 @@ from opverify.oracle.ops.reductions.folds.totals import Totals, averaged
 from opverify.types.dtypes import Array, float_info
 from opverify.types.tensor import TensorType
 
-# The difference, twice over since it is squared, and the square.
+# The difference's rounding counts twice because it is squared, and the square's once.
 _SQUARED_DEVIATION_ROUNDINGS = 3
 # Folding the centre into the bias rounds x * gain, centre * gain and the new bias at the size of the centre.
 _FOLDED_CENTRE_ULPS = 3
@@ -52,6 +52,7 @@ def moments(groups: AlongAxes, precision: Precision) -> Statistics:
     if mean.overflows is not False:
         variance = replace(variance, overflows=variance.overflows | mean.overflows)
     if precision.node.reads(ONE_PASS_VARIANCE):
+        # Also allow for mean(x * x) - mean(x) ** 2, which cancels.
         one_pass = totals.mean(power=2)[0] - mean * mean
         # Only a second look at the sums moves either value.
         moved = np.abs(one_pass.value - variance.value) if precision.node.second_look else 0
@@ -91,7 +92,7 @@ class Standardized:
                 return (centred * gain).block(output.dtype)
             scale, *bias = (Estimate.read(working, spread_over(each, chunk)) for each in self.parameters)
             size = np.abs(scale.value)
-            # Either product may come first. What underflows in the one that is not taken here is then scaled.
+            # A kernel may compute centred * gain first. Whatever underflows there is then multiplied by the scale.
             lost = finite_or_zero(size) * max(working.underflow, self._cast_underflow)
             y = centred * (gain * scale)
             if self.casts:
@@ -100,6 +101,8 @@ class Standardized:
                 return y.off_by(lambda: lost).block(output.dtype, size)
             # A folded bias is rounded once more.
             addend = bias[0].off_by(lambda: finite_or_zero(relative(bias[0].value, working.ulp)) + lost)
-            return ((y.stored_as(output.dtype) if self.casts else y) + addend).block(output.dtype, size)
+            if self.casts:
+                y = y.stored_as(output.dtype)
+            return (y + addend).block(output.dtype, size)
 
         return Answer(output, block)

@@ -1,5 +1,6 @@
 """Conv and ConvTranspose."""
 
+import itertools
 import math
 import threading
 from collections.abc import Hashable
@@ -8,7 +9,7 @@ import numpy as np
 
 from opverify.errors import quote
 from opverify.oracle.compute.blas import each_product
-from opverify.oracle.compute.chunks import Chunk, chunk_shape, whole_chunk
+from opverify.oracle.compute.chunks import Chunk, chunk_shape, run_all, whole_chunk
 from opverify.oracle.core.node import Node
 from opverify.oracle.generation.generator import CaseGenerator
 from opverify.oracle.ops.products.contraction.sum_of_products import Addend, Prepare, SumOfProducts, prepared
@@ -19,7 +20,10 @@ from opverify.types.case import Case
 from opverify.types.dtypes import Array, Shape
 
 _SMALLEST_PIECE, _LARGEST_PIECE = 1 << 19, 1 << 22
+"""Elements in the unfolded windows of one piece."""
 _TAP_ELEMENTS = 1 << 15
+"""A piece should have this many elements for each tap, to repay the call that copies them."""
+_FEWEST_WINDOWS = 16
 
 
 class Convolution(SumOfProducts):
@@ -27,7 +31,7 @@ class Convolution(SumOfProducts):
     # The windows of a chunk are gathered once for all filters.
     uncut = (1,)
     channel_axis: int
-    """Of the weights."""
+    """The axis of the weights that runs over the input's channels."""
 
     def __init__(self, node: Node) -> None:
         super().__init__(node)
@@ -43,6 +47,7 @@ class Convolution(SumOfProducts):
             node.refuse("group", f"must be 1 or more and divide W's {self.w.shape[0]}, not {self.groups}")
 
     def _declare(self, channels: int, filters: int, lengths: list[int]) -> None:
+        """Checks the channels and the bias, and declares the output."""
         node = self.node
         if self.x.shape[1] != channels:
             node.refuse("W", f"{self.w} with group {self.groups} takes {channels} channels, not those of {self.x}")
@@ -58,7 +63,7 @@ class Convolution(SumOfProducts):
         return tuple(self.slides)
 
     def summed_axes(self, position: int) -> list[int]:
-        """Only the weights line up with the terms."""
+        """X reports none, since its windows overlap and so none of its axes runs over the terms."""
         return [self.channel_axis, *range(2, len(self.w.shape))] if position == 1 else []
 
     def _weights(self, name: str, prepare: Prepare) -> Array:
@@ -69,26 +74,22 @@ class Convolution(SumOfProducts):
             return self.kept["weights", name]
 
     def _products(self, images: Array, groups: Array, offsets: Array, inside: Array, weights: Array) -> Array:
-        """The terms of some outputs. `offsets` and `inside` are by tap and output; `weights` by channel too."""
+        """The terms of some outputs. `offsets` and `inside` are [tap, output]; `weights` is [channel, tap, output]."""
         planes, per_group = self.x.numpy().reshape(*self.x.shape[:2], -1), len(weights)
         channels = groups * per_group + np.arange(per_group)[:, None, None]
         return np.asarray(np.where(inside, planes[images, channels, offsets].astype(np.float64), 0) * weights)
 
-    def _pieces(self, shape: Shape, weight: int) -> list[Chunk]:
-        """Cuts up the images and their windows, so that a piece's columns, `weight` to a window, stay small."""
+    def _pieces(self, shape: Shape, elements_per_window: int) -> list[Chunk]:
+        """Cuts [image, *windows] into pieces that stay small when their windows are unfolded into columns."""
         # Every piece pays for a call for each tap, and for reading all of the weights.
         elements = min(max(_SMALLEST_PIECE, math.prod(self.kernel) * _TAP_ELEMENTS, self.w.size), _LARGEST_PIECE)
-        room, steps = max(elements // weight, 16), list[int]()
+        room = max(elements // elements_per_window, _FEWEST_WINDOWS)
+        cuts: list[list[slice]] = []
         for length in reversed(shape):
-            steps.insert(0, math.ceil(length / math.ceil(length / room)))
+            step = math.ceil(length / math.ceil(length / room))
+            cuts.insert(0, [slice(start, min(start + step, length)) for start in range(0, length, step)])
             room = max(room // length, 1)
-        counts = [math.ceil(length / step) for length, step in zip(shape, steps, strict=True)]
-        return [
-            tuple(
-                slice(n * step, min(n * step + step, length)) for n, step, length in zip(at, steps, shape, strict=True)
-            )
-            for at in np.ndindex(*counts)
-        ]
+        return list(itertools.product(*cuts))
 
 
 class Conv(Convolution, ops=["Conv"]):
@@ -104,7 +105,8 @@ class Conv(Convolution, ops=["Conv"]):
     def contract(self, chunk: Chunk, name: str, prepare: Prepare, padding: float) -> Array:
         if not self.w.size:
             return np.zeros(chunk_shape(chunk))
-        weights, images = self._weights(name, prepare).reshape(self.groups, -1, self.terms), self.x.numpy()[chunk[0]]
+        weights = self._weights(name, prepare).reshape(self.groups, -1, self.terms)
+        images = self.x.numpy()[chunk[0]]
         y = np.empty((len(images), self.outputs[0].shape[1], *chunk_shape(chunk[2:])))
         slides, read = zip(*map(cropped, self.slides, chunk[2:]), strict=True)
         images = images[:, :, *read]
@@ -120,8 +122,8 @@ class Conv(Convolution, ops=["Conv"]):
             target = y[piece[0], :, *windows].reshape(len(source), *weights.shape[:2], -1, copy=False)
             np.matmul(weights, columns.reshape(len(source), self.groups, self.terms, -1), out=target)
 
-        for _ in each_product(self._pieces((len(y), *y.shape[2:]), self.terms * self.groups), convolve):
-            pass
+        pieces = self._pieces((len(y), *y.shape[2:]), self.terms * self.groups)
+        run_all(each_product(pieces, convolve))
         return y[:, chunk[1]]
 
     def listed(self, indices: tuple[Array, ...]) -> Array:

@@ -6,17 +6,23 @@ from typing import Any
 import numpy as np
 
 from opverify.oracle.generation.generator import LARGE_ELEMENTS, CaseGenerator
-from opverify.oracle.ops.windows.geometry import draw_window
+from opverify.oracle.ops.windows.window_cases import draw_window
 from opverify.types.case import Case
 from opverify.types.tensor import Tensor
 
 _WIDTHS = {"small": [1, 2, 3, 4, 5], "medium": [3, 8, 17, 64, 67]}
-_MODEL_CHANNELS, _FEW_FILTERS, _WIDE_LAYER = (128, 1280), (2, 32), (128, 320)
+_RANKS = {"large": [3, 4, 4, 4, 4], "model": [3, 4, 4, 4, 4, 5]}
+_USUAL_RANKS = [3, 4, 4, 4, 4, 5, 5, 6]
+# The lowest and highest number of channels or filters at model size.
+_MODEL_CHANNELS = (128, 1280)
+_FEW_FILTERS = (2, 32)
+_WIDE_LAYER = (128, 320)
 # The more channels and filters, the fewer positions: a plain kernel on a software device is slow.
 _PRODUCTS_PER_TAP = 1 << 17
 _MOST_POSITIONS = 300
 # The first large case of a hunt already has more than 65,535 groups of 256 outputs.
 _LARGE_OUTPUTS = sorted(LARGE_ELEMENTS, reverse=True)
+# More than 65,535 tiles of 32 positions.
 _ROW_TILE_POSITIONS = 65536 * 32
 # The most that a window can take off an axis of a large case.
 _WINDOW_REACH = 6
@@ -46,14 +52,12 @@ def draw_conv_transpose(generator: CaseGenerator) -> Case:
 
 
 def _draw_common(generator: CaseGenerator, fits: bool) -> tuple[str, Tensor, int, dict[str, Any]]:
+    """The dtype, X, the number of filters, and the window's attributes."""
     generator.opset()
-    dtype, rank = (
-        generator.dtype(),
-        generator.pick([3, 4, 4, 4, 4, 5, 5, 6][: {"large": 5, "model": 6}.get(generator.size, 8)], "rank"),
-    )
-    groups, channels, filters = _draw_widths(
-        generator, generator.pick(["dense", "dense", "depthwise", "grouped"], "layout")
-    )
+    dtype = generator.dtype()
+    rank = generator.pick(_RANKS.get(generator.size, _USUAL_RANKS), "rank")
+    layout = generator.pick(["dense", "dense", "depthwise", "grouped"], "layout")
+    groups, channels, filters = _draw_widths(generator, layout)
     if generator.size == "small":
         batch, *lengths = generator.shape(rank - 1, filled=range(1, rank))
         batch = min(batch, 3)
@@ -85,17 +89,18 @@ def _draw_widths(generator: CaseGenerator, layout: str) -> tuple[int, int, int]:
 
 
 def _draw_lengths(generator: CaseGenerator, rank: int, groups: int, channels: int, filters: int) -> list[int]:
-    positions, margin = min(max(_PRODUCTS_PER_TAP / (groups * channels * filters), 4), _MOST_POSITIONS), 0
     if generator.size == "large":
         generator.prefers_noise = True
-        outputs = generator.in_turn(_LARGE_OUTPUTS)
-        positions, margin = max(outputs / (groups * filters), _ROW_TILE_POSITIONS), _WINDOW_REACH + 1
+        positions = max(generator.in_turn(_LARGE_OUTPUTS) / (groups * filters), _ROW_TILE_POSITIONS)
+        margin = _WINDOW_REACH + 1
+    else:
+        positions = min(max(_PRODUCTS_PER_TAP / (groups * channels * filters), 4), _MOST_POSITIONS)
+        margin = 0
     return [generator.length(round(positions ** (1 / rank)) + margin + generator.integer(0, 3)) for _ in range(rank)]
 
 
 def _finish(generator: CaseGenerator, x: Tensor, w: Tensor, filters: int, attributes: dict[str, Any]) -> Case:
     if generator.flag("kernel_shape_left_out"):
         attributes["kernel_shape"] = None
-    return generator.case(
-        [x, w, generator.tensor(x.dtype, [filters]) if generator.flag("bias") else None], **attributes
-    )
+    bias = generator.tensor(x.dtype, [filters]) if generator.flag("bias") else None
+    return generator.case([x, w, bias], **attributes)

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterable
 
+from opverify.oracle.core.broadcast import with_rank
 from opverify.oracle.core.node import Node
 from opverify.oracle.generation.generator import CaseGenerator
 from opverify.oracle.ops.products.contraction.labelled_axes import Contraction, leading_labels
@@ -15,14 +16,16 @@ _EXTENTS = {
     "medium": ((32, 16, 32), (63, 31, 127), (127, 7, 255), (1, 1023, 63), (63, 255, 1), (3, 4095, 3), (15, 511, 63)),
     "large": ((255, 255, 255), (2047, 3, 2047), (1, 65535, 31), (15, 70000, 15), (1, 4 << 20, 1), (70000, 15, 31)),
 }
-# The ranges of all three extents. A product of the last two kinds takes seconds on a software device.
+# At model size, the lowest and highest value of all three extents. The last two take seconds on a software device.
 _BLOCK, _PAST_512, _PAST_1024 = (64, 320), (513, 576), (1025, 1040)
-# None stands for a few rows and columns with a long sum.
+# A hunt goes through these in order, so the slow ones are rare. None stands for a few rows and columns with a long sum.
 _MODEL_TURNS = [None, None, _BLOCK] * 24
 _MODEL_TURNS[1] = _MODEL_TURNS[25] = _PAST_512
 _MODEL_TURNS[49] = _PAST_1024
 _LONG_SUM_ELEMENTS = 1 << 18
 _MOST_STACKED_PRODUCTS = 1 << 20
+_OPTIONAL_ADDEND_SINCE = 11
+_STACKED_GEMM_SINCE = 29
 
 
 def draw_extents(generator: CaseGenerator) -> list[int]:
@@ -32,10 +35,15 @@ def draw_extents(generator: CaseGenerator) -> list[int]:
     if generator.size == "model":
         extents = _draw_model_extents(generator)
     else:
-        extents = [
-            length + generator.pick([1, 0, 2, 5]) * (length > 1) for length in generator.pick(_EXTENTS[generator.size])
-        ]
+        usual = generator.pick(_EXTENTS[generator.size])
+        extents = [_draw_just_past(generator, length) for length in usual]
     return [generator.length(length) for length in extents]
+
+
+def _draw_just_past(generator: CaseGenerator, length: int) -> int:
+    """A length of 1 stays 1, so that a vector stays a vector."""
+    extra = generator.pick([1, 0, 2, 5])
+    return length + extra if length > 1 else length
 
 
 def _draw_model_extents(generator: CaseGenerator) -> list[int]:
@@ -44,11 +52,9 @@ def _draw_model_extents(generator: CaseGenerator) -> list[int]:
         return [generator.model_length(*limits) for _ in range(3)]
     terms = generator.model_length()
     most = max(_LONG_SUM_ELEMENTS // terms, 3)
-    return [
-        min(generator.pick([1, 1, 2, 3, 4, 8, 17]), most),
-        terms,
-        min(generator.pick([1, 2, 4, 5, 8, 16, 33, 64]), most),
-    ]
+    rows = min(generator.pick([1, 1, 2, 3, 4, 8, 17]), most)
+    columns = min(generator.pick([1, 2, 4, 5, 8, 16, 33, 64]), most)
+    return [rows, terms, columns]
 
 
 def draw_stack_length(generator: CaseGenerator, extents: Iterable[int]) -> int:
@@ -64,13 +70,15 @@ class MatMul(Contraction, ops=["MatMul"]):
         for position, each in enumerate((a, b)):
             if not each.shape:
                 node.refuse(position, "must have rank 1 or more")
-        if a.shape[-1] != (terms := b.shape[-2:][0]):
+        terms = b.shape[-2] if len(b.shape) > 1 else b.shape[0]
+        if a.shape[-1] != terms:
             node.refuse(1, f"{b} has {terms} rows, and {a} has {a.shape[-1]} columns")
-        rows, columns = ("m",) * (len(a.shape) > 1), ("n",) * (len(b.shape) > 1)
-        left, right = leading_labels(len(a.shape) - 2), leading_labels(len(b.shape) - 2)
-        self.describe(
-            [a, b], [(*left, *rows, "k"), (*right, "k", *columns)], max(left, right, key=len) + rows + columns
-        )
+        # A vector has only the summed axis, k.
+        rows = ("m",) if len(a.shape) > 1 else ()
+        columns = ("n",) if len(b.shape) > 1 else ()
+        a_stack, b_stack = leading_labels(len(a.shape) - 2), leading_labels(len(b.shape) - 2)
+        stack = max(a_stack, b_stack, key=len)
+        self.describe([a, b], [(*a_stack, *rows, "k"), (*b_stack, "k", *columns)], (*stack, *rows, *columns))
 
     @classmethod
     def draw(cls, generator: CaseGenerator) -> Case:
@@ -92,7 +100,7 @@ class Gemm(Contraction, ops=["Gemm"]):
     def __init__(self, node: Node) -> None:
         super().__init__(node)
         a, b, c = node.input("A"), node.input("B"), node.optional("C")
-        if len(a.shape) != 2 and (node.version < 29 or not a.shape):
+        if len(a.shape) != 2 and (node.version < _STACKED_GEMM_SINCE or not a.shape):
             node.refuse("A", f"must have rank 2, or 1 or more from opset 29 on, not shape {list(a.shape)}")
         if len(b.shape) != 2:
             node.refuse("B", f"must have rank 2, not shape {list(b.shape)}")
@@ -108,7 +116,7 @@ class Gemm(Contraction, ops=["Gemm"]):
                 node.refuse(name, f"must be finite, not {node.attributes[name]}")
         self.scale = float(node.attributes["alpha"])
         if c is not None:
-            shape, full = (1,) * (len(a.shape) - len(c.shape)) + c.shape, self.outputs[0].shape
+            shape, full = with_rank(c.shape, len(a.shape)), self.outputs[0].shape
             if len(shape) > len(full) or any(n not in (1, wanted) for n, wanted in zip(shape, full, strict=True)):
                 node.refuse("C", f"{c} does not broadcast to {list(full)}")
             self.addend = Addend(2, shape, float(node.attributes["beta"]))
@@ -117,17 +125,19 @@ class Gemm(Contraction, ops=["Gemm"]):
     def draw(cls, generator: CaseGenerator) -> Case:
         version = generator.opset()
         dtype, (rows, terms, columns) = generator.dtype(), draw_extents(generator)
-        flips = generator.flag("transA", one_in=3), generator.flag("transB")
-        a, b = [rows, terms][:: -1 if flips[0] else 1], [terms, columns][:: -1 if flips[1] else 1]
-        is_stacked = version >= 29 and generator.flag("stack", one_in=4)
+        transposes_a, transposes_b = generator.flag("transA", one_in=3), generator.flag("transB")
+        a = [terms, rows] if transposes_a else [rows, terms]
+        b = [columns, terms] if transposes_b else [terms, columns]
+        is_stacked = version >= _STACKED_GEMM_SINCE and generator.flag("stack", one_in=4)
         stack = [draw_stack_length(generator, (rows, terms, columns))] if is_stacked else []
         inputs = [generator.tensor(dtype, stack + a), generator.tensor(dtype, b, terms=terms)]
-        if version < 11 or not generator.flag("no_addend", one_in=4):
-            inputs.append(
-                generator.tensor(dtype, generator.pick([[columns], [rows, columns], [rows, 1], [1, columns], [1], []]))
-            )
-        weights = [None, None, 2.0, 0.0] + [0.5, -0.35] * is_float(dtype)
+        if version < _OPTIONAL_ADDEND_SINCE or not generator.flag("no_addend", one_in=4):
+            addend_shape = generator.pick([[columns], [rows, columns], [rows, 1], [1, columns], [1], []])
+            inputs.append(generator.tensor(dtype, addend_shape))
+        weights = [None, None, 2.0, 0.0]
+        if is_float(dtype):
+            weights += [0.5, -0.35]
         alpha, beta = generator.pick([each for each in weights if each != 0]), generator.pick(weights)
         return generator.case(
-            inputs, alpha=alpha, beta=beta, transA=int(flips[0]) or None, transB=int(flips[1]) or None
+            inputs, alpha=alpha, beta=beta, transA=1 if transposes_a else None, transB=1 if transposes_b else None
         )

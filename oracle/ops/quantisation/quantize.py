@@ -1,6 +1,5 @@
 """QuantizeLinear and DequantizeLinear, for a whole tensor, along an axis, or in blocks."""
 
-import math
 from typing import Any
 
 import numpy as np
@@ -8,16 +7,19 @@ import numpy as np
 from opverify.oracle.bounds.estimate import DIVISION_ULPS, relative
 from opverify.oracle.bounds.precision import Precision
 from opverify.oracle.compute.chunks import Chunk
+from opverify.oracle.compute.shapes import ceil_div, with_axis
 from opverify.oracle.core.answer import Block
 from opverify.oracle.core.node import Node
 from opverify.oracle.core.type_codes import TYPE_CODES, named_dtype, permitted
 from opverify.oracle.generation.generator import CaseGenerator
+from opverify.oracle.ops import FLOAT32_INTEGERS
 from opverify.oracle.ops.elementwise.base import Elementwise, draw_operands
 from opverify.types.case import Case
 from opverify.types.dtypes import Array, Shape, integer_range, is_float, round_floats, saturate
 from opverify.types.tensor import Tensor
 
 _FLOATS = ("float32", "float16", "bfloat16", "float64")
+_SCALE_HAS_X_DTYPE_SINCE = 19
 
 
 class Scaled(Elementwise):
@@ -43,7 +45,7 @@ class Scaled(Elementwise):
             node.refuse(1, f"must hold one element at this opset, not shape {list(scale.shape)}")
         (self.axis,) = node.axes("axis", [node.attributes["axis"]], len(shape))
         before, length, after = shape[: self.axis], shape[self.axis], shape[self.axis + 1 :]
-        wanted = (*before, -(-length // block), *after) if block else (length,)
+        wanted = (*before, ceil_div(length, block), *after) if block else (length,)
         if scale.shape != wanted:
             node.refuse(1, f"must be a scalar or have shape {list(wanted)}, not {list(scale.shape)}")
         self.block = max(min(block, length), 1)
@@ -53,16 +55,17 @@ class Scaled(Elementwise):
         if position == 0 or self.block == 1:
             return super().part(position, chunk)
         cut = chunk[self.axis]
-        blocks = super().part(position, (*chunk[: self.axis], slice(None), *chunk[self.axis + 1 :]))
+        blocks = super().part(position, with_axis(chunk, self.axis, slice(None)))
         return blocks.take(np.arange(cut.start, cut.stop) // self.block, self.axis)
 
 
 def _draw_scale(generator: CaseGenerator, shape: Shape, dtype: str) -> tuple[Array, dict[str, Any]]:
-    kinds = (
-        ["tensor"]
-        + ["axis"] * generator.has("axis")
-        + ["block"] * (generator.has("block_size") and generator.size != "large")
-    )
+    """The scale, and the attributes that say how it applies."""
+    kinds = ["tensor"]
+    if generator.has("axis"):
+        kinds.append("axis")
+    if generator.has("block_size") and generator.size != "large":
+        kinds.append("block")
     kind = generator.pick(kinds if shape else kinds[:1], "granularity")
     scale_shape: Shape = ()
     attributes = {}
@@ -71,7 +74,7 @@ def _draw_scale(generator: CaseGenerator, shape: Shape, dtype: str) -> tuple[Arr
         scale_shape = (shape[axis],)
         if kind == "block":
             attributes["block_size"] = block = generator.pick([2, 3, 4, 16])
-            scale_shape = tuple(math.ceil(n / block) if at == axis % len(shape) else n for at, n in enumerate(shape))
+            scale_shape = with_axis(shape, axis % len(shape), ceil_div(shape[axis], block))
     # Powers of two make exact ties.
     powers = generator.random().uniform(-6, 2, scale_shape)
     scale = np.asarray(2 ** (np.rint(powers) if generator.flag("exact_scale") else powers))
@@ -88,7 +91,7 @@ class QuantizeLinear(Scaled, ops=["QuantizeLinear"]):
         self.divides_in = named_dtype(node, "precision", _FLOATS) or (scale if is_float(scale) else "float32")
 
     def _quantized(self, quotient: Array, zero: Array) -> Array:
-        """float32 holds every integer that is not clipped."""
+        """Rounds, adds the zero point and clips. float32 is wide enough, since it holds every level exactly."""
         levels = np.rint(quotient, dtype=np.float64 if quotient.itemsize == 8 else np.float32)
         levels += zero.astype(levels.dtype)
         np.clip(levels, *integer_range(self.dtype), out=levels)
@@ -101,18 +104,27 @@ class QuantizeLinear(Scaled, ops=["QuantizeLinear"]):
         quotient = round_floats(x, self.divides_in) / round_floats(scale, self.divides_in)
         block = Block(self._quantized(quotient, zero))
         if bounded:
-            # Dividing by a power of two is exact everywhere, so there a tie must go to the even side.
-            ulp = 2 * Precision.of(self.node, "float32" if self.divides_in == "float64" else self.divides_in).roundoff
-            ulps = np.where(np.abs(np.frexp(scale)[0]) == 0.5, np.abs(x) > 2**24, 1 + DIVISION_ULPS)
-            ends = [block.values, *(self._quantized(exact * (1 + side * ulps * ulp), zero) for side in (-1, 1))]
-            block.span = np.min(ends, axis=0), np.max(ends, axis=0)
+            block.span = self._allowed_levels(block.values, exact, x, scale, zero)
         return self.undefined_at(block, np.isnan(exact))
+
+    def _allowed_levels(self, levels: Array, exact: Array, x: Array, scale: Array, zero: Array) -> tuple[Array, Array]:
+        """The lowest and the highest level that an inexact division may give. `exact` is x / scale."""
+        ulp = 2 * Precision.of(self.node, "float32" if self.divides_in == "float64" else self.divides_in).roundoff
+        # Dividing by a power of two is exact on every device, so a tie must go to the even side.
+        # Only converting a large x to float32 may still round.
+        is_power_of_two = np.abs(np.frexp(scale)[0]) == 0.5
+        conversion_ulps = np.abs(x) > FLOAT32_INTEGERS
+        ulps = np.where(is_power_of_two, conversion_ulps, 1 + DIVISION_ULPS)
+        ends = [levels, *(self._quantized(exact * (1 + side * ulps * ulp), zero) for side in (-1, 1))]
+        return np.min(ends, axis=0), np.max(ends, axis=0)
 
     @classmethod
     def draw(cls, generator: CaseGenerator) -> Case:
         version = generator.opset()
         (x,), dtype = draw_operands(generator, 1), generator.output_dtype("to")
-        scale, attributes = _draw_scale(generator, x.shape, x.dtype if version >= 19 else "float32")
+        scale, attributes = _draw_scale(
+            generator, x.shape, x.dtype if version >= _SCALE_HAS_X_DTYPE_SINCE else "float32"
+        )
         if generator.flag("no_zero_point", one_in=4):
             return generator.case([x, scale], output_dtype=TYPE_CODES[dtype], **attributes)
         return generator.case([x, scale, generator.tensor(dtype, scale.shape)], **attributes)

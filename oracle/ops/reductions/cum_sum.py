@@ -31,24 +31,22 @@ class CumSum(Operator, ops=["CumSum"]):
     def draw(cls, generator: CaseGenerator) -> Case:
         generator.opset()
         rank = generator.rank(1)
-        x, axis = (
-            generator.tensor(generator.dtype(), generator.shape(rank)),
-            np.array(generator.axis(rank), generator.dtype(1)),
-        )
-        return generator.case(
-            [x, axis], exclusive=int(generator.flag("exclusive")), reverse=int(generator.flag("reverse"))
-        )
+        x = generator.tensor(generator.dtype(), generator.shape(rank))
+        axis = np.array(generator.axis(rank), generator.dtype(1))
+        exclusive, reverse = generator.flag("exclusive"), generator.flag("reverse")
+        return generator.case([x, axis], exclusive=int(exclusive), reverse=int(reverse))
 
     def twins(self) -> Twins | None:
         return sum_twins(self.node, [self.axis])
 
     def answers(self) -> list[Answer]:
         x, output = self.x.numpy(), self.outputs[0]
+        groups: Callable[[Chunk], Groups] = self._prefixes
+        uncut: tuple[int, ...] = (self.axis,)
         if is_float(output.dtype) and not fits_a_chunk(x.shape[self.axis]):
-            long, uncut = LongPrefixes(x, self.axis, self.exclusive, self.reverse), tuple[int, ...]()
-            groups: Callable[[Chunk], Groups] = partial(CarriedPrefixes, long)
-        else:
-            groups, uncut = self._prefixes, (self.axis,)
+            # The axis is too long for one chunk, so each chunk carries on from the sum before it.
+            groups = partial(CarriedPrefixes, LongPrefixes(x, self.axis, self.exclusive, self.reverse))
+            uncut = ()
 
         def piece(chunk: Chunk, described: TensorType) -> Answer:
             return Totals(self.node, groups(chunk)).total(described, np.add)

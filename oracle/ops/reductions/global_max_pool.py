@@ -10,6 +10,7 @@ from opverify.oracle.core.operator import Operator
 from opverify.oracle.generation.generator import CaseGenerator
 from opverify.oracle.ops.reductions.folds.groups import AlongAxes
 from opverify.oracle.ops.reductions.folds.totals import Totals
+from opverify.oracle.ops.windows.geometry import require_channels
 from opverify.types.case import Case
 
 
@@ -17,8 +18,7 @@ class GlobalMaxPool(Operator, ops=["GlobalMaxPool"]):
     def __init__(self, node: Node) -> None:
         super().__init__(node)
         self.x = node.input("X")
-        if len(self.x.shape) < 2:
-            node.refuse("X", f"needs batch and channel axes, and {self.x} has rank {len(self.x.shape)}")
+        require_channels(node)
         spatial = self.x.shape[2:]
         self.plane = math.prod(spatial)
         self.outputs = [node.output(self.x.dtype, self.x.shape[:2] + (1,) * len(spatial))]

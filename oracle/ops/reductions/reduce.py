@@ -14,9 +14,11 @@ from opverify.oracle.core.operator import Operator
 from opverify.oracle.core.readings import LOST_INTERMEDIATE
 from opverify.oracle.generation.generator import CaseGenerator, int64s
 from opverify.oracle.judging.twins import Counting, Twins, counting_twins, sum_twins
+from opverify.oracle.ops import NEGATIVE_AXES_SINCE
 from opverify.oracle.ops.reductions.folds.exponentials import Exponentials
 from opverify.oracle.ops.reductions.folds.groups import AlongAxes, kept_shape, widened
 from opverify.oracle.ops.reductions.folds.totals import Totals
+from opverify.oracle.ops.windows.geometry import require_channels
 from opverify.types.case import Case
 from opverify.types.dtypes import Array, is_float
 from opverify.types.tensor import TensorType
@@ -41,10 +43,10 @@ class Reduce(Operator, ops=[f"Reduce{kind}" for kind in _KINDS]):
     def __init__(self, node: Node) -> None:
         super().__init__(node)
         self.x = node.input(0)
-        self.kind, self.axes = self._settle(len(self.x.shape))
+        self.kind, self.axes = self._kind_and_axes(len(self.x.shape))
         self.outputs = [reduced_output(node, self.x.dtype, self.axes)]
 
-    def _settle(self, rank: int) -> tuple[str, list[int]]:
+    def _kind_and_axes(self, rank: int) -> tuple[str, list[int]]:
         node = self.node
         keeps_all = node.flag("noop_with_empty_axes")
         given = node.numbers("axes") or ([] if keeps_all else range(rank))
@@ -53,13 +55,12 @@ class Reduce(Operator, ops=[f"Reduce{kind}" for kind in _KINDS]):
     @classmethod
     def draw(cls, generator: CaseGenerator) -> Case:
         version, rank = generator.opset(), generator.rank(0)
-        axes = (
-            generator.axes(rank, negative=version >= 11) if rank and not generator.flag("all_axes", one_in=6) else None
-        )
+        lists_axes = rank > 0 and not generator.flag("all_axes", one_in=6)
+        axes = generator.axes(rank, negative=version >= NEGATIVE_AXES_SINCE) if lists_axes else None
         reduced = range(rank) if axes is None else [axis % rank for axis in axes]
-        data = generator.tensor(
-            generator.dtype(), generator.shape(rank, filled=reduced if generator.op == "ReduceMean" else ())
-        )
+        # The mean of nothing is undefined.
+        filled = reduced if generator.op == "ReduceMean" else ()
+        data = generator.tensor(generator.dtype(), generator.shape(rank, filled=filled))
         keepdims = generator.pick([1, 0], "keepdims")
         if not generator.has("noop_with_empty_axes"):
             return generator.case([data], axes=axes, keepdims=keepdims)
@@ -73,8 +74,14 @@ class Reduce(Operator, ops=[f"Reduce{kind}" for kind in _KINDS]):
             return [self._answer(x, output)]
 
         def piece(chunk: Chunk, described: TensorType) -> Answer:
-            kept = iter(cut for axis, cut in enumerate(chunk) if len(chunk) < x.ndim or axis not in self.axes)
-            return self._answer(x[*(slice(None) if n in self.axes else next(kept) for n in range(x.ndim))], described)
+            cuts = list(chunk)
+            keeps_axes = len(chunk) == x.ndim
+            for axis in sorted(self.axes):
+                if keeps_axes:
+                    cuts[axis] = slice(None)
+                else:
+                    cuts.insert(axis, slice(None))
+            return self._answer(x[*cuts], described)
 
         return [Answer.in_pieces(output, piece)]
 
@@ -109,7 +116,7 @@ class Reduce(Operator, ops=[f"Reduce{kind}" for kind in _KINDS]):
         return estimate.answer(output, size)
 
     def _estimate(self, groups: AlongAxes, totals: Totals) -> tuple[Estimate, Array | float | None]:
-        """And its natural size."""
+        """The result and its natural size, for the kinds that go on from a sum."""
         match self.kind:
             case "Mean":
                 return totals.mean()
@@ -120,9 +127,9 @@ class Reduce(Operator, ops=[f"Reduce{kind}" for kind in _KINDS]):
             case "LogSumExp":
                 exponentials = Exponentials(groups, totals.precision)
                 return functions.log(exponentials.total) + Estimate(totals.precision, exponentials.shift), 1.0
-        return self._norm(groups, totals), None
+        return self._p_norm(groups, totals), None
 
-    def _norm(self, groups: AlongAxes, totals: Totals) -> Estimate:
+    def _p_norm(self, groups: AlongAxes, totals: Totals) -> Estimate:
         """Works relative to the largest magnitude, whose power need not fit float64."""
         precision, p = totals.precision, self.p
 
@@ -138,9 +145,8 @@ class Reduce(Operator, ops=[f"Reduce{kind}" for kind in _KINDS]):
 
 
 class GlobalPool(Reduce, ops=["GlobalAveragePool", "GlobalLpPool"]):
-    def _settle(self, rank: int) -> tuple[str, list[int]]:
-        if rank < 2:
-            self.node.refuse("X", f"needs batch and channel axes, and {self.x} has rank {rank}")
+    def _kind_and_axes(self, rank: int) -> tuple[str, list[int]]:
+        require_channels(self.node)
         kind = "Mean"
         if self.node.op == "GlobalLpPool":
             self.p = self.node.attributes["p"]

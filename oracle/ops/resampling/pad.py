@@ -14,10 +14,14 @@ from opverify.types.case import Case
 from opverify.types.dtypes import NUMPY_DTYPES, Array, round_floats
 
 WRAPS_WHOLE_AXIS = Reading("wraps_whole_axis", "wrap repeats the whole axis, with what a negative pad removes")
+_PADS_INPUT_SINCE = 11
+_WRAP_SINCE = 19
+_SHORT_AXIS = 8
 
 
 def _modes(version: int) -> list[str]:
-    return ["constant", "reflect", "edge"] + ["wrap"] * (version >= 19)
+    modes = ["constant", "reflect", "edge"]
+    return [*modes, "wrap"] if version >= _WRAP_SINCE else modes
 
 
 def _wrapped(length: int, begin: int, start: int, stop: int) -> Array:
@@ -73,17 +77,16 @@ class Pad(Operator, ops=["Pad"]):
         begins, ends = [], []
         for axis in range(rank) if axes is None else axes:
             length = shape[axis]
-            cuts = [generator.integer(0, min(max(length - 1, 0) // 2, 3)) * crops for _ in range(2)]
             # Padding every short axis of a large tensor would multiply its size.
-            is_minor = length < 9 and (generator.is_big or axis % rank < rank - 3)
-            most = 0 if is_minor else min(2 * length + 2, 12) if overshoots else min(max(length - sum(cuts) - 1, 0), 5)
-            begins.append(-cuts[0] or generator.integer(0, most))
-            ends.append(-cuts[1] or generator.integer(0, most))
-        data, has_value = generator.tensor(dtype, shape), mode == "constant" and generator.flag("constant_value")
-        if version < 11:
-            return generator.case(
-                [data], mode=mode, pads=begins + ends, value=generator.pick([2.5, -0.1]) if has_value else None
-            )
+            is_minor = length <= _SHORT_AXIS and (generator.is_big or axis % rank < rank - 3)
+            begin, end = _draw_pads(generator, length, crops, overshoots, grows=not is_minor)
+            begins.append(begin)
+            ends.append(end)
+        data = generator.tensor(dtype, shape)
+        has_value = mode == "constant" and generator.flag("constant_value")
+        if version < _PADS_INPUT_SINCE:
+            number = generator.pick([2.5, -0.1]) if has_value else None
+            return generator.case([data], mode=mode, pads=begins + ends, value=number)
         value = generator.tensor(dtype, ()) if has_value else None
         return generator.case([data, int64s(begins + ends), value, None if axes is None else int64s(axes)], mode=mode)
 
@@ -108,3 +111,18 @@ class Pad(Operator, ops=["Pad"]):
             return position % kept
         period = max(2 * (kept - 1), 1)
         return np.asarray(np.minimum(position % period, -position % period))
+
+
+def _draw_pads(generator: CaseGenerator, length: int, crops: bool, overshoots: bool, grows: bool) -> tuple[int, int]:
+    """The two pads of an axis. With `crops` they may be negative, and with `overshoots` longer than the axis."""
+    deepest_cut = min(max(length - 1, 0) // 2, 3)
+    drawn = [generator.integer(0, deepest_cut) for _ in range(2)]
+    cuts = drawn if crops else [0, 0]
+    if not grows:
+        most = 0
+    elif overshoots:
+        most = min(2 * length + 2, 12)
+    else:
+        most = min(max(length - sum(cuts) - 1, 0), 5)
+    begin, end = (-cut if cut else generator.integer(0, most) for cut in cuts)
+    return begin, end

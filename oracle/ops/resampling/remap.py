@@ -17,6 +17,7 @@ from opverify.types.tensor import TensorType
 OUTSIDE = -1
 _FAR_OUTSIDE = -(1 << 56)
 """An offset that stays negative whatever is added to it."""
+_SHORT_ROW = 16
 Sources = Callable[[int, int], Array]
 """The source position, or OUTSIDE, of each output position from start to stop."""
 
@@ -43,14 +44,17 @@ class Remap:
 
         def write(chunk: Chunk, target: Array) -> None:
             parts = [offsets(axis, part.start, part.stop) for axis, part in enumerate(chunk)]
-            # A short last axis, as with channels last, is no row to loop over.
-            cut = len(parts) - (2 if len(parts) > 1 and parts[-1].size < 16 else 1)
-            rows, columns = (
-                reduce(np.add.outer, some, np.zeros(1, np.int64)).ravel() for some in (parts[:cut], parts[cut:])
-            )
+            # A short last axis, as with channels last, is joined to the one before it to make longer rows.
+            row_axes = 2 if len(parts) > 1 and parts[-1].size < _SHORT_ROW else 1
+            rows, columns = _all_sums(parts[:-row_axes]), _all_sums(parts[-row_axes:])
             _gather(flat, rows, columns, fill, target.view(bits).reshape(rows.size, columns.size))
 
         return Answer.written(output, write)
+
+
+def _all_sums(offsets: list[Array]) -> Array:
+    """Every sum of one offset from each axis, in row-major order."""
+    return reduce(np.add.outer, offsets, np.zeros(1, np.int64)).ravel()
 
 
 @compiled

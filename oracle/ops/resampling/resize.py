@@ -9,6 +9,7 @@ from functools import partial
 import numpy as np
 
 from opverify.errors import LimitExceeded, quote
+from opverify.oracle.compute.arrays import same_values
 from opverify.oracle.compute.chunks import Chunk
 from opverify.oracle.core.answer import Answer, Block
 from opverify.oracle.core.node import Node
@@ -39,6 +40,9 @@ EXTRAPOLATION_WRAPS = Reading(
     "extrapolation_wraps", "an extrapolation_value that the integer dtype cannot hold wraps around, and is not clamped"
 )
 MAX_TAPS = 1 << 20
+_COORDINATE_MODES_SINCE = 11
+_LARGEST_CUBIC_A = 1000
+_FLOAT32_RANGE = 2**128
 _HALF = Fraction(1, 2)
 _CROP = "tf_crop_and_resize"
 _SHIFTING = (_CROP, "tf_half_pixel_for_nn")
@@ -53,11 +57,13 @@ class Resize(Operator, ops=["Resize"]):
     def __init__(self, node: Node) -> None:
         super().__init__(node)
         self.x = node.input("X")
-        self._modern = node.version >= 11
-        self._mode = node.choice("mode", ["nearest", "linear"] + ["cubic"] * self._modern)
-        self._transform = "asymmetric"
-        if self._modern:
+        self._has_coordinate_modes = node.version >= _COORDINATE_MODES_SINCE
+        if self._has_coordinate_modes:
+            self._mode = node.choice("mode", ["nearest", "linear", "cubic"])
             self._transform = node.choice("coordinate_transformation_mode", coordinate_modes(node.version))
+        else:
+            self._mode = node.choice("mode", ["nearest", "linear"])
+            self._transform = "asymmetric"
         rank = len(self.x.shape)
         listed = node.numbers("axes")
         resizable = node.axes("axes", listed, rank) if listed else list(range(rank))
@@ -67,20 +73,28 @@ class Resize(Operator, ops=["Resize"]):
         for axis, (_, resized) in zip(resizable, targets, strict=True):
             shape[axis] = resized
         self.outputs = [node.output(self.x.dtype, shape)]
-
-        # The spec does not allow this reading, so it is never tried: only a case can take that side.
-        skips_unit_scale = UNIT_SCALE_SKIPS_AXIS in node.readings
-        make_filter, antialias = self._filter_maker(), node.flag("antialias")
+        self._resizable, self._regions_of_axes = resizable, regions
         self.filters: dict[int, Filter] = {}
-        sources: list[Sources | None] = [None] * rank
-        given = {axis: (scale, region) for axis, (scale, _), region in zip(resizable, targets, regions, strict=True)}
+        sources = self._plan_axes([scale for scale, _ in targets])
+        self._estimate_work(shape)
+        self.remap = Remap(sources, self._fill())
+
+    def _plan_axes(self, scales: list[Fraction]) -> list[Sources | None]:
+        """Adds a filter for each axis that is interpolated. Returns the nearest sources of each axis that moves."""
+        node, shape = self.node, self.outputs[0].shape
+        # The spec does not allow this reading, so it is never tried. It holds only if the case asks for it.
+        keeps_unit_scale_still = UNIT_SCALE_SKIPS_AXIS in node.readings or self._transform not in _SHIFTING
+        make_filter, antialias = self._filter_maker(), node.flag("antialias")
+        given = dict(zip(self._resizable, zip(scales, self._regions_of_axes, strict=True), strict=True))
+        sources: list[Sources | None] = [None] * len(shape)
         for axis, length in enumerate(self.x.shape):
             scale, region = given.get(axis, (Fraction(1), None))
-            rounding = self._nearest_mode(scale)
+            rounding = self._nearest_mode(scale)  # This validates the attribute even for an empty output.
             if 0 in shape:
                 continue
-            line = Axis(length, length, step=1, offset=0, denominator=1)
-            if region is not None and not (scale == 1 and (skips_unit_scale or self._transform not in _SHIFTING)):
+            if region is None or (scale == 1 and keeps_unit_scale_still):
+                line = Axis(length, length, step=1, offset=0, denominator=1)
+            else:
                 line = self.axis(length, shape[axis], scale, region)
             squeeze = min(scale, Fraction(1)) if antialias else Fraction(1)
             interpolates = self._mode != "nearest"
@@ -90,9 +104,7 @@ class Resize(Operator, ops=["Resize"]):
                 sources[axis] = partial(line.nearest, rounding)
             if interpolates:
                 self.filters[axis] = make_filter(line, squeeze=squeeze)
-        self._resizable, self._regions_of_axes = resizable, regions
-        self._estimate_work(shape)
-        self.remap = Remap(sources, self._fill())
+        return sources
 
     def answers(self) -> list[Answer]:
         (output,) = self.outputs
@@ -115,7 +127,10 @@ class Resize(Operator, ops=["Resize"]):
         return clamped
 
     def _with_other_ties(self, answer: Answer) -> Answer:
-        """A rounded division by the stored scale lands on some ties, and beside others as the exact one does."""
+        """Under EITHER_SCALE_AT_TIES, accepts what the stored scale picks and what the fraction it stands for picks.
+
+        A kernel divides by the stored scale and rounds, so it follows the one at some ties and the other elsewhere.
+        """
         scales = [{Fraction(value), simplest_fraction(value, "float32")} for value in self.node.numbers("scales") or []]
         is_open = self._mode == "nearest" and answer.type.size and any(len(both) == 2 for both in scales)
         if not (is_open and self.node.reads(EITHER_SCALE_AT_TIES)):
@@ -132,8 +147,7 @@ class Resize(Operator, ops=["Resize"]):
             def follows_another(actual: Array) -> Array:
                 accepted = np.zeros(actual.shape, bool)
                 for other in others:
-                    values = other.block(chunk, False).values
-                    accepted |= (actual == values) | (np.isnan(actual) & np.isnan(values))
+                    accepted |= same_values(actual, other.block(chunk, False).values)
                 return accepted
 
             return replace(answer.block(chunk, bounded), also_right=follows_another)
@@ -141,6 +155,7 @@ class Resize(Operator, ops=["Resize"]):
         return replace(answer, block=block)
 
     def _fractions(self, name: str) -> list[Fraction]:
+        """The floats of an input, as the simplest fractions that they stand for."""
         values = self.node.numbers(name) or []
         if not all(map(math.isfinite, values)):
             self.node.refuse(name, f"must be finite, not {quote(values)}")
@@ -167,33 +182,40 @@ class Resize(Operator, ops=["Resize"]):
             policy = node.choice("keep_aspect_ratio_policy", ["stretch", "not_larger", "not_smaller"])
         if lengths and bool(scales) == bool(sizes):
             node.refuse("scales", "give exactly one of scales and sizes")
-        if len(scales or sizes) != len(lengths):
-            given = len(scales or sizes)
+        count = len(scales or sizes)
+        if count != len(lengths):
             node.refuse(
-                "scales" if scales else "sizes",
-                f"needs one entry for each of {len(lengths)} axes, not {given}",
+                "scales" if scales else "sizes", f"needs one entry for each of {len(lengths)} axes, not {count}"
             )
         if scales:
-            if min(scales) <= 0:
-                node.refuse("scales", f"must be above 0, not {float(min(scales))}")
-            extents = [end - start for start, end in regions]
-            if any(extent != 1 for extent in extents) and node.reads(ROI_SCALES_LENGTH):
-                spans = [length * abs(extent) for length, extent in zip(lengths, extents, strict=True)]
-                return [(scale, math.floor(span * scale)) for scale, span in zip(scales, spans, strict=True)]
-            return [(scale, math.floor(length * scale)) for scale, length in zip(scales, lengths, strict=True)]
+            return self._targets_from_scales(scales, lengths, regions)
+        return self._targets_from_sizes(sizes, lengths, policy)
 
+    def _targets_from_scales(
+        self, scales: list[Fraction], lengths: list[int], regions: list[tuple[Fraction, Fraction]]
+    ) -> list[tuple[Fraction, int]]:
+        if min(scales) <= 0:
+            self.node.refuse("scales", f"must be above 0, not {float(min(scales))}")
+        extents = [end - start for start, end in regions]
+        if any(extent != 1 for extent in extents) and self.node.reads(ROI_SCALES_LENGTH):
+            spans = [length * abs(extent) for length, extent in zip(lengths, extents, strict=True)]
+            return [(scale, math.floor(span * scale)) for scale, span in zip(scales, spans, strict=True)]
+        return [(scale, math.floor(length * scale)) for scale, length in zip(scales, lengths, strict=True)]
+
+    def _targets_from_sizes(self, sizes: list[int], lengths: list[int], policy: str) -> list[tuple[Fraction, int]]:
         if min(sizes, default=0) < 0:
-            node.refuse("sizes", f"must not be negative, and one is {min(sizes)}")
+            self.node.refuse("sizes", f"must not be negative, and one is {min(sizes)}")
         pairs = list(zip(sizes, lengths, strict=True))
         if policy == "stretch":
             if any(size and not length for size, length in pairs):
-                node.refuse("sizes", f"an empty axis of {self.x} cannot be given a length")
+                self.node.refuse("sizes", f"an empty axis of {self.x} cannot be given a length")
             return [(Fraction(size, length or 1), size) for size, length in pairs]
         pick = min if policy == "not_larger" else max
         scale = pick((Fraction(size, length) for size, length in pairs if length), default=Fraction(1))
         return [(scale, math.floor(scale * length + _HALF)) for length in lengths]
 
     def axis(self, length: int, resized: int, scale: Fraction, region: tuple[Fraction, Fraction]) -> Axis:
+        """The coordinates of one axis under the coordinate_transformation_mode."""
         step, offset, cancelled = 1 / scale, Fraction(0), 0.0
         match self._transform:
             case "half_pixel":
@@ -214,13 +236,13 @@ class Resize(Operator, ops=["Resize"]):
                 start, end = (each * (length - 1) for each in region)
                 step = (end - start) / (resized - 1) if resized > 1 else Fraction(0)
                 offset = start if resized > 1 else (start + end) / 2
-                if max(abs(start), abs(end)) > 2**128:
+                if max(abs(start), abs(end)) > _FLOAT32_RANGE:
                     self.node.refuse("roi", "its coordinates are beyond float32's range")
                 cancelled = float(abs(start))
         return Axis.of(length, resized, step, offset, self._transform == _CROP, cancelled)
 
     def _nearest_mode(self, scale: Fraction) -> str:
-        if self._modern:
+        if self._has_coordinate_modes:
             return self.node.choice("nearest_mode", NEAREST_MODES)
         # Opset 10 does not say; its node tests and ONNX Runtime round up when shrinking.
         shrinks = self._mode == "nearest" and scale < 1
@@ -229,8 +251,11 @@ class Resize(Operator, ops=["Resize"]):
     def _filter_maker(self) -> partial[Filter]:
         cubic_a = None
         if self._mode == "cubic":
-            if not abs(a := self.node.attributes["cubic_coeff_a"]) <= 1000:
-                self.node.refuse("cubic_coeff_a", f"must lie between -1000 and 1000, not {a}")
+            a = self.node.attributes["cubic_coeff_a"]
+            if not abs(a) <= _LARGEST_CUBIC_A:
+                self.node.refuse(
+                    "cubic_coeff_a", f"must lie between -{_LARGEST_CUBIC_A} and {_LARGEST_CUBIC_A}, not {a}"
+                )
             cubic_a = simplest_fraction(a, "float32")
         return partial(self.filter_kind, cubic_a=cubic_a, exclude_outside=self.node.flag("exclude_outside"))
 

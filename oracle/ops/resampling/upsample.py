@@ -8,6 +8,8 @@ from opverify.oracle.generation.generator import CaseGenerator
 from opverify.oracle.ops.resampling.resize import Resize
 from opverify.types.case import Case
 
+_SCALES_INPUT_SINCE = 9
+
 
 class Upsample(Resize, ops=["Upsample"]):
     since = 7
@@ -23,11 +25,11 @@ class Upsample(Resize, ops=["Upsample"]):
     @classmethod
     def draw(cls, generator: CaseGenerator) -> Case:
         version, dtype, rank = generator.opset(), generator.dtype(), generator.rank(1)
-        mode = generator.pick(["nearest", "linear"][: 1 if dtype == "bool" else 2], "mode")
+        mode = generator.pick(["nearest"] if dtype == "bool" else ["nearest", "linear"], "mode")
         choices = [2, 1.5, 1] if generator.is_big else [2, 2, 3, 1.5, 1.7, 2.5, 1]
         scales = [float(generator.pick(choices)) if axis >= rank - 2 else 1.0 for axis in range(rank)]
         x = generator.tensor(dtype, generator.shape(rank))
-        if version < 9:
+        if version < _SCALES_INPUT_SINCE:
             return generator.case([x], mode=mode, scales=scales)
-        # Runtimes refuse it from opset 10 on.
+        # Upsample is deprecated from opset 10 on, and runtimes refuse it there.
         return generator.case([x, np.array(scales, np.float32)], mode=mode).model_copy(update={"opset": 9})

@@ -4,15 +4,14 @@ import itertools
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from opverify.errors import LimitExceeded, quote
 from opverify.oracle.compute.chunks import Chunk
+from opverify.oracle.compute.shapes import ceil_div
 from opverify.oracle.core.node import Node
 from opverify.oracle.core.readings import Reading
-from opverify.oracle.generation.generator import CaseGenerator
 from opverify.types.dtypes import Array, Shape
 from opverify.types.tensor import Tensor
 
@@ -41,11 +40,17 @@ SAME_NEVER_EXTENDS = Reading(
 AUTO_PADS = ("NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER")
 MAX_WINDOW = 1 << 20
 _MAX_COORDINATE = (1 << 31) - 1
+_SAME_FOLLOWS_STRIDE_SINCE = 11
+"""The opset that reworded auto_pad SAME, and ConvTranspose's equations for its pads."""
+_DROPS_LAST_WINDOW_SINCE = 22
 
 
 @dataclass(frozen=True)
 class Slide:
-    """Along one axis of `length`, tap t of window j lies at j * stride + t * dilation - before."""
+    """`count` windows of `kernel` taps along one axis of `length`, which is padded `before` and `after`.
+
+    Tap t of window j lies at j * stride + t * dilation - before.
+    """
 
     length: int
     count: int
@@ -58,14 +63,18 @@ class Slide:
     @property
     def overlap(self) -> int:
         """The most windows that share one position."""
-        return -(-self.kernel * math.gcd(self.stride, self.dilation) // self.stride)
+        return ceil_div(self.kernel * math.gcd(self.stride, self.dilation), self.stride)
 
     def taps(self, windows: slice) -> Iterator[tuple[int, slice, slice]]:
-        """Each tap, the windows in which it is not padding (counted from the first asked for), and its positions."""
+        """For each tap: its number, the windows in which it is not padding, and the positions that it reads there.
+
+        The windows are counted from the first of `windows`.
+        """
         start, stop = windows.start, windows.stop
         for tap in range(self.kernel):
             shift = tap * self.dilation - self.before
-            first, last = max(start, -(shift // self.stride)), min(stop - 1, (self.length - 1 - shift) // self.stride)
+            first = max(start, ceil_div(-shift, self.stride))
+            last = min(stop - 1, (self.length - 1 - shift) // self.stride)
             if first <= last:
                 positions = slice(first * self.stride + shift, last * self.stride + shift + 1, self.stride)
                 yield tap, slice(first - start, last + 1 - start), positions
@@ -75,7 +84,7 @@ class Slide:
         return (-self.before, self.length + self.after) if with_padding else (0, self.length)
 
     def sizes(self, windows: slice, with_padding: bool = False) -> Array:
-        """How many taps of each window count."""
+        """For each window, the number of taps that an average counts."""
         low, high = self.counted(with_padding)
         origins = np.arange(windows.start, windows.stop) * self.stride - self.before
         first = np.maximum(-((origins - low) // self.dilation), 0)
@@ -89,6 +98,13 @@ def each_tap(slides: Sequence[Slide], windows: Chunk) -> Iterator[tuple[tuple[in
     for parts in itertools.product(*(each.taps(part) for each, part in zip(slides, windows, strict=True))):
         tap, inside, positions = zip(*parts, strict=True)
         yield (*planes, *tap, *inside), (*planes, *positions)
+
+
+def require_channels(node: Node) -> None:
+    """Refuses a first input without batch and channel axes."""
+    x = node.input(0)
+    if len(x.shape) < 2:
+        node.refuse(0, f"needs batch and channel axes, and {x} has rank {len(x.shape)}")
 
 
 def spatial_lengths(node: Node, x: Tensor) -> Shape:
@@ -111,47 +127,52 @@ def sliding(node: Node, lengths: Shape, kernel: Sequence[int]) -> list[Slide]:
     """The windows of a Conv or a pool over its input."""
     auto_pad, rounds_up = node.choice("auto_pad", AUTO_PADS), node.flag("ceil_mode")
     slides = []
-    for axis, (length, taps, stride, dilation, before, after) in enumerate(_axes(node, lengths, kernel)):
+    for axis, (length, taps, stride, dilation, before, after) in enumerate(_axis_attributes(node, lengths, kernel)):
         extent = (taps - 1) * dilation + 1
         if auto_pad.startswith("SAME"):
             count = _same_count(node, length, stride)
-            before, after = _split(node, (count - 1) * stride + extent - length, auto_pad == "SAME_UPPER")
+            before, after = _split_padding(node, (count - 1) * stride + extent - length, auto_pad == "SAME_UPPER")
         else:
             room = length + before + after - extent
-            count = room // stride + 1
-            if rounds_up and (auto_pad == "NOTSET" or (room % stride and node.reads(VALID_ROUNDS_UP))):
-                count = _ceil_count(node, room, stride, length + before)
-            elif auto_pad == "VALID" and room >= 0 and _floors(node, room + 1, stride):
-                count = (room + 1) // stride
+            count = _window_count(node, room, stride, length + before, auto_pad, rounds_up)
             if count < 0:
                 node.refuse(0, f"axis {axis + 2} is {room + extent} long with its pads, and the window spans {extent}")
         slides.append(Slide(length, count, taps, stride, dilation, before, after))
-    return _checked(slides)
+    return _within_limits(slides)
+
+
+def _window_count(node: Node, room: int, stride: int, input_end: int, auto_pad: str, rounds_up: bool) -> int:
+    """`room` is how far the window can move within the padded input. `input_end` counts the padding before."""
+    if rounds_up and (auto_pad == "NOTSET" or (room % stride and node.reads(VALID_ROUNDS_UP))):
+        return _ceil_count(node, room, stride, input_end)
+    if auto_pad == "VALID" and room >= 0 and _rounds_count_down(node, room + 1, stride):
+        return (room + 1) // stride
+    return room // stride + 1
 
 
 def _same_count(node: Node, length: int, stride: int) -> int:
     # The oldest MaxPool and AveragePool have the same words, but settle them with a formula.
     if node.op in ("Conv", "LpPool") and _keeps_length(node, stride):
         return length
-    return length // stride if _floors(node, length, stride) else -(-length // stride)
+    return length // stride if _rounds_count_down(node, length, stride) else ceil_div(length, stride)
 
 
 def _ceil_count(node: Node, room: int, stride: int, input_end: int) -> int:
-    count = -(-room // stride) + 1
+    count = ceil_div(room, stride) + 1
     if count <= 0 or (count - 1) * stride < input_end:
         return count
     # MaxPool and AveragePool say from opset 22 on that such a window is dropped. LpPool never does.
-    is_open = node.version < 22 or node.op == "LpPool"
+    is_open = node.version < _DROPS_LAST_WINDOW_SINCE or node.op == "LpPool"
     return count if is_open and node.reads(KEEPS_LAST_WINDOW) else count - 1
 
 
-def _floors(node: Node, positions: int, stride: int) -> bool:
+def _rounds_count_down(node: Node, positions: int, stride: int) -> bool:
     has_floor_formulas = (node.op, node.version) == ("AveragePool", 11) and not node.flag("ceil_mode")
     return has_floor_formulas and positions % stride != 0 and node.reads(OPSET11_FLOOR_COUNT)
 
 
 def _keeps_length(node: Node, stride: int) -> bool:
-    return node.version < 11 and stride > 1 and node.reads(SAME_KEEPS_LENGTH)
+    return node.version < _SAME_FOLLOWS_STRIDE_SINCE and stride > 1 and node.reads(SAME_KEEPS_LENGTH)
 
 
 def transposed(node: Node, counts: Shape, kernel: Sequence[int]) -> list[Slide]:
@@ -162,29 +183,31 @@ def transposed(node: Node, counts: Shape, kernel: Sequence[int]) -> list[Slide]:
         # Exporters often include the batch and the channels.
         wanted = wanted[2:] if len(wanted) == rank + 2 else per_axis(node, "output_shape", rank, 0)
     slides = []
-    for axis, (count, taps, stride, dilation, before, after) in enumerate(_axes(node, counts, kernel)):
+    for axis, (count, taps, stride, dilation, before, after) in enumerate(_axis_attributes(node, counts, kernel)):
         if extras[axis] >= max(stride, dilation):
             node.refuse("output_padding", f"{extras[axis]} must be less than its axis's stride or dilation")
         full = (count - 1) * stride + (taps - 1) * dilation + 1 + extras[axis]
         length = full - before - after
         if wanted or auto_pad.startswith("SAME"):
             length = wanted[axis] if wanted else _same_length(node, count, stride, full)
-            is_swapped = node.version < 11 and (full - length) % 2 == 1 and node.reads(OPSET1_PAD_SPLIT)
-            before, after = _split(node, full - length, (auto_pad == "SAME_UPPER") != is_swapped)
+            is_odd = (full - length) % 2 == 1
+            is_swapped = node.version < _SAME_FOLLOWS_STRIDE_SINCE and is_odd and node.reads(OPSET1_PAD_SPLIT)
+            before, after = _split_padding(node, full - length, (auto_pad == "SAME_UPPER") != is_swapped)
         if length < 0:
             node.refuse("output_shape" if wanted else "pads", f"axis {axis + 2} would have the length {length}")
         slides.append(Slide(length, count, taps, stride, dilation, before, after))
-    return _checked(slides)
+    return _within_limits(slides)
 
 
 def _same_length(node: Node, count: int, stride: int, full: int) -> int:
-    """Of a ConvTranspose's output, whose windows cover `full` positions."""
+    """The length under auto_pad SAME of a ConvTranspose's output, whose windows cover `full` positions."""
     if _keeps_length(node, stride):
         return count
     return full if full < count * stride and node.reads(SAME_NEVER_EXTENDS) else count * stride
 
 
-def _axes(node: Node, lengths: Shape, kernel: Sequence[int]) -> Iterator[tuple[int, ...]]:
+def _axis_attributes(node: Node, lengths: Shape, kernel: Sequence[int]) -> Iterator[tuple[int, ...]]:
+    """For each axis: its length, kernel, stride, dilation, and the pads before and after."""
     rank = len(lengths)
     pads = per_axis(node, "pads", 2 * rank, 0)
     if any(pads) and node.attributes["auto_pad"] != "NOTSET":
@@ -193,14 +216,14 @@ def _axes(node: Node, lengths: Shape, kernel: Sequence[int]) -> Iterator[tuple[i
     return zip(lengths, kernel, strides, dilations, pads[:rank], pads[rank:], strict=True)
 
 
-def _split(node: Node, total: int, extra_at_end: bool) -> tuple[int, int]:
+def _split_padding(node: Node, total: int, extra_at_end: bool) -> tuple[int, int]:
     if total < 0 and not node.reads(NEGATIVE_PADS):
         return 0, 0
     before = total // 2 if extra_at_end else total - total // 2
     return before, total - before
 
 
-def _checked(slides: list[Slide]) -> list[Slide]:
+def _within_limits(slides: list[Slide]) -> list[Slide]:
     if math.prod(each.kernel for each in slides) > MAX_WINDOW:
         raise LimitExceeded("attributes.kernel_shape", f"the window is above the limit of {MAX_WINDOW:,} elements")
     for each in slides:
@@ -208,33 +231,3 @@ def _checked(slides: list[Slide]) -> list[Slide]:
         if max(reach, each.before + each.length + each.after) > _MAX_COORDINATE:
             raise LimitExceeded("attributes", f"strides, dilations and pads reach past position {_MAX_COORDINATE:,}")
     return slides
-
-
-def draw_window(generator: CaseGenerator, lengths: Shape, fits: bool = True) -> dict[str, Any]:
-    """The attributes of a window; if it `fits`, it is no longer than the padded input."""
-    auto_pad = generator.pick(["NOTSET"] * 5 + list(AUTO_PADS[1:]), "auto_pad")
-    is_padded = auto_pad == "NOTSET" and generator.flag("pads")
-    is_dilated = generator.has("dilations") and generator.flag("dilations", one_in=4)
-    is_strided = generator.flag("strides")
-    widths = [2, 1, 3, 3, 3, 4, 5, 7] if not generator.is_big and len(lengths) < 3 else [2, 1, 3]
-    kernel, dilations, befores, afters = [], [], [], []
-    for length in lengths:
-        taps = generator.pick(widths)
-        dilation = min(generator.integer(1, 3), length) if is_dilated else 1
-        before, after = (generator.integer(0, taps - 1) if is_padded else 0 for _ in range(2))
-        while fits and not auto_pad.startswith("SAME") and (taps - 1) * dilation >= length + before + after:
-            taps -= 1
-            before, after = min(before, taps - 1), min(after, taps - 1)
-        kernel.append(taps)
-        dilations.append(dilation)
-        befores.append(before)
-        afters.append(after)
-    return {
-        "kernel_shape": kernel,
-        "auto_pad": None if auto_pad == "NOTSET" else auto_pad,
-        "pads": befores + afters if is_padded else None,
-        "dilations": dilations if is_dilated else None,
-        "strides": [generator.pick([2, 1, 2, 3][: 2 if generator.size == "large" else 4]) for _ in lengths]
-        if is_strided
-        else None,
-    }

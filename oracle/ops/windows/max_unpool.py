@@ -9,21 +9,20 @@ from opverify.oracle.core.answer import Answer
 from opverify.oracle.core.node import Node
 from opverify.oracle.core.operator import Operator
 from opverify.oracle.generation.generator import CaseGenerator, int64s
+from opverify.oracle.ops import FLOAT32_INTEGERS
 from opverify.oracle.ops.indexing.last_write import scattered
+from opverify.oracle.ops.windows.geometry import spatial_lengths
 from opverify.types.case import Case
-
-_FLOAT32_INTEGERS = 1 << 24
+from opverify.types.dtypes import Array, Shape
 
 
 class MaxUnpool(Operator, ops=["MaxUnpool"]):
     def __init__(self, node: Node) -> None:
         super().__init__(node)
         self.x, self.indices = node.input("X"), node.input("I")
-        if len(self.x.shape) < 3:
-            node.refuse("X", f"needs batch, channel and spatial axes, and {self.x} has rank {len(self.x.shape)}")
+        spatial = spatial_lengths(node, self.x)
         if self.indices.shape != self.x.shape:
             node.refuse("I", f"must have X's shape {list(self.x.shape)}, not {list(self.indices.shape)}")
-        spatial = self.x.shape[2:]
         kernel = self._per_axis("kernel_shape", len(spatial), lowest=1)
         strides = self._per_axis("strides", len(spatial), lowest=1)
         pads = self._per_axis("pads", 2 * len(spatial), lowest=0)
@@ -53,10 +52,11 @@ class MaxUnpool(Operator, ops=["MaxUnpool"]):
         generator.opset()
         rank = generator.rank(3, 5)
         shape = generator.shape(rank, filled=range(2, rank))
-        kernel = [generator.pick([2, 1, 3][: 2 if generator.is_big else 3]) for _ in shape[2:]]
-        if generator.size == "large" and math.prod(shape) < _FLOAT32_INTEGERS // 2:
+        widths = [2, 1] if generator.is_big else [2, 1, 3]
+        kernel = [generator.pick(widths) for _ in shape[2:]]
+        if generator.size == "large" and math.prod(shape) < FLOAT32_INTEGERS // 2:
             # Just wide enough for indices that a float32 cannot hold.
-            kernel = [1] * (rank - 3) + [_FLOAT32_INTEGERS // math.prod(shape) + 2]
+            kernel = [1] * (rank - 3) + [FLOAT32_INTEGERS // math.prod(shape) + 2]
         overlaps = generator.size != "large" and generator.flag("overlap", one_in=4)
         strides = [generator.integer(1, 3) for _ in kernel] if overlaps else kernel
         pads = [generator.integer(0, (k - 1) // 2) for k in kernel * 2] if generator.flag("pads", one_in=4) else None
@@ -64,18 +64,7 @@ class MaxUnpool(Operator, ops=["MaxUnpool"]):
         unpooled = [*shape[:2], *((np.array(shape[2:]) - 1) * strides + kernel - trims).tolist()]
         if is_given := generator.flag("output_shape", one_in=3):
             unpooled[2:] = [length + generator.integer(0, 1) for length in unpooled[2:]]
-        random, size = generator.random(), math.prod(unpooled)
-        match generator.pick(["pooled", "pooled", "anywhere", "out_of_range"], "indices"):
-            case "pooled":
-                indices = np.zeros(shape, np.int64)
-                windows = zip(np.indices(shape, sparse=True), [1, 1, *strides], [1, 1, *kernel], unpooled, strict=True)
-                for position, stride, window, length in windows:
-                    within = random.integers(0, window, shape) if window > 1 else 0
-                    indices = indices * length + np.minimum(position * stride + within, length - 1)
-            case "anywhere":
-                indices = random.integers(0, max(size, 1), shape)
-            case _:
-                indices = random.integers(-2, size + 3, shape) + (random.integers(0, 8, shape) // 7 << 32)
+        indices = _draw_indices(generator, shape, unpooled, kernel, strides)
         x, given = generator.tensor(generator.dtype(), shape), int64s(unpooled) if is_given else None
         return generator.case([x, indices, given], kernel_shape=kernel, strides=strides, pads=pads)
 
@@ -86,3 +75,24 @@ class MaxUnpool(Operator, ops=["MaxUnpool"]):
             inside = (targets >= 0) & (targets < output.size)
             targets, updates = targets[inside], updates[inside]
         return [scattered(self.node, output, np.zeros(output.size, updates.dtype), targets, updates)]
+
+
+def _draw_indices(
+    generator: CaseGenerator, shape: Shape, unpooled: list[int], kernel: list[int], strides: list[int]
+) -> Array:
+    random, size = generator.random(), math.prod(unpooled)
+    kind = generator.pick(["pooled", "pooled", "anywhere", "out_of_range"], "indices")
+    if kind == "anywhere":
+        return random.integers(0, max(size, 1), shape)
+    if kind == "out_of_range":
+        near_the_range = random.integers(-2, size + 3, shape)
+        # One index in eight gets a high word, which a kernel that reads 32 bits would miss.
+        has_high_word = random.integers(0, 8, shape) == 7
+        return near_the_range + np.where(has_high_word, 1 << 32, 0)
+    # Each index lies in its own window, as MaxPool would give it.
+    indices = np.zeros(shape, np.int64)
+    windows = zip(np.indices(shape, sparse=True), [1, 1, *strides], [1, 1, *kernel], unpooled, strict=True)
+    for position, stride, window, length in windows:
+        within = random.integers(0, window, shape) if window > 1 else 0
+        indices = indices * length + np.minimum(position * stride + within, length - 1)
+    return indices

@@ -13,6 +13,7 @@ from opverify.oracle.bounds.estimate import finite_or_zero
 from opverify.oracle.bounds.precision import Precision
 from opverify.oracle.bounds.replay import Losses
 from opverify.oracle.bounds.sums import Sums, norm_from, replayed, summed
+from opverify.oracle.compute.arrays import same_values
 from opverify.oracle.compute.chunks import Chunk, chunk_shape
 from opverify.oracle.core.answer import Answer, Block
 from opverify.oracle.core.node import Node
@@ -20,14 +21,18 @@ from opverify.oracle.core.operator import Operator
 from opverify.oracle.core.readings import FLUSH_SUBNORMALS, NAN_IGNORED, NON_FINITE_SPREADS, Reading
 from opverify.oracle.generation.generator import CaseGenerator
 from opverify.oracle.judging.twins import Twins, sum_twins
+from opverify.oracle.ops.reductions.folds.ranking import comparable
 from opverify.oracle.ops.reductions.folds.totals import averaged
 from opverify.oracle.ops.windows.coverage import cropped, window_offsets
-from opverify.oracle.ops.windows.geometry import KEEPS_LAST_WINDOW, draw_window, per_axis, sliding, spatial_lengths
+from opverify.oracle.ops.windows.geometry import KEEPS_LAST_WINDOW, per_axis, sliding, spatial_lengths
+from opverify.oracle.ops.windows.window_cases import draw_window
 from opverify.types.case import Case
 from opverify.types.dtypes import Array, integer_range, is_float
 
 ANY_MAXIMUM = Reading("any_maximum", "Indices may name any of a window's equal maxima, not only the first")
-_Taps = list[tuple[Chunk, Chunk]]
+_INDICES_SINCE = 8
+Taps = list[tuple[Chunk, Chunk]]
+"""For each tap along one axis: the part of the result that it adds to, and the part of the input that it reads."""
 
 
 class Pool(Operator):
@@ -46,20 +51,21 @@ class Pool(Operator):
         """The part of the input that the chunk reads."""
         return (*chunk[:2], *(cropped(each, windows)[1] for each, windows in zip(self.slides, chunk[2:], strict=True)))
 
-    def passes(self, chunk: Chunk) -> Iterator[tuple[list[int], _Taps]]:
-        """For each axis the shape that it leaves, and for each tap where it lands and where it comes from."""
+    def passes(self, chunk: Chunk) -> Iterator[tuple[list[int], Taps]]:
+        """For each spatial axis, from the last: the shape once that axis is pooled, and its taps."""
         reach = self.reach(chunk)
-        shape = [part.stop - part.start for part in reach]
+        shape = list(chunk_shape(reach))
         for axis in range(len(chunk) - 1, 1, -1):
-            shape[axis], outer, start = chunk[axis].stop - chunk[axis].start, (slice(None),) * axis, reach[axis].start
-            taps = self.slides[axis - 2].taps(chunk[axis])
-            yield (
-                shape,
-                [((*outer, to), (*outer, slice(at.start - start, at.stop - start, at.step))) for _, to, at in taps],
-            )
+            shape[axis] = chunk[axis].stop - chunk[axis].start
+            outer, origin = (slice(None),) * axis, reach[axis].start
+            taps: Taps = []
+            for _, windows, positions in self.slides[axis - 2].taps(chunk[axis]):
+                within_reach = slice(positions.start - origin, positions.stop - origin, positions.step)
+                taps.append(((*outer, windows), (*outer, within_reach)))
+            yield shape, taps
 
     def with_open_windows(self, answer: Answer) -> Answer:
-        """ONNX does not say what a kept last window holds, as it covers no element."""
+        """Accepts anything in a last window that starts past the input, since ONNX does not say what it holds."""
         if KEEPS_LAST_WINDOW not in self.node.readings:
             return answer
 
@@ -75,14 +81,14 @@ class Pool(Operator):
     def fold(self, chunk: Chunk, x: Array, combine: np.ufunc, initial: float) -> Array:
         """Reduces each window of `x`, which is the input within `reach`."""
         for shape, taps in self.passes(chunk):
-            x = _folded(x, shape, taps, combine, initial)
+            x = fold_taps(x, shape, taps, combine, initial)
         return x
 
     def precision(self) -> Precision:
         return Precision.of(self.node, self.x.dtype).breaking_down_under(NON_FINITE_SPREADS)
 
     def losses(self, chunk: Chunk, precision: Precision, term: Callable[[Array, Array], Array]) -> Losses:
-        """Of adding up each window in the chunk. `term` is given the elements, and the windows' flat positions."""
+        """What adding up each window of the chunk loses. `term` gets the elements and the windows' flat positions."""
         planes, shape = self.x.numpy().reshape(*self.x.shape[:2], -1), chunk_shape(chunk)
 
         def listing(positions: Array) -> Array:
@@ -109,7 +115,7 @@ class Pool(Operator):
         return {}
 
 
-def _folded(x: Array, shape: list[int], taps: _Taps, combine: np.ufunc, initial: float) -> Array:
+def fold_taps(x: Array, shape: list[int], taps: Taps, combine: np.ufunc, initial: float) -> Array:
     result = np.full(shape, initial, x.dtype)
     for target, source in taps:
         combine(result[target], x[source], out=result[target])
@@ -134,7 +140,7 @@ class AveragePool(Pool, ops=["AveragePool"]):
     def answers(self) -> list[Answer]:
         whole, precision = self.x.numpy(), self.precision()
         # A term may be divided before it is added, and rounded as it is read.
-        roundings = 1 + precision.narrows(self.x.dtype)
+        roundings = 2 if precision.narrows(self.x.dtype) else 1
 
         def block(chunk: Chunk, bounded: bool) -> Block:
             x = whole[self.reach(chunk)].astype(np.float64)
@@ -167,7 +173,7 @@ class LpPool(Pool, ops=["LpPool"]):
     def _norms(self, chunk: Chunk, x: Array) -> Array:
         """A norm of norms is the norm of all. Each is scaled by its largest element, so that no power overflows."""
         for shape, taps in self.passes(chunk):
-            largest, sums = _folded(x, shape, taps, np.maximum, 0), np.zeros(shape)
+            largest, sums = fold_taps(x, shape, taps, np.maximum, 0), np.zeros(shape)
             for target, source in taps:
                 sums[target] += (x[source] / largest[target]) ** self.p
             x = np.where((largest > 0) & (largest < np.inf), largest * sums ** (1 / self.p), largest)
@@ -195,7 +201,7 @@ class MaxPool(Pool, ops=["MaxPool"]):
     def __init__(self, node: Node) -> None:
         super().__init__(node)
         self._column_major = node.flag("storage_order")
-        if node.case.output_count == 2 and node.version >= 8:
+        if node.case.output_count == 2 and node.version >= _INDICES_SINCE:
             self.outputs.append(node.output("int64", self.outputs[0].shape))
         self._lowest = -np.inf if is_float(self.x.dtype) else integer_range(self.x.dtype)[0]
 
@@ -213,27 +219,30 @@ class MaxPool(Pool, ops=["MaxPool"]):
 
     def answers(self) -> list[Answer]:
         whole = self.x.numpy()
-        blocks = (lambda chunk, _: self._values(whole, chunk), lambda chunk, _: self._indices(whole, chunk))
-        return [self.with_open_windows(Answer(*each)) for each in zip(self.outputs, blocks, strict=False)]
+        answers = [Answer(self.outputs[0], lambda chunk, _: self._values(whole, chunk))]
+        if len(self.outputs) == 2:
+            answers.append(Answer(self.outputs[1], lambda chunk, _: self._indices(whole, chunk)))
+        return [self.with_open_windows(answer) for answer in answers]
 
     def _read(self, whole: Array, chunk: Chunk) -> Array:
-        x = whole[self.reach(chunk)]
-        return x.astype(np.float32) if x.itemsize == 2 else x
+        return comparable(whole[self.reach(chunk)])
 
     def _values(self, whole: Array, chunk: Chunk) -> Block:
         x = self._read(whole, chunk)
         values = self.fold(chunk, x, np.maximum, self._lowest)
-        if not ((has_nan := np.isnan(values)).any() and self.node.reads(NAN_IGNORED)):
+        has_nan = np.isnan(values)
+        if not (has_nan.any() and self.node.reads(NAN_IGNORED)):
             return Block(values)
         return Block(self.fold(chunk, x, np.fmax, self._lowest), also_right=lambda actual: np.isnan(actual) & has_nan)
 
     def _indices(self, whole: Array, chunk: Chunk) -> Block:
-        """Of the first NaN, else of the first maximum; -1 for a window that holds only padding."""
+        """The index of each window's first NaN, or else of its first maximum. It is -1 if all is padding."""
         x, reach, plane = self._read(whole, chunk), self.reach(chunk), math.prod(self.x.shape[2:])
         skips_nan = bool(np.isnan(x).any()) and self.node.reads(NAN_IGNORED)
         x = np.where(np.isnan(x), self._lowest, x) if skips_nan else x
         strides = [self.x.shape[1] * plane, plane, *self.index_strides]
-        at = reduce(np.add.outer, (np.arange(r.start, r.stop) * n for r, n in zip(reach, strides, strict=True)))
+        offsets = [np.arange(cut.start, cut.stop) * stride for cut, stride in zip(reach, strides, strict=True)]
+        at = reduce(np.add.outer, offsets)
         for shape, taps in self.passes(chunk):
             best, best_at = np.full(shape, self._lowest, x.dtype), np.full(shape, -1)
             for target, source in taps:
@@ -247,6 +256,7 @@ class MaxPool(Pool, ops=["MaxPool"]):
     def _other_indices(
         self, whole: Array, chunk: Chunk, maxima: Array, skips_nan: bool
     ) -> Callable[[Array], Array] | None:
+        """Accepts an index within its own window, if a reading lets the element there count as a maximum."""
         any_maximum = self.node.reads(ANY_MAXIMUM)
         tiny = Precision.of(self.node, self.x.dtype).flushed_below if FLUSH_SUBNORMALS in self.node.readings else 0
         if not (whole.size and (any_maximum or skips_nan or tiny)):
@@ -258,10 +268,10 @@ class MaxPool(Pool, ops=["MaxPool"]):
             inside = plane == own[0] * whole.shape[1] + own[1]
             positions = [rest // stride % length for stride, length in zip(self.index_strides, lengths, strict=True)]
             for each, position, window in zip(self.slides, positions, own[2:], strict=True):
-                tap, miss = np.divmod(position + each.before - window * each.stride, each.dilation)
-                inside &= (miss == 0) & (tap >= 0) & (tap < each.kernel)
+                tap, remainder = np.divmod(position + each.before - window * each.stride, each.dilation)
+                inside &= (remainder == 0) & (tap >= 0) & (tap < each.kernel)
             named = whole[*own[:2], *positions].astype(np.float64)
-            ties = (named == maxima) | (np.isnan(named) & np.isnan(maxima))
+            ties = same_values(named, maxima)
             flushed = (np.abs(named) < tiny) & (np.abs(maxima) < tiny)
             return np.asarray(inside & ((ties & any_maximum) | (np.isnan(named) & skips_nan) | flushed))
 

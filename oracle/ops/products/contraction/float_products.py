@@ -44,15 +44,23 @@ class FloatProducts:
     def __init__(self, op: "SumOfProducts") -> None:
         self._op, self._dtype = op, op.outputs[0].dtype
         self._precision = Precision.of(op.node, self._dtype).breaking_down_under(NON_FINITE_SPREADS)
+        # One flag for each factor.
         self._has_non_finite = self._factors_with("non-finite", lambda x: ~np.isfinite(x))
         self._cleaned = finite_or_zero if self._has_non_finite.any() else np.asarray
         self._flushes = bool(self._precision.flushed_below) and self._factors_with("subnormal", _is_subnormal).any()
         # As in BLAS, a weight of zero leaves the addend unread.
         self._weight = op.addend.weight if op.addend else 0.0
-        multiplications = len(op.factors) - 1 + (op.scale != 1) + (self._weight not in (0, 1))
-        self._roundings = multiplications + len(op.factors) * self._precision.narrows(self._dtype)
+        self._roundings = len(op.factors) - 1
+        """How often a term may have been rounded before it is added."""
+        if op.scale != 1:
+            self._roundings += 1
+        if self._weight not in (0, 1):
+            self._roundings += 1
+        if self._precision.narrows(self._dtype):
+            self._roundings += len(op.factors)
 
     def _factors_with(self, name: str, test: Callable[[Array], Array]) -> Array:
+        """Marks the factors in which `test` marks any element. The result is cached under `name`."""
         if name not in self._op.kept:
             self._op.kept[name] = np.array([_anywhere(each.numpy(), test) for each in self._op.factors])
         return self._op.kept[name]
@@ -81,7 +89,7 @@ class FloatProducts:
         return block
 
     def _estimate(self, chunk: Chunk, values: Array, weighted: Array | None) -> tuple[Estimate, Array]:
-        """And the norm of the terms, among which the addend counts, since a total may start from it."""
+        """`values` with their error, and the norm of their terms. The addend is a term: a sum may start from it."""
         op, precision, scale = self._op, self._precision, abs(self._op.scale)
         squares = op.total(chunk, "squares", lambda x: _squared(self._cleaned(x)))
         magnitudes = partial(op.total, chunk, "magnitudes", lambda x: np.abs(self._cleaned(x)))
@@ -89,25 +97,30 @@ class FloatProducts:
         norm = unscaled if scale == 1 else unscaled * scale
         if weighted is not None:
             norm = norm + np.abs(finite_or_zero(weighted))
-        count = op.terms + (weighted is not None)
+        count = op.terms if weighted is None else op.terms + 1
         sums = Sums(values, norm, count, lambda: self._replays.over(chunk, values, norm), self._roundings)
         estimate = summed(precision, sums)
         if scale > 1:
             estimate = estimate.off_by(lambda: count * scale * precision.underflow)
         elif scale < 1:
+            # The sum may overflow before it is scaled down.
             reach = np.sqrt(op.terms) * unscaled
             estimate = estimate.overflowing_at(lambda: reach > precision.largest, NON_FINITE_SPREADS)
         if op.is_staged:
-            # What a partial result can reach, and how far later factors can magnify its underflow.
-            gains = op.total(chunk, "gains", lambda x: np.maximum(np.abs(finite_or_zero(x)), 1))
-            estimate = estimate.off_by(lambda: finite_or_zero(2 * len(op.factors) * precision.underflow * gains))
-            estimate = estimate.overflowing_at(lambda: gains > precision.largest, NON_FINITE_SPREADS)
-        if tiny := precision.flushed_below:
-            flushed = tiny * abs(self._weight) + (
-                scale * self._flushed_products(chunk, magnitudes) if self._flushes else 0
-            )
+            estimate = self._allow_for_stages(estimate, chunk)
+        if precision.flushed_below:
+            flushed: Array | float = precision.flushed_below * abs(self._weight)
+            if self._flushes:
+                flushed = flushed + scale * self._flushed_products(chunk, magnitudes)
             estimate = replace(estimate, error=estimate.error + flushed)
         return estimate, norm
+
+    def _allow_for_stages(self, estimate: Estimate, chunk: Chunk) -> Estimate:
+        """A partial result may overflow, or underflow and then be magnified by later factors."""
+        op, precision = self._op, self._precision
+        gains = op.total(chunk, "gains", lambda x: np.maximum(np.abs(finite_or_zero(x)), 1))
+        estimate = estimate.off_by(lambda: finite_or_zero(2 * len(op.factors) * precision.underflow * gains))
+        return estimate.overflowing_at(lambda: gains > precision.largest, NON_FINITE_SPREADS)
 
     def _flushed_products(self, chunk: Chunk, magnitudes: Callable[[], Array]) -> Array:
         """The magnitudes of the products that have a subnormal factor."""
@@ -128,9 +141,8 @@ class FloatProducts:
             terms = op.listed(indices) * op.scale
             if self._weight:
                 # The addend goes first, so that one order starts from it and the reverse ends with it.
-                terms[(0,) * (terms.ndim - 1)] += (
-                    np.broadcast_to(op.added(), shape)[indices].astype(float) * self._weight
-                )
+                addends = np.broadcast_to(op.added(), shape)[indices].astype(float)
+                terms[(0,) * (terms.ndim - 1)] += addends * self._weight
             return terms
 
         may_be_scaled = op.scale != 1 or op.is_staged or self._precision.narrows(self._dtype)
@@ -149,4 +161,5 @@ class FloatProducts:
 
         products, balance = count("products", np.ones_like), count("signs", _sign)
         # Only infinities of one sign leave the balance as large as the count.
-        return np.where(products == 0, 0, np.where(np.abs(balance) == products, balance * np.inf, np.nan))
+        non_finite_sum = np.where(np.abs(balance) == products, balance * np.inf, np.nan)
+        return np.where(products == 0, 0, non_finite_sum)

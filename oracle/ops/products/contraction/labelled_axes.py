@@ -21,12 +21,14 @@ class Step:
     """Replaces one or two of the pending operands by their contraction, which joins the end of the list."""
 
     taken: tuple[int, ...]
+    """The positions of the operands in the pending list."""
     operands: tuple[Labels, ...]
     result: Labels
 
     def groups(self) -> tuple[Labels, Labels, Labels, Labels]:
         """As a stack of matrix products: the labels of the batch, the rows, the columns and the inner sum."""
-        left, right = self.operands[0], self.operands[1] if len(self.operands) > 1 else ()
+        left = self.operands[0]
+        right = self.operands[1] if len(self.operands) > 1 else ()
         return (
             tuple(label for label in self.result if label in left and label in right),
             tuple(label for label in self.result if label not in right),
@@ -37,26 +39,27 @@ class Step:
     def apply(self, arrays: list[Array], lengths: Mapping[str, int], prepare: Prepare) -> Array:
         if len(arrays) == 1:
             return _arrange(arrays[0], self.operands[0], self.result)
+        batch, rows, columns, inner = self.groups()
 
         def stacked(position: int, first: Labels, second: Labels) -> Array:
             sides = (math.prod(lengths[label] for label in side) for side in (first, second))
             return _arrange(arrays[position], self.operands[position], batch + first + second).reshape(-1, *sides)
 
-        batch, rows, columns, inner = self.groups()
         labels = batch + rows + columns
         product = multiply(stacked(0, rows, inner), stacked(1, inner, columns), prepare)
         return _arrange(product.reshape([lengths[label] for label in labels]), labels, self.result)
 
 
 def leading_labels(count: int) -> Labels:
-    """For axes that broadcast, and so line up from the right."""
+    """Labels for `count` axes that broadcast. They are numbered from the right, which is how such axes line up."""
     return tuple(f"...{n}" for n in range(count, 0, -1))
 
 
 class Contraction(SumOfProducts):
-    """Axes of length 1 lose their labels, which is all that broadcasting takes."""
+    """A sum of products over labelled axes. Axes of length 1 lose their labels, and so they broadcast."""
 
     def describe(self, factors: Sequence[Tensor], operands: Sequence[Labels], result: Labels) -> None:
+        """Validates, declares the output and plans the steps. `operands` has the labels of each factor's axes."""
         self.factors = list(factors)
         self.lengths: dict[str, int] = {}
         for position, (tensor, labels) in enumerate(zip(factors, operands, strict=True)):
@@ -79,23 +82,31 @@ class Contraction(SumOfProducts):
     def _plan(self) -> list[Step]:
         """Sums over what only one operand has, then multiplies pairs, those with the smallest result first."""
         pending, steps = list(self.operands), list[Step]()
-
-        def step(*taken: int) -> Step:
-            others = [labels for n, labels in enumerate(pending) if n not in taken]
-            needed = set(self.result).union(*others)
-            kept = tuple(label for label in dict.fromkeys(sum((pending[n] for n in taken), ())) if label in needed)
-            return Step(taken, tuple(pending[n] for n in taken), kept if others else self.result)
-
         while len(pending) > 1 or not steps:
-            alone = [each for each in map(step, range(len(pending))) if each.groups()[3] or len(pending) == 1]
-            pairs = (step(*pair) for pair in itertools.combinations(range(len(pending)), 2))
-            steps.append(chosen := min(alone or pairs, key=lambda each: self.size(each.result)))
+            chosen = min(self._possible_steps(pending), key=lambda each: self.size(each.result))
+            steps.append(chosen)
             span = math.prod(max(self.lengths[label], 1) for label in chosen.result)
             self.node.limits.check("max_elements", span, "inputs", "elements in a partial result")
             self.work += self.size(set().union(*chosen.operands))
             pending = [labels for n, labels in enumerate(pending) if n not in chosen.taken] + [chosen.result]
         self.is_staged = len(steps) > 1
         return steps
+
+    def _possible_steps(self, pending: list[Labels]) -> list[Step]:
+        def step(*taken: int) -> Step:
+            operands = tuple(pending[n] for n in taken)
+            others = [labels for n, labels in enumerate(pending) if n not in taken]
+            if not others:
+                return Step(taken, operands, self.result)
+            needed = set(self.result).union(*others)
+            own_labels = dict.fromkeys(itertools.chain(*operands))
+            return Step(taken, operands, tuple(label for label in own_labels if label in needed))
+
+        singles = [step(n) for n in range(len(pending))]
+        if len(pending) == 1:
+            return singles
+        summing = [each for each in singles if set(each.operands[0]) - set(each.result)]
+        return summing or [step(*pair) for pair in itertools.combinations(range(len(pending)), 2)]
 
     def contract(self, chunk: Chunk, name: str, prepare: Prepare, padding: float) -> Array:
         if 0 in self.lengths.values():
@@ -107,6 +118,7 @@ class Contraction(SumOfProducts):
             for tensor, labels in zip(self.factors, self.operands, strict=True)
         ]
         if self.is_staged or len(pending) == 1:
+            # Prepare the factors now, so that no step prepares a partial result again.
             pending, prepare = [prepared(each, prepare) for each in pending], np.asarray
         for step in self.steps:
             result = step.apply([pending[n] for n in step.taken], lengths, prepare)

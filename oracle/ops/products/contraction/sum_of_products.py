@@ -22,14 +22,16 @@ from opverify.types.tensor import Tensor
 Prepare = Callable[[Array], Array]
 """Maps a factor's elements, one by one, to the numbers that are multiplied."""
 _LARGEST_KEPT_OUTPUT = 1 << 23
-"""Elements. The totals of a larger output are computed anew for each reading, which keeps memory small."""
+"""The totals of an output with more elements are computed anew for each reading, which keeps memory small."""
+_CHUNKS_WORTH_THREADS = 16
+"""Fewer chunks do not repay waking the threads, whose cores BLAS may still be spinning on."""
 
 
 def prepared(x: Array, prepare: Prepare) -> Array:
-    # A few chunks do not repay waking the threads, whose cores BLAS may still be spinning on.
-    if fits_a_chunk(x.size // 16):
+    """`prepare(x)`, on all threads if x is large."""
+    if fits_a_chunk(x.size // _CHUNKS_WORTH_THREADS):
         return prepare(x)
-    if x.strides[-2:] != tuple(sorted(x.strides[-2:], reverse=True)):
+    if x.ndim >= 2 and x.strides[-2] < x.strides[-1]:
         # BLAS takes a transposed matrix as it is.
         return prepared(x.mT, prepare).mT
     return filled(x.shape, prepare(x[:0]).dtype, lambda chunk, part: store(part, prepare(x[chunk])))
@@ -59,7 +61,7 @@ class SumOfProducts(Operator):
     def __init__(self, node: Node) -> None:
         super().__init__(node)
         self.kept: dict[Hashable, Array] = {}
-        """Work that serves every reading."""
+        """A cache that the operator shares with its copies under other readings."""
 
     @abstractmethod
     def contract(self, chunk: Chunk, name: str, prepare: Prepare, padding: float) -> Array:
@@ -71,7 +73,7 @@ class SumOfProducts(Operator):
 
     @abstractmethod
     def summed_axes(self, position: int) -> list[int]:
-        """Of the factor at `position`."""
+        """The axes of the factor at `position` that are summed over."""
 
     @property
     def geometry(self) -> Hashable:
@@ -86,7 +88,7 @@ class SumOfProducts(Operator):
         return other
 
     def total(self, chunk: Chunk, name: str, prepare: Prepare, skips_padding: bool = False) -> Array:
-        """`contract` of the factors, widened and then prepared. `name` stands for `prepare`."""
+        """`contract` of the factors, widened and then prepared. It is cached, with `name` standing for `prepare`."""
         key = (name, skips_padding, *((cut.start, cut.stop) for cut in chunk))
         if (known := self.kept.get(key)) is not None:
             return known
@@ -107,13 +109,14 @@ class SumOfProducts(Operator):
     def answers(self) -> list[Answer]:
         (output,) = self.outputs
         for tensor in filter(None, self.node.inputs):
-            tensor.numpy()  # A generator runs here, once, and not in each thread.
+            tensor.numpy()  # Generated data is made here, once, and not in each thread.
         block = FloatProducts(self).block if is_float(output.dtype) else self._integers
         return [Answer(output, block, uncut=self.uncut, is_product=True)]
 
     def twins(self) -> Twins | None:
         weights = [self.scale] if self.addend is None else [self.scale, self.addend.weight]
-        return product_twins(self.node, list(map(self.summed_axes, range(len(self.factors)))), self.terms, weights)
+        summed_axes = [self.summed_axes(position) for position in range(len(self.factors))]
+        return product_twins(self.node, summed_axes, self.terms, weights)
 
     def _integers(self, chunk: Chunk, bounded: bool) -> Block:
         """Sums wrap around, so unsigned 64-bit arithmetic serves every type."""
@@ -122,6 +125,7 @@ class SumOfProducts(Operator):
         if self.scale.is_integer() and weight.is_integer():
             scale, factor = (np.uint64(int(each) % 2**64) for each in (self.scale, weight))
             return Block(np.asarray(sums * scale + added.astype(np.uint64) * factor).astype(dtype))
+        # With a fractional scale or weight, work in exact fractions and truncate at the end.
         exact = sums.astype(dtype).astype(object) * Fraction(self.scale) + added.astype(object) * Fraction(weight)
         whole = [math.trunc(each) % 2**64 for each in exact.ravel()]
         return Block(np.array(whole, np.uint64).reshape(sums.shape).astype(dtype))

@@ -10,8 +10,10 @@ from opverify.types.dtypes import Array
 
 def paired_sums(x: Array, axes: tuple[int, ...]) -> Array:
     """The sums over `axes`, which are kept, stacked on those of the squares."""
-    stop = max(axes, default=-1) + 1
-    start = next(axis for axis in range(stop, -1, -1) if axis - 1 not in axes)
+    # The compiled loops sum the last run of neighbouring axes, from `start` to `stop`.
+    start = stop = max(axes, default=-1) + 1
+    while start - 1 in axes:
+        start -= 1
     outer, inner = math.prod(x.shape[:start]), math.prod(x.shape[stop:])
     sums = np.zeros((2, outer, inner))
     if inner == 1:
@@ -19,7 +21,7 @@ def paired_sums(x: Array, axes: tuple[int, ...]) -> Array:
     else:
         _add_columns(loop_input(x).reshape(outer, -1, inner), sums[0], sums[1])
     sums = sums.reshape(2, *x.shape[:start], *[1] * (stop - start), *x.shape[stop:])
-    # The loops take the last run of neighbouring axes, which leaves little for the others.
+    # Little is left, so numpy sums the other axes.
     others = tuple(axis + 1 for axis in axes if axis < start)
     return sums.sum(others, keepdims=True) if others else sums
 

@@ -14,6 +14,7 @@ from opverify.oracle.ops.reductions.folds.groups import AlongAxes, widened
 from opverify.types.dtypes import Array, float_info
 
 _VANISHES_BELOW = -800
+"""exp of anything lower is 0 in float64. Stopping here keeps an infinite argument from giving a NaN error."""
 _WITH_SUBTRACTION = 1.25
 """Rounding x - peak loses a quarter of what WGSL allows exp for an argument of that size."""
 
@@ -32,13 +33,14 @@ class Exponentials:
         self._x = groups.x
         self.shift = shift = finite_or_zero(self.peak)
         """The peak, or 0 where that is not finite."""
+        # A small tensor keeps its terms. A large one computes them again for each chunk.
         self._kept = _exponentials(groups.x, shift) if fits_a_chunk(groups.x.size) else None
         if self._kept is None:
             sums = groups.sums(precision, _exponentials, shift, roundings=1)
         else:
             sums = AlongAxes(self._kept, groups.axes).sums(precision, np.asarray, roundings=1)
         self.norm = sums.norm
-        """Of the terms."""
+        """The Euclidean norm of each group's terms."""
 
         # ONNX's own formula does not subtract the peak, which is sound while exp stays within the normal numbers.
         lowest, highest = math.log(float_info(precision.dtype).smallest_normal), math.log(precision.largest)
@@ -48,7 +50,7 @@ class Exponentials:
         else:
             unshifted = np.abs(shift)
         self._shared_error = exp_share(unshifted, precision) - exp_share(0.0, precision) + 2 * precision.flushed_below
-        """Relative, of every term."""
+        """The relative error that all terms of a group have."""
         if precision.narrows(groups.dtype):
             self._shared_error = self._shared_error + precision.ulp * np.abs(shift)
 
@@ -60,11 +62,12 @@ class Exponentials:
         self.total = total.overflowing_at(lambda: breaks_down, FORMULA_BREAKS_DOWN)
 
     def terms(self, chunk: Chunk, precision: Precision, floor: float) -> Estimate:
-        """Of `total`. Each may also be off by `floor`, relative to the total."""
+        """The terms of `total` within a chunk. Each may also be off by `floor` times the total."""
         shift = spread_over(self.shift, chunk)
         terms = _exponentials(self._x[chunk], shift) if self._kept is None else self._kept[chunk]
 
         def error() -> Array:
+            # exp's relative error grows linearly with the distance from the peak. Computed in place, for speed.
             at_peak = exp_share(0.0, precision)
             share = np.asarray(shift - self._x[chunk])
             np.minimum(share, -_VANISHES_BELOW, out=share)

@@ -40,7 +40,7 @@ class Groups(ABC):
         """What adding up each group's terms loses when it is replayed."""
 
     def largest_partial_sum(self, term: Term) -> Array:
-        """That an implementation can meet while it adds up each group's terms. By default, in any order."""
+        """The largest sum that an implementation can meet while it adds a group's terms: by default in any order."""
         return self.fold(np.add, lambda x: np.maximum(term(x), 0), 0)
 
     def paired(self, term: Term, *given: Array) -> tuple[Array, Array]:
@@ -70,13 +70,13 @@ class AlongAxes(Groups):
         return np.asarray(term(within(self.x, chunk), *(spread_over(each, chunk) for each in given)))
 
     def fold(self, combine: np.ufunc, term: Term, start: Any, *given: Array) -> Array:
-        def partial(chunk: Chunk) -> tuple[Chunk, Array]:
+        def fold_chunk(chunk: Chunk) -> tuple[Chunk, Array]:
             terms = self._terms(chunk, term, given)
             return chunk, combine.reduce(terms, self.axes, terms.dtype, keepdims=True)
 
         dtype = term(np.empty(0, self.x.dtype), *(np.empty(0, each.dtype) for each in given)).dtype
         results = np.full(self.shape, start, dtype)
-        for chunk, part in each_chunk(self.x.shape, partial, coarse=term is np.asarray):
+        for chunk, part in each_chunk(self.x.shape, fold_chunk, coarse=term is np.asarray):
             so_far = spread_over(results, chunk)
             combine(so_far, part, out=so_far)
         return results
@@ -84,26 +84,27 @@ class AlongAxes(Groups):
     def paired(self, term: Term, *given: Array) -> tuple[Array, Array]:
         # A small case is not worth a compile, and float64 needs the accuracy of numpy's pairwise sums.
         is_compiled = is_shared(self.x.shape) and self.dtype in ("float32", "float16", "bfloat16")
+        # The compiled loops widen as they read, so plain elements need no float64 copy.
         is_plain = is_compiled and term is widened
 
-        def partial(chunk: Chunk) -> tuple[Chunk, Sequence[Array] | Array]:
+        def sum_chunk(chunk: Chunk) -> tuple[Chunk, Sequence[Array] | Array]:
             terms = self.x[chunk] if is_plain else self._terms(chunk, term, given)
             if is_compiled:
                 return chunk, paired_sums(terms, self.axes)
             return chunk, [each.sum(self.axes, keepdims=True) for each in (terms, np.asarray(terms * terms))]
 
         sums, squares = np.zeros(self.shape), np.zeros(self.shape)
-        for chunk, parts in each_chunk(self.x.shape, partial, coarse=is_plain and self.dtype == "float32"):
+        for chunk, parts in each_chunk(self.x.shape, sum_chunk, coarse=is_plain and self.dtype == "float32"):
             for results, part in zip((sums, squares), parts, strict=True):
                 spread_over(results, chunk)[...] += part
         return sums, squares
 
     def _grouped(self) -> Array:
-        """With the summed axes last. A leading axis of length 1 gives the groups an index even if no axis is kept."""
+        """x with the summed axes last. A new first axis gives the groups an index even if no axis is kept."""
         return np.moveaxis(self.x, sorted(self.axes), range(-len(self.axes), 0))[None]
 
     def largest_partial_sum(self, term: Term) -> Array:
-        """Of neighbours, or of every n-th term, as a lane takes them."""
+        """Only counts runs of neighbouring terms, and runs of every n-th term, as a lane takes them."""
         rows = term(self._grouped()).reshape(math.prod(self.shape), self.count)
         largest = np.zeros(len(rows))
         for lanes in (1, *LANES):

@@ -9,11 +9,13 @@ import numpy as np
 from opverify.oracle.bounds.precision import Precision
 from opverify.oracle.bounds.replay import Losses, replay_prefixes
 from opverify.oracle.compute.chunks import Chunk, spread_over
+from opverify.oracle.compute.shapes import with_axis
 from opverify.oracle.ops.reductions.folds.compiled_sums import running_sums
 from opverify.oracle.ops.reductions.folds.groups import AlongAxes, Groups, Term, widened
 from opverify.types.dtypes import Array
 
 _SEGMENT = 1 << 18
+"""On a very long axis, the sum of each run of this many elements is computed once and cached."""
 
 
 class Prefixes(Groups):
@@ -27,7 +29,8 @@ class Prefixes(Groups):
 
     @cached_property
     def count(self) -> Array:
-        counts = (np.arange(self._x.shape[self._axis]) + (not self._exclusive))[self._order]
+        fewest = 0 if self._exclusive else 1
+        counts = (np.arange(self._x.shape[self._axis]) + fewest)[self._order]
         return counts.reshape(-1, *[1] * (self._x.ndim - 1 - self._axis))
 
     def fold(self, combine: np.ufunc, term: Term, start: Any, *given: Array) -> Array:
@@ -61,20 +64,18 @@ class LongPrefixes:
         self.x, self.axis, self.exclusive, self.reverse = x, axis, exclusive, reverse
         self._segment_sums = cache(lambda start: self._sums(slice(start, start + _SEGMENT)))
 
-    def along(self, chunk: Chunk, cut: slice) -> Chunk:
-        return (*chunk[: self.axis], cut, *chunk[self.axis + 1 :])
-
     def before(self, chunk: Chunk) -> slice:
-        """On the axis, in the direction of the sum."""
-        return (
-            slice(chunk[self.axis].stop, self.x.shape[self.axis]) if self.reverse else slice(0, chunk[self.axis].start)
-        )
+        """The range of the axis that the sum has passed when it reaches the chunk."""
+        own = chunk[self.axis]
+        return slice(own.stop, self.x.shape[self.axis]) if self.reverse else slice(0, own.start)
 
     def carried(self, chunk: Chunk) -> Array:
         """The sums of all that lies before the chunk, stacked on the sums of the squares."""
-        count = self.before(chunk).stop - self.before(chunk).start
+        passed = self.before(chunk)
+        count = passed.stop - passed.start
         whole_segments = range(0, count - _SEGMENT + 1, _SEGMENT)
-        sums = sum(map(self._segment_sums, whole_segments), self._sums(slice(len(whole_segments) * _SEGMENT, count)))
+        rest = self._sums(slice(len(whole_segments) * _SEGMENT, count))
+        sums = sum(map(self._segment_sums, whole_segments), rest)
         return np.array([spread_over(each, chunk) for each in sums])
 
     def _sums(self, cut: slice) -> Array:
@@ -88,7 +89,7 @@ class CarriedPrefixes(Groups):
     def __init__(self, whole: LongPrefixes, chunk: Chunk) -> None:
         self._whole, self._chunk, self.dtype = whole, chunk, whole.x.dtype.name
         self._own = self._prefixes(chunk)
-        self._earlier = AlongAxes(whole.x[whole.along(chunk, whole.before(chunk))], [whole.axis])
+        self._earlier = AlongAxes(whole.x[with_axis(chunk, whole.axis, whole.before(chunk))], [whole.axis])
         self.count = self._own.count + self._earlier.count
 
     def _prefixes(self, chunk: Chunk) -> Prefixes:
@@ -105,8 +106,11 @@ class CarriedPrefixes(Groups):
         return sums + carried[0], squares + carried[1]
 
     def losses(self, precision: Precision, may_be_scaled: bool, term: Term, *given: Array) -> Losses:
-        whole, own, before = self._whole, self._chunk[self._whole.axis], self._whole.before(self._chunk)
+        """Replays the sum from the start of the axis, and keeps this chunk's part."""
+        whole = self._whole
+        own, before = self._chunk[whole.axis], whole.before(self._chunk)
         from_the_start = slice(min(own.start, before.start), max(own.stop, before.stop))
-        losses = self._prefixes(whole.along(self._chunk, from_the_start)).losses(precision, may_be_scaled, term)
+        replayed = self._prefixes(with_axis(self._chunk, whole.axis, from_the_start))
+        losses = replayed.losses(precision, may_be_scaled, term)
         inside = range(own.start - from_the_start.start, own.stop - from_the_start.start)
         return Losses(*(each.take(inside, whole.axis) for each in vars(losses).values()))

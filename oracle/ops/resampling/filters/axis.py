@@ -11,11 +11,18 @@ from opverify.oracle.ops.resampling.remap import OUTSIDE
 from opverify.types.dtypes import Array
 
 NEAREST_MODES = ("round_prefer_floor", "round_prefer_ceil", "floor", "ceil")
+_SYMMETRIC_SINCE = 19
+_INT64_SAFE = 2**62
+"""Larger numerators are computed with Python integers."""
 
 
 def coordinate_modes(version: int) -> list[str]:
     modes = ["half_pixel", "pytorch_half_pixel", "align_corners", "asymmetric", "tf_crop_and_resize"]
-    return modes + ["tf_half_pixel_for_nn"] * (version == 11) + ["half_pixel_symmetric"] * (version >= 19)
+    if version == 11:
+        modes.append("tf_half_pixel_for_nn")
+    if version >= _SYMMETRIC_SINCE:
+        modes.append("half_pixel_symmetric")
+    return modes
 
 
 @dataclass(frozen=True)
@@ -44,7 +51,7 @@ class Axis:
 
     @property
     def is_dyadic(self) -> bool:
-        """Whether the step is a power of two and the offset as plain, so that no way of computing them rounds."""
+        """Whether the step and the denominator are powers of two, so that no formula for a coordinate rounds."""
         return abs(self.step).bit_count() <= 1 and self.denominator.bit_count() == 1 and not self.crops
 
     @cached_property
@@ -60,7 +67,9 @@ class Axis:
     def locate(self, positions: Array) -> tuple[Array, Array, Array]:
         """Each coordinate's floor, the numerator of the rest, and whether it is extrapolated."""
         largest = abs(self.step) * self.resized + abs(self.offset) + self.denominator * (self.length + 2)
-        numerators = (positions if largest < 2**62 else positions.astype(object)) * self.step + self.offset
+        if largest >= _INT64_SAFE:
+            positions = positions.astype(object)
+        numerators = positions * self.step + self.offset
         outside = np.zeros(positions.size, bool)
         if self.crops:
             last = (self.length - 1) * self.denominator

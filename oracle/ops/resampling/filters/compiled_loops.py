@@ -15,21 +15,21 @@ def weigh(x: Array, first: Array, weights: Array) -> Array:
     if inner == 1:
         _weigh_lines(x.reshape(x.shape[:2]), first, weights, y.reshape(y.shape[:2]))
         return y
-    for o in range(outer):
+    for plane in range(outer):
         for j in range(count):
-            row, k = y[o, j], 0
+            row, k = y[plane, j], 0
             while k < width:
                 # Two taps in one sweep halve the trips that `row` makes through the cache.
                 is_pair = k + 1 < width and weights[j, k] != 0 and weights[j, k + 1] != 0
-                weight, source = weights[j, k], x[o, first[j] + k]
+                weight, source = weights[j, k], x[plane, first[j] + k]
                 if is_pair:
-                    next_weight, following = weights[j, k + 1], x[o, first[j] + k + 1]
+                    next_weight, following = weights[j, k + 1], x[plane, first[j] + k + 1]
                     for i in range(inner):
                         row[i] = (row[i] if k else 0.0) + (weight * source[i] + next_weight * following[i])
                 elif weight != 0 or k == 0:
                     for i in range(inner):
                         row[i] = (row[i] if k else 0.0) + (weight * source[i] if weight != 0 else 0.0)
-                k += 1 + is_pair
+                k += 2 if is_pair else 1
     return y
 
 
@@ -46,12 +46,10 @@ def _weigh_lines(x: Array, first: Array, weights: Array, y: Array) -> None:
                 # Unsigned, so that numba does not test the index for being negative.
                 weight, at = weights[j, k], np.uint64(first[j] + k)
                 if weight != 0:
-                    t0, t1, t2, t3 = (
-                        t0 + weight * x0[at],
-                        t1 + weight * x1[at],
-                        t2 + weight * x2[at],
-                        t3 + weight * x3[at],
-                    )
+                    t0 += weight * x0[at]
+                    t1 += weight * x1[at]
+                    t2 += weight * x2[at]
+                    t3 += weight * x3[at]
             y0[j], y1[j], y2[j], y3[j] = t0, t1, t2, t3
 
 
@@ -73,15 +71,16 @@ def spread(x: Array, errors: Array, first: Array, gains: Array, leaks: Array, sl
             y.reshape(outer, count),
         )
         return y
-    for o in range(outer):
+    for plane in range(outer):
         for j in range(count):
-            row = y[o, j]
+            row = y[plane, j]
             row[:] = floor
             for k in range(width):
                 gain, leak, slope = gains[j, k], leaks[j, k], slopes[j, k]
                 if gain != 0 or slope != 0:
                     at = first[j] + k
-                    incoming, source, following = errors[o, at], x[o, at], x[o, at + (k + 1 < width)]
+                    incoming, source = errors[plane, at], x[plane, at]
+                    following = x[plane, at + 1 if k + 1 < width else at]
                     for i in range(inner):
                         here = np.float64(source[i])
                         row[i] += gain * incoming[i] + leak * abs(here) + slope * abs(following[i] - here)

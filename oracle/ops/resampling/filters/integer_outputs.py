@@ -8,6 +8,7 @@ from opverify.oracle.compute.chunks import Chunk
 from opverify.oracle.core.answer import Block
 from opverify.oracle.core.node import Node
 from opverify.oracle.core.readings import ROUND_INTEGERS, Reading
+from opverify.oracle.ops import FLOAT32_INTEGERS, FLOAT64_INTEGERS
 from opverify.oracle.ops.resampling.filters.taps import Filter
 from opverify.types.dtypes import Array, saturate
 
@@ -16,26 +17,31 @@ _WEIGHT_STEPS = 1 << 10
 # Lets fixed-point kernels nudge a sum over the step that it would reach in exact arithmetic.
 FIXED_POINT_SLACK = 2.0**-15
 _PHASES = 4096
+"""This many leading outputs hold every phase of a cubic whose denominator is small enough to be exact."""
+_FLOAT64_ULP = 2.0**-52
+_ROUNDINGS_PER_WEIGHT = 16
+"""A generous count for the oracle's own weights."""
 
 
 def integer_block(node: Node, x: Array, filters: dict[int, Filter], chunk: Chunk, real: Block, largest: float) -> Block:
-    """`real` holds the float64 values and their bound; no input is above `largest`."""
+    """The integers of a chunk. `real` holds its float64 values and their bound. No input is above `largest`."""
     assert real.bound is not None
     dtype = x.dtype.name
     rounds = node.reads(ROUND_INTEGERS)
     to_whole = np.rint if rounds else np.trunc
-    denominators = [each.weight_denominator for each in filters.values()]
-    denominator = math.prod(each or 2**64 for each in denominators)
+    # An unknown denominator counts as one that is too large for the tests of exactness below.
+    denominator = math.prod(each.weight_denominator or 2**64 for each in filters.values())
     gain = math.prod(_gain(each, chunk[axis].start, chunk[axis].stop) for axis, each in filters.items())
-    noise = largest * gain * sum(each.width + 16 for each in filters.values()) * 2.0**-52
+    roundings = sum(each.width + _ROUNDINGS_PER_WEIGHT for each in filters.values())
+    oracle_error = largest * gain * roundings * _FLOAT64_ULP
     values = real.values
-    if denominator < 2**52 and noise * denominator < 0.25:
+    if 2 * denominator < FLOAT64_INTEGERS and oracle_error * denominator < 0.25:
         # Every exact value is a multiple of 1/denominator, and float64 is close enough to tell which.
         values = np.rint(values * denominator) / denominator
         whole = saturate(to_whole(values), dtype)
     else:
         whole = saturate(to_whole(values), dtype)
-        undecided = np.nonzero(to_whole(values - noise) != to_whole(values + noise))
+        undecided = np.nonzero(to_whole(values - oracle_error) != to_whole(values + oracle_error))
         if undecided[0].size:
             whole[undecided] = saturate(_exactly(x, filters, chunk, undecided, rounds), dtype)
 
@@ -43,7 +49,8 @@ def integer_block(node: Node, x: Array, filters: dict[int, Filter], chunk: Chunk
     if _float32_is_exact(filters, denominator, largest):
         # Ties may still round either way.
         slack = np.full_like(slack, 0.25 / denominator if rounds else 0)
-    if (coarse_axes := _coarse_axes(x, filters)) and node.reads(TEN_BIT_WEIGHTS):
+    coarse_axes = _coarse_axes(x, filters)
+    if coarse_axes and node.reads(TEN_BIT_WEIGHTS):
         slack = slack + coarse_axes / _WEIGHT_STEPS * _local_range(x, filters, chunk)
     low, high = (saturate(to_whole(values + sign * slack), dtype) for sign in (-1, 1))
     return Block(whole, span=(np.minimum(low, whole), np.maximum(high, whole)), unrounded=values)
@@ -71,12 +78,12 @@ def _float32_is_exact(filters: dict[int, Filter], denominator: int, largest: flo
     """With steps that are powers of two and short enough sums, no operation rounds."""
     if denominator.bit_count() != 1 or not all(each.axis.is_dyadic for each in filters.values()):
         return False
-    # The leading outputs hold every phase of a cubic whose denominator is small enough, and a linear gain is 1.
     gain = math.prod(_gain(each, 0, min(each.axis.resized, _PHASES)) for each in filters.values())
-    return 2 * denominator * max(largest * gain, 1) < 2**24
+    return 2 * denominator * max(largest * gain, 1) < FLOAT32_INTEGERS
 
 
 def _gain(each: Filter, start: int, stop: int) -> float:
+    """The most that the filter can magnify an input, for the outputs from start to stop."""
     return float(np.abs(each.taps(start, stop).weights).sum(1).max())
 
 
@@ -101,5 +108,6 @@ def _exactly(x: Array, filters: dict[int, Filter], chunk: Chunk, wanted: tuple[A
     totals = totals[places]
     quotients, rests = abs(totals) // divisors, abs(totals) % divisors
     if rounds:
+        # Half to even: adding the quotient's last bit makes a tie round up only if the quotient is odd.
         quotients += (2 * rests + quotients % 2 > divisors).astype(object)
     return np.asarray(np.sign(totals) * quotients)

@@ -19,9 +19,10 @@ from opverify.oracle.ops.resampling.filters.taps import Filter
 from opverify.types.dtypes import Array, is_float
 from opverify.types.tensor import TensorType
 
-# In a weight, its product with the others and with the element, and a division by the sum of weights.
+# One each in a weight, its product with the other weights, that with the element, and a division by the weights' sum.
 _ROUNDINGS_PER_AXIS = 4
 _THICKEST_SLICE = 1 << 17
+"""If one position of an axis spans more output elements than this, every chunk holds only a few of its positions."""
 
 
 class Interpolation:
@@ -35,7 +36,7 @@ class Interpolation:
             worst_share(precision, self._terms) + _ROUNDINGS_PER_AXIS * len(filters) * precision.roundoff
         )
 
-        def cost(axis: int) -> tuple[bool, bool, int]:
+        def priority(axis: int) -> tuple[bool, bool, int]:
             # An axis that every chunk cuts thin goes first: the other passes then have the least to do.
             # The bound follows the order, so the output's shape decides that, and not the chunk at hand.
             is_thin = math.prod(output.shape[axis + 1 :]) > _THICKEST_SLICE
@@ -43,20 +44,23 @@ class Interpolation:
             grows = filters[axis].axis.resized >= filters[axis].axis.length
             return not is_thin, grows, -axis if grows else axis
 
-        self._order = sorted(filters, key=cost)
+        self._order = sorted(filters, key=priority)
 
     def block(self, chunk: Chunk, bounded: bool) -> Block:
-        integers = not is_float(self._dtype)
-        reach = self._reach(chunk, bounded or integers)
+        is_integer = not is_float(self._dtype)
+        # Integers always need the error, to know which of them lie near a step.
+        needs_error = bounded or is_integer
+        reach = self._reach(chunk, needs_error)
         x = loop_input(self._x[reach])
+        magnitudes = np.abs(x) if needs_error else None
+        block = Block(*self._passes(chunk, reach, x, magnitudes))
         # A reading about non-finite values counts under a case's own tolerance too.
         has_tolerance = self._node.case.atol is not None or self._node.case.rtol is not None
-        magnitudes = np.abs(x) if bounded or integers or has_tolerance else None
-        block = Block(*self._passes(chunk, reach, x, magnitudes if bounded or integers else None))
-        if magnitudes is not None and integers:
+        if is_integer:
             block = integer_block(self._node, self._x, self._filters, chunk, block, self._largest)
-        elif magnitudes is not None:
-            self._allow_for_non_finite(block, chunk, reach, x, float(magnitudes.max()))
+        elif bounded or has_tolerance:
+            largest = (np.abs(x) if magnitudes is None else magnitudes).max()
+            self._allow_for_non_finite(block, chunk, reach, x, float(largest))
         self._extrapolate(block, chunk)
         return block
 
@@ -79,10 +83,12 @@ class Interpolation:
         return tuple(reach)
 
     def _passes(self, chunk: Chunk, reach: Chunk, x: Array, magnitudes: Array | None) -> tuple[Array, Array | None]:
-        errors, pending = magnitudes, self._relative_error
+        """Filters x along each axis in turn. Given the `magnitudes` of x, it also gives the error."""
+        # The incoming error is `errors * error_scale`. The first pass applies the scale, which saves a copy.
+        errors, error_scale = magnitudes, self._relative_error
         if magnitudes is not None and self._precision.flushed_below:
             flushed = np.where(magnitudes < self._precision.flushed_below, magnitudes, 0)
-            errors = magnitudes + flushed / x.dtype.type(pending)
+            errors = magnitudes + flushed / x.dtype.type(error_scale)
         floor = (self._terms + len(self._filters)) * self._precision.underflow
         for axis in self._order:
             each, start, stop = self._filters[axis], chunk[axis].start, chunk[axis].stop
@@ -94,8 +100,10 @@ class Interpolation:
                 first = sensitivity.first - reach[axis].start
                 incoming = loop_input(errors.reshape(lines))
                 leaks = sensitivity.leaks * self._precision.roundoff
-                errors = spread(source, incoming, first, sensitivity.gains * pending, leaks, sensitivity.slopes, floor)
-                errors, pending = errors.reshape(shape), 1.0
+                errors = spread(
+                    source, incoming, first, sensitivity.gains * error_scale, leaks, sensitivity.slopes, floor
+                )
+                errors, error_scale = errors.reshape(shape), 1.0
             taps = each.taps(start, stop)
             x = weigh(source, taps.first - reach[axis].start, taps.weights).reshape(shape)
         return x, errors
@@ -112,6 +120,8 @@ class Interpolation:
             block.also_right = self._near_non_finite(chunk, safe)
 
     def _near_non_finite(self, chunk: Chunk, safe: float) -> Callable[[Array], Array]:
+        """Accepts a non-finite output wherever a tap may read an input that is not below `safe`."""
+
         def accepts(actual: Array) -> Array:
             reach = self._reach(chunk, bounded=True)
             touched = loop_input(~(np.abs(loop_input(self._x[reach])) < np.float64(safe)))
@@ -125,16 +135,18 @@ class Interpolation:
         return accepts
 
     def _extrapolate(self, block: Block, chunk: Chunk) -> None:
+        """Writes the extrapolation value where a coordinate lies outside the input."""
         for axis, each in self._filters.items():
-            if each.axis.leaves_the_input:
-                outside = each.axis.locate(np.arange(chunk[axis].start, chunk[axis].stop))[2]
-                for array in (block.values, block.unrounded, *(block.span or ())):
-                    if array is not None:
-                        np.moveaxis(array, axis, 0)[outside] = self._fill
-                if block.bound is not None:
-                    # A separable implementation goes on to filter the value along the other axes.
-                    error = abs(float(self._fill)) * self._error_of_constant(chunk)
-                    np.moveaxis(block.bound, axis, 0)[outside] = np.moveaxis(error, axis, 0)[outside]
+            if not each.axis.leaves_the_input:
+                continue
+            _, _, outside = each.axis.locate(np.arange(chunk[axis].start, chunk[axis].stop))
+            for array in (block.values, block.unrounded, *(block.span or ())):
+                if array is not None:
+                    np.moveaxis(array, axis, 0)[outside] = self._fill
+            if block.bound is not None:
+                # A separable implementation goes on to filter the value along the other axes.
+                error = abs(float(self._fill)) * self._error_of_constant(chunk)
+                np.moveaxis(block.bound, axis, 0)[outside] = np.moveaxis(error, axis, 0)[outside]
 
     def _error_of_constant(self, chunk: Chunk) -> Array:
         error = np.full(chunk_shape(chunk), self._relative_error)

@@ -9,6 +9,7 @@ import numpy as np
 
 from opverify.errors import InvalidCase
 from opverify.oracle.compute.table_cache import array_cache
+from opverify.oracle.ops import FLOAT64_INTEGERS
 from opverify.oracle.ops.resampling.filters.axis import Axis
 from opverify.types.dtypes import Array
 
@@ -16,6 +17,10 @@ from opverify.types.dtypes import Array
 _COORDINATE_ROUNDINGS = 8
 # The absolute error of a cubic weight, for each unit of a. The terms of a far one reach 20a and then cancel.
 _NEAR_ROUNDINGS, _FAR_ROUNDINGS = 12, 64
+_USUAL_CUBIC_A = 0.75
+"""A smaller |a| is not taken to round less, since the terms without a remain."""
+_NEGLIGIBLE_SLOPE = 2.0**-20
+"""As a share of the coordinate's drift."""
 
 
 @dataclass(frozen=True)
@@ -32,11 +37,11 @@ class Sensitivity:
 
     first: Array
     gains: Array
-    """Of an error in each input."""
+    """What an error in each input is multiplied by."""
     leaks: Array
-    """Of each input's magnitude, in roundings: the error of its weight."""
+    """The error of each weight, in roundings. It multiplies the input's magnitude."""
     slopes: Array
-    """Of the difference between inputs k + 1 and k, when the coordinate is rounded."""
+    """What rounding the coordinate multiplies the difference between inputs k + 1 and k by."""
 
 
 @dataclass(frozen=True)
@@ -57,7 +62,12 @@ class Filter:
     @cached_property
     def reach(self) -> int:
         """Taps on each side of the coordinate."""
-        return math.ceil((1 if self.cubic_a is None else 2) / self.squeeze)
+        return math.ceil(self._radius / self.squeeze)
+
+    @property
+    def _radius(self) -> int:
+        """The distance from which the kernel is 0."""
+        return 1 if self.cubic_a is None else 2
 
     @property
     def width(self) -> int:
@@ -99,26 +109,22 @@ class Filter:
 
     @array_cache
     def sensitivity(self, start: int, stop: int, roundoff: float) -> Sensitivity:
-        axis = self.axis
-        floors, rest, _ = axis.locate(np.arange(start, stop))
-        travelled = np.abs(np.arange(start, stop) * (axis.step / axis.denominator))
-        size = np.minimum(travelled + abs(axis.offset / axis.denominator) + axis.cancelled, 4 * axis.length) + 1
-        drift = np.minimum(_COORDINATE_ROUNDINGS * roundoff * size, 1)[:, None] * float(self.squeeze)
+        """For the outputs from start to stop, whose coordinates are computed with this `roundoff`."""
+        floors, rest, _ = self.axis.locate(np.arange(start, stop))
+        drift = self._drift(start, stop, roundoff)
         # One more tap on each side, which a drifting coordinate can reach.
         distances = self._distances(rest, self.reach + 1)
         weights = self.weights(floors, distances)
         moved = [np.nan_to_num(self.weights(floors, distances + by) - weights) for by in (drift, -drift)]
         t = np.abs(distances)
-        support = (t < (1 if self.cubic_a is None else 2) + drift) / np.abs(self._raw(floors, distances).sum(1))[
-            :, None
-        ]
+        weight_sums = np.abs(self._raw(floors, distances).sum(1))[:, None]
+        support = (t < self._radius + drift) / weight_sums
         # a + t * (b - a) rounds at the size of a even where a's weight is nearly 0.
         first, gains = self._fold(floors, np.abs(weights) + np.maximum(*map(np.abs, moved)) + support / 4)
         leaks = support
         if self.cubic_a is not None:
-            leaks = (
-                support * np.where(t < 1 - drift, _NEAR_ROUNDINGS, _FAR_ROUNDINGS) * max(abs(float(self.cubic_a)), 0.75)
-            )
+            roundings = np.where(t < 1 - drift, _NEAR_ROUNDINGS, _FAR_ROUNDINGS)
+            leaks = support * roundings * max(abs(float(self.cubic_a)), _USUAL_CUBIC_A)
         if self.exclude_outside or self.squeeze != 1:
             # Dividing by the sum hands each weight a share of all their errors.
             leaks = leaks + np.abs(weights) * np.sqrt(np.square(leaks).sum(1))[:, None]
@@ -126,14 +132,22 @@ class Filter:
         # a weighting of the differences between neighbours.
         slopes = np.maximum(*(np.abs(self._fold(floors, each)[1].cumsum(1)) for each in moved))
         # Where the sum has returned to 0, all that is left of it is float64's own rounding.
-        slopes[:, -1] = slopes[slopes < drift * 2.0**-20] = 0
+        slopes[:, -1] = 0
+        slopes[slopes < drift * _NEGLIGIBLE_SLOPE] = 0
         return Sensitivity(first, gains, self._fold(floors, leaks)[1], slopes)
+
+    def _drift(self, start: int, stop: int, roundoff: float) -> Array:
+        """A column with how far rounding may move each coordinate, in the units of `_distances`."""
+        axis = self.axis
+        travelled = np.abs(np.arange(start, stop) * (axis.step / axis.denominator))
+        size = np.minimum(travelled + abs(axis.offset / axis.denominator) + axis.cancelled, 4 * axis.length) + 1
+        return np.asarray(np.minimum(_COORDINATE_ROUNDINGS * roundoff * size, 1)[:, None] * float(self.squeeze))
 
     def _distances(self, rest: Array, reach: int) -> Array:
         """From each coordinate to its taps. One division of integers, so that 1 and 2 come out exact."""
         denominator = self.axis.denominator * self.squeeze.denominator
         offsets = np.arange(1 - reach, reach + 1)
-        if denominator * (reach + 1) >= 2**53:
+        if denominator * (reach + 1) >= FLOAT64_INTEGERS:
             offsets, rest = offsets.astype(object), rest.astype(object)
         numerators = (offsets * self.axis.denominator - rest[:, None]) * self.squeeze.numerator
         return np.asarray(numerators / denominator, np.float64)
@@ -145,6 +159,7 @@ class Filter:
             return np.asarray(weights / weights.sum(1, keepdims=True))
 
     def _raw(self, floors: Array, distances: Array) -> Array:
+        """The weights before they are normalised. `0 * t` is a zero of t's own kind, float or Fraction."""
         t = np.abs(distances)
         if self.cubic_a is None:
             weights = np.maximum(1 - t, 0 * t)
@@ -158,6 +173,7 @@ class Filter:
         return np.asarray(weights)
 
     def inside(self, floors: Array, count: int) -> Array:
+        """Marks which of each output's `count` taps lie inside the input."""
         sources = self._sources(floors, count)
         return np.asarray((sources >= 0) & (sources < self.axis.length))
 
