@@ -10,7 +10,8 @@ from opverify.gpu.kernels.elementwise.mapping import Operand, apply, as_bits
 from opverify.gpu.kernels.movement.copy import copy
 from opverify.gpu.kernels.movement.strided import place_rows, strided_copy
 from opverify.oracle.ops.movement.constants import Constant, ConstantOfShape, KnownValue, ShapeOrSize
-from opverify.oracle.ops.movement.positional import Diagonal, EyeLike, Range, Trilu
+from opverify.oracle.ops.movement.diagonals import Diagonal, EyeLike, Trilu
+from opverify.oracle.ops.movement.range import Range
 from opverify.oracle.ops.movement.rearrange import DepthSpace, Expand, Rearrangement, Slice, Tile, Transpose
 from opverify.oracle.ops.movement.same_data import SameData
 from opverify.oracle.ops.movement.split_concat import Concat, Split

@@ -8,7 +8,9 @@ from opverify.gpu.kernels.reductions.fold import Fold
 from opverify.gpu.kernels.windows.combiner import Combiner
 from opverify.gpu.kernels.windows.sliding import slide_windows
 from opverify.oracle.core.readings import NAN_IGNORED
-from opverify.oracle.ops.windows.pool import AveragePool, LpPool, MaxPool
+from opverify.oracle.ops.windows.average_pool import AveragePool
+from opverify.oracle.ops.windows.lp_pool import LpPool
+from opverify.oracle.ops.windows.max_pool import MaxPool
 
 
 @kernel(MaxPool)

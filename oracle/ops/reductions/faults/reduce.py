@@ -15,8 +15,11 @@ from opverify.oracle.judging.diagnosis.trial import Suspect, Trial, suspects_of
 from opverify.oracle.ops.reductions.faults.selections import Selection
 from opverify.oracle.ops.reductions.global_max_pool import GlobalMaxPool
 from opverify.oracle.ops.reductions.reduce import Reduce
+from opverify.oracle.ops.windows.average_pool import AveragePool
 from opverify.oracle.ops.windows.faults.geometry import tap_positions, window_changes
-from opverify.oracle.ops.windows.pool import AveragePool, LpPool, MaxPool, Pool
+from opverify.oracle.ops.windows.lp_pool import LpPool
+from opverify.oracle.ops.windows.max_pool import MaxPool
+from opverify.oracle.ops.windows.pool import Pool
 from opverify.types.dtypes import Array, Shape
 
 _POWERS = {"L1": 1, "L2": 2, "SumSquare": 2}

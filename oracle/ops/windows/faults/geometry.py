@@ -9,8 +9,10 @@ import numpy as np
 
 from opverify.oracle.judging.diagnosis.trial import Change
 from opverify.oracle.ops.products.conv import Conv
+from opverify.oracle.ops.windows.average_pool import AveragePool
 from opverify.oracle.ops.windows.geometry import Slide
-from opverify.oracle.ops.windows.pool import AveragePool, MaxPool, Pool
+from opverify.oracle.ops.windows.max_pool import MaxPool
+from opverify.oracle.ops.windows.pool import Pool
 from opverify.types.dtypes import Array
 
 _Mode = Literal["constant", "edge", "reflect", "wrap"]
