@@ -3,49 +3,67 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from opverify.types.dtypes import Shape
 
 
+class Run(NamedTuple):
+    """Neighbouring axes that act as one. They add `position / divisor % length * step` to the offset."""
+
+    divisor: int
+    length: int
+    step: int
+
+
 @dataclass(frozen=True)
 class Runs:
-    """The offset is the sum of position / divisor % length * step. The innermost run comes first."""
+    """Maps each flat position in a shape of `size` elements to an offset. The innermost run comes first."""
 
     size: int
-    runs: tuple[tuple[int, int, int], ...]
+    runs: tuple[Run, ...]
 
     @classmethod
     def of(cls, shape: Shape, steps: Sequence[int]) -> "Runs":
-        runs: list[tuple[int, int, int]] = []
+        """`steps` says for each axis how far the offset moves from one index to the next."""
+        runs: list[Run] = []
         divisor = 1
         for length, step in reversed(list(zip(shape, steps, strict=True))):
-            if length > 1 and step:
-                if runs and (divisor, step) == (runs[-1][0] * runs[-1][1], runs[-1][2] * runs[-1][1]):
-                    runs[-1] = (runs[-1][0], runs[-1][1] * length, runs[-1][2])
+            if length > 1 and step != 0:
+                inner = runs[-1] if runs else None
+                if inner and divisor == inner.divisor * inner.length and step == inner.step * inner.length:
+                    runs[-1] = inner._replace(length=inner.length * length)
                 else:
-                    runs.append((divisor, length, step))
+                    runs.append(Run(divisor, length, step))
             divisor *= length
         return cls(divisor, tuple(runs))
 
     @classmethod
     def broadcasting(cls, operand: Shape, shape: Shape) -> "Runs":
-        return cls.of(shape, [math.prod(operand[axis + 1 :]) * (n != 1) for axis, n in enumerate(operand)])
+        """The offsets into an operand that is broadcast to `shape`, and already has its rank."""
+        steps = [0 if length == 1 else math.prod(operand[axis + 1 :]) for axis, length in enumerate(operand)]
+        return cls.of(shape, steps)
 
     @property
     def form(self) -> tuple[tuple[bool, bool], ...]:
-        """For the macro `offset` of index_runs.wgsl: whether each run divides, and whether it wraps."""
-        return tuple((divisor > 1, divisor * length < self.size) for divisor, length, _ in self.runs)
+        """For the macro `offset` of index_runs.wgsl: whether each run needs its division, and its remainder."""
+        return tuple((run.divisor > 1, run.divisor * run.length < self.size) for run in self.runs)
 
     @property
     def moves(self) -> bool:
         """Whether neighbouring positions have different offsets."""
-        return bool(self.runs) and self.runs[0][0] == 1
+        return bool(self.runs) and self.runs[0].divisor == 1
 
     @property
     def stretch(self) -> int:
-        """For how many positions the offset goes on evenly."""
-        return self.runs[0][self.moves] if self.runs else 0
+        """For how many positions the offset moves evenly, or stays the same. It is 0 if the offset never changes."""
+        if not self.runs:
+            return 0
+        return self.runs[0].length if self.moves else self.runs[0].divisor
 
     def uniforms(self, name: str) -> dict[str, list[int]]:
-        fields = ("divisor", "length", "step")
-        return {f"{name}_{field}": [run[n] for run in self.runs] for n, field in enumerate(fields)}
+        return {
+            f"{name}_divisor": [run.divisor for run in self.runs],
+            f"{name}_length": [run.length for run in self.runs],
+            f"{name}_step": [run.step for run in self.runs],
+        }

@@ -18,6 +18,7 @@ _TEMPLATES = Environment(
     auto_reload=False,
 )
 _UNIFORM_TYPES = {"I": "u32", "i": "i32", "f": "f32"}
+"""By the format character that `struct` packs them with."""
 
 
 @dataclass(frozen=True)
@@ -28,22 +29,30 @@ class View:
     dtype: str
     itemsize: int
     mode: str
+    """One of "read", "write", "atomic", and "halves", which reads float16 as f16."""
     lanes: int
+    """The elements that one access handles."""
     pages: int
+    """The bindings that the tensor is spread over."""
     page_bytes: int
 
     @property
     def words(self) -> int:
-        """In the unit that is loaded or stored."""
-        return 1 if self.mode == "atomic" else max(self.lanes * self.itemsize // 4, 1)
+        """The 32-bit words in one `unit`."""
+        if self.mode == "atomic":
+            return 1
+        return max(self.lanes * self.itemsize // 4, 1)
 
     @property
     def unit(self) -> str:
-        return "f16" if self.mode == "halves" else "u32" if self.words == 1 else f"vec{self.words}<u32>"
+        """The WGSL type that is loaded or stored in one access."""
+        if self.mode == "halves":
+            return "f16"
+        return "u32" if self.words == 1 else f"vec{self.words}<u32>"
 
     @property
     def per_unit(self) -> int:
-        """Elements."""
+        """The elements in one `unit`."""
         return 1 if self.mode == "halves" else 4 * self.words // self.itemsize
 
     @property
@@ -52,19 +61,22 @@ class View:
 
     @property
     def per_word(self) -> int:
+        """The elements in one word, and 1 for those that take two."""
         return max(4 // self.itemsize, 1)
 
     @property
     def bits(self) -> str:
-        """The type that holds one element's bits."""
+        """The WGSL type that holds one element's bits."""
         return "vec2<u32>" if self.itemsize == 8 else "u32"
 
     @property
     def number(self) -> str:
-        """The type that arithmetic on an element uses. 64-bit types have none but their bits."""
+        """The WGSL type for arithmetic on an element. WGSL has none of 64 bits, so those elements stay bits."""
         if self.itemsize == 8:
             return self.bits
-        return "f32" if is_float(self.dtype) else "i32" if self.dtype.startswith("int") else "u32"
+        if is_float(self.dtype):
+            return "f32"
+        return "i32" if self.dtype.startswith("int") else "u32"
 
 
 @lru_cache(maxsize=1024)
@@ -75,6 +87,7 @@ def render(
     uniforms: tuple[tuple[str, str], ...],
     constants: tuple[tuple[str, object], ...],
 ) -> str:
+    """The whole shader: `template` and the prelude. The arguments are tuples, so that the result can be cached."""
     variables = {
         "workgroup_size": workgroup_size,
         "views": views,

@@ -10,32 +10,40 @@ from wgpu.backends.wgpu_native.extras import set_instance_extras
 
 from opverify.types.device import BASELINE_LIMITS, BASELINE_SUFFIX, Device
 
-# wgpu has many native features; these are the ones that WebGPU offers to compute shaders.
 _FEATURES = ("shader-f16", "subgroup", "timestamp-query")
-_PREFERENCE = ["DiscreteGPU", "IntegratedGPU", "VirtualGPU", "Unknown", "CPU"]
+"""Those that WebGPU offers to compute shaders. wgpu has many more, which a browser would lack."""
+_KINDS_BY_SPEED = ("DiscreteGPU", "IntegratedGPU", "VirtualGPU", "Unknown", "CPU")
 
 
 @cache
 def _adapters() -> dict[str, tuple[Device, Any]]:
+    """By device id: the description, and wgpu's adapter."""
     # Mesa complains on every start if this is unset, as it is in containers.
     os.environ.setdefault("XDG_RUNTIME_DIR", tempfile.gettempdir())
     # Without this wgpu silently takes OpenGL where Vulkan is missing, and that is not a WebGPU backend.
     set_instance_extras(backends=["Primary"])
-    ranks = {kind: rank for rank, kind in enumerate(_PREFERENCE)}
-    found = sorted(wgpu.gpu.enumerate_adapters_sync(), key=lambda each: ranks.get(each.info["adapter_type"], 3))
-    described = {}
-    for position, adapter in enumerate(found):
-        device = Device(
-            id=f"gpu{position}",
-            name=adapter.info["device"],
-            driver=adapter.info["description"],
-            backend=adapter.info["backend_type"],
-            software=adapter.info["adapter_type"] == "CPU",
-            features=[feature for feature in _FEATURES if feature in adapter.features],
-            limits={name: adapter.limits[name] for name in BASELINE_LIMITS},
-        )
-        described[device.id] = device, adapter
-    return described
+    found = {}
+    for position, adapter in enumerate(sorted(wgpu.gpu.enumerate_adapters_sync(), key=_speed_rank)):
+        device = _describe(adapter, f"gpu{position}")
+        found[device.id] = device, adapter
+    return found
+
+
+def _speed_rank(adapter: Any) -> int:
+    kind = adapter.info["adapter_type"]
+    return _KINDS_BY_SPEED.index(kind if kind in _KINDS_BY_SPEED else "Unknown")
+
+
+def _describe(adapter: Any, device_id: str) -> Device:
+    return Device(
+        id=device_id,
+        name=adapter.info["device"],
+        driver=adapter.info["description"],
+        backend=adapter.info["backend_type"],
+        software=adapter.info["adapter_type"] == "CPU",
+        features=[feature for feature in _FEATURES if feature in adapter.features],
+        limits={name: adapter.limits[name] for name in BASELINE_LIMITS},
+    )
 
 
 def list_devices() -> list[Device]:
