@@ -16,24 +16,31 @@ from opverify.types.verdict import Diff, Finding, OutputVerdict, Verdict
 
 WEAK_CASE = Finding(cause="weak_case", detail="an output of zeros would pass this case too")
 _FIRST_ELEMENTS = 4096
+"""Of an output, among which a large one is sought, to be tried as zero before the others."""
 
 
 def judge(operator: Operator, outputs: Sequence[Array], with_tensors: bool = False) -> Verdict:
+    """The status is `pass` under the case's own readings, `ambiguous` under further ones, and otherwise `fail`."""
     tolerance = Tolerance.of(operator.node.case)
-    verdict, checks = _against(operator, outputs, tolerance)
-    if not verdict.ok:
+    verdict, checks = _compare(operator, outputs, tolerance)
+    if verdict.ok:
+        # A reading that the case itself names may still need a usable result.
+        if limited_readings(operator) and not _try_to_excuse(operator, frozenset(), outputs, verdict):
+            verdict.status = "fail"
+    else:
         worst = worst_index(verdict)
         ruled_out = [FLUSH_SUBNORMALS] if _keeps_subnormals(operator, verdict) else []
         readings = explaining(operator, lambda other: matches(other, outputs, tolerance, worst), ruled_out)
-        if readings and _excuses(operator, readings, outputs, verdict):
-            operator, relative_error = operator.under(readings), verdict.relative_error
-            verdict, checks = _against(operator, outputs, tolerance)
-            verdict.status, verdict.relative_error = "ambiguous", relative_error
+        if readings and _try_to_excuse(operator, readings, outputs, verdict):
+            # Report the errors as they are under those readings.
+            relative_error = verdict.relative_error
+            operator = operator.under(readings)
+            verdict, checks = _compare(operator, outputs, tolerance)
+            verdict.status = "ambiguous"
+            verdict.relative_error = relative_error
             verdict.readings = sorted(reading.name for reading in readings)
             verdict.message = f"right only if {_meanings(readings)}"
-    elif limited_readings(operator) and not _excuses(operator, frozenset(), outputs, verdict):
-        verdict.status = "fail"
-    if verdict.ok and _is_weak(operator, checks):
+    if verdict.ok and _zeros_would_pass(operator, checks):
         verdict.warnings.append(WEAK_CASE)
     if with_tensors:
         for output, answer, actual in zip(verdict.outputs, operator.answers(), outputs, strict=False):
@@ -41,8 +48,11 @@ def judge(operator: Operator, outputs: Sequence[Array], with_tensors: bool = Fal
     return verdict
 
 
-def _excuses(operator: Operator, readings: Readings, outputs: Sequence[Array], verdict: Verdict) -> bool:
-    """Whether `readings`, which explain the outputs, may excuse them. If not, `verdict` is given the reason."""
+def _try_to_excuse(operator: Operator, readings: Readings, outputs: Sequence[Array], verdict: Verdict) -> bool:
+    """Whether `readings`, which explain the outputs, may also excuse them.
+
+    This changes `verdict`: it gets the relative error and, if the answer is no, the reason.
+    """
     case, explained = operator.node.case, operator.under(readings)
     found = usability(explained, outputs, Tolerance.of(case))
     verdict.relative_error = found.relative_error
@@ -70,11 +80,11 @@ def _keeps_subnormals(operator: Operator, verdict: Verdict) -> bool:
     return False
 
 
-def _is_weak(operator: Operator, checks: list[OutputCheck]) -> bool:
+def _zeros_would_pass(operator: Operator, checks: list[OutputCheck]) -> bool:
     """Whether zeros would pass as well, within the very bounds that the outputs passed."""
     filled = [check for check in checks if check.actual.size]
     if not operator.node.readings:
-        # Without a reading nothing but its bound speaks for an element, so one that the diff lists mostly settles it.
+        # A shortcut: without a reading only its bound can accept an element, so one far outside it of zero is enough.
         listed = (element for check in filled for element in check.diff.worst)
         if any(2 * element.allowed < abs(element.oracle) < np.inf for element in listed):
             return False
@@ -89,20 +99,21 @@ def _is_weak(operator: Operator, checks: list[OutputCheck]) -> bool:
 
 
 def audit(operator: Operator) -> Verdict | None:
-    """An `error` if what the case itself says about its outputs disagrees with the oracle."""
+    """An `error` verdict if the outputs that the case declares or expects disagree with the oracle; else None."""
     case = operator.node.case
-    parse_readings(case.excused, "excused")
+    parse_readings(case.excused, "excused")  # Raises InvalidCase for an unknown name.
     for field, claimed in (("declared", case.declared), ("expected", case.expected)):
         if claimed is not None and (problem := _type_mismatch(operator, claimed)):
             return Verdict(status="error", message=f"the case's `{field}` disagrees with the oracle: {problem}")
     if case.expected is None:
         return None
-    printed = case.expected_tolerance
-    tolerance = Tolerance(printed.atol, printed.rtol, either=True) if printed else Tolerance.of(case)
+    stated = case.expected_tolerance
+    tolerance = Tolerance(stated.atol, stated.rtol, either=True) if stated else Tolerance.of(case)
     expected = [tensor.numpy() for tensor in case.expected]
     if matches(operator, expected, tolerance):
         return None
-    message = f"the case's `expected` disagrees with the oracle: {_against(operator, expected, tolerance)[0].message}"
+    verdict, _ = _compare(operator, expected, tolerance)
+    message = f"the case's `expected` disagrees with the oracle: {verdict.message}"
     readings = explaining(operator, lambda other: matches(other, expected, tolerance))
     if readings:
         message += f"; to take its side, set `readings` to {sorted(reading.name for reading in readings)}"
@@ -110,22 +121,27 @@ def audit(operator: Operator) -> Verdict | None:
 
 
 def worst_index(verdict: Verdict) -> list[int]:
-    """Where an explanation of a miss is likeliest to fail too."""
-    return next((each.diff.worst[0].index for each in verdict.outputs if each.diff and each.diff.mismatches), [])
+    """The index of the worst element of the first wrong output. A wrong explanation is likeliest to fail there."""
+    for output in verdict.outputs:
+        if output.diff and output.diff.mismatches:
+            return output.diff.worst[0].index
+    return []
 
 
 def matches(
     operator: Operator, outputs: Sequence[Array], tolerance: Tolerance | None, suspect: Sequence[int] = ()
 ) -> bool:
+    """Whether the outputs are right for `operator`. It stops at the first miss, and looks at index `suspect` first."""
     if _type_mismatch(operator, [TensorType.of(output) for output in outputs]):
         return False
     each_fits = all(check.matches(suspect) for check in output_checks(operator, outputs, tolerance))
     return each_fits and operator.inconsistency(outputs) is None
 
 
-def _against(
+def _compare(
     operator: Operator, outputs: Sequence[Array], tolerance: Tolerance | None
 ) -> tuple[Verdict, list[OutputCheck]]:
+    """The verdict under the operator's readings alone, and the checks that it comes from."""
     if problem := _type_mismatch(operator, [TensorType.of(output) for output in outputs]):
         return Verdict(status="fail", message=problem, outputs=[OutputVerdict() for _ in operator.outputs]), []
     checks = output_checks(operator, outputs, tolerance)

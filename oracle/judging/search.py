@@ -11,7 +11,10 @@ Readings = frozenset[Reading]
 
 
 def explaining(operator: Operator, fits: Callable[[Operator], bool], ruled_out: Collection[Reading] = ()) -> Readings:
-    """Further readings under which `fits` holds, none of which can be spared. Empty if there are none."""
+    """Further readings under which `fits` holds, none of which can be spared. Empty if there are none.
+
+    Only the readings that the operator has asked about are tried.
+    """
     node = operator.node
     results: dict[Readings, bool] = {frozenset(): False}
 
@@ -24,32 +27,44 @@ def explaining(operator: Operator, fits: Callable[[Operator], bool], ruled_out: 
         return results[readings]
 
     def open_questions() -> list[Reading]:
-        """Those that excuse the most readily come first."""
+        """Readings about meaning come first, because they excuse without conditions."""
         asked = node.open_questions - node.readings - set(ruled_out)
         return sorted((each for each in READINGS.values() if each in asked), key=lambda each: each.concern)
 
     # Trying one reading can open another question, so the search goes on until no new one comes up.
-    questions: list[Reading] = []
-    while questions != (questions := open_questions()):
-        if (found := next(filter(explains, _trials(questions)), None)) is not None:
-            return _pared(found, questions, explains)
+    searched: list[Reading] = []
+    while (questions := open_questions()) != searched:
+        for readings in _combinations(questions):
+            if explains(readings):
+                return _pared_down(readings, questions, explains)
+        searched = questions
     return frozenset()
 
 
-def _trials(questions: list[Reading]) -> Iterator[Readings]:
-    """A reading about meaning replaces the answer, so those are combined. The others only widen it, and go together."""
+def _combinations(questions: list[Reading]) -> Iterator[Readings]:
+    """The sets of readings worth trying.
+
+    A reading about meaning replaces the answer, so subsets of those are tried. The others only widen what is
+    accepted, so they are all taken together.
+    """
     meanings = [each for each in questions if each.concern is Concern.MEANING]
     widening = frozenset(questions) - set(meanings)
-    yield from (frozenset([each]) for each in meanings)
-    # Up to five questions of meaning, these are all of the subsets.
-    for size in sorted({0, 1, 2, len(meanings) - 2, len(meanings) - 1, len(meanings)} - {-1, -2}):
-        yield from (widening | set(some) for some in combinations(meanings, size))
+    for meaning in meanings:
+        yield frozenset([meaning])
+    # The smallest subsets and the largest. Up to five questions of meaning, that is all of them.
+    count = len(meanings)
+    for size in range(count + 1):
+        if size <= 2 or size >= count - 2:
+            for subset in combinations(meanings, size):
+                yield widening | set(subset)
 
 
-def _pared(found: Readings, questions: list[Reading], explains: Callable[[Readings], bool]) -> Readings:
+def _pared_down(found: Readings, questions: list[Reading], explains: Callable[[Readings], bool]) -> Readings:
+    """One of `found` if that is enough; otherwise `found` without those that can be spared, the last ones first."""
     members = [each for each in questions if each in found]
     for reading in members:
-        if explains(alone := frozenset([reading])):
+        alone = frozenset([reading])
+        if explains(alone):
             return alone
     for reading in reversed(members):
         if explains(found - {reading}):

@@ -1,4 +1,8 @@
-"""Exact twins: a case's shapes on inputs so sparse that no rounding can hide one dropped or doubled term."""
+"""Exact twins: cases with the same shapes as another, on inputs so sparse that rounding cannot hide one wrong term.
+
+The bound of a long sum is wider than one of its terms, so a kernel that drops or doubles a term can pass the case
+itself. In a twin most terms are zero and the others are small whole numbers, so the sum is exact or nearly so.
+"""
 
 import math
 from collections.abc import Callable, Mapping, Sequence
@@ -15,17 +19,24 @@ from opverify.types.tensor import Tensor
 _LONGEST_VISIBLE = {"bfloat16": 16, "float16": 64, "float32": 4096, "float64": 4096}
 """In a sum of up to this many terms of like size, one missing term is beyond the bound under every reading."""
 _ROUNDED_TERMS = {"bfloat16": 16, "float16": 256, "float32": 1 << 14, "float64": 1 << 14}
-"""So few terms of size 1 lose much less than one of them, even if each is scaled first and every sum is rounded."""
+"""A sum of this many terms of size 1 loses much less than one term, even if each is scaled and every step rounds."""
 _COUNTED_TERMS = {"bfloat16": 2, "float16": 16, "float32": 512, "float64": 512}
-"""Of so few equal terms, one changes a root, a logarithm or a quotient by far more than WGSL's functions may."""
-_MOST_TWINS, _MOST_ELEMENTS = 80, 1 << 26
+"""Among this many equal terms, one changes a root, a logarithm or a quotient by far more than WGSL's functions may."""
+_MOST_TWINS = 80
+_MOST_ELEMENTS = 1 << 26
+"""In the inputs of all the twins of one case."""
 _MOST_COUNTING_TWINS = 4
 """Each holds so few terms that they can only sample a long sum."""
 _LARGEST_ADDEND = 4
+"""In units of one term. The rounding of a larger addend could outweigh a term."""
 _SPARE_TERMS = _LARGEST_ADDEND + 1
-"""For the addend, and for the first term, which every twin holds."""
+"""Room in an exact sum for the addend, and for the first term, which every twin holds."""
+_SMALLEST_WEIGHT, _LARGEST_WEIGHT = 2.0**-10, 16
+"""Products scaled by a factor beyond these could leave float16's normal range."""
+_MEAN_TERM = 64
+"""The size of the terms of a mean. A long mean of ones would be subnormal in float16."""
 _TERM_SHARE = 0.4
-"""Of one term's effect, the error that a twin allows. It lets a convolution round in a Winograd or Fourier basis."""
+"""The error that a twin allows, as a share of one term's effect. It leaves room for Winograd and Fourier transforms."""
 
 
 @dataclass(frozen=True)
@@ -34,11 +45,13 @@ class Twins:
 
     needed: int
     twin: Callable[[int], Case]
+    """Makes the twin with this number, counted from 0."""
     elements: int
     """In the inputs of one twin."""
 
     @property
     def affordable(self) -> int:
+        """How many of the needed twins are run."""
         return min(self.needed, _MOST_TWINS, max(_MOST_ELEMENTS // self.elements, 1))
 
 
@@ -52,6 +65,7 @@ class _Comb:
 
     @property
     def length(self) -> int:
+        """The terms in one sum."""
         return math.prod(self.shape[axis] for axis in self.summed_axes)
 
     @property
@@ -63,6 +77,7 @@ class _Comb:
         return math.ceil(self.stride / self.sums)
 
     def marks(self, twin: int) -> Array:
+        """Which elements of the tensor are non-zero in this twin."""
         # Kernels go wrong at the ends most often, so the last terms come first, and the first term is always marked.
         turns = np.arange(self.sums) + twin * self.sums
         phases = (self.length - 1 - turns) % self.stride
@@ -72,15 +87,17 @@ class _Comb:
 
     def alternation(self) -> Array:
         """1 and -1 by turns, from one marked term to the next."""
-        signs = (1 - 2 * (np.arange(self.length) // self.stride % 2)).astype(np.int8)
+        signs = np.where(np.arange(self.length) // self.stride % 2 == 0, 1, -1).astype(np.int8)
         return self._shaped(np.broadcast_to(signs, (self.sums, self.length)))
 
     def _shaped(self, by_sum: Array) -> Array:
+        """Turns an array with the axes [sum, term] into one of the tensor's shape."""
         order = [axis for axis in range(len(self.shape)) if axis not in self.summed_axes] + sorted(self.summed_axes)
         return by_sum.reshape([self.shape[axis] for axis in order]).transpose(np.argsort(order))
 
 
 def _signs(shape: Shape, *seed: int) -> Array:
+    """Random values of 1 and -1, in int8."""
     # numpy keeps a bit generator's raw stream stable across versions, so a twin's number always means the same case.
     size = math.prod(shape)
     bits = np.unpackbits(np.random.PCG64(seed).random_raw(size // 64 + 1).view(np.uint8), count=size)
@@ -92,9 +109,20 @@ def _could_hide_a_term(node: Node, terms: int) -> bool:
     return is_float(x.dtype) and x.size > 0 and terms > _LONGEST_VISIBLE[x.dtype]
 
 
+def _working_epsilon(dtype: str) -> float:
+    """A kernel may compute float64 in float32."""
+    return max(float(float_info(dtype).eps), float(float_info("float32").eps))
+
+
 def _exact_terms(dtype: str) -> int:
     """Any sum of so many terms of size 1, and of an addend, is a whole number that the dtype holds."""
-    return int(2 / max(float(float_info(dtype).eps), float(float_info("float32").eps))) - _SPARE_TERMS
+    return int(2 / _working_epsilon(dtype)) - _SPARE_TERMS
+
+
+def _scales_exactly(weight: float) -> bool:
+    """Whether it is zero or a power of two."""
+    mantissa, _ = math.frexp(weight)
+    return abs(mantissa) in (0, 0.5)
 
 
 def _twins(node: Node, needed: int, inputs: Callable[[int], Mapping[int, Array]], atol: float, rtol: float) -> Twins:
@@ -114,30 +142,35 @@ def _twins(node: Node, needed: int, inputs: Callable[[int], Mapping[int, Array]]
 
 
 def product_twins(node: Node, summed_axes: list[list[int]], terms: int, weights: list[float]) -> Twins | None:
-    """`summed_axes` has a list for each factor. `weights` are the scale of the products, and of any addend."""
-    shapes, dtype = [tensor.shape for tensor in node.inputs if tensor is not None], node.input(0).dtype
-    if not _could_hide_a_term(node, terms) or weights[0] == 0 or any(0 in shape for shape in shapes):
+    """For sums of `terms` products of the first inputs, with perhaps one more input as an addend.
+
+    `summed_axes` has a list for each factor. `weights` holds the scale of the products, then that of any addend.
+    """
+    shapes = [tensor.shape for tensor in node.inputs if tensor is not None]
+    dtype, weight = node.input(0).dtype, abs(weights[0])
+    if not _could_hide_a_term(node, terms) or any(0 in shape for shape in shapes):
         return None
-    is_exact = all(abs(math.frexp(weight)[0]) in (0, 0.5) for weight in weights)
-    most_terms = _exact_terms(dtype) if is_exact else _ROUNDED_TERMS[dtype]
+    if not _SMALLEST_WEIGHT <= weight <= _LARGEST_WEIGHT:
+        return None
+    most_terms = _exact_terms(dtype) if all(map(_scales_exactly, weights)) else _ROUNDED_TERMS[dtype]
     stride = math.ceil(terms / most_terms)
     # One factor is made sparse: of those that span enough of the sum, the one that needs the fewest twins.
     combs = {position: _Comb(shapes[position], axes, stride) for position, axes in enumerate(summed_axes)}
     combs = {position: comb for position, comb in combs.items() if comb.length >= stride}
-    # The addend is left at 0 if its rounding could outweigh a term.
-    has_addend = len(weights) > 1 and abs(weights[1]) <= _LARGEST_ADDEND * abs(weights[0])
-    if not combs or not 2.0**-10 <= abs(weights[0]) <= 16:
+    if not combs:
         return None
     sparse = min(combs, key=lambda position: combs[position].twins_needed)
+    addend = len(summed_axes)
+    keeps_addend = len(weights) > 1 and abs(weights[1]) <= _LARGEST_ADDEND * weight
 
     def inputs(twin: int) -> dict[int, Array]:
         arrays = {position: _signs(shape, twin, position) for position, shape in enumerate(shapes)}
         arrays[sparse] *= combs[sparse].marks(twin)
-        if len(shapes) > len(summed_axes):
-            arrays[len(summed_axes)] *= has_addend
+        if addend in arrays and not keeps_addend:
+            arrays[addend][...] = 0
         return arrays
 
-    return _twins(node, combs[sparse].twins_needed, inputs, _TERM_SHARE * abs(weights[0]), 0.0)
+    return _twins(node, combs[sparse].twins_needed, inputs, atol=_TERM_SHARE * weight, rtol=0.0)
 
 
 def sum_twins(node: Node, axes: Sequence[int], is_mean: bool = False, window: int | None = None) -> Twins | None:
@@ -146,24 +179,28 @@ def sum_twins(node: Node, axes: Sequence[int], is_mean: bool = False, window: in
     terms = window or math.prod(x.shape[axis] for axis in axes)
     if not _could_hide_a_term(node, terms):
         return None
-    comb = _Comb(x.shape, axes, math.ceil(terms / (_ROUNDED_TERMS[x.dtype] if is_mean else _exact_terms(x.dtype))))
-    # A long mean of ones would be subnormal in float16.
-    size = 64 if is_mean else 1
+    if is_mean:
+        most_terms, size, divisor = _ROUNDED_TERMS[x.dtype], _MEAN_TERM, terms
+    else:
+        most_terms, size, divisor = _exact_terms(x.dtype), 1, 1
+    comb = _Comb(x.shape, axes, stride=math.ceil(terms / most_terms))
 
     def inputs(twin: int) -> dict[int, Array]:
         return {0: _signs(x.shape, twin) * comb.marks(twin) * np.int8(size)}
 
-    return _twins(node, comb.twins_needed, inputs, _TERM_SHARE * size / (terms if is_mean else 1), 0.0)
+    return _twins(node, comb.twins_needed, inputs, atol=_TERM_SHARE * size / divisor, rtol=0.0)
 
 
 class Counting(Enum):
-    """What an operator makes of a sum that is a count: the values of a counted element, and of the others."""
+    """What an operator does with its sum. The value is a pair of inputs: one that counts, and one that adds nothing."""
 
     NORM = (8, 0)
     """Also a normalisation. Counted elements alternate in sign, which keeps a mean at about 0."""
     LOG_OF_SUM = (1, 0)
     SOFTMAX = (0, -120)
+    """exp(-120) is 0 in float32."""
     LOG_OF_EXPONENTIALS = (0, -121)
+    """Its value differs from SOFTMAX's only because equal values would make them one member."""
 
 
 def counting_twins(node: Node, view: Shape, axes: Sequence[int], kind: Counting) -> Twins | None:
@@ -177,25 +214,27 @@ def counting_twins(node: Node, view: Shape, axes: Sequence[int], kind: Counting)
         return None
     count = _COUNTED_TERMS[x.dtype]
     comb = _Comb(view, axes, math.ceil(terms / count))
-    parameters = {
-        position: np.full(tensor.shape, value, np.int8)
-        for position, value in ((1, 1), (2, 0))
-        if (tensor := node.optional(position)) is not None and is_float(tensor.dtype)
-    }
+    scale_and_bias = {}
+    for position, value in ((1, 1), (2, 0)):
+        tensor = node.optional(position)
+        if tensor is not None and is_float(tensor.dtype):
+            scale_and_bias[position] = np.full(tensor.shape, value, np.int8)
+    counted, uncounted = kind.value
 
     def inputs(twin: int) -> dict[int, Array]:
         marks = comb.marks(twin)
-        values = np.where(marks, *map(np.int8, kind.value))
+        values = np.where(marks, np.int8(counted), np.int8(uncounted))
         if kind is Counting.NORM:
             values[marks] *= comb.alternation()[marks]
-        return {0: values.reshape(x.shape)} | parameters
+        return {0: values.reshape(x.shape)} | scale_and_bias
 
     # One term is this share of the count. A root halves that, and a logarithm makes it absolute.
     share = _TERM_SHARE / (count + 1)
     if kind is Counting.NORM:
         atol = rtol = share / 2
     elif kind is Counting.SOFTMAX:
+        # A result is about 1 / count, so the absolute part stays small beside the relative one.
         atol, rtol = share / count / 8, share
     else:
-        atol, rtol = share, 2 * max(float(float_info(x.dtype).eps), float(float_info("float32").eps))
+        atol, rtol = share, 2 * _working_epsilon(x.dtype)
     return _twins(node, min(comb.twins_needed, _MOST_COUNTING_TWINS), inputs, atol, rtol)

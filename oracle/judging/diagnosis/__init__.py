@@ -10,6 +10,7 @@ from itertools import islice
 import numpy as np
 
 from opverify.errors import InvalidCase
+from opverify.oracle.bounds.precision import SHORT_FLOATS
 from opverify.oracle.core.families import import_families
 from opverify.oracle.core.operator import Operator
 from opverify.oracle.judging.diagnosis.arrangement import arrangement_suspects
@@ -19,27 +20,36 @@ from opverify.oracle.judging.diagnosis.trial import BROAD_SUSPECTS, SUSPECTS, Su
 from opverify.types.dtypes import Array
 from opverify.types.verdict import Finding
 
-# Each suspect may cost one evaluation, so a large case tries only the likeliest.
 _BUDGET = 4 * 10**9
+"""For one round of suspects, in bytes of tensors. Each may cost an evaluation, so a large case tries only the first."""
+_MULTIPLICATIONS_PER_BYTE = 4
+"""So many multiplications take about as long as one byte of a tensor does."""
 _FEWEST_SUSPECTS = 3
 _LARGEST_BYTES = 512 << 20
+"""A larger case gets no diagnosis."""
 _MOST_DETAILS = 3
+"""For one cause."""
 
 
 @cache
 def _load_suspects() -> None:
+    """Imports every module that registers suspects: those here, and each family's `faults`."""
     for module in pkgutil.iter_modules(__path__, f"{__name__}."):
         import_module(module.name)
     import_families("opverify.oracle.ops", "faults")
 
 
 def diagnose(operator: Operator, outputs: Sequence[Array], worst: Sequence[int] = ()) -> list[Finding]:
-    """Several causes are listed if the case is too small to tell them apart."""
+    """Why the outputs are wrong. Several causes are listed if the case is too small to tell them apart.
+
+    `worst` is the index of the worst element, on which each suspect is tried first.
+    """
     if len(outputs) != len(operator.outputs) or operator.nbytes > _LARGEST_BYTES:
         return []
     _load_suspects()
     trial = Trial(operator, outputs, worst)
-    affordable = max(_BUDGET // (operator.nbytes + operator.work // 4 + 1), _FEWEST_SUSPECTS)
+    cost = operator.nbytes + operator.work // _MULTIPLICATIONS_PER_BYTE + 1
+    affordable = max(_BUDGET // cost, _FEWEST_SUSPECTS)
     with np.errstate(all="ignore"):
         for suspects in _rounds(trial):
             if found := _confirmed(islice(suspects, affordable)):
@@ -48,9 +58,9 @@ def diagnose(operator: Operator, outputs: Sequence[Array], worst: Sequence[int] 
 
 
 def _rounds(trial: Trial) -> Iterator[Iterator[Suspect]]:
-    """From the explanations that say the most to those that say the least."""
+    """Groups of suspects, from the most specific to the least. The first group that confirms any ends the search."""
     trials = [trial]
-    if trial.dtype in ("float16", "bfloat16") and trial.tolerance is None:
+    if trial.dtype in SHORT_FLOATS and trial.tolerance is None:
         trials.append(Trial(trial.operator, trial.outputs, trial.worst, in_float16=True))
     for each in trials:
         yield _particular(each)
@@ -65,6 +75,7 @@ def _particular(trial: Trial) -> Iterator[Suspect]:
 
 
 def _confirmed(suspects: Iterator[Suspect]) -> list[Finding]:
+    """A finding for each cause that some of `suspects` reproduce the output with."""
     details: dict[str, list[str]] = {}
     for suspect in suspects:
         with suppress(InvalidCase):

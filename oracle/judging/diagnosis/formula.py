@@ -12,20 +12,27 @@ from functools import cached_property, partial
 
 import numpy as np
 
+from opverify.oracle.bounds.estimate import finite_or_zero
+from opverify.oracle.bounds.precision import FLOAT32_ROUNDOFF
 from opverify.oracle.judging.diagnosis.scanning import PIECE, rounding_error, same, some_below, some_marked
 from opverify.oracle.judging.diagnosis.trial import UNEXPLAINED_SHARE, Suspect, Trial
 from opverify.types.dtypes import Array, Shape, float_info, is_float, round_floats
 
-FLOAT32_ROUNDOFF = 2.0**-24
 _LONGEST_ROW = 1 << 20
-_SAMPLE_ELEMENTS, _FEWEST_ROWS, _MOST_ROWS = 1 << 19, 4, 64
+_SAMPLE_ELEMENTS = 1 << 19
+_FEWEST_ROWS, _MOST_ROWS = 4, 64
+"""In the sample, which otherwise has as many rows as make up _SAMPLE_ELEMENTS."""
 _MOST_CHECKED_ELEMENTS = 1 << 23
-# Honest arithmetic loses this many roundings of a result's natural size, and so many more for each root of the length.
+"""For a formula whose rows repeat its inputs."""
 _FLOAT32_ROUNDINGS, _FLOAT16_ROUNDINGS = (32, 8), (8, 2)
+"""With (a, b), honest arithmetic loses a + b * sqrt(length) roundoffs of a result's natural size."""
 _FEWEST_FOR_A_ROW_CONSTANT = 5
 _HOPELESS_MISS = 1e6
-_FITTED_HANDICAP, _AS_GOOD = 4, 2
-"""How many times better a fitted constant must do than a known one, and how much worse than the best still counts."""
+"""Caps the miss of one element, in units of its size, so that a sum of squares stays finite."""
+_FITTED_HANDICAP = 4
+"""An explanation with a fitted constant must do this many times better than one without."""
+_AS_GOOD = 2
+"""An explanation that leaves up to this many times the error of the best one is reported too."""
 
 
 @dataclass
@@ -34,8 +41,11 @@ class Rows:
 
     indices: Array
     x: Array
+    """The inputs of each row."""
     actual: Array
+    """The candidate's results."""
     parameters: list[Array] = field(default_factory=list)
+    """Further operands, such as a scale and a bias."""
 
 
 Predict = Callable[[Rows], Array]
@@ -50,7 +60,7 @@ class Explanation:
     is_fitted: bool = False
     """Whether it holds a constant that was read off the output."""
     is_proven: bool = True
-    """One that is not is never reported, but still rules out those that fit worse."""
+    """An unproven explanation is never reported, but it still rules out those that fit worse."""
 
 
 @dataclass
@@ -67,7 +77,7 @@ class _Fit:
 
 
 class Formula(ABC):
-    """`term_shape` is the shape of one row before it is flattened."""
+    """An operator as `count` rows. `term_shape` is the shape of one row before it is flattened."""
 
     repeats_inputs = False
     """Whether rows overlap so much that a large output can only be checked in part."""
@@ -77,7 +87,8 @@ class Formula(ABC):
         self.length = math.prod(term_shape)
 
     @abstractmethod
-    def take(self, indices: Array) -> Rows: ...
+    def take(self, indices: Array) -> Rows:
+        """The rows with these numbers."""
 
     @abstractmethod
     def right(self, rows: Rows) -> Array:
@@ -93,6 +104,7 @@ class Formula(ABC):
         return self._roundoff * (fixed + growing * math.sqrt(self.length))
 
     def wrong_rows(self) -> Array:
+        """Marks the rows that have a wrong result."""
         return self.trial.mask()
 
     @property
@@ -101,36 +113,41 @@ class Formula(ABC):
 
     @cached_property
     def sample(self) -> Rows:
+        """Some of the wrong rows."""
         wanted = min(max(_SAMPLE_ELEMENTS // self.length, _FEWEST_ROWS), _MOST_ROWS)
         return self.take(some_marked(self.wrong_rows(), wanted))
 
     def suspects(self, explanations: Iterable[Explanation]) -> Iterator[Suspect]:
         """The explanations that fit the sample about as well as any."""
-        fitting = [(score, each) for each in explanations if (score := self.score(each)) < math.inf]
+        scored = [(self.score(each), each) for each in explanations]
+        fitting = [(score, each) for score, each in scored if score < math.inf]
         best = min((score for score, _ in fitting), default=0)
         for score, each in fitting:
             if each.is_proven and score <= _AS_GOOD * best:
                 yield Suspect(each.cause, each.detail, partial(self.reproduces, each.predict))
 
     def score(self, explanation: Explanation) -> float:
-        """What it leaves of the sample's error; infinite if it does not reproduce the sample."""
-        if self.length > PIECE // _MOST_ROWS and self._fit(explanation.predict, [self._first_row]) is None:
+        """The error that the explanation leaves in the sample, so lower is better. Infinite if it does not fit."""
+        has_long_rows = self.length > PIECE // _MOST_ROWS
+        if has_long_rows and self._fit(explanation.predict, [self._first_row]) is None:
             return math.inf
         fit = self._fit(explanation.predict, [self.sample])
         if fit is None or not fit.explains_most:
             return math.inf
+        # The floor keeps one explanation from beating another by less than rounding can show.
         left = math.sqrt(fit.after / fit.count) + self._roundoff / 4
-        return left * (_FITTED_HANDICAP if explanation.is_fitted else 1)
+        return left * _FITTED_HANDICAP if explanation.is_fitted else left
 
     def bears_out(self, variant: "Formula") -> bool:
         """Whether the sample is what the formula of a changed case gives. That costs far less than the whole case."""
         return self.score(Explanation("", "", lambda rows: variant.right(variant.take(rows.indices)))) < math.inf
 
     def reproduces(self, predict: Predict) -> bool:
+        """Whether the prediction holds beyond the sample, on the whole output."""
         return self._fit(predict, self._all_rows()) is not None
 
     def observed_precision(self, values: Array) -> Array:
-        """How well stored `values` tell what was computed."""
+        """How far the stored `values` can be from what the candidate computed."""
         return np.asarray(rounding_error(values, self.trial.dtype) + self._roundoff * np.abs(values))
 
     @cached_property
@@ -138,6 +155,7 @@ class Formula(ABC):
         return self.take(self.sample.indices[:1])
 
     def _all_rows(self) -> Iterator[Rows]:
+        """In batches. Where rows repeat their inputs and are too many, it is a large sample of them."""
         most = max(_MOST_CHECKED_ELEMENTS // self.length, 1) if self.repeats_inputs else self.count
         step = max(PIECE // self.length, 1)
         chosen = some_below(self.count, most) if most < self.count else range(self.count)
@@ -148,15 +166,18 @@ class Formula(ABC):
     def _roundoff(self) -> float:
         return float(float_info(self.trial.dtype).eps) / 2 if self.trial.in_float16 else FLOAT32_ROUNDOFF
 
-    def _fit(self, predict: Predict, chunks: Iterable[Rows]) -> _Fit | None:
+    def _fit(self, predict: Predict, batches: Iterable[Rows]) -> _Fit | None:
         """None if some element is further from the prediction than honest arithmetic or the case's tolerance allow."""
         fit, noise, tolerance = _Fit(), self.noise(), self.trial.tolerance
-        for rows in chunks:
+        for rows in batches:
             predicted = predict(rows)
-            magnitude = _finite(np.abs(predicted))
-            size = _finite(self.size(rows)) + magnitude
-            allowed = np.maximum(noise * size, tolerance.atol + tolerance.rtol * magnitude if tolerance else 0)
-            if ((left := self._miss(rows.actual, predicted)) > allowed).any():
+            magnitude = finite_or_zero(np.abs(predicted))
+            size = finite_or_zero(self.size(rows)) + magnitude
+            allowed = noise * size
+            if tolerance:
+                allowed = np.maximum(allowed, tolerance.atol + tolerance.rtol * magnitude)
+            left = self._miss(rows.actual, predicted)
+            if (left > allowed).any():
                 return None
             fit.before += _squares(self._miss(rows.actual, self.right(rows)), size)
             fit.after += _squares(left, size)
@@ -169,12 +190,9 @@ class Formula(ABC):
         miss = np.maximum(np.abs(actual - predicted) - rounding_error(predicted, dtype), 0)
         if is_float(dtype) and not np.isfinite(miss).all():
             miss[same(round_floats(predicted, dtype).astype(np.float64), actual)] = 0
+        # The candidate may flush subnormal numbers.
         miss[miss < float(float_info("float32").smallest_normal)] = 0
         return np.where(np.isnan(miss), np.inf, miss)
-
-
-def _finite(values: Array) -> Array:
-    return np.where(np.isfinite(values), values, 0)
 
 
 def _squares(miss: Array, size: Array) -> float:
@@ -191,11 +209,14 @@ class Grouping:
         self.term_shape = tuple(shape[axis] for axis in self.axes)
 
     def take(self, array: Array, indices: Array) -> Array:
+        """The groups with these numbers, as rows in float64."""
+        # The extra first axis gives a group an index even when every axis is grouped.
         ordered = np.broadcast_to(array, self.shape).transpose(self._kept + self.axes)[None]
         taken = ordered[np.unravel_index(indices, ordered.shape[: len(self._kept) + 1])]
         return np.asarray(taken.reshape(len(indices), -1), np.float64, order="C")
 
     def any(self, mask: Array) -> Array:
+        """For each group, whether `mask` marks any of its elements."""
         return np.asarray(mask.reshape(self.shape).any(tuple(self.axes)))
 
 

@@ -15,14 +15,19 @@ from opverify.oracle.judging.diagnosis.trial import UNEXPLAINED_SHARE
 from opverify.types.dtypes import Array, Shape
 
 MARGIN_BITS = 8
+"""The margin by which a finding counts as proven."""
 WIDTHS = [1 << power for power in range(1, 17)]
 """Of vectors, subgroups, workgroups and tiles."""
 _LONGEST_PERIOD = 1 << 14
 _MOST_SCATTERED = 8
-_RIVAL_BITS, _MOST_RIVALS = 3, 3
+"""Single terms that are miscounted without any pattern."""
+_RIVAL_BITS = 3
+"""A guess within this many bits of the best one is reported beside it."""
+_MOST_RIVALS = 3
 _COARSE = 2.0**-13
 """A total that is known to no better than this share of itself has been rounded to 16 bits."""
 _DROPPED, _DOUBLED = -1, 1
+"""As values of `_Guess.extra`."""
 
 
 @dataclass
@@ -39,13 +44,14 @@ class Sums:
 
     def telling(self) -> "Sums":
         """Without the rows that are not finite, and those that repeat another."""
-        prints = self.terms @ _direction(self.terms.shape[1])
-        usable = np.flatnonzero(np.isfinite(prints) & np.isfinite(self.observed + self.precision)[:, 0])
-        kept = usable[np.unique(prints[usable].astype(np.float32), return_index=True)[1]]
+        fingerprints = self.terms @ _random_direction(self.terms.shape[1])
+        usable = np.flatnonzero(np.isfinite(fingerprints) & np.isfinite(self.observed + self.precision)[:, 0])
+        kept = usable[np.unique(fingerprints[usable].astype(np.float32), return_index=True)[1]]
         return Sums(self.terms[kept], self.observed[kept], self.precision[kept])
 
     @cached_property
     def residual(self) -> Array:
+        """For each row, the observed total less the right one."""
         return np.asarray(self.observed[:, 0] - self.terms.sum(1))
 
     @cached_property
@@ -65,7 +71,7 @@ class Sums:
 
     @cached_property
     def surprise(self) -> Array:
-        """What is left of each residual beyond a share common to all, which leaning roundings would also give."""
+        """The part of each residual that leaning roundings do not explain. Those would move all totals by one share."""
         totals, residual, may_lean = self.terms.sum(1), self.residual, self._may_lean
         left = np.abs(residual)
         for trend in (totals, np.abs(self.terms).sum(1)):
@@ -81,7 +87,10 @@ class Sums:
 
     @cached_property
     def grain(self) -> Array:
-        """For each row the step of which all terms are small multiples, or 0. Such terms often agree by chance."""
+        """For each row, the step of which all terms are multiples, or 0 if there is none.
+
+        Different sets of such terms often have the same sum, so digits below the step are no evidence.
+        """
         magnitudes = np.abs(self.terms)
         smallest = magnitudes.min(1, where=magnitudes > 0, initial=np.inf)
         steps = magnitudes / smallest[:, None]
@@ -105,6 +114,7 @@ class _Guess:
     """How much more often than once the marked terms are counted."""
     words: str
     cost_bits: float
+    """The information that it took to pick this guess from those of its kind."""
 
 
 def miscounts(sums: Sums, shape: Shape) -> list[Miscount]:
@@ -112,70 +122,99 @@ def miscounts(sums: Sums, shape: Shape) -> list[Miscount]:
     sums, shape = sums.telling(), tuple(length for length in shape if length > 1)
     if not (shape and sums.residual.any()):
         return []
+    # A guess's surplus is the bits that it predicts, less those that it cost.
     scored = [(_evidence_bits(sums, guess) - guess.cost_bits, guess) for guess in _guesses(sums, shape)]
     scored.sort(key=lambda each: -each[0])
+    best_surplus = scored[0][0] if scored else 0
     found: dict[bytes, Miscount] = {}
     for surplus, guess in scored:
-        if surplus > max(0, scored[0][0] - _RIVAL_BITS):
-            weights = 1.0 + guess.extra * guess.marked
-            cause, verb = (
-                ("terms_dropped", "leave out") if guess.extra == _DROPPED else ("terms_doubled", "count twice")
-            )
-            detail = f"sums of {weights.size:,} terms {verb} {guess.words}"
-            found.setdefault(weights.tobytes(), Miscount(cause, detail, weights, surplus >= MARGIN_BITS))
+        if surplus > max(0, best_surplus - _RIVAL_BITS):
+            miscount = _miscount(guess, is_proven=surplus >= MARGIN_BITS)
+            # Of several guesses that mark the same terms, the best is kept.
+            found.setdefault(miscount.weights.tobytes(), miscount)
     return list(found.values())[:_MOST_RIVALS]
+
+
+def _miscount(guess: _Guess, is_proven: bool) -> Miscount:
+    weights = 1.0 + guess.extra * guess.marked
+    if guess.extra == _DROPPED:
+        cause, verb = "terms_dropped", "leave out"
+    else:
+        cause, verb = "terms_doubled", "count twice"
+    return Miscount(cause, f"sums of {weights.size:,} terms {verb} {guess.words}", weights, is_proven)
 
 
 def usual_ranges(length: int) -> list[tuple[int, int]]:
     """What loops commonly miss: an end, the tail after whole vectors, all after the first tile, the last tile."""
     ranges = [(length - 1, length), (0, 1), (length // 2, length)]
-    for width in (each for each in WIDTHS if each < length):
-        ranges += [(length - (length % width or width), length), (width, length)]
+    for width in WIDTHS:
+        if width < length:
+            last_tile = length % width or width
+            ranges += [(length - last_tile, length), (width, length)]
     return [(start, stop) for start, stop in dict.fromkeys(ranges) if 0 < stop - start < length]
 
 
 def range_words(start: int, stop: int, length: int, noun: str = "term") -> str:
+    """Describes the items from `start` up to `stop`, among `length`."""
     count = stop - start
-    if stop == length and count > 1:
-        widths = [width for width in WIDTHS if length % width == count]
-        return f"the last {count:,}, from {noun} {start:,} on" + (f" (the length mod {widths[0]})" if widths else "")
     if count == 1:
-        return "the last one" if stop == length else f"{noun} {start:,}" if start else "the first one"
+        if stop == length:
+            return "the last one"
+        return "the first one" if start == 0 else f"{noun} {start:,}"
+    if count > 1 and stop == length:
+        words = f"the last {count:,}, from {noun} {start:,} on"
+        widths = [width for width in WIDTHS if length % width == count]
+        return f"{words} (the length mod {widths[0]})" if widths else words
     return f"{noun}s {start:,} to {stop - 1:,}"
 
 
-def _direction(length: int) -> Array:
+def _random_direction(length: int) -> Array:
+    """A fixed vector to project on. Different rows almost never have the same projection."""
     return np.random.default_rng(0).uniform(1, 2, length)
 
 
 def _guesses(sums: Sums, shape: Shape) -> Iterator[_Guess]:
-    # Every row has the same say, however large its terms are.
+    # Scale the rows so that each has the same say, however large its terms are.
     unit = np.linalg.norm(sums.terms, axis=1) + np.abs(sums.residual) + sums.precision[:, 0]
-    terms, residual, length = sums.terms / unit[:, None], sums.residual / unit, math.prod(shape)
+    terms, residual = sums.terms / unit[:, None], sums.residual / unit
+    length = math.prod(shape)
     yield from _runs(terms, residual, length, length)
     yield from _scattered(terms, residual)
     yield from _last_repeated(terms, residual)
-    inner = [math.prod(shape[axis:]) for axis in range(1, len(shape))]
-    for period in sorted({width for width in WIDTHS if width < min(length, _LONGEST_PERIOD)}.union(inner)):
-        whole = length - length % period
-        lanes = terms[:, :whole].reshape(len(terms), -1, period).sum(1)
-        lanes[:, : length - whole] += terms[:, whole:]
-        yield from _runs(lanes, residual, period, length)
-        # Parts that overlap, or leave gaps, do so only between them.
-        if length > 2 * period:
-            for guess in _runs(lanes - terms[:, :period], residual, period, length):
-                marked, words = guess.marked & (np.arange(length) >= period), f"{guess.words}, from term {period:,} on"
-                yield _Guess(marked, guess.extra, words, guess.cost_bits + 1)
+    periods = {width for width in WIDTHS if width < min(length, _LONGEST_PERIOD)}
+    periods |= {math.prod(shape[axis:]) for axis in range(1, len(shape))}
+    for period in sorted(periods):
+        yield from _periodic_runs(terms, residual, period)
     if len(shape) > 1:
-        # A channels-last kernel walks the first axis fastest.
-        order = np.arange(length).reshape(shape[0], -1).T.ravel()
-        for guess in _runs(terms[:, order], residual, length, length):
-            words = f"{guess.words}, counted with the first summed axis innermost"
-            yield _Guess(guess.marked[np.argsort(order)], guess.extra, words, guess.cost_bits + _RIVAL_BITS + 1)
+        yield from _channels_last_runs(terms, residual, shape)
+
+
+def _periodic_runs(terms: Array, residual: Array, period: int) -> Iterator[_Guess]:
+    """The same lanes are miscounted in every tile of `period` terms."""
+    length = terms.shape[1]
+    whole = length - length % period
+    lanes = terms[:, :whole].reshape(len(terms), -1, period).sum(1)
+    lanes[:, : length - whole] += terms[:, whole:]
+    yield from _runs(lanes, residual, period, length)
+    # Tiles that overlap, or leave gaps, do so only where one meets the next, so the first tile is spared.
+    if length > 2 * period:
+        for guess in _runs(lanes - terms[:, :period], residual, period, length):
+            marked = guess.marked & (np.arange(length) >= period)
+            yield _Guess(marked, guess.extra, f"{guess.words}, from term {period:,} on", guess.cost_bits + 1)
+
+
+def _channels_last_runs(terms: Array, residual: Array, shape: Shape) -> Iterator[_Guess]:
+    """Runs in the order of a channels-last kernel, which walks the first summed axis fastest."""
+    length = terms.shape[1]
+    order = np.arange(length).reshape(shape[0], -1).T.ravel()
+    for guess in _runs(terms[:, order], residual, length, length):
+        words = f"{guess.words}, counted with the first summed axis innermost"
+        # It costs so much more that it is never listed beside an equally good run in the plain order.
+        yield _Guess(guess.marked[np.argsort(order)], guess.extra, words, guess.cost_bits + _RIVAL_BITS + 1)
 
 
 def _runs(terms: Array, residual: Array, period: int, length: int) -> Iterator[_Guess]:
-    """The best run of each kind among `period` terms, which repeats up to `length`."""
+    """The best run of neighbouring terms of each kind, among `period` terms. The run repeats up to `length`."""
     prefixes = np.zeros((period + 1, len(terms)))
     np.cumsum(terms.T, 0, out=prefixes[1:])
     repeat_bits = 0 if period == length else math.log2(len(WIDTHS))
@@ -192,22 +231,27 @@ def _runs(terms: Array, residual: Array, period: int, length: int) -> Iterator[_
 
 
 def _kinds_of_run(prefixes: Array, residual: Array, is_periodic: bool) -> Iterator[tuple[Array, Array, int]]:
-    """The starts and stops of the runs to try, and from how many runs they are picked."""
+    """For each kind of run: the starts and stops to try, and the number of runs that they are picked from."""
     length = len(prefixes) - 1
     every = np.arange(length)
+    # The first term or the last.
     yield np.array([0, length - 1]), np.array([1, length]), 2
     if usual := usual_ranges(length):
         starts, stops = np.transpose(usual)
         yield starts, stops, len(usual)
+    # Any one term, any tail, and any head.
     yield every, every + 1, length
     yield every, np.full(length, length), length
     yield np.zeros(length, int), every + 1, length
     if is_periodic:
         return
-    tiles = [(start, np.minimum(start + width, length)) for width in WIDTHS for start in [every[::width]]]
-    yield np.concatenate([start for start, _ in tiles]), np.concatenate([stop for _, stop in tiles]), length
-    # Seen along one direction, each start has one stop at about the right distance, which a sorted list gives.
-    direction = _direction(len(residual))
+    # Any one tile.
+    tile_starts = [every[::width] for width in WIDTHS]
+    tile_stops = [np.minimum(every[::width] + width, length) for width in WIDTHS]
+    yield np.concatenate(tile_starts), np.concatenate(tile_stops), length
+    # Any run at all. Trying every pair would be too slow, so the prefix sums are projected on one direction and
+    # sorted. Each start is then paired with the stop that is nearest to the right distance from it.
+    direction = _random_direction(len(residual))
     heights = prefixes @ direction
     order = np.argsort(heights)
     midpoints = (heights[order][1:] + heights[order][:-1]) / 2
@@ -225,13 +269,16 @@ def _closest(totals: Array, residual: Array) -> tuple[int, int, float]:
 
 def _scattered(terms: Array, residual: Array) -> Iterator[_Guess]:
     """A few terms anywhere, taken one by one while each brings the totals closer."""
-    marked, signs, length = np.zeros(terms.shape[1], bool), set(), terms.shape[1]
+    length = terms.shape[1]
+    marked = np.zeros(length, bool)
+    signs = set()
     for count in range(1, min(_MOST_SCATTERED, length - 1) + 1):
         best, sign, left = _closest(terms.T, residual)
         signs.add(sign)
         if marked[best] or len(signs) > 1 or left >= residual @ residual:
             return
-        marked[best], residual = True, residual - sign * terms[:, best]
+        marked[best] = True
+        residual = residual - sign * terms[:, best]
         if count > 1:
             words = "terms " + ", ".join(map(str, np.flatnonzero(marked)))
             yield _Guess(marked.copy(), sign, words, count * math.log2(2 * length) + _RIVAL_BITS)

@@ -8,16 +8,25 @@ import numpy as np
 from opverify.types.dtypes import Array, float_info, is_float
 
 PIECE = 1 << 17
+"""In elements."""
+_TRUNCATION = 0.999
+"""Truncating to an integer loses less than 1."""
 
 
 def same(first: Array, second: Array) -> Array:
+    """Where the elements are equal, or both NaN."""
     return np.asarray((first == second) | ((first != first) & (second != second)))
 
 
 def pieces(*arrays: Array) -> Iterator[list[Array]]:
     """The same flat run of each array, in row-major order."""
     for start in range(0, arrays[0].size, PIECE):
-        yield [(each.reshape(-1) if each.flags.c_contiguous else each.flat)[start : start + PIECE] for each in arrays]
+        yield [_flat(each)[start : start + PIECE] for each in arrays]
+
+
+def _flat(array: Array) -> "Array | np.flatiter[Array]":
+    """Something to slice in row-major order without copying the whole. Slices of a contiguous array are views."""
+    return array.reshape(-1) if array.flags.c_contiguous else array.flat
 
 
 def float_pieces(*arrays: Array) -> Iterator[list[Array]]:
@@ -32,7 +41,7 @@ def distance(first: Array, second: Array) -> float:
 
 
 def some_of(indices: Array, count: int) -> Array:
-    """At most `count`, in order. They are drawn by chance, since a stride could line up with a tile."""
+    """At most `count` of `indices`, in order. They are drawn at random, since a stride could line up with a tile."""
     if len(indices) <= count:
         return indices
     return np.sort(np.random.default_rng(0).choice(indices, count, replace=False))
@@ -54,7 +63,8 @@ def some_below(limit: int, count: int) -> Array:
 def rounding_error(values: Array, dtype: str) -> Array:
     """The most that storing `values` in `dtype` changes them. Integers may be truncated."""
     if not is_float(dtype):
-        return np.full(values.shape, 0.999)
+        return np.full(values.shape, _TRUNCATION)
     info = float_info(dtype)
-    exponents = np.frexp(np.maximum(np.abs(values), float(info.smallest_normal)))[1]
+    _, exponents = np.frexp(np.maximum(np.abs(values), float(info.smallest_normal)))
+    # Half an ulp. frexp's exponent is one above that of the leading bit.
     return np.asarray(np.ldexp(float(info.eps) / 4, exponents))

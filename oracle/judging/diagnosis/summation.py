@@ -13,17 +13,23 @@ from opverify.types.dtypes import Array, Shape, float_info, is_float
 
 Add = Callable[[Array, Array], Array]
 """Gives the totals of rows of terms. It is also told the totals that the candidate seems to have found."""
-_LANES = (1, 4, 32, 64, 256)
-_PADDED_WIDTHS = (4, 8, 16, 32, 64, 128, 256, 512, 1024)
+TILE_WIDTHS = (4, 8, 16, 32, 64, 128, 256, 512, 1024)
+"""The usual widths of vectors and tiles."""
 FEWEST_FOR_A_FIT = 3
 """One constant can be fitted to any one row, and by luck to two."""
+_LANES = (1, 4, 32, 64, 256)
+"""The numbers of running totals that are tried."""
 _LARGEST_FLOAT16 = 65504
 _STALLED_SHARE = 0.05
+"""A total that falls short by more than this share has stalled."""
 _FLOAT16_SPREADS = 4
+"""How far adding in float16 can stray, in units of a random walk's usual reach."""
 
 
 @dataclass(frozen=True)
 class Summation:
+    """One wrong way to add up."""
+
     cause: str
     detail: str
     add: Add
@@ -40,6 +46,7 @@ def add_rightly(terms: Array, observed: Array) -> Array:
 
 
 def faulty_summations(sums: Sums, shape: Shape, dtype: str) -> Iterator[Summation]:
+    """The wrong ways of adding that could have given the totals. The terms of one sum have `shape`."""
     yield from map(miscounting, miscounts(sums, shape))
     yield from accumulator_faults(sums, dtype)
 
@@ -54,31 +61,29 @@ def miscounting(miscount: Miscount) -> Summation:
 
 
 def paddings(length: int) -> Iterator[tuple[int, str]]:
-    """How many elements fill up the last vector or tile, for each width that gives another number."""
-    widths = {-length % width: width for width in reversed(_PADDED_WIDTHS) if length % width}
+    """Each number of elements that would fill up the last vector or tile, with words that describe them."""
+    # Of several widths that need the same padding, the narrowest is named.
+    widths = {-length % width: width for width in reversed(TILE_WIDTHS) if length % width}
     for count, width in sorted(widths.items()):
         yield count, f"the {count} that fill {length:,} elements up to a multiple of {width}"
 
 
 def wrong_divisors(length: int, shape: Shape, seen: Array) -> Iterator[tuple[int, bool]]:
-    """What a sum of `length` terms may be divided by, and whether that is only read off the divisors `seen`."""
-    usual = {
-        1,
-        length - 1,
-        length,
-        length + 1,
-        *shape,
-        int(np.float16(min(length, _LARGEST_FLOAT16))),
-        *(length + count for count, _ in paddings(length)),
-    }
+    """What a sum of `length` terms may have been divided by, and whether that was fitted to the divisors `seen`."""
+    length_in_float16 = int(np.float16(min(length, _LARGEST_FLOAT16)))
+    padded_lengths = [length + count for count, _ in paddings(length)]
+    usual = {1, length - 1, length, length + 1, *shape, length_in_float16, *padded_lengths}
     for divisor in sorted(usual - {0}):
         yield divisor, False
     seen = np.unique(seen[np.isfinite(seen)])
-    if seen.size >= FEWEST_FOR_A_FIT and (fitted := round(float(np.median(seen)))) > 0 and fitted not in usual:
-        yield fitted, True
+    if seen.size >= FEWEST_FOR_A_FIT:
+        fitted = round(float(np.median(seen)))
+        if fitted > 0 and fitted not in usual:
+            yield fitted, True
 
 
 def accumulator_faults(sums: Sums, dtype: str) -> Iterator[Summation]:
+    """The faults of a running total that is too narrow: it overflows, stalls or rounds to float16."""
     if not is_float(dtype):
         return
     if not np.isfinite(sums.observed).all():
@@ -92,7 +97,7 @@ def accumulator_faults(sums: Sums, dtype: str) -> Iterator[Summation]:
     stalls, telling = _stalls(sums), sums.telling()
     for lanes in (each for each in _LANES if each < sums.terms.shape[1]):
         holder = "a running total" if lanes == 1 else f"each of {lanes} running totals"
-        replay = partial(_replayed, lanes)
+        replay = partial(_float16_lanes, lanes)
         if stalls:
             detail = f"{holder} is kept in float16, and grows until further terms are rounded away"
             yield Summation("stalled_total", detail, replay)
@@ -108,15 +113,17 @@ def _in_float16(values: Array) -> Array:
 
 
 def _overflowing(largest: float, terms: Array, observed: Array) -> Array:
+    """The observed total where an overflow beyond `largest` could give it, and the right one elsewhere."""
     partial_sums = np.cumsum(terms, 1)
     rises = np.maximum(partial_sums, terms).max(1, keepdims=True) > largest
     falls = np.minimum(partial_sums, terms).min(1, keepdims=True) < -largest
-    overflows = np.where(np.isnan(observed), rises & falls, np.isinf(observed) & np.where(observed > 0, rises, falls))
-    return np.where(overflows, observed, partial_sums[:, -1:])
+    is_explained = (np.isposinf(observed) & rises) | (np.isneginf(observed) & falls)
+    is_explained |= np.isnan(observed) & rises & falls
+    return np.where(is_explained, observed, partial_sums[:, -1:])
 
 
-def _replayed(lanes: int, terms: Array, observed: Array) -> Array:
-    """Lane n adds up every `lanes`-th term from n on."""
+def _float16_lanes(lanes: int, terms: Array, observed: Array) -> Array:
+    """Adds in `lanes` float16 totals. Lane n takes every `lanes`-th term from term n on."""
     padded = np.pad(terms.astype(np.float16), [(0, 0), (0, -terms.shape[1] % lanes)])
     totals = np.add.accumulate(padded.reshape(len(terms), -1, lanes), axis=1)[:, -1]
     return row_sums(totals.astype(np.float64))
@@ -138,7 +145,10 @@ def _any_float16_order(terms: Array, observed: Array) -> Array:
 
 
 def _float16_evidence_bits(sums: Sums) -> float:
-    """How much it says that totals are float16 numbers: nothing if they are known no better, or are small integers."""
+    """The evidence, in bits, that the totals were float16 numbers.
+
+    Totals that are known to no more digits than that give none, and nor do sums of small integers.
+    """
     known_to = np.maximum(sums.precision, np.abs(sums.observed - _in_float16(sums.observed)))
     bits = np.log2(np.maximum(rounding_error(sums.observed, "float16") / known_to, 1))
     return float(bits[(sums.grain == 0) & (sums.observed[:, 0] != 0)].sum())

@@ -7,19 +7,22 @@ from functools import cached_property, partial
 
 import numpy as np
 
+from opverify.oracle.bounds.precision import FLOAT32_ROUNDOFF
 from opverify.oracle.core.operator import Operator
-from opverify.oracle.judging.diagnosis.formula import FLOAT32_ROUNDOFF, Explanation, Formula, Rows, row_sums
+from opverify.oracle.judging.diagnosis.formula import Explanation, Formula, Rows, row_sums
 from opverify.oracle.judging.diagnosis.miscounts import Miscount, Sums, miscounts
 from opverify.oracle.judging.diagnosis.summation import Add, Summation, accumulator_faults, miscounting
 from opverify.oracle.judging.diagnosis.trial import Suspect
 from opverify.types.dtypes import Array
 
 _NUDGE = 1e-6
+"""The step by which the slope of `finish` is measured, as a share of the sum's size."""
 _FEWEST_FOR_A_PART = 8
+"""Wrong rows, before a fault is said to affect only a part of the output."""
 
 
 class Total(Formula):
-    """By default the rows are the terms and the result is their sum."""
+    """Each result is `finish(sum(terms))`. By default the terms are the row's inputs, and the result is their sum."""
 
     def terms(self, rows: Rows) -> Array:
         return rows.x
@@ -35,6 +38,7 @@ class Total(Formula):
         return self.finish(rows, row_sums(self.terms(rows)))
 
     def size(self, rows: Rows) -> Array:
+        """The result's own size, and what the size of its sum becomes through `finish`."""
         terms = self.terms(rows)
         totals = row_sums(terms)
         results = self.finish(rows, totals)
@@ -43,6 +47,7 @@ class Total(Formula):
 
     @cached_property
     def sums(self) -> Sums:
+        """The sample's terms, with the totals that the candidate must have had to give its results."""
         rows = self.sample
         terms, observed = self.terms(rows), self.undo(rows, rows.actual)
         precision = np.abs(self.undo(rows, rows.actual + self.observed_precision(rows.actual)) - observed)
@@ -56,7 +61,7 @@ class Total(Formula):
 
 
 class LinearTotal(Total):
-    """A miscounted term is then the same as a changed input, so the oracle can check the whole output."""
+    """A Total that is linear in an input. A miscounted term is then a changed input, which the oracle can check."""
 
     repeats_inputs = True
 
@@ -77,10 +82,12 @@ class LinearTotal(Total):
         elif trial.fits(variant):
             yield Suspect(miscount.cause, miscount.detail, lambda: True)
         elif len(self.sample.indices) >= _FEWEST_FOR_A_PART:
+
+            def explains_every_error() -> bool:
+                return not trial.wrong(variant, trial.outputs[0]).any(where=trial.mask())
+
             detail = f"{miscount.detail}, in only a part of the output"
-            yield Suspect(
-                miscount.cause, detail, lambda: not trial.wrong(variant, trial.outputs[0]).any(where=trial.mask())
-            )
+            yield Suspect(miscount.cause, detail, explains_every_error)
 
 
 def _size_of_sum(terms: Array) -> Array:

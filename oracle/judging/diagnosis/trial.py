@@ -20,16 +20,18 @@ from opverify.oracle.judging.compare import Comparison, Tolerance
 from opverify.oracle.judging.diagnosis.scanning import distance, pieces, same
 from opverify.oracle.judging.judge import matches
 from opverify.types.dtypes import Array
-from opverify.types.tensor import Tensor
+from opverify.types.tensor import Tensor, TensorType
 
-# What honest arithmetic does to unusual values should not hide a fault that has nothing to do with them.
 _FORGIVEN = frozenset({NON_FINITE_SPREADS, FLUSH_SUBNORMALS, NAN_IGNORED, ANY_DUPLICATE})
+"""In force for every suspect, so that what honest arithmetic does to unusual values cannot hide an unrelated fault."""
 UNEXPLAINED_SHARE = 0.2
 """An explanation accounts for most of the error if it leaves no more than this share of it."""
 
 
 @dataclass(frozen=True)
 class Suspect:
+    """A fault that may be behind a wrong output, and the test of whether it is."""
+
     cause: str
     detail: str
     reproduces: Callable[[], bool]
@@ -47,13 +49,19 @@ class Change:
 
 
 class Trial:
-    """With `in_float16`, the candidate is taken to compute in 16 bits besides having the fault."""
+    """A wrong result, against which suspects are tested.
+
+    With `in_float16`, the candidate is taken to compute in 16 bits besides having the fault.
+    """
 
     def __init__(
         self, operator: Operator, outputs: Sequence[Array], worst: Sequence[int] = (), in_float16: bool = False
     ) -> None:
-        self.operator, self.outputs, self.node = operator, outputs, operator.node
-        self.worst, self.in_float16 = worst, in_float16
+        self.operator = operator
+        self.node = operator.node
+        self.outputs = outputs
+        self.worst = worst
+        self.in_float16 = in_float16
         self.dtype = operator.outputs[0].dtype
         self.tolerance = Tolerance.of(self.node.case)
         self._readings = _FORGIVEN | {FLOAT16_ARITHMETIC} if in_float16 else _FORGIVEN
@@ -65,7 +73,10 @@ class Trial:
         op: str | None = None,
         **attributes: Any,
     ) -> Operator:
-        """The node with other inputs or attributes (None removes one), or worked out by another class or operator."""
+        """The operator with other `inputs` or `attributes`, where None removes one.
+
+        `op` makes it another ONNX operator, and `kind` has another class work it out.
+        """
         case = self.node.case
         tensors = list(case.inputs)
         for name, array in (inputs or {}).items():
@@ -75,7 +86,8 @@ class Trial:
             tensors[position] = None if array is None else Tensor.from_numpy(array)
         changed = {name: value for name, value in (case.attributes | attributes).items() if value is not None}
         case = case.model_copy(update={"op": op or case.op, "inputs": tensors, "attributes": changed})
-        kind = kind or (operators()[op] if op else type(self.operator))
+        if kind is None:
+            kind = operators()[op] if op else type(self.operator)
         return checked(kind(Node(case, self.node.limits).under(self._readings)))
 
     def fits(self, operator: Operator, outputs: Sequence[Array] | None = None) -> bool:
@@ -83,11 +95,13 @@ class Trial:
         outputs = self.outputs if outputs is None else outputs
         if not matches(operator, outputs, self.tolerance, self.worst):
             return False
-        return not self._is_lenient or _error_of(operator, outputs) < UNEXPLAINED_SHARE * self._error
+        if self._is_lenient:
+            return _error_of(operator, outputs) < UNEXPLAINED_SHARE * self._error
+        return True
 
     @cached_property
     def _is_lenient(self) -> bool:
-        """Whether the bound is so wide that to lie within it proves little."""
+        """Whether the bound is too wide to prove much. A suspect must then also shrink the error."""
         return self.in_float16 or matches(self.variant(), self.outputs, self.tolerance, self.worst)
 
     @cached_property
@@ -104,23 +118,25 @@ class Trial:
 
     @cached_property
     def _packed_mask(self) -> Array:
-        if self.in_float16 and (beyond_float16 := self._packed_wrong(self.variant(), self.outputs[0], 0)).any():
-            return beyond_float16
+        if self.in_float16:
+            # Leave out the elements that 16-bit arithmetic explains, unless that is all of them.
+            unexplained = self._packed_wrong(self.variant(), self.outputs[0], 0)
+            if unexplained.any():
+                return unexplained
         return self._packed_wrong(self.operator, self.outputs[0], 0)
 
     def _packed_wrong(self, operator: Operator, output: Array, position: int) -> Array:
-        """A bit for each element, so that a mask and the shares that it comes from are never held together."""
+        """As `wrong`, with one bit for each element to save memory on large outputs."""
         answer = operator.answers()[position]
-        if (answer.type.shape, answer.type.dtype) != (output.shape, output.dtype.name) or not output.size:
+        if not has_type(output, answer.type) or not output.size:
             return np.packbits(np.ones(output.size, bool))
         shares = Comparison(operator.node, answer, output, self.tolerance).shares()
         return np.concatenate([np.packbits(part > 1) for (part,) in pieces(shares)])
 
     @cached_property
     def has_wrong_values(self) -> bool:
-        """Whether the first output has the right type and some wrong element, and no input is empty."""
-        actual, described = self.outputs[0], self.operator.outputs[0]
-        is_typed = (actual.dtype.name, actual.shape) == (described.dtype, described.shape)
+        """Whether the first output has the right type and some wrong element, and the first input is not empty."""
+        is_typed = has_type(self.outputs[0], self.operator.outputs[0])
         return is_typed and self.node.input(0).size > 0 and bool(self._packed_mask.any())
 
     def gives(self, values: Array) -> bool:
@@ -129,7 +145,7 @@ class Trial:
         return output.shape == values.shape and bool(same(output, values.astype(output.dtype)).all())
 
     def suspect(self, cause: str, detail: str, *arguments: Any, **changes: Any) -> Suspect:
-        """That the candidate computed `variant(*arguments, **changes)`."""
+        """The suspect that the candidate computed `variant(*arguments, **changes)`."""
         return Suspect(cause, detail, lambda: self.fits(self.variant(*arguments, **changes)))
 
     def suspect_of(self, change: Change) -> Suspect:
@@ -140,12 +156,19 @@ def _unpacked(bits: Array, like: Array) -> Array:
     return np.unpackbits(bits, count=like.size).view(bool).reshape(like.shape)
 
 
+def has_type(array: Array, described: TensorType) -> bool:
+    return array.dtype.name == described.dtype and array.shape == described.shape
+
+
 def _error_of(operator: Operator, outputs: Sequence[Array]) -> float:
-    pairs = zip(operator.answers(), outputs, strict=True)
-    return sum(distance(a.rounded(), output) if a.type.size == output.size else np.inf for a, output in pairs)
+    """The distance of the outputs from what `operator` gives."""
+    return sum(
+        distance(answer.rounded(), output) if answer.type.size == output.size else np.inf
+        for answer, output in zip(operator.answers(), outputs, strict=True)
+    )
 
 
-Suspects = TypeVar("Suspects", bound=Callable[[Any, Trial], Iterator[Suspect]])
+ListSuspects = TypeVar("ListSuspects", bound=Callable[[Any, Trial], Iterator[Suspect]])
 
 
 class Registry:
@@ -154,8 +177,8 @@ class Registry:
     def __init__(self) -> None:
         self._entries: list[tuple[tuple[type, ...], Callable[[Any, Trial], Iterator[Suspect]]]] = []
 
-    def register(self, *kinds: type) -> Callable[[Suspects], Suspects]:
-        def add(function: Suspects) -> Suspects:
+    def register(self, *kinds: type) -> Callable[[ListSuspects], ListSuspects]:
+        def add(function: ListSuspects) -> ListSuspects:
             self._entries.append((kinds, function))
             # The order of causes must not depend on which module was imported first.
             self._entries.sort(key=lambda entry: entry[1].__module__)
@@ -171,6 +194,6 @@ class Registry:
 
 SUSPECTS, BROAD_SUSPECTS = Registry(), Registry()
 suspects_of = SUSPECTS.register
-"""Registers the faults that are particular to some operators. Any module in this package may."""
+"""A decorator that registers the faults particular to some operators, for use in a family's `faults` package."""
 broad_suspects_of = BROAD_SUSPECTS.register
 """Registers explanations that many faults share, which are tried only when no particular one fits."""

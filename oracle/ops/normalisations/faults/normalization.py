@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from opverify.oracle.judging.diagnosis.formula import FLOAT32_ROUNDOFF, Explanation, Grouping, Rows, WholeRows, row_sums
+from opverify.oracle.bounds.precision import FLOAT32_ROUNDOFF
+from opverify.oracle.judging.diagnosis.formula import Explanation, Grouping, Rows, WholeRows, row_sums
 from opverify.oracle.judging.diagnosis.miscounts import Sums
 from opverify.oracle.judging.diagnosis.operands import input_name, rounded_inputs
 from opverify.oracle.judging.diagnosis.scanning import PIECE
