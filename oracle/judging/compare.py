@@ -1,7 +1,8 @@
-"""Holds one output against its Answer."""
+"""Compares one output with its Answer, element by element."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,13 +11,16 @@ from opverify.oracle.compute.jit import loop_input
 from opverify.oracle.core.answer import Answer, Block
 from opverify.oracle.core.node import Node
 from opverify.oracle.core.readings import DIRECTED_ROUNDING, FLUSH_SUBNORMALS
-from opverify.oracle.judging.compare_loops import find_worst, measure_floats
+from opverify.oracle.judging.compare_loops import FloatFormat, Rule, find_worst, measure_floats
 from opverify.types.case import Case
 from opverify.types.dtypes import Array, float_info, is_float, round_floats
 from opverify.types.verdict import Diff, Element
 
 WORST_ELEMENTS = 8
+"""How many a Diff lists."""
 _WORTH_A_FIRST_LOOK = 1 << 16
+"""In an output of more elements, it pays to test one likely miss before all the others."""
+_JUST_ABOVE_ONE = 1.000001
 _NO_BOUND = loop_input(np.empty(0))
 
 
@@ -34,32 +38,51 @@ class Tolerance:
 
 
 @dataclass
-class Errors:
-    """Per-element errors within one chunk, flat."""
+class _Errors:
+    """The errors within one chunk. The arrays are flat."""
 
     used: Array
+    """The share of its allowed error that each element uses. Above 1 it is a mismatch."""
     allowed: Array
     max_abs: float
     max_ulp: float
 
 
+class _Ranked(NamedTuple):
+    """The fields of an Element. Each chunk lists its worst, and few of those are worth validating."""
+
+    used: float
+    place: list[int]
+    oracle: float
+    actual: float
+    allowed: float
+
+    def element(self) -> Element:
+        return Element(index=self.place, oracle=self.oracle, actual=self.actual, allowed=self.allowed, used=self.used)
+
+
 @dataclass
 class _Summary:
+    """Of one chunk."""
+
     mismatches: int = 0
     max_abs: float = 0.0
     max_ulp: float = 0.0
-    worst: list[tuple[float, list[int], float, float, float]] = field(default_factory=list)
+    worst: list[_Ranked] = field(default_factory=list)
 
-
-def _element(used: float, index: list[int], oracle: float, actual: float, allowed: float) -> Element:
-    return Element(index=index, oracle=oracle, actual=actual, allowed=allowed, used=used)
+    @property
+    def worst_miss(self) -> Element | None:
+        return self.worst[0].element() if self.mismatches else None
 
 
 class Comparison:
-    """By the bounds of `answer` alone. `OutputCheck` adds the second look at sums."""
+    """Judges by the bounds of `answer` alone, or by a tolerance. `OutputCheck` adds the second look at sums."""
 
     def __init__(self, node: Node, answer: Answer, actual: Array, tolerance: Tolerance | None) -> None:
-        self._node, self._answer, self._actual, self._tolerance = node, answer, actual, tolerance
+        self._node = node
+        self._answer = answer
+        self._actual = actual
+        self._tolerance = tolerance
         self._dtype = answer.type.dtype
 
     def first_miss(self, suspect: Sequence[int] = ()) -> Element | None:
@@ -68,12 +91,12 @@ class Comparison:
         is_inside = len(suspect) == len(shape) and all(at < length for at, length in zip(suspect, shape, strict=True))
         if is_inside and self._actual.size > _WORTH_A_FIRST_LOOK and (miss := self.miss_at(suspect)):
             return miss
-        return next((_element(*part.worst[0]) for part in self._each_chunk(self._summarise) if part.mismatches), None)
+        return next((part.worst_miss for part in self._each_chunk(self._summarise) if part.mismatches), None)
 
     @np.errstate(all="ignore")
     def miss_at(self, index: Sequence[int]) -> Element | None:
-        part = self._summarise(tuple(slice(at, at + 1) for at in index))
-        return _element(*part.worst[0]) if part.mismatches else None
+        """The element at `index`, if it is wrong."""
+        return self._summarise(tuple(slice(at, at + 1) for at in index)).worst_miss
 
     def against(self, other: Array) -> "Comparison":
         """The same answer and bounds, for another output."""
@@ -81,8 +104,8 @@ class Comparison:
 
     def diff(self) -> Diff:
         parts = list(self._each_chunk(self._summarise))
-        ranked = sorted((each for part in parts for each in part.worst), key=lambda each: -each[0])
-        worst = [_element(*each) for each in ranked[:WORST_ELEMENTS]]
+        ranked = sorted((each for part in parts for each in part.worst), key=lambda each: -each.used)
+        worst = [each.element() for each in ranked[:WORST_ELEMENTS]]
         return Diff(
             elements=self._actual.size,
             mismatches=sum(part.mismatches for part in parts),
@@ -99,7 +122,7 @@ class Comparison:
         def fill(chunk: Chunk) -> None:
             used = self.used(chunk)
             # Rounding to float32 must not move a mismatch back to 1.
-            shares[chunk] = np.where(used > 1, np.maximum(used, 1.000001), used)
+            shares[chunk] = np.where(used > 1, np.maximum(used, _JUST_ABOVE_ONE), used)
 
         for _ in self._each_chunk(fill):
             pass
@@ -107,7 +130,7 @@ class Comparison:
 
     def used(self, chunk: Chunk) -> Array:
         """As `shares`, within a chunk."""
-        errors = self._measure(chunk)[1]
+        _, errors = self._measure(chunk)
         return np.zeros(chunk_shape(chunk)) if errors is None else errors.used.reshape(chunk_shape(chunk))
 
     def _each_chunk(self, job: Callable[[Chunk], Returned]) -> Iterator[Returned]:
@@ -123,65 +146,61 @@ class Comparison:
             right, actual = round_floats(right, self._dtype).astype(float), actual.astype(float)
         elif self._dtype == "bool":
             right, actual = right.astype(int), actual.astype(int)
-        local = np.unravel_index(positions, chunk_shape(chunk) or (1,))
-        indices = np.transpose(local)[:, : len(chunk)] + np.array([part.start for part in chunk], int)
+        # A scalar is unravelled as one element, and its index is then cut back to no axes.
+        in_chunk = np.transpose(np.unravel_index(positions, chunk_shape(chunk) or (1,)))[:, : len(chunk)]
+        indices = in_chunk + np.array([part.start for part in chunk], int)
         columns = (errors.used[positions], indices, right, actual, errors.allowed[positions])
-        worst = list(zip(*(column.tolist() for column in columns), strict=True))
+        worst = [_Ranked(*row) for row in zip(*(column.tolist() for column in columns), strict=True)]
         return _Summary(mismatches, errors.max_abs, errors.max_ulp, worst)
 
-    def _measure(self, chunk: Chunk) -> tuple[Block, Errors | None]:
+    def _measure(self, chunk: Chunk) -> tuple[Block, _Errors | None]:
+        """The chunk's block and its errors. There are none to work out if the output has the very same bits."""
         block = self._answer.block(chunk, self._tolerance is None)
         actual = within(self._actual, chunk)
         if block.values.dtype == actual.dtype:
             bits = f"u{actual.itemsize}"
             if np.array_equal(block.values.view(bits), actual.view(bits)):
                 return block, None
-        errors = (self._floats if is_float(self._dtype) else self._integers)(block, actual.ravel())
+        measure = self._float_errors if is_float(self._dtype) else self._integer_errors
+        errors = measure(block, actual.ravel())
         if block.also_right is not None:
             errors.used[(errors.used > 1) & np.ravel(block.also_right(actual))] = 0
         return block, errors
 
-    def _floats(self, block: Block, actual: Array) -> Errors:
+    def _float_errors(self, block: Block, actual: Array) -> _Errors:
         info = float_info(self._dtype)
-        tolerance = self._tolerance or Tolerance(0.0, 0.0)
-        derived = self._tolerance is None and block.bound is not None
-        directed = derived and info.bits == 16 and self._node.reads(DIRECTED_ROUNDING)
+        dtype = FloatFormat(float(info.eps), float(info.smallest_normal), float(info.max))
         exact = loop_input(block.values.astype(np.float64, copy=False).ravel())
-        bound = _NO_BOUND
-        if derived and block.bound is not None:
+        if self._tolerance is None and block.bound is not None:
             bound = loop_input(np.broadcast_to(block.bound, block.values.shape).astype(float, copy=False).ravel())
+            is_directed = info.bits == 16 and self._node.reads(DIRECTED_ROUNDING)
+            rule = Rule(True, either=False, atol=0.0, rtol=0.0, last_rounding_ulps=1.0 if is_directed else 0.5)
+        else:
+            # Without a bound or a tolerance, only the correctly rounded value is right.
+            bound, tolerance = _NO_BOUND, self._tolerance or Tolerance(0.0, 0.0)
+            rule = Rule(False, tolerance.either, float(tolerance.atol), float(tolerance.rtol), last_rounding_ulps=0.0)
         used, allowed = np.empty(actual.size), np.empty(actual.size)
-        max_abs, max_ulp = measure_floats(
-            loop_input(actual),
-            exact,
-            bound,
-            (float(info.eps), float(info.smallest_normal), float(info.max)),
-            (
-                derived,
-                tolerance.either,
-                float(tolerance.atol),
-                float(tolerance.rtol),
-                1.0 if directed else 0.5,
-            ),
-            used,
-            allowed,
-        )
+        max_abs, max_ulp = measure_floats(loop_input(actual), exact, bound, dtype, rule, used, allowed)
         if self._node.reads(FLUSH_SUBNORMALS):
-            used[(actual == 0) & (np.abs(exact) - allowed < float(info.smallest_normal))] = 0
-        return Errors(used, allowed, max_abs, max_ulp)
+            may_be_subnormal = np.abs(exact) - allowed < dtype.smallest_normal
+            used[(actual == 0) & may_be_subnormal] = 0
+        return _Errors(used, allowed, max_abs, max_ulp)
 
-    def _integers(self, block: Block, actual: Array) -> Errors:
+    def _integer_errors(self, block: Block, actual: Array) -> _Errors:
         right = block.values.ravel()
         distance = _distance(actual, right)
-        if (tolerance := self._tolerance) is not None:
+        tolerance = self._tolerance
+        if tolerance is not None:
             relative = tolerance.rtol * np.abs(right.astype(np.float64))
             allowed = np.maximum(tolerance.atol, relative) if tolerance.either else tolerance.atol + relative
         elif block.span is not None:
-            allowed = _distance(np.where(actual < right, *(end.ravel() for end in block.span)), right)
+            lowest, highest = (end.ravel() for end in block.span)
+            allowed = _distance(np.where(actual < right, lowest, highest), right)
         else:
             allowed = np.zeros(actual.size)
+        used = np.where(distance == 0, 0.0, distance / allowed)
         largest = float(distance.max())
-        return Errors(np.where(distance == 0, 0.0, distance / allowed), allowed, largest, largest)
+        return _Errors(used, allowed, max_abs=largest, max_ulp=largest)
 
 
 def _distance(first: Array, second: Array) -> Array:

@@ -1,5 +1,7 @@
 """The compiled inner loops of the comparison."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from opverify.oracle.bounds.loops import power_of_two_below
@@ -7,54 +9,71 @@ from opverify.oracle.compute.jit import compiled
 from opverify.types.dtypes import Array
 
 
+class FloatFormat(NamedTuple):
+    epsilon: float
+    smallest_normal: float
+    largest: float
+
+
+class Rule(NamedTuple):
+    """How much error an element is allowed: either the derived bound and a last rounding, or the tolerances."""
+
+    uses_bound: bool
+    either: bool
+    """Allow the larger of `atol` and `rtol`, not their sum."""
+    atol: float
+    rtol: float
+    last_rounding_ulps: float
+
+
+@compiled
+def _nan_to_infinity(value: float) -> float:
+    return value if value < np.inf else np.inf
+
+
 @compiled
 def measure_floats(
-    actual: Array,
-    exact: Array,
-    bound: Array,
-    format_: tuple[float, float, float],
-    rule: tuple[bool, bool, float, float, float],
-    used: Array,
-    allowed: Array,
+    actual: Array, exact: Array, bound: Array, dtype: FloatFormat, rule: Rule, used: Array, allowed: Array
 ) -> tuple[float, float]:
-    """Fills `allowed` and the share `used` of it. Returns the largest absolute and ulp errors.
+    """Fills `allowed` with each element's allowed error, and `used` with the share of that which it uses.
 
-    `format_` is the dtype's epsilon, smallest normal and largest value. `rule` says whether `bound`
-    applies, whether the tolerances are alternatives, atol, rtol, and the ulps of the last rounding.
+    Returns the largest absolute error, and the largest in ulps. The loop is written so that it vectorises.
     """
-    epsilon, smallest_normal, largest = format_
-    derived, either, atol, rtol, last_rounding = rule
+    epsilon, smallest_normal, largest = dtype
+    uses_bound, either, atol, rtol, last_rounding_ulps = rule
     overflows_from = largest + 0.5 * epsilon * power_of_two_below(largest)
     # Floats that are not negative order like their bits, and integer maxima vectorise.
     max_abs = max_ulp = np.int64(0)
     for i in range(actual.size):
         got, value = float(np.float64(actual[i])), float(exact[i])
+
+        # The exact value, rounded to the dtype, and the distance from that. A NaN on one side only is infinitely far.
         ulp = epsilon * max(power_of_two_below(value), smallest_normal)
         rounded = np.rint(value / ulp) * ulp if abs(value) < np.inf else value
         rounded = rounded * np.inf if abs(rounded) > largest else rounded
-        same = (got == rounded) | ((got != got) & (value != value))
-        distance = abs(got - rounded)
-        distance = 0.0 if same else (distance if distance < np.inf else np.inf)
-        if derived:
+        is_same = (got == rounded) | (np.isnan(got) & np.isnan(value))
+        distance = 0.0 if is_same else _nan_to_infinity(abs(got - rounded))
+
+        if uses_bound:
             reach = abs(value) + bound[i]
-            room = bound[i] + last_rounding * epsilon * max(power_of_two_below(reach), smallest_normal)
-            error = abs(got - value)
+            room = bound[i] + last_rounding_ulps * epsilon * max(power_of_two_below(reach), smallest_normal)
             # An infinity is as far away as the point from which values round to it.
             overflowed = (abs(got) == np.inf) & (got * value > 0) & (reach >= overflows_from)
-            error = max(overflows_from - abs(value), 0.0) if overflowed else error
+            error = max(overflows_from - abs(value), 0.0) if overflowed else abs(got - value)
         else:
             relative = rtol * abs(rounded)
             room = max(atol, relative) if either else atol + relative
             error = distance
         # An infinite or NaN allowance must never wave an element through.
         room = room if room < np.inf else 0.0
-        share = error / room if error > 0 else error
-        share = share if share < np.inf else np.inf
-        used[i] = (share if share <= 1 else 0.0) if same else share
+        share = _nan_to_infinity(error / room if error > 0 else error)
+        # The correctly rounded value is right, whatever the allowance.
+        used[i] = 0.0 if is_same & (share > 1) else share
         allowed[i] = room
-        steps = distance / ulp if distance < np.inf else np.inf
+
+        ulps = distance / ulp if distance < np.inf else np.inf
         max_abs = max(max_abs, np.float64(distance).view(np.int64))
-        max_ulp = max(max_ulp, np.float64(0.0 if same else steps).view(np.int64))
+        max_ulp = max(max_ulp, np.float64(0.0 if is_same else ulps).view(np.int64))
     return np.int64(max_abs).view(np.float64), np.int64(max_ulp).view(np.float64)
 
 
@@ -67,6 +86,7 @@ def find_worst(used: Array, limit: int) -> tuple[Array, int]:
     for i in range(used.size):
         mismatches += used[i] > 1
     for i in range(used.size):
+        # An insertion sort. Once the list is full, a share must beat its last entry.
         if used[i] > threshold:
             kept = min(kept + 1, limit)
             slot = kept - 1

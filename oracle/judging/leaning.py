@@ -1,4 +1,8 @@
-"""Checks one output, and takes a second look if it misses by no more than roundings that lean one way could lose."""
+"""Checks one output, with a second look at sums that miss their first bound.
+
+The first bound assumes that roundings scatter. If they all lean one way, a correct sum loses more. The second look
+replays the sums to see how much, and widens the bound by as much of that as the output shows signs of.
+"""
 
 import math
 from collections.abc import Sequence
@@ -16,76 +20,90 @@ from opverify.oracle.judging.compare import Comparison, Tolerance
 from opverify.types.dtypes import Array, float_info, is_float
 from opverify.types.verdict import Diff, Element
 
-# Errors vary around their trend with the order of the terms, and a trend is uncertain where there are few elements.
-_TREND_MARGIN, _STANDARD_ERRORS = 3, 4
+_TREND_MARGIN = 3
+"""Single errors may be this many times their trend, since they vary with the order of the terms."""
+_STANDARD_ERRORS = 4
+"""Allowed on top of the trend, which is uncertain where there are few elements."""
 _LEAST_COSINE = 0.25
+"""Between an output and the exact one, as vectors, for the two to resemble each other."""
 
 
 class OutputCheck:
     def __init__(self, operator: Operator, position: int, answer: Answer, actual: Array, tolerance: Tolerance | None):
-        self._operator, self._position, self._tolerance = operator, position, tolerance
-        self.answer, self.actual = answer, actual
+        self._operator = operator
+        self._position = position
+        self._tolerance = tolerance
+        self.answer = answer
+        self.actual = actual
 
     @property
     def diff(self) -> Diff:
-        return self._settled[1]
+        return self._outcome[1]
 
     @property
     def comparison(self) -> Comparison:
         """The one that `diff` comes from."""
-        return self._settled[0]
+        return self._outcome[0]
 
     def matches(self, suspect: Sequence[int] = ()) -> bool:
         """Stops soon after a certain mismatch. The element at `suspect`, if there is one, is looked at first."""
-        miss = self._compared(self.answer).first_miss(suspect)
+        miss = self._comparison_with(self.answer).first_miss(suspect)
         return miss is None or (self._could_lean(miss) and not self.diff.mismatches)
 
-    def _compared(self, answer: Answer) -> Comparison:
+    def _comparison_with(self, answer: Answer) -> Comparison:
         return Comparison(self._operator.node, answer, self.actual, self._tolerance)
 
     @cached_property
-    def _settled(self) -> tuple[Comparison, Diff]:
-        first = self._compared(self.answer)
+    def _outcome(self) -> tuple[Comparison, Diff]:
+        """That of the first way of rounding that explains the whole output, or else that of the first bound."""
+        first = self._comparison_with(self.answer)
         diff = first.diff()
         if diff.mismatches and self._could_lean(diff.worst[0]):
+            misses = [each for each in diff.worst if each.used > 1]
             for rounding in Rounding:
-                second = self._looked_at_again(rounding, [each for each in diff.worst if each.used > 1])
-                share = 1.0 if rounding is Rounding.NEAREST else self._evidence(rounding, second)
-                comparison = self._compared(_widened(self.answer, second, share))
+                second = self._second_look(rounding, misses)
+                share = 1.0 if rounding is Rounding.NEAREST else self._supported_share(rounding, second)
+                comparison = self._comparison_with(_widened(self.answer, second, share))
                 if comparison.first_miss(diff.worst[0].index) is None:
                     return comparison, comparison.diff()
         return first, diff
 
     def _could_lean(self, miss: Element) -> bool:
         """Whether the widest second look allows this one element."""
-        # A sum that leans loses less than the bound for scattered roundings times its length.
-        if self._tolerance is not None or not miss.used <= max(self._operator.node.sum_lengths, default=0):
+        if self._tolerance is not None:
+            return False
+        # Leaning costs a sum less than its first bound times its length, so a larger miss is not worth a replay.
+        is_within_reach = miss.used <= max(self._operator.node.sum_lengths, default=0)
+        if not is_within_reach:
             return False
         if FLOAT16_ARITHMETIC in self._operator.node.readings and not self._resembles_answer():
             return False
-        widest = _widened(self.answer, self._looked_at_again(Rounding.ONE_WAY, [miss]), 1.0)
-        return self._compared(widest).miss_at(miss.index) is None
+        widest = _widened(self.answer, self._second_look(Rounding.ONE_WAY, [miss]), 1.0)
+        return self._comparison_with(widest).miss_at(miss.index) is None
 
     def _resembles_answer(self) -> bool:
-        """A 16-bit sum can stall, and the bound for that is wide enough for garbage. Yet a stall only rescales."""
+        """Whether the output's first chunk points roughly the same way as the exact one.
+
+        A 16-bit sum can stall, and the bound for that is wide enough for garbage. But a stall only scales the results.
+        """
         chunk = next(split(self.actual.shape, uncut=self.answer.uncut))
         with np.errstate(all="ignore"):
             block, actual = self.answer.block(chunk, True), within(self.actual, chunk).astype(np.float64)
             # Results that cancel say nothing about a direction.
-            counts = np.isfinite(block.values + actual) & (
-                np.abs(block.values) >= (0 if block.size is None else block.size)
-            )
-            exact, actual = block.values[counts].astype(np.float64), actual[counts]
+            is_uncancelled = np.abs(block.values) >= (0 if block.size is None else block.size)
+            is_telling = np.isfinite(block.values + actual) & is_uncancelled
+            exact, actual = block.values[is_telling].astype(np.float64), actual[is_telling]
         return not exact.any() or bool(exact @ actual > _LEAST_COSINE * np.linalg.norm(exact) * np.linalg.norm(actual))
 
-    def _looked_at_again(self, rounding: Rounding, misses: list[Element]) -> Answer:
+    def _second_look(self, rounding: Rounding, misses: list[Element]) -> Answer:
+        """The answer with its sums replayed. Under a directed rounding its values are shifted the way that leans."""
         look = SecondLook(rounding, tuple(tuple(each.index) for each in misses))
         return self._operator.redone(self._operator.node.looked_at_again(look)).answers()[self._position]
 
-    def _evidence(self, rounding: Rounding, second: Answer) -> float:
-        """The share of a directed rounding's allowance that the output as a whole lays claim to.
+    def _supported_share(self, rounding: Rounding, second: Answer) -> float:
+        """The share of a directed rounding's allowance that the output as a whole gives evidence for.
 
-        A device rounds all of its sums in one way, so the errors follow the shift that the rounding predicts. Those
+        A device rounds all of its sums in one way, so its errors follow the shift that the rounding predicts. Those
         of a fault mostly do not, and then the allowance shrinks to nothing.
         """
         dtype = self.answer.type.dtype
@@ -95,14 +113,16 @@ class OutputCheck:
         def moments(chunk: Chunk) -> Array:
             exact, shifted = self.answer.block(chunk, True), second.block(chunk, True)
             unit = _reach(exact, shifted) + float(float_info(dtype).eps) * np.abs(exact.values)
-            predicted, seen = (shifted.values - exact.values) / unit, (within(self.actual, chunk) - exact.values) / unit
-            counts = np.isfinite(predicted + seen) & (predicted != 0)
-            predicted, seen = predicted[counts], seen[counts]
+            predicted = (shifted.values - exact.values) / unit
+            seen = (within(self.actual, chunk) - exact.values) / unit
+            is_telling = np.isfinite(predicted + seen) & (predicted != 0)
+            predicted, seen = predicted[is_telling], seen[is_telling]
             return np.array([predicted.size, predicted @ predicted, predicted @ seen, seen @ seen])
 
         count, predicted_squares, agreement, seen_squares = sum(self.answer.each_chunk(moments, True), np.zeros(4))
         if not predicted_squares > 0:
             return 0.0
+        # The least-squares factor from the predicted shifts to the errors seen.
         trend = agreement / predicted_squares
         standard_error = math.sqrt(seen_squares / predicted_squares / count)
         # One way is up or down; toward zero has only one sign.

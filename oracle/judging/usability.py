@@ -14,51 +14,54 @@ from opverify.oracle.judging.compare import Comparison, Tolerance
 from opverify.types.dtypes import Array, float_info, is_float
 
 USABLE_ERROR = 0.04
-"""The root mean square of the errors, each as a share of its element's natural size."""
+"""The most that a usable result is off: the root mean square of the errors, as shares of the natural sizes."""
 _STRAY_SHARE = 0.25
-"""One element may be off by this much more of its natural size, as the worst of millions of scattered errors is."""
+"""A single element may be off by this share of its natural size besides, as the worst of millions will be."""
 
 
 @dataclass(frozen=True)
 class Usability:
     relative_error: float
-    """As for USABLE_ERROR. Infinite if a finite result has become NaN or an infinity."""
+    """Measured as USABLE_ERROR is. It is infinite if a finite result has become NaN or an infinity."""
     objection: str | None
     """Why the result is unusable; None if it is not."""
 
 
 def limited_readings(operator: Operator) -> frozenset[Reading]:
-    """Those in force that excuse only a usable result."""
+    """The readings in force that excuse only a usable result. Those that the case lists in `excused` have no limit."""
     node = operator.node
     least = Concern.RANGE if "float16" in operator.dtypes else Concern.PRECISION
-    return frozenset(each for each in node.readings if each.concern >= least) - parse_readings(
-        node.case.excused, "excused"
-    )
+    limited = frozenset(each for each in node.readings if each.concern >= least)
+    return limited - parse_readings(node.case.excused, "excused")
 
 
 def usability(operator: Operator, outputs: Sequence[Array], tolerance: Tolerance | None) -> Usability:
-    """Of outputs that match `operator`. An element that needs none of the limited readings raises no objection."""
+    """Of outputs that match `operator`. Only elements that need a limited reading can raise an objection."""
     limited = limited_readings(operator)
     answers = operator.answers()
-    plain: Sequence[Comparison | None] = [None] * len(answers)
+    strict: Sequence[Comparison | None] = [None] * len(answers)
     if limited:
-        other = operator.redone(operator.node.without(limited))
-        plain = [Comparison(other.node, *pair, tolerance) for pair in zip(other.answers(), outputs, strict=True)]
+        unexcused = operator.redone(operator.node.without(limited))
+        strict = [
+            Comparison(unexcused.node, *pair, tolerance) for pair in zip(unexcused.answers(), outputs, strict=True)
+        ]
     results = [
         _of_output(answer, comparison, actual)
-        for answer, comparison, actual in zip(answers, plain, outputs, strict=True)
+        for answer, comparison, actual in zip(answers, strict, outputs, strict=True)
         if is_float(answer.type.dtype) and actual.size
     ]
     objection = next((each.objection for each in results if each.objection), None)
     return Usability(max((each.relative_error for each in results), default=0.0), objection)
 
 
-def _of_output(answer: Answer, plain: Comparison | None, actual: Array) -> Usability:
+def _of_output(answer: Answer, strict: Comparison | None, actual: Array) -> Usability:
+    """`strict` compares without the limited readings, which shows the elements that need them."""
     info = float_info(answer.type.dtype)
     largest, finest_step = float(info.max), float(info.smallest_subnormal)
     typical = _typical_size(answer, largest)
 
     def measure(chunk: Chunk) -> Array:
+        """The four totals that are unpacked below."""
         block = answer.block(chunk, True)
         magnitude = np.abs(block.values.astype(np.float64))
         size = typical if block.size is None else np.nan_to_num(block.size, posinf=0)
@@ -68,7 +71,7 @@ def _of_output(answer: Answer, plain: Comparison | None, actual: Array) -> Usabi
         # Nothing is asked where the exact result is not finite, or does not fit the dtype.
         error = np.where(magnitude <= largest, np.nan_to_num(error, nan=np.inf, posinf=np.inf), 0)
         shares = np.where(error > 0, error / np.maximum(magnitude, size), 0)
-        needs_excuse = plain.used(chunk) > 1 if plain else False
+        needs_excuse = strict.used(chunk) > 1 if strict else False
         strays = needs_excuse & (error > USABLE_ERROR * magnitude + _STRAY_SHARE * size)
         squares = np.square(shares)
         return np.array(
