@@ -7,8 +7,8 @@ import numpy as np
 from opverify.oracle.core.operator import Operator
 from opverify.oracle.core.readings import FLUSH_SUBNORMALS, parse_readings
 from opverify.oracle.judging.compare import Tolerance
-from opverify.oracle.judging.leaning import OutputCheck, output_checks
-from opverify.oracle.judging.search import Readings, explaining
+from opverify.oracle.judging.output_check import OutputCheck, output_checks
+from opverify.oracle.judging.reading_search import Readings, explaining
 from opverify.oracle.judging.usability import limited_readings, usability
 from opverify.types.dtypes import Array, float_info, is_float
 from opverify.types.tensor import Tensor, TensorType

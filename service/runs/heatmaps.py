@@ -10,7 +10,7 @@ from pydantic import Field
 from opverify.errors import InvalidCase, unknown
 from opverify.oracle.core.readings import parse_readings
 from opverify.oracle.judging.compare import Tolerance
-from opverify.oracle.judging.leaning import OutputCheck
+from opverify.oracle.judging.output_check import OutputCheck
 from opverify.service.runs.store import NotFound, Store
 from opverify.service.verification.engine import Engine
 from opverify.types.dtypes import Array, to_numbers

@@ -7,7 +7,7 @@ from benchmarks.adding import add
 from opverify import Tensor
 from opverify.oracle.core.operator import resolve
 from opverify.oracle.core.readings import READINGS, Concern
-from opverify.oracle.judging.search import explaining
+from opverify.oracle.judging.reading_search import explaining
 from opverify.service.cli import main
 from opverify.types.candidate import OutputsSpec
 from tests.support import f32, i64, node, noise, right, verdict_on, write_cases

@@ -31,23 +31,23 @@ _DROPPED, _DOUBLED = -1, 1
 
 
 @dataclass
-class Sums:
+class ObservedSums:
     """Rows of terms, the totals that the candidate seems to have found for them, and how well those are known."""
 
     terms: Array
     observed: Array
     precision: Array
 
-    def joined(self, other: "Sums") -> "Sums":
+    def joined(self, other: "ObservedSums") -> "ObservedSums":
         pairs = ((self.terms, other.terms), (self.observed, other.observed), (self.precision, other.precision))
-        return Sums(*map(np.concatenate, pairs))
+        return ObservedSums(*map(np.concatenate, pairs))
 
-    def telling(self) -> "Sums":
+    def telling(self) -> "ObservedSums":
         """Without the rows that are not finite, and those that repeat another."""
         fingerprints = self.terms @ _random_direction(self.terms.shape[1])
         usable = np.flatnonzero(np.isfinite(fingerprints) & np.isfinite(self.observed + self.precision)[:, 0])
         kept = usable[np.unique(fingerprints[usable].astype(np.float32), return_index=True)[1]]
-        return Sums(self.terms[kept], self.observed[kept], self.precision[kept])
+        return ObservedSums(self.terms[kept], self.observed[kept], self.precision[kept])
 
     @cached_property
     def residual(self) -> Array:
@@ -117,7 +117,7 @@ class _Guess:
     """The information that it took to pick this guess from those of its kind."""
 
 
-def miscounts(sums: Sums, shape: Shape) -> list[Miscount]:
+def miscounts(sums: ObservedSums, shape: Shape) -> list[Miscount]:
     """The simplest accounts of the totals. The terms of one sum have `shape` before they are flattened."""
     sums, shape = sums.telling(), tuple(length for length in shape if length > 1)
     if not (shape and sums.residual.any()):
@@ -173,7 +173,7 @@ def _random_direction(length: int) -> Array:
     return np.random.default_rng(0).uniform(1, 2, length)
 
 
-def _guesses(sums: Sums, shape: Shape) -> Iterator[_Guess]:
+def _guesses(sums: ObservedSums, shape: Shape) -> Iterator[_Guess]:
     # Scale the rows so that each has the same say, however large its terms are.
     unit = np.linalg.norm(sums.terms, axis=1) + np.abs(sums.residual) + sums.precision[:, 0]
     terms, residual = sums.terms / unit[:, None], sums.residual / unit
@@ -293,7 +293,7 @@ def _last_repeated(terms: Array, residual: Array) -> Iterator[_Guess]:
         yield _Guess(np.arange(length) == length - 1, int(repeats), words, math.log2(len(WIDTHS)))
 
 
-def _evidence_bits(sums: Sums, guess: _Guess) -> float:
+def _evidence_bits(sums: ObservedSums, guess: _Guess) -> float:
     """How many leading bits of the residuals the guess predicts."""
     left = np.abs(sums.residual - guess.extra * (sums.terms @ guess.marked))
     known_to = np.maximum.reduce([left, sums.precision[:, 0], sums.grain / 2])

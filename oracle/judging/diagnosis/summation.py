@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 
 from opverify.oracle.judging.diagnosis.formula import Explanation, Predict, row_sums
-from opverify.oracle.judging.diagnosis.miscounts import MARGIN_BITS, Miscount, Sums, miscounts
+from opverify.oracle.judging.diagnosis.miscounts import MARGIN_BITS, Miscount, ObservedSums, miscounts
 from opverify.oracle.judging.diagnosis.scanning import rounding_error
 from opverify.types.dtypes import Array, Shape, float_info, is_float
 
@@ -45,7 +45,7 @@ def add_rightly(terms: Array, observed: Array) -> Array:
     return row_sums(terms)
 
 
-def faulty_summations(sums: Sums, shape: Shape, dtype: str) -> Iterator[Summation]:
+def faulty_summations(sums: ObservedSums, shape: Shape, dtype: str) -> Iterator[Summation]:
     """The wrong ways of adding that could have given the totals. The terms of one sum have `shape`."""
     yield from map(miscounting, miscounts(sums, shape))
     yield from accumulator_faults(sums, dtype)
@@ -82,7 +82,7 @@ def wrong_divisors(length: int, shape: Shape, seen: Array) -> Iterator[tuple[int
             yield fitted, True
 
 
-def accumulator_faults(sums: Sums, dtype: str) -> Iterator[Summation]:
+def accumulator_faults(sums: ObservedSums, dtype: str) -> Iterator[Summation]:
     """The faults of a running total that is too narrow: it overflows, stalls or rounds to float16."""
     if not is_float(dtype):
         return
@@ -129,7 +129,7 @@ def _float16_lanes(lanes: int, terms: Array, observed: Array) -> Array:
     return row_sums(totals.astype(np.float64))
 
 
-def _stalls(sums: Sums) -> bool:
+def _stalls(sums: ObservedSums) -> bool:
     """Whether some total falls well short although its terms hardly cancel."""
     totals = np.abs(row_sums(sums.terms))
     hardly_cancel = totals > row_sums(np.abs(sums.terms)) / 2
@@ -144,7 +144,7 @@ def _any_float16_order(terms: Array, observed: Array) -> Array:
     return np.where(is_near, _in_float16(observed), partial_sums[:, -1:])
 
 
-def _float16_evidence_bits(sums: Sums) -> float:
+def _float16_evidence_bits(sums: ObservedSums) -> float:
     """The evidence, in bits, that the totals were float16 numbers.
 
     Totals that are known to no more digits than that give none, and nor do sums of small integers.

@@ -10,7 +10,7 @@ import numpy as np
 from opverify.oracle.bounds.precision import FLOAT32_ROUNDOFF
 from opverify.oracle.core.operator import Operator
 from opverify.oracle.judging.diagnosis.formula import Explanation, Formula, Rows, row_sums
-from opverify.oracle.judging.diagnosis.miscounts import Miscount, Sums, miscounts
+from opverify.oracle.judging.diagnosis.miscounts import Miscount, ObservedSums, miscounts
 from opverify.oracle.judging.diagnosis.summation import Add, Summation, accumulator_faults, miscounting
 from opverify.oracle.judging.diagnosis.trial import Suspect
 from opverify.types.dtypes import Array
@@ -46,12 +46,12 @@ class Total(Formula):
         return np.asarray(np.abs(nudged - results) / _NUDGE + np.abs(results))
 
     @cached_property
-    def sums(self) -> Sums:
+    def sums(self) -> ObservedSums:
         """The sample's terms, with the totals that the candidate must have had to give its results."""
         rows = self.sample
         terms, observed = self.terms(rows), self.undo(rows, rows.actual)
         precision = np.abs(self.undo(rows, rows.actual + self.observed_precision(rows.actual)) - observed)
-        return Sums(terms, observed, precision + FLOAT32_ROUNDOFF * _size_of_sum(terms))
+        return ObservedSums(terms, observed, precision + FLOAT32_ROUNDOFF * _size_of_sum(terms))
 
     def explanation(self, summation: Summation) -> Explanation:
         return summation.explaining(partial(self._added_by, summation.add))

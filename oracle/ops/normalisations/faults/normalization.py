@@ -9,7 +9,7 @@ import numpy as np
 
 from opverify.oracle.bounds.precision import FLOAT32_ROUNDOFF
 from opverify.oracle.judging.diagnosis.formula import Explanation, Grouping, Rows, WholeRows, row_sums
-from opverify.oracle.judging.diagnosis.miscounts import Sums
+from opverify.oracle.judging.diagnosis.miscounts import ObservedSums
 from opverify.oracle.judging.diagnosis.operands import input_name, rounded_inputs
 from opverify.oracle.judging.diagnosis.scanning import PIECE
 from opverify.oracle.judging.diagnosis.summation import (
@@ -154,16 +154,16 @@ class _Standardised(WholeRows):
         noise = row_sums(self.observed_precision(rows.actual) ** 2) / row_sums((rows.actual - rows.parameters[1]) ** 2)
         share = np.nan_to_num(np.sqrt(noise / self.length), posinf=0) + FLOAT32_ROUNDOFF
         totals = (spread + steps.epsilon) * steps.spread_divisor
-        deviations = Sums(self._deviations(rows, mean), spread * steps.spread_divisor, 2 * share * totals)
+        deviations = ObservedSums(self._deviations(rows, mean), spread * steps.spread_divisor, 2 * share * totals)
         yield from self._faults_in(deviations, "the sum of squares", "add_deviations")
         if steps.is_centred:
-            values = Sums(rows.x, mean * self.length, share * self.length * (np.sqrt(spread) + np.abs(mean)))
+            values = ObservedSums(rows.x, mean * self.length, share * self.length * (np.sqrt(spread) + np.abs(mean)))
             yield from self._faults_in(values, "the mean", "add_values")
             yield from self._faults_in(
                 values.joined(deviations), "the mean and the variance", "add_values", "add_deviations"
             )
 
-    def _faults_in(self, sums: Sums, where: str, *steps: str) -> Iterator[Explanation]:
+    def _faults_in(self, sums: ObservedSums, where: str, *steps: str) -> Iterator[Explanation]:
         for each in faulty_summations(sums, self.term_shape, self.trial.dtype):
             changes: dict[str, Any] = dict.fromkeys(steps, each.add)
             yield each.explaining(partial(self._computed, replace(self.steps, **changes)), where)

@@ -8,7 +8,7 @@ from functools import partial
 import numpy as np
 
 from opverify.oracle.judging.diagnosis.formula import Explanation, Grouping, Rows, WholeRows, row_sums
-from opverify.oracle.judging.diagnosis.miscounts import Sums
+from opverify.oracle.judging.diagnosis.miscounts import ObservedSums
 from opverify.oracle.judging.diagnosis.operands import rounded_inputs
 from opverify.oracle.judging.diagnosis.summation import Add, faulty_summations, paddings
 from opverify.oracle.judging.diagnosis.trial import Suspect, Trial, broad_suspects_of, suspects_of
@@ -50,7 +50,7 @@ class _Exponentials(WholeRows):
         terms, observed, largest = _terms(rows), self._observed(rows), rows.actual.max(1, keepdims=True)
         share = self.observed_precision(largest) / (1 if self._is_log else largest)
         # Elements that differ round differently, so together they tell the denominator better than one does.
-        sums = Sums(terms, observed, observed * share / np.sqrt(row_sums(terms**2)))
+        sums = ObservedSums(terms, observed, observed * share / np.sqrt(row_sums(terms**2)))
         for each in faulty_summations(sums, self.term_shape, self.trial.dtype):
             yield each.explaining(partial(self._added_by, each.add), "the denominator")
         for count, words in paddings(self.length):

@@ -9,7 +9,7 @@ import numpy as np
 
 from opverify.oracle.bounds.estimate import Estimate, finite_or_zero
 from opverify.oracle.bounds.precision import Precision
-from opverify.oracle.bounds.sampling import SampledReplays
+from opverify.oracle.bounds.sampled_replays import SampledReplays
 from opverify.oracle.bounds.sums import Sums, norm_from, summed
 from opverify.oracle.compute.chunks import Chunk, each_chunk, spread_over, within
 from opverify.oracle.core.answer import Block
