@@ -6,10 +6,9 @@ from pathlib import Path
 from typing import Any
 
 from opverify.errors import InvalidCase, unknown
-from opverify.formats import hugging_face as test_json
-from opverify.formats import json5, native, onnx_folder, ort_web
+from opverify.formats import hugging_face, json5, native, onnx_folder, ort_web
+from opverify.formats.discovery import JSON_SUFFIXES, files_under, is_model
 from opverify.formats.entry import Entry
-from opverify.formats.finding import JSON_SUFFIXES, files_under, is_model
 from opverify.formats.resemblance import holds_cases
 from opverify.formats.selection import is_operator, may_be_operator
 from opverify.spec.schemas import versions
@@ -60,7 +59,7 @@ def collect(paths: Iterable[Path], op: str | None = None, max_nesting: int = MAX
             found.ignored.append(path)
         for file in files:
             try:
-                found.entries += _read_file(file, file == path, op, max_nesting)
+                found.entries += _read_file(file, op, max_nesting, was_named=file == path)
             except InvalidCase as problem:
                 if isinstance(problem, _NoCases) and file != path:
                     found.ignored.append(file)
@@ -76,7 +75,7 @@ def read_text(content: bytes, file: Path, op: str | None = None, max_nesting: in
     """The cases in the bytes of a JSON, JSONC or JSON5 file, whose format is told by its structure."""
     document = json5.parse(content, max_nesting)
     may_hold_cases = _may_hold_cases(document)
-    # Other tools' files may repeat keys, unless the value that was dropped could be a case.
+    # A repeated key is harmless in another tool's file, but not where the value that it hides could be a case.
     if may_hold_cases or b"inputs" in content:
         json5.refuse_duplicate_keys(content)
     if not may_hold_cases:
@@ -85,10 +84,16 @@ def read_text(content: bytes, file: Path, op: str | None = None, max_nesting: in
         if any(isinstance(each, dict) and "operator" in each for each in document):
             return ort_web.read(document, file)
         return native.read({"cases": document}, file)
-    cases = document.get("cases")
-    if isinstance(cases, list) and any(isinstance(c, dict) and isinstance(c.get("inputs"), dict) for c in cases):
-        return test_json.read(document, file, op)
+    if _has_named_inputs(document.get("cases")):
+        return hugging_face.read(document, file, op)
     return native.read(document, file)
+
+
+def _has_named_inputs(cases: Any) -> bool:
+    """Hugging Face's cases map names to inputs, where opverify's own list them."""
+    if not isinstance(cases, list):
+        return False
+    return any(isinstance(case, dict) and isinstance(case.get("inputs"), dict) for case in cases)
 
 
 def _may_hold_cases(document: Any) -> bool:
@@ -101,7 +106,7 @@ def _may_hold_cases(document: Any) -> bool:
     return has_known_key or holds_cases(document)
 
 
-def _read_file(file: Path, was_named: bool, op: str | None, max_nesting: int) -> list[Entry]:
+def _read_file(file: Path, op: str | None, max_nesting: int, was_named: bool) -> list[Entry]:
     """A file that `was_named` by the user is read whatever its suffix."""
     try:
         if is_model(file):

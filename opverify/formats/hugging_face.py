@@ -15,7 +15,10 @@ from opverify.types.base import Strict, naming_the_field
 from opverify.types.dtypes import is_float
 from opverify.types.tensor import TensorType
 
+# Keys that these files use, and the lower-case name that ONNX may have for the same input.
 _ALIASES = {"indices": "i", "input": "x", "x": "data"}
+# The positions of Resize's inputs.
+_ROI, _SCALES, _SIZES = 1, 2, 3
 
 
 class _Tensor(TensorType):
@@ -51,7 +54,7 @@ class _File(BaseModel):
 
 
 def read(document: dict[str, Any], file: Path, default_op: str | None) -> list[Entry]:
-    # Further keys are allowed, since the format has no specification. These would lose cases or their operator.
+    # The format has no specification, so unknown keys are allowed, unless they look misspelt or hide cases.
     for key in document:
         if key not in _File.model_fields and (is_spelt_like(key, _File.model_fields) or holds_cases(document[key])):
             raise InvalidCase("", unknown("field", key, _File.model_fields))
@@ -119,7 +122,8 @@ def _inputs(case: _Case, schema: Schema, attributes: dict[str, Any], file: _File
         if inputs[position] is None and name in attributes and name not in schema.attributes:
             values = attributes.pop(name)
             allowed = allowed_dtypes(schema, formal.type_str)
-            if position and inputs[0] and formal.type_str == schema.inputs[0].type_str:
+            has_type_of_first = position > 0 and formal.type_str == schema.inputs[0].type_str
+            if has_type_of_first and inputs[0]:
                 dtype = inputs[0]["dtype"]
             else:
                 dtype = "float32" if "float32" in allowed else "int64"
@@ -134,31 +138,39 @@ def _listed(dtype: str, values: Any) -> dict[str, Any]:
 
 
 def _complete_resize(inputs: list[Any], attributes: dict[str, Any], output: _Output) -> None:
+    """These files often give Resize's target only as the shape of its output, and omit a roi that covers the input."""
     try:
         sizes = [output.shape[axis] for axis in attributes.get("axes") or range(len(output.shape))]
     except (IndexError, TypeError):
         raise InvalidCase("attrs.axes", f"not axes of the output {output}") from None
-    if inputs[3] is None and not (inputs[2] and all(inputs[2]["shape"])):
-        inputs[2:] = [None, _listed("int64", sizes)]
-    if inputs[1] is None and attributes.get("coordinate_transformation_mode") == "tf_crop_and_resize":
-        inputs[1] = _listed("float32", [0] * len(sizes) + [1] * len(sizes))
+    has_scales = inputs[_SCALES] is not None and 0 not in inputs[_SCALES]["shape"]
+    if inputs[_SIZES] is None and not has_scales:
+        inputs[_SCALES], inputs[_SIZES] = None, _listed("int64", sizes)
+    if inputs[_ROI] is None and attributes.get("coordinate_transformation_mode") == "tf_crop_and_resize":
+        inputs[_ROI] = _listed("float32", [0] * len(sizes) + [1] * len(sizes))
 
 
 def _with_data(tensor: _Tensor, file: _File, seed: int = 0) -> dict[str, Any]:
     described = {"dtype": tensor.dtype, "shape": tensor.shape}
     if tensor.data is None:
-        # Never zero: zeros would let a kernel that writes nothing pass.
-        low, high = (0.5, 2) if is_float(tensor.dtype) else (1, 1 if tensor.dtype == "bool" else 100)
+        low, high = _range_of_made_up_data(tensor.dtype)
         return described | {"generate": {"kind": "random", "seed": seed, "low": low, "high": high}}
     data = dict(tensor.data)
     if isinstance(data.get("values"), dict):
-        data["values"] = _follow(data["values"].get("$ref"), file)
+        data["values"] = _fixture_array(data["values"].get("$ref"), file)
     if data.keys() == {"kind", "values"} and data["kind"] == "values":
         return described | {"values": data["values"]}
     return described | {"generate": data}
 
 
-def _follow(reference: object, file: _File) -> Any:
+def _range_of_made_up_data(dtype: str) -> tuple[float, float]:
+    """Never zero: zeros would let a kernel that writes nothing pass."""
+    if is_float(dtype):
+        return 0.5, 2
+    return (1, 1) if dtype == "bool" else (1, 100)
+
+
+def _fixture_array(reference: object, file: _File) -> Any:
     name = str(reference).removeprefix("#/fixtureArrays/")
     if name not in file.fixtureArrays:
         raise InvalidCase("$ref", unknown("fixture array", name, file.fixtureArrays))

@@ -32,9 +32,9 @@ def parse(content: bytes, max_nesting: int) -> Any:
         raise LimitExceeded("", f"its nesting is above the limit of {max_nesting} levels (max_nesting)") from None
     except pyjson5.Json5Exception as problem:
         message = str(problem.message)
-        _, near, rest = message.partition(" near ")
-        offset = rest.split(",")[0]
-        line = _line(text, int(offset)) if near and offset.isdigit() else ""
+        # pyjson5 gives the offset only in its message.
+        near = re.search(r" near (\d+)(?:,|$)", message)
+        line = _line(text, int(near[1])) if near else ""
         raise InvalidCase(line, f"not valid JSON: {message}") from None
 
 

@@ -14,6 +14,9 @@ from opverify.types.case import Case
 from opverify.types.dtypes import NUMPY_DTYPES, Array
 from opverify.types.tensor import Tensor, TensorType
 
+_OLDEST_COMMON_OPSET = 7
+"""Few runtimes load a model of an older one."""
+
 
 def node_fields(model: onnx.ModelProto, node: onnx.NodeProto, arrays: Mapping[str, Array]) -> dict[str, Any]:
     """The fields of the Case that runs `node` on the named `arrays`."""
@@ -49,9 +52,15 @@ def to_model(case: Case, attributes: Mapping[str, Any], outputs: Sequence[Tensor
         ]
 
     graph = helper.make_graph([node], schema.name, declare(inputs), declare(results))
-    # The oldest opset with this definition is the one that most runtimes know; few go below 7.
+    # The oldest opset with this definition is the one that most runtimes know.
     opset = helper.make_opsetid(schema.domain, schema.since_version)
-    if not schema.domain and opset.version < 7 and find_schema(case.op, 7) is schema:
-        opset.version = 7
-    ir_version = helper.find_min_ir_version_for([opset, helper.make_opsetid("", 7)], ignore_unknown=True)
+    if (
+        not schema.domain
+        and opset.version < _OLDEST_COMMON_OPSET
+        and find_schema(case.op, _OLDEST_COMMON_OPSET) is schema
+    ):
+        opset.version = _OLDEST_COMMON_OPSET
+    ir_version = helper.find_min_ir_version_for(
+        [opset, helper.make_opsetid("", _OLDEST_COMMON_OPSET)], ignore_unknown=True
+    )
     return helper.make_model(graph, opset_imports=[opset], ir_version=ir_version, producer_name="opverify")

@@ -100,6 +100,7 @@ def _convert(raw: dict[str, Any], op: str, group: _Group) -> dict[str, Any]:
 def _tensor(tensor: _Tensor) -> dict[str, Any] | None:
     if tensor.data is None:
         return None
+    # With neither dims nor data it is an empty vector, and not a scalar.
     shape = tensor.dims if tensor.dims or tensor.data else [0]
     return {"dtype": tensor.type, "shape": shape, "values": tensor.data}
 

@@ -4,9 +4,13 @@ from collections.abc import Iterable
 from difflib import get_close_matches
 from typing import Any
 
+_LONGEST_COMPARED = 100
+_LEAST_SIMILARITY = 0.8
+
 
 def is_spelt_like(key: str, names: Iterable[str]) -> bool:
-    return bool(get_close_matches(key.strip().lower()[:100], [name.lower() for name in names], n=1, cutoff=0.8))
+    spelling = key.strip().lower()[:_LONGEST_COMPARED]
+    return bool(get_close_matches(spelling, [name.lower() for name in names], n=1, cutoff=_LEAST_SIMILARITY))
 
 
 def holds_cases(value: Any) -> bool:
@@ -19,8 +23,11 @@ def holds_cases(value: Any) -> bool:
 
 
 def _containers_in(value: Any) -> list[Any]:
-    members = value.values() if isinstance(value, dict) else value if isinstance(value, list) else []
-    return [member for member in members if isinstance(member, dict | list)]
+    if isinstance(value, dict):
+        value = list(value.values())
+    if not isinstance(value, list):
+        return []
+    return [member for member in value if isinstance(member, dict | list)]
 
 
 def _is_tensor(value: Any) -> bool:

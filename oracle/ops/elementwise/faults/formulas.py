@@ -22,6 +22,7 @@ _SIBLINGS = (
     ("Or", "Xor"),
     ("Sigmoid", "HardSigmoid"),
 )
+# The positions of two operands whose order matters.
 _SWAPPABLE = {"Where": (1, 2)} | dict.fromkeys(
     ("Sub", "Div", "Pow", "Mod", "Less", "LessOrEqual", "Greater", "GreaterOrEqual", "BitShift"), (0, 1)
 )
@@ -48,10 +49,13 @@ def elementwise_suspects(op: Elementwise, trial: Trial) -> Iterator[Suspect]:
         first, second = _SWAPPABLE[node.op]
         swapped = {first: node.input(second).numpy(), second: node.input(first).numpy()}
         yield trial.suspect("operands_swapped", "the operands are taken the other way round", swapped)
-    for sibling in (each for family in _SIBLINGS if node.op in family for each in family if each != node.op):
+    for sibling in _siblings_of(node.op):
         yield trial.suspect("wrong_operator", f"this is {sibling}", op=sibling)
     if op.operands[0].dtype.startswith(("int", "uint")):
-        yield Suspect("wrong_signedness", _signedness_words(op), partial(_has_other_sign, op, trial))
+        dtype = op.operands[0].dtype
+        yield Suspect(
+            "wrong_signedness", f"{dtype} is read as {_other_sign(dtype)}", partial(_has_other_sign, op, trial)
+        )
     for position, operand in enumerate(op.operands):
         for words, lookup in broadcast_lookups(operand.numpy(), shape):
             detail = f"{input_name(node, position)} {words}"
@@ -60,9 +64,9 @@ def elementwise_suspects(op: Elementwise, trial: Trial) -> Iterator[Suspect]:
         yield from map(trial.suspect_of, rounded_inputs(trial, range(min(len(op.operands), len(node.inputs)))))
 
 
-def _signedness_words(op: Elementwise) -> str:
-    dtype = op.operands[0].dtype
-    return f"{dtype} is read as {_other_sign(dtype)}"
+def _siblings_of(name: str) -> list[str]:
+    group = next((group for group in _SIBLINGS if name in group), ())
+    return [each for each in group if each != name]
 
 
 def _other_sign(dtype: str) -> str:
@@ -71,9 +75,10 @@ def _other_sign(dtype: str) -> str:
 
 def _has_other_sign(op: Elementwise, trial: Trial) -> bool:
     dtype = op.operands[0].dtype
-    given = enumerate(op.node.inputs)
-    variant = trial.variant(
-        {n: each.numpy().view(_other_sign(dtype)) for n, each in given if each and each.dtype == dtype}
-    )
+    reinterpreted: dict[str | int, Array] = {}
+    for position, tensor in enumerate(op.node.inputs):
+        if tensor is not None and tensor.dtype == dtype:
+            reinterpreted[position] = tensor.numpy().view(_other_sign(dtype))
+    variant = trial.variant(reinterpreted)
     actual = trial.outputs[0]
     return trial.fits(variant, [actual.view(variant.outputs[0].dtype) if op.dtype == dtype else actual])

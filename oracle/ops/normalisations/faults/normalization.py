@@ -26,8 +26,9 @@ from opverify.oracle.ops.normalisations.batch_normalization import BatchNormaliz
 from opverify.spec.attributes import default_attributes
 from opverify.types.dtypes import Array
 
-_EPSILONS = (0.0, 1e-12, 1e-6, 1e-5, 1e-3)
+_USUAL_EPSILONS = (0.0, 1e-12, 1e-6, 1e-5, 1e-3)
 _SCALE, _BIAS = 1, 2
+_SCALE_PER_CHANNEL_SINCE = 21
 
 
 @dataclass(frozen=True)
@@ -54,10 +55,16 @@ class _Standardised(WholeRows):
         self.has_given_statistics = isinstance(op, BatchNormalization) and not op.is_training
         shapes = op.parameter_shapes * (2 if self.has_given_statistics else 1)
         given = [op.node.input(position).numpy().reshape(shape) for position, shape in enumerate(shapes, _SCALE)]
-        super().__init__(trial, Grouping(op.view, op.axes), given + [np.ones(()), np.zeros(())][len(given) :])
+        neutral_scale_and_bias = [np.ones(()), np.zeros(())]
+        super().__init__(trial, Grouping(op.view, op.axes), given + neutral_scale_and_bias[len(given) :])
         divisor = 1 if op.statistic in ("l1", "l2") else self.length
         self.steps = _Steps(
-            op.statistic == "variance", op.statistic != "l1", self.length, divisor, op.epsilon, op.epsilon_after_root
+            is_centred=op.statistic == "variance",
+            takes_root=op.statistic != "l1",
+            mean_divisor=self.length,
+            spread_divisor=divisor,
+            epsilon=op.epsilon,
+            epsilon_after_root=op.epsilon_after_root,
         )
 
     def right(self, rows: Rows) -> Array:
@@ -66,22 +73,25 @@ class _Standardised(WholeRows):
     def size(self, rows: Rows) -> Array:
         mean, spread = self._statistics(self.steps, rows)
         scale, bias = rows.parameters[:2]
-        deviation = np.abs(rows.x - mean) + np.abs(mean) + np.sqrt(spread) * self.steps.is_centred
+        deviation = np.abs(rows.x - mean) + np.abs(mean)
+        if self.steps.is_centred:
+            deviation = deviation + np.sqrt(spread)
         return np.asarray(np.abs(scale) * deviation * _factor(self.steps, spread) + np.abs(bias))
 
     def _computed(self, steps: _Steps, rows: Rows) -> Array:
         mean, spread = self._statistics(steps, rows)
-        return _applied(rows, mean, _factor(steps, spread))
+        return _normalised(rows, mean, _factor(steps, spread))
 
     def _statistics(self, steps: _Steps, rows: Rows) -> tuple[Array, Array]:
         if self.has_given_statistics:
-            return rows.parameters[2][:, :1] * steps.is_centred, rows.parameters[3][:, :1]
+            mean, variance = (each[:, :1] for each in rows.parameters[2:])
+            return (mean if steps.is_centred else np.zeros_like(mean)), variance
         seen_mean = seen_spread = np.zeros((len(rows.x), 1))
         if (steps.add_values, steps.add_deviations) != (add_rightly, add_rightly):
-            seen_mean, seen_spread = self._seen(rows)
-        mean = (
-            steps.add_values(rows.x, seen_mean * self.length) / steps.mean_divisor if steps.is_centred else np.zeros(1)
-        )
+            seen_mean, seen_spread = self._observed_statistics(rows)
+        mean = np.zeros(1)
+        if steps.is_centred:
+            mean = steps.add_values(rows.x, seen_mean * self.length) / steps.mean_divisor
         total = steps.add_deviations(self._deviations(rows, mean), seen_spread * steps.spread_divisor)
         return mean, (total + steps.padding * mean**2) / steps.spread_divisor
 
@@ -89,68 +99,78 @@ class _Standardised(WholeRows):
         return np.abs(rows.x) if self.op.statistic == "l1" else np.asarray((rows.x - mean) ** 2)
 
     def _fitted(self, rows: Rows) -> tuple[Array, Array]:
-        """The mean and the factor that fit each row best."""
+        """The mean and the factor that fit each row best, by least squares."""
         scale, bias = rows.parameters[:2]
         weight = row_sums(scale**2)
-        centre = row_sums(scale**2 * rows.x) / weight * self.steps.is_centred
-        slopes, unbiased = (rows.x - centre) * scale, rows.actual - bias
+        unbiased = rows.actual - bias
+        centre = shift = np.zeros((len(rows.x), 1))
+        if self.steps.is_centred:
+            centre = row_sums(scale**2 * rows.x) / weight
+            shift = row_sums(scale * unbiased) / weight
+        slopes = (rows.x - centre) * scale
         factor = row_sums(slopes * unbiased) / row_sums(slopes**2)
-        shift = row_sums(scale * unbiased) / weight * self.steps.is_centred
         return centre - np.where(factor == 0, 0, shift / factor), factor
 
-    def _seen(self, rows: Rows) -> tuple[Array, Array]:
+    def _observed_statistics(self, rows: Rows) -> tuple[Array, Array]:
         """The mean and the spread that the candidate seems to have used."""
         mean, factor = self._fitted(rows)
         root = 1 / factor - self.steps.epsilon_after_root
         return mean, (root**2 if self.steps.takes_root else root) - self.steps.epsilon
 
-    def _with(self, cause: str, detail: str, is_fitted: bool = False, **changes: Any) -> Explanation:
+    def _explanation(self, cause: str, detail: str, is_fitted: bool = False, **changes: Any) -> Explanation:
+        """That the kernel took the right steps but for `changes`."""
         return Explanation(cause, detail, partial(self._computed, replace(self.steps, **changes)), is_fitted)
 
     def explanations(self) -> Iterator[Explanation]:
         yield from self._epsilon_faults()
         if self.steps.takes_root:
-            yield self._with("root_missing", "the square root is left out", takes_root=False)
+            yield self._explanation("root_missing", "the square root is left out", takes_root=False)
         if self.op.statistic in ("variance", "mean_square"):
             detail = "the mean is not subtracted" if self.steps.is_centred else "the mean is subtracted"
-            yield self._with("wrong_centring", detail, is_centred=not self.steps.is_centred)
+            yield self._explanation("wrong_centring", detail, is_centred=not self.steps.is_centred)
         if self.has_given_statistics:
             return
         yield from self._divisor_faults()
         yield from self._summation_faults()
-        for count, words in paddings(self.length) if self.steps.is_centred else ():
-            yield self._with("padding_leaks", f"zeros count toward the variance: {words}", padding=count)
+        if self.steps.is_centred:
+            for count, words in paddings(self.length):
+                yield self._explanation("padding_leaks", f"zeros count toward the variance: {words}", padding=count)
 
     def _epsilon_faults(self) -> Iterator[Explanation]:
         steps, default = self.steps, default_attributes(self.op.node.schema).get("epsilon")
         if steps.epsilon:
             detail = "epsilon is added after the square root, not under it"
-            yield self._with("wrong_epsilon", detail, epsilon=0.0, epsilon_after_root=steps.epsilon)
-            yield self._with("epsilon_ignored", "computed as if epsilon were not set", epsilon=default)
+            yield self._explanation("wrong_epsilon", detail, epsilon=0.0, epsilon_after_root=steps.epsilon)
+            yield self._explanation("epsilon_ignored", "computed as if epsilon were not set", epsilon=default)
         elif steps.epsilon_after_root:
             detail = "epsilon is added under the square root, not after it"
-            yield self._with("wrong_epsilon", detail, epsilon=steps.epsilon_after_root, epsilon_after_root=0.0)
-        for epsilon in (each for each in _EPSILONS if np.float32(each) != np.float32(default or 0)):
-            yield self._with("wrong_epsilon", f"epsilon is {epsilon:g}, not {steps.epsilon:g}", epsilon=epsilon)
+            yield self._explanation("wrong_epsilon", detail, epsilon=steps.epsilon_after_root, epsilon_after_root=0.0)
+        for epsilon in _USUAL_EPSILONS:
+            if np.float32(epsilon) != np.float32(default or 0):
+                yield self._explanation(
+                    "wrong_epsilon", f"epsilon is {epsilon:g}, not {steps.epsilon:g}", epsilon=epsilon
+                )
         spread = self._statistics(steps, self.sample)[1]
-        seen = (self._seen(self.sample)[1] - spread + steps.epsilon)[np.isfinite(spread)]
+        seen = (self._observed_statistics(self.sample)[1] - spread + steps.epsilon)[np.isfinite(spread)]
         if np.unique(spread).size >= FEWEST_FOR_A_FIT and (epsilon := float(np.median(seen))) > 0:
-            yield self._with("wrong_epsilon", f"epsilon is {epsilon:.3g}, not {steps.epsilon:g}", True, epsilon=epsilon)
+            yield self._explanation(
+                "wrong_epsilon", f"epsilon is {epsilon:.3g}, not {steps.epsilon:g}", is_fitted=True, epsilon=epsilon
+            )
 
     def _divisor_faults(self) -> Iterator[Explanation]:
         steps, spread = self.steps, self._statistics(self.steps, self.sample)[1]
-        seen = steps.spread_divisor * spread / self._seen(self.sample)[1]
+        seen = steps.spread_divisor * spread / self._observed_statistics(self.sample)[1]
         for divisor, is_fitted in wrong_divisors(self.length, self.term_shape, seen):
             words = f"divided by {divisor:,}, not {steps.spread_divisor:,}"
-            with_divisor = partial(self._with, "wrong_divisor", is_fitted=is_fitted, spread_divisor=divisor)
+            with_divisor = partial(self._explanation, "wrong_divisor", is_fitted=is_fitted, spread_divisor=divisor)
             yield with_divisor(f"the sum of squares is {words}")
             if steps.is_centred:
                 yield with_divisor(f"both sums are {words}", mean_divisor=divisor)
 
     def _summation_faults(self) -> Iterator[Explanation]:
         rows, steps = self.sample, self.steps
-        mean, spread = self._seen(rows)
-        # The share to which a fit over the whole row tells the factor.
+        mean, spread = self._observed_statistics(rows)
+        # `share` is the relative precision with which a fit over the whole row gives the factor.
         noise = row_sums(self.observed_precision(rows.actual) ** 2) / row_sums((rows.actual - rows.parameters[1]) ** 2)
         share = np.nan_to_num(np.sqrt(noise / self.length), posinf=0) + FLOAT32_ROUNDOFF
         totals = (spread + steps.epsilon) * steps.spread_divisor
@@ -176,10 +196,10 @@ class _Standardised(WholeRows):
         yield Explanation("factor_per_row", detail, self._with_fitted_factor)
         if self.steps.is_centred:
             detail = "each row is normalised with a mean and a variance that are not its own"
-            yield Explanation("wrong_statistics", detail, lambda rows: _applied(rows, *self._fitted(rows)), True)
+            yield Explanation("wrong_statistics", detail, lambda rows: _normalised(rows, *self._fitted(rows)), True)
 
     def _with_fitted_factor(self, rows: Rows) -> Array:
-        return _applied(rows, self._statistics(self.steps, rows)[0], np.nan_to_num(self._fitted(rows)[1]))
+        return _normalised(rows, self._statistics(self.steps, rows)[0], np.nan_to_num(self._fitted(rows)[1]))
 
 
 def _factor(steps: _Steps, spread: Array) -> Array:
@@ -187,7 +207,7 @@ def _factor(steps: _Steps, spread: Array) -> Array:
     return np.asarray(1 / ((np.sqrt(padded) if steps.takes_root else padded) + steps.epsilon_after_root))
 
 
-def _applied(rows: Rows, mean: Array, factor: Array) -> Array:
+def _normalised(rows: Rows, mean: Array, factor: Array) -> Array:
     scale, bias = rows.parameters[:2]
     return np.asarray((rows.x - mean) * factor * scale + bias)
 
@@ -195,21 +215,23 @@ def _applied(rows: Rows, mean: Array, factor: Array) -> Array:
 def _parameter_changes(op: Normalization) -> Iterator[Change]:
     node = op.node
     given = {position: node.input(position).numpy() for position in (_SCALE, _BIAS)[: len(op.parameter_shapes)]}
+    if not given:
+        return
     for position, array in given.items():
-        name, neutral = input_name(node, position), np.full_like(array, position == _SCALE)
+        name = input_name(node, position)
+        neutral = np.ones_like(array) if position == _SCALE else np.zeros_like(array)
         yield Change(f"{name}_ignored", f"computed as if the input {name} were left out", {position: neutral})
-    if _SCALE in given:
-        yield Change("scale_plus_one", "the scale is taken as its difference from 1", {_SCALE: given[_SCALE] + 1})
+    yield Change("scale_plus_one", "the scale is taken as its difference from 1", {_SCALE: given[_SCALE] + 1})
     if _BIAS in given and given[_SCALE].shape == given[_BIAS].shape:
         yield Change("bias_scaled", "the bias is added before the scale", {_BIAS: given[_BIAS] * given[_SCALE]})
         yield Change("operands_swapped", "scale and bias are swapped", {_SCALE: given[_BIAS], _BIAS: given[_SCALE]})
     misreadings: dict[str, Callable[[Array], Array]] = {
         "give their first element to every output": lambda array: np.full_like(array, array.flat[0])
     }
-    if node.op == "GroupNormalization" and node.version >= 21:
+    if node.op == "GroupNormalization" and node.version >= _SCALE_PER_CHANNEL_SINCE:
         groups, members = op.view[1:3]
         misreadings["are read by group, not by channel"] = lambda array: np.repeat(array[:groups], members)
-    for words, misread in misreadings.items() if given else ():
+    for words, misread in misreadings.items():
         changed: dict[str | int, Array] = {position: misread(array) for position, array in given.items()}
         yield Change("wrong_broadcast", f"scale and bias {words}", changed)
 
@@ -223,6 +245,7 @@ def normalization_suspects(op: Normalization, trial: Trial) -> Iterator[Suspect]
     for change in _parameter_changes(op):
         variant = trial.variant(change.inputs)
         assert isinstance(variant, Normalization)
+        # On a large input a change is tried on a sample of rows first.
         if not formula.applies or op.x.size <= PIECE or formula.bears_out(_Standardised(trial, variant)):
             yield trial.suspect_of(change)
     yield from map(trial.suspect_of, rounded_inputs(trial, [0]))

@@ -15,10 +15,12 @@ from opverify.oracle.judging.diagnosis.trial import Suspect, Trial, broad_suspec
 from opverify.oracle.ops.normalisations.softmax import Softmax
 from opverify.types.dtypes import Array, float_info, round_floats
 
-_EPSILONS = (1e-6, 1e-5, 1e-4, 1e-3)
+_USUAL_EPSILONS = (1e-6, 1e-5, 1e-4, 1e-3)
 
 
 class _Exponentials(WholeRows):
+    """A row is one softmax. Its terms are the exponentials, after the maximum has been subtracted."""
+
     def __init__(self, trial: Trial, op: Softmax) -> None:
         super().__init__(trial, Grouping(op.x.shape, op.axes))
         self._is_log = op.node.op == "LogSoftmax"
@@ -34,7 +36,7 @@ class _Exponentials(WholeRows):
     def _divided(self, rows: Rows, totals: Array) -> Array:
         return np.asarray(rows.x - _peak(rows) - np.log(totals) if self._is_log else _terms(rows) / totals)
 
-    def _observed(self, rows: Rows) -> Array:
+    def _observed_totals(self, rows: Rows) -> Array:
         """The denominator that fits each row best."""
         terms = _terms(rows)
         if not self._is_log:
@@ -43,11 +45,12 @@ class _Exponentials(WholeRows):
         return np.asarray(np.exp(row_sums(terms * logarithms) / row_sums(terms)))
 
     def _added_by(self, add: Add, rows: Rows) -> Array:
-        return self._divided(rows, add(_terms(rows), self._observed(rows)))
+        return self._divided(rows, add(_terms(rows), self._observed_totals(rows)))
 
     def explanations(self) -> Iterator[Explanation]:
         rows = self.sample
-        terms, observed, largest = _terms(rows), self._observed(rows), rows.actual.max(1, keepdims=True)
+        terms, observed = _terms(rows), self._observed_totals(rows)
+        largest = rows.actual.max(1, keepdims=True)
         share = self.observed_precision(largest) / (1 if self._is_log else largest)
         # Elements that differ round differently, so together they tell the denominator better than one does.
         sums = ObservedSums(terms, observed, observed * share / np.sqrt(row_sums(terms**2)))
@@ -55,11 +58,12 @@ class _Exponentials(WholeRows):
             yield each.explaining(partial(self._added_by, each.add), "the denominator")
         for count, words in paddings(self.length):
             yield Explanation("padding_leaks", f"zeros count too: {words}", partial(self._with_zeros, count))
-        for epsilon in _EPSILONS:
+        for epsilon in _USUAL_EPSILONS:
             detail = f"{epsilon:g} is added to the denominator"
             yield Explanation("wrong_epsilon", detail, partial(self._with_epsilon, epsilon))
         yield Explanation("wrong_base", "powers of 2 are taken, not of e", self._in_base_two)
-        if not np.isfinite(rows.actual).all() or not largest.all():
+        has_left_the_range = not np.isfinite(rows.actual).all() or (largest == 0).any()
+        if has_left_the_range:
             for dtype in sorted({self.trial.dtype, "float32"}):
                 detail = f"the maximum is not subtracted, so exp leaves the range of {dtype}"
                 yield Explanation("overflow", detail, partial(self._unshifted, dtype))
@@ -80,12 +84,12 @@ class _Exponentials(WholeRows):
         return np.where((totals > 0) & (totals < np.inf), self.right(rows), results)
 
     def row_factors(self) -> Iterator[Explanation]:
-        totals = self._observed(self.sample) / row_sums(_terms(self.sample))
+        totals = self._observed_totals(self.sample) / row_sums(_terms(self.sample))
         if self.shows_row_constants and (totals > 0).all() and np.isfinite(totals).all():
             detail = (
                 f"each row has a wrong denominator, from {totals.min():.6g} to {totals.max():.6g} times the right one"
             )
-            yield Explanation("factor_per_row", detail, lambda rows: self._divided(rows, self._observed(rows)))
+            yield Explanation("factor_per_row", detail, lambda rows: self._divided(rows, self._observed_totals(rows)))
 
 
 def _peak(rows: Rows) -> Array:

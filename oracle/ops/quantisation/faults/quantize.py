@@ -30,6 +30,8 @@ class _Operands:
 
 
 Rule = Callable[[_Operands], Array]
+_Fault = tuple[str, str, Rule]
+"""A cause, its detail, and what a kernel with that fault computes."""
 
 
 class _Levels(Formula):
@@ -46,7 +48,9 @@ class _Levels(Formula):
         parameters = [np.zeros((len(indices), 1))] * 2
         for position, operand in enumerate(op.operands[1:]):
             array = operand.numpy().reshape((1,) * (len(shape) - len(op.shapes[1])) + op.shapes[1])
-            own = tuple(each * (length > 1) for each, length in zip(at, array.shape, strict=True))
+            own = tuple(
+                each if length > 1 else np.zeros_like(each) for each, length in zip(at, array.shape, strict=True)
+            )
             parameters[position] = array[own].astype(np.float64)[:, None]
         x, actual = (column(each, indices) for each in (op.operands[0].numpy(), self.trial.outputs[0]))
         return Rows(indices, x, actual, parameters)
@@ -60,7 +64,7 @@ class _Levels(Formula):
     def noise(self) -> float:
         return super().noise() if isinstance(self.op, DequantizeLinear) else 0.0
 
-    def rule_suspects(self, rules: Iterator[tuple[str, str, Rule]]) -> Iterator[Suspect]:
+    def rule_suspects(self, rules: Iterator[_Fault]) -> Iterator[Suspect]:
         def predict(rule: Rule, rows: Rows) -> Array:
             # ONNX does not say which level a NaN has.
             return np.where(np.isnan(rows.x), rows.actual, rule(_Operands(rows.x, *rows.parameters)))
@@ -73,7 +77,7 @@ def _quotient(op: QuantizeLinear, given: _Operands) -> Array:
     return np.asarray(given.x.astype(dtype) / given.scale.astype(dtype), np.float64)
 
 
-def _quantize_rules(op: QuantizeLinear) -> Iterator[tuple[str, str, Rule]]:
+def _quantize_rules(op: QuantizeLinear) -> Iterator[_Fault]:
     low, high = integer_range(op.dtype)
     quotient = partial(_quotient, op)
 
@@ -83,13 +87,14 @@ def _quantize_rules(op: QuantizeLinear) -> Iterator[tuple[str, str, Rule]]:
     def levels(given: _Operands, rounded: Callable[[Array], Array] = np.rint) -> Array:
         return np.asarray(rounded(quotient(given)) + given.zero)
 
+    def wrapped(given: _Operands) -> Array:
+        """Beyond int32 a conversion does not wrap, and nothing is predicted."""
+        unbounded = levels(given)
+        return np.where(np.abs(unbounded) < 2**31, (unbounded - low) % (high - low + 1) + low, np.nan)
+
     for words, rounded in _ROUNDINGS.items():
         yield "wrong_rounding", words, saturated(partial(levels, rounded=rounded))
-    yield (
-        "saturation_missing",
-        f"a level outside {op.dtype} wraps around",
-        lambda given: np.where(np.abs(levels(given)) < 2**31, (levels(given) - low) % (high - low + 1) + low, np.nan),
-    )
+    yield "saturation_missing", f"a level outside {op.dtype} wraps around", wrapped
     for lowest, highest in ((low + 1, high), (low, high - 1), (low, high // 2), (max(low, 0), high)):
         yield "wrong_saturation", f"levels are kept within {lowest} and {highest}", saturated(levels, lowest, highest)
     misapplied: dict[str, Rule] = {
@@ -99,10 +104,14 @@ def _quantize_rules(op: QuantizeLinear) -> Iterator[tuple[str, str, Rule]]:
     }
     for words, rule in misapplied.items():
         yield "zero_point_misapplied", f"the zero point is {words}", saturated(rule)
-    yield "scale_inverted", "x is multiplied by the scale", saturated(lambda g: np.rint(g.x * g.scale) + g.zero)
+    yield (
+        "scale_inverted",
+        "x is multiplied by the scale",
+        saturated(lambda given: np.rint(given.x * given.scale) + given.zero),
+    )
 
 
-def _dequantize_rules(op: DequantizeLinear) -> Iterator[tuple[str, str, Rule]]:
+def _dequantize_rules(op: DequantizeLinear) -> Iterator[_Fault]:
     def wrapped(bits: int, given: _Operands) -> Array:
         return np.asarray((given.x - given.zero) % 2.0**bits * given.scale)
 
@@ -114,9 +123,13 @@ def _dequantize_rules(op: DequantizeLinear) -> Iterator[tuple[str, str, Rule]]:
     for bits in sorted({own_bits, 32}):
         yield "unsigned_wrap", f"x less the zero point wraps around in uint{bits}", partial(wrapped, bits)
     yield "overflow", f"x less the zero point wraps around in int{own_bits}", partial(wrapped_signed, own_bits)
-    yield "zero_point_misapplied", "the zero point is added", lambda g: (g.x + g.zero) * g.scale
-    yield "zero_point_misapplied", "the zero point is subtracted after scaling", lambda g: g.x * g.scale - g.zero
-    yield "scale_inverted", "the levels are divided by the scale", lambda g: (g.x - g.zero) / g.scale
+    yield "zero_point_misapplied", "the zero point is added", lambda given: (given.x + given.zero) * given.scale
+    yield (
+        "zero_point_misapplied",
+        "the zero point is subtracted after scaling",
+        lambda given: given.x * given.scale - given.zero,
+    )
+    yield "scale_inverted", "the levels are divided by the scale", lambda given: (given.x - given.zero) / given.scale
 
 
 @suspects_of(Scaled)

@@ -29,7 +29,8 @@ class _Prefixes(LinearTotal):
         outer, position, inner = np.unravel_index(indices, (op.x.size // self.length // stride, self.length, stride))
         x = self._lines.take(op.x.numpy(), outer * stride + inner)[:, :: self._direction]
         place = (self.length - 1 - position if op.reverse else position)[:, None]
-        terms = np.where(np.arange(self.length) <= place - op.exclusive, x, 0)
+        last_term = place - 1 if op.exclusive else place
+        terms = np.where(np.arange(self.length) <= last_term, x, 0)
         return Rows(indices, terms, column(self.trial.outputs[0], indices))
 
     def weighted(self, weights: Array) -> Operator:
@@ -43,7 +44,8 @@ class _Lines(WholeRows):
 
     def __init__(self, trial: Trial, op: CumSum) -> None:
         super().__init__(trial, Grouping(op.x.shape, [op.axis]))
-        self._is_exclusive, self._direction = op.exclusive, -1 if op.reverse else 1
+        self._is_exclusive = op.exclusive
+        self._direction = -1 if op.reverse else 1
 
     def right(self, rows: Rows) -> Array:
         return self._scanned(rows.x, np.zeros(self.length, int))
@@ -59,8 +61,10 @@ class _Lines(WholeRows):
         return np.asarray((totals - before[:, firsts])[:, :: self._direction])
 
     def carry_faults(self) -> Iterator[Explanation]:
+        widths = [each for each in WIDTHS if each < self.length]
         # An exclusive scan may also be an inclusive one of the input moved up by one, which moves the blocks too.
-        for width, moved in product((each for each in WIDTHS if each < self.length), range(1 + self._is_exclusive)):
+        moves = (0, 1) if self._is_exclusive else (0,)
+        for width, moved in product(widths, moves):
             detail = f"the scan starts again from 0 after every {width:,} elements"
             yield Explanation("carry_lost", detail, partial(self._from_block, width, moved, 0))
             detail = f"a block of {width:,} elements is given the total of the one before it, not of all before it"

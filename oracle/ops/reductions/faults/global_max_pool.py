@@ -19,7 +19,7 @@ def global_max_pool_suspects(op: GlobalMaxPool, trial: Trial) -> Iterator[Suspec
     planes, got = x.reshape(-1, length), actual.ravel()
 
     def is_max_of(values: Array) -> bool:
-        """With NaN kept or skipped, which is a reading and no fault."""
+        """NaN may be kept or skipped: that is a reading, and not the fault."""
         skipping = np.fmax.reduce(values, 1, initial=-np.inf)
         return bool((same(got, skipping) | same(got, values.max(1, initial=-np.inf))).all())
 
@@ -36,17 +36,17 @@ def global_max_pool_suspects(op: GlobalMaxPool, trial: Trial) -> Iterator[Suspec
     )
     if np.isnan(planes).any():
         detail = "planes with a NaN give one of their other elements, but not the largest; the rest are right"
-        yield Suspect("nan_erases_maximum", detail, partial(_erased, got, planes))
+        yield Suspect("nan_erases_maximum", detail, partial(_is_erased_by_nan, got, planes))
 
 
 def _reads_on(got: Array, planes: Array, following: Array) -> bool:
-    """What the last plane reads past the end is open."""
+    """The last plane is left out, since what lies past the end of the input is unknown."""
     longer = np.concatenate([planes, following], 1)[:-1]
-    return (
-        len(planes) > 2 and bool(same(got[:-1], longer.max(1)).all()) and not same(got[:-1], planes[:-1].max(1)).all()
-    )
+    if len(planes) <= 2 or not same(got[:-1], longer.max(1)).all():
+        return False
+    return not same(got[:-1], planes[:-1].max(1)).all()
 
 
-def _erased(got: Array, planes: Array) -> bool:
+def _is_erased_by_nan(got: Array, planes: Array) -> bool:
     is_an_element = (planes == got[:, None]).any(1) & np.isnan(planes).any(1)
     return bool((same(got, planes.max(1)) | is_an_element).all())

@@ -1,4 +1,4 @@
-"""How reductions and pools go wrong."""
+"""How reduction kernels go wrong."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
@@ -15,11 +15,6 @@ from opverify.oracle.judging.diagnosis.trial import Suspect, Trial, suspects_of
 from opverify.oracle.ops.reductions.faults.selections import Selection
 from opverify.oracle.ops.reductions.global_max_pool import GlobalMaxPool
 from opverify.oracle.ops.reductions.reduce import Reduce
-from opverify.oracle.ops.windows.average_pool import AveragePool
-from opverify.oracle.ops.windows.faults.geometry import tap_positions, window_changes
-from opverify.oracle.ops.windows.lp_pool import LpPool
-from opverify.oracle.ops.windows.max_pool import MaxPool
-from opverify.oracle.ops.windows.pool import Pool
 from opverify.types.dtypes import Array, Shape
 
 _POWERS = {"L1": 1, "L2": 2, "SumSquare": 2}
@@ -36,7 +31,7 @@ _SIBLINGS = {
 }
 
 
-class _Reduction(Total):
+class Reduction(Total):
     """`kind` is that of a Reduce operator, or Lp. A row's one parameter is the count that a mean divides by."""
 
     def __init__(self, trial: Trial, shape: Shape, take: Callable[[Array], Rows], kind: str, p: int = 0) -> None:
@@ -80,7 +75,7 @@ class _Reduction(Total):
         if self.kind == "Mean":
             seen = row_sums(self.sample.x) / self.sample.actual
             for divisor, is_fitted in wrong_divisors(self.length, self.term_shape, seen):
-                # Unless windows overhang, to divide by their full size is to count the padding, which has its own name.
+                # Dividing by a window's full size is `wrong_count_include_pad`, unless ceil_mode makes it overhang.
                 if divisor == self.length and not self.trial.node.attributes.get("ceil_mode"):
                     continue
                 detail = f"the sum is divided by {divisor:,}, not by the number of its terms"
@@ -90,7 +85,7 @@ class _Reduction(Total):
                 yield Explanation("padding_leaks", f"zeros count too: {words}", partial(self._with_zeros, count))
 
     def overruns(self) -> Iterator[Explanation]:
-        """What the last row reads past the end is open, so there must be others."""
+        """Reads into the next row. What follows the last row is unknown, so other rows must show the fault."""
         has_others = np.count_nonzero(self.sample.indices < self.count - 1) > 1
         if has_others and self.sums.telling().known_bits >= MARGIN_BITS:
             for count, words in [(1, "one"), *paddings(self.length)]:
@@ -120,46 +115,22 @@ def _groups(trial: Trial, grouping: Grouping, indices: Array) -> Rows:
     return Rows(indices, x, column(trial.outputs[0], indices), [np.full((len(x), 1), x.shape[1])])
 
 
-def _windows(trial: Trial, op: Pool, indices: Array) -> Rows:
-    image, channel, *outputs = np.unravel_index(indices, op.outputs[0].shape)
-    positions, inside = tap_positions(op.slides, outputs, transposed=False)
-    x = op.x.numpy()[image[:, None], channel[:, None], *positions].astype(np.float64)
-    counts = np.ones(len(indices))
-    if isinstance(op, AveragePool):
-        for slide, output in zip(op.slides, outputs, strict=True):
-            counts *= slide.sizes(slice(0, slide.count), op.counts_padding)[output]
-    padded = np.where(inside, x, -np.inf if isinstance(op, MaxPool) else 0)
-    return Rows(indices, padded, column(trial.outputs[0], indices), [counts[:, None]])
-
-
 @suspects_of(Reduce)
 def reduce_suspects(op: Reduce, trial: Trial) -> Iterator[Suspect]:
     grouping = Grouping(op.x.shape, op.axes)
     take = partial(_groups, trial, grouping)
     if op.kind in _SELECTIONS:
         yield from Selection(trial, grouping.term_shape, take, _SELECTIONS[op.kind]).all_suspects()
-    elif (formula := _Reduction(trial, grouping.term_shape, take, op.kind, op.p)).applies:
+    elif (formula := Reduction(trial, grouping.term_shape, take, op.kind, op.p)).applies:
         yield from formula.suspects([*formula.explanations(), *formula.overruns()])
         yield from map(trial.suspect_of, rounded_inputs(trial, [0]))
     # Over a single element most reductions are the same.
-    for sibling in _SIBLINGS.get(op.node.op, []) if op.x.size > op.outputs[0].size else ():
-        yield trial.suspect("wrong_operator", f"this is {sibling}", op=sibling)
+    if op.x.size > op.outputs[0].size:
+        for sibling in _SIBLINGS.get(op.node.op, []):
+            yield trial.suspect("wrong_operator", f"this is {sibling}", op=sibling)
 
 
 @suspects_of(GlobalMaxPool)
 def plane_suspects(op: GlobalMaxPool, trial: Trial) -> Iterator[Suspect]:
     grouping = Grouping(op.x.shape, range(2, len(op.x.shape)))
     return Selection(trial, grouping.term_shape, partial(_groups, trial, grouping), np.maximum).all_suspects()
-
-
-@suspects_of(Pool)
-def pool_suspects(op: Pool, trial: Trial) -> Iterator[Suspect]:
-    if not trial.has_wrong_values:
-        return
-    kernel, take = tuple(each.kernel for each in op.slides), partial(_windows, trial, op)
-    if isinstance(op, MaxPool):
-        yield from Selection(trial, kernel, take, np.maximum).all_suspects()
-    else:
-        formula = _Reduction(trial, kernel, take, *(("Lp", op.p) if isinstance(op, LpPool) else ("Mean", 0)))
-        yield from formula.suspects(formula.explanations()) if formula.applies else ()
-    yield from map(trial.suspect_of, window_changes(op))

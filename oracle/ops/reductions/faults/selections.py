@@ -1,4 +1,4 @@
-"""How maxima, minima and products of many elements go wrong. No residual tells which elements these have missed."""
+"""How maxima, minima and products go wrong. Unlike a sum's, their error does not tell which elements were missed."""
 
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -14,6 +14,8 @@ from opverify.types.dtypes import Array, Shape
 _NEUTRAL: dict[np.ufunc, float] = {np.maximum: -np.inf, np.minimum: np.inf, np.multiply: 1.0}
 _SKIPPING_NAN: dict[np.ufunc, np.ufunc] = {np.maximum: np.fmax, np.minimum: np.fmin}
 _FEWEST_FOR_A_RANGE = 4
+"""Different wrong results that it takes to infer a range of missed elements from the data."""
+_SMALLEST_STAND_IN_FOR_INFINITY = 1e4
 
 
 class Selection(Formula):
@@ -25,7 +27,7 @@ class Selection(Formula):
         return self._take(indices)
 
     def right(self, rows: Rows) -> Array:
-        return self._folded(rows, True, _NEUTRAL[self._combine])
+        return self._folded(rows, kept=True, start=_NEUTRAL[self._combine])
 
     def size(self, rows: Rows) -> Array:
         return np.zeros(rows.actual.shape)
@@ -37,7 +39,7 @@ class Selection(Formula):
         return self.suspects(self._explanations() if self.applies else [])
 
     def _folded(self, rows: Rows, kept: Array | bool, start: float) -> Array:
-        """With NaN kept or skipped, which is a reading and no fault."""
+        """NaN may be kept or skipped: that is a reading, and not the fault."""
         keeping, skipping = (
             combine.reduce(rows.x, 1, keepdims=True, where=kept, initial=start)
             for combine in (self._combine, _SKIPPING_NAN.get(self._combine, self._combine))
@@ -46,7 +48,7 @@ class Selection(Formula):
 
     def _explanations(self) -> Iterator[Explanation]:
         rows, neutral = self.sample, _NEUTRAL[self._combine]
-        # The value must stand out: one wrong element that is a neighbour's maximum says nothing.
+        # A wrong result is taken for the start value only if it is 0, or far out, or no element of several rows.
         start = float(rows.actual[0, 0])
         is_shared = start == 0 or (len(rows.indices) > 1 and not (rows.x == start).any())
         if self._combine is not np.multiply and np.isfinite(start) and (is_shared or self._is_a_limit(start)):
@@ -57,8 +59,9 @@ class Selection(Formula):
             yield Explanation("elements_left_out", detail, partial(self._folded, kept=~missed, start=neutral))
 
     def _is_a_limit(self, value: float) -> bool:
-        """Whether it is far out, as a constant is that stands in for an infinity."""
-        return value * _NEUTRAL[self._combine] > 0 and abs(value) >= 1e4 and not (self.sample.x == value).any()
+        """Whether it looks like a constant that stands in for the infinity from which the fold should start."""
+        has_its_sign = value * _NEUTRAL[self._combine] > 0
+        return has_its_sign and abs(value) >= _SMALLEST_STAND_IN_FOR_INFINITY and not (self.sample.x == value).any()
 
     def _missed_elements(self) -> Iterator[tuple[str, Array]]:
         rows, length = self.sample, self.length
@@ -67,7 +70,8 @@ class Selection(Formula):
         beaten = np.flatnonzero((self._combine(rows.x, rows.actual) != rows.actual).any(0))
         if self._combine is not np.multiply and beaten.size and np.unique(rows.actual).size >= _FEWEST_FOR_A_RANGE:
             span = (int(beaten[0]), int(beaten[-1]) + 1)
-            ranges += [span] if span not in ranges and span[1] - span[0] < length else []
+            if span not in ranges and span != (0, length):
+                ranges = [*ranges, span]
         for start, stop in ranges:
             yield range_words(start, stop, length, "element"), (every >= start) & (every < stop)
         for axis, extent in enumerate(self.term_shape):

@@ -19,6 +19,12 @@ from opverify.oracle.ops.resampling.resize import Resize
 from opverify.types.dtypes import Array
 
 _Region = tuple[Fraction, Fraction]
+_LARGEST_FLOAT16 = 65504
+_FLOAT16_FRACTION_BITS = 24
+"""Every float16 is a multiple of 2^-24."""
+_NUDGES_PER_UNIT = 1 << 21
+"""A nudge is 2^-21 of a coordinate and of the terms that cancel in it, which is eight float32 roundings."""
+_MOST_NUDGED_AXES = 3
 
 
 @suspects_of(Resize)
@@ -48,15 +54,19 @@ def resize_suspects(op: Resize, trial: Trial) -> Iterator[Suspect]:
         yield Suspect("tie_lost_to_float32", detail, partial(_ties_lost, trial))
     if mode != "nearest":
         yield trial.suspect("zeros_beyond_edges", "taps beyond an edge read 0, not the edge's value", kind=_ZeroEdges)
-    yield trial.suspect("float16_coordinates", "coordinates are rounded to float16", kind=_HalfCoordinates)
+    yield trial.suspect("float16_coordinates", "coordinates are rounded to float16", kind=_Float16Coordinates)
     if len(shape) > 2 and shape[:-2] != op.x.shape[:-2]:
         detail = "channels-last data is treated as channels-first"
         if shape[-1] == op.x.shape[-1]:
             yield Suspect(
-                "channels_last_as_first", f"{detail}: its memory is read in that order", partial(_as_planar, op, trial)
+                "channels_last_as_first",
+                f"{detail}: its memory is read in that order",
+                partial(_reads_as_channels_first, op, trial),
             )
         yield Suspect(
-            "channels_last_as_first", f"{detail}: only the last two axes are resized", partial(_last_two, op, trial)
+            "channels_last_as_first",
+            f"{detail}: only the last two axes are resized",
+            partial(_resizes_only_last_two, op, trial),
         )
 
 
@@ -70,29 +80,40 @@ class _NegativeAxesSkipped(Resize):
         sizes, policy = self.node.numbers("sizes"), self.node.attributes["keep_aspect_ratio_policy"]
         if not sizes or policy == "stretch":
             return super().targets(lengths, regions)
-        counts = [axis >= 0 for axis in self.node.attributes["axes"]]
-        ratios = [Fraction(size, length or 1) for size, length, ok in zip(sizes, lengths, counts, strict=True) if ok]
-        scale = (min if policy == "not_larger" else max)(ratios, default=Fraction(1))
-        scales = [scale if ok else Fraction(1) for ok in counts]
+        counted = [axis >= 0 for axis in self.node.attributes["axes"]]
+        ratios = [
+            Fraction(size, length or 1)
+            for size, length, is_counted in zip(sizes, lengths, counted, strict=True)
+            if is_counted
+        ]
+        choose = min if policy == "not_larger" else max
+        scale = choose(ratios, default=Fraction(1))
+        scales = [scale if is_counted else Fraction(1) for is_counted in counted]
         return [
             (each, math.floor(each * length + Fraction(1, 2))) for each, length in zip(scales, lengths, strict=True)
         ]
 
 
 @dataclass(frozen=True)
-class _HalfAxis(Axis):
+class _Float16Axis(Axis):
     def locate(self, positions: Array) -> tuple[Array, Array, Array]:
         floors, rest, outside = super().locate(positions)
-        rounded = np.minimum(floors + rest.astype(float) / self.denominator, 65504).astype(np.float16).astype(float)
+        rounded = (
+            np.minimum(floors + rest.astype(float) / self.denominator, _LARGEST_FLOAT16)
+            .astype(np.float16)
+            .astype(float)
+        )
         whole = np.floor(rounded)
         return whole.astype(np.int64), np.frompyfunc(int, 1, 1)((rounded - whole) * self.denominator), outside
 
 
-class _HalfCoordinates(Resize):
+class _Float16Coordinates(Resize):
     def axis(self, length: int, resized: int, scale: Fraction, region: _Region) -> Axis:
-        # Finely enough divided to hold any float16.
         exact = super().axis(length, resized, scale, region)
-        return _HalfAxis(length, resized, exact.step << 24, exact.offset << 24, exact.denominator << 24, exact.crops)
+        step, offset, denominator = (
+            each << _FLOAT16_FRACTION_BITS for each in (exact.step, exact.offset, exact.denominator)
+        )
+        return _Float16Axis(length, resized, step, offset, denominator, exact.crops)
 
 
 @dataclass(frozen=True)
@@ -113,33 +134,37 @@ class _ZeroEdges(Resize):
     filter_kind = _ZeroEdgeFilter
 
 
+def _nudged(signs: tuple[int, ...]) -> type[Resize]:
+    """A Resize whose inexact axes, in turn, have their coordinates moved slightly down (-1), up (1) or not at all."""
+    turns = iter(signs)
+
+    class Nudged(Resize):
+        def axis(self, length: int, resized: int, scale: Fraction, region: _Region) -> Axis:
+            exact = super().axis(length, resized, scale, region)
+            # Float32 computes such an axis exactly, so a tie on the wrong side has another cause.
+            if exact.is_identity or exact.is_dyadic:
+                return exact
+            sign = next(turns, 0)
+            shift = abs(exact.offset) + math.ceil(1 + exact.cancelled) * exact.denominator
+            step = exact.step * _NUDGES_PER_UNIT + sign * abs(exact.step)
+            offset = exact.offset * _NUDGES_PER_UNIT + sign * shift
+            return dataclasses.replace(
+                exact, step=step, offset=offset, denominator=exact.denominator * _NUDGES_PER_UNIT
+            )
+
+    return Nudged
+
+
 def _ties_lost(trial: Trial) -> bool:
     """Rounding goes either way from one position to the next, so each element may follow any nudge."""
 
-    def nudged(signs: tuple[int, ...]) -> type[Resize]:
-        turns = iter(signs)
-
-        class Nudged(Resize):
-            def axis(self, length: int, resized: int, scale: Fraction, region: _Region) -> Axis:
-                exact = super().axis(length, resized, scale, region)
-                # Float32 computes such an axis exactly, so a tie on the wrong side has another cause.
-                if exact.is_identity or exact.is_dyadic:
-                    return exact
-                # Eight roundings, of the coordinate and of the terms that cancel in it.
-                sign, fine = next(turns, 0), 1 << 21
-                shift = abs(exact.offset) + math.ceil(1 + exact.cancelled) * exact.denominator
-                step, offset = exact.step * fine + sign * abs(exact.step), exact.offset * fine + sign * shift
-                return dataclasses.replace(exact, step=step, offset=offset, denominator=exact.denominator * fine)
-
-        return Nudged
-
     assert isinstance(trial.operator, Resize)
-    moved = min(sum(sources is not None for sources in trial.operator.remap.sources), 3)
+    moved = min(sum(sources is not None for sources in trial.operator.remap.sources), _MOST_NUDGED_AXES)
     unexplained = trial.wrong(trial.variant(), trial.outputs[0])
     if not unexplained.any():
         return False
     for signs in itertools.product((-1, 1, 0), repeat=moved):
-        unexplained &= trial.wrong(trial.variant(kind=nudged(signs)), trial.outputs[0])
+        unexplained &= trial.wrong(trial.variant(kind=_nudged(signs)), trial.outputs[0])
     return not unexplained.any()
 
 
@@ -157,14 +182,15 @@ def _rearranged(op: Resize, trial: Trial, x: Array, sources: list[int | None]) -
             [n if source is None else shape[source] for n, source in zip(x.shape, sources, strict=True)]
         )
     if len(roi := node.numbers("roi") or []) == 2 * len(listed):
-        ends = [[end if place is None else roi[end * len(listed) + place] for place in places] for end in (0, 1)]
-        inputs["roi"] = np.array(ends, np.float32).ravel()
+        starts = [0 if place is None else roi[place] for place in places]
+        ends = [1 if place is None else roi[len(listed) + place] for place in places]
+        inputs["roi"] = np.array(starts + ends, np.float32)
     variant = trial.variant(inputs, axes=None, keep_aspect_ratio_policy=None)
     assert isinstance(variant, Resize)
     return variant
 
 
-def _as_planar(op: Resize, trial: Trial) -> bool:
+def _reads_as_channels_first(op: Resize, trial: Trial) -> bool:
     rank = len(op.x.shape)
     order = [0, rank - 1, *range(1, rank - 1)]
     variant = _rearranged(op, trial, op.x.numpy().reshape([op.x.shape[axis] for axis in order]), list(order))
@@ -172,8 +198,8 @@ def _as_planar(op: Resize, trial: Trial) -> bool:
     return actual.shape == op.outputs[0].shape and trial.fits(variant, [actual.reshape(variant.outputs[0].shape)])
 
 
-def _last_two(op: Resize, trial: Trial) -> bool:
-    """The other axes' output indices are used as input indices. What is read past the input's end is open."""
+def _resizes_only_last_two(op: Resize, trial: Trial) -> bool:
+    """The other axes' output indices are used as input indices. Reads past the input's end may give anything."""
     x, actual = op.x.numpy(), trial.outputs[0]
     if actual.shape != op.outputs[0].shape or not actual.size:
         return False

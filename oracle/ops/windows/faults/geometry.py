@@ -17,6 +17,7 @@ from opverify.types.dtypes import Array
 
 _Mode = Literal["constant", "edge", "reflect", "wrap"]
 _LEAKS: dict[_Mode, str] = {"edge": "repeats the edge", "reflect": "mirrors the input", "wrap": "wraps around"}
+# Padding is spelt out only if it at most doubles the input, or leaves it small.
 _MOST_GROWTH, _SMALL_INPUT = 2, 1 << 20
 
 
@@ -26,7 +27,8 @@ def tap_positions(slides: Sequence[Slide], outputs: Sequence[Array], transposed:
     taps = np.unravel_index(np.arange(math.prod(kernel)), kernel)
     positions, inside = [], np.ones((len(outputs[0]), len(taps[0])), bool)
     for each, output, tap in zip(slides, outputs, taps, strict=True):
-        shift, length = tap * each.dilation - each.before, each.count if transposed else each.length
+        shift = tap * each.dilation - each.before
+        length = each.count if transposed else each.length
         if transposed:
             position, between = np.divmod(output[:, None] - shift, each.stride)
             inside &= between == 0
@@ -38,7 +40,7 @@ def tap_positions(slides: Sequence[Slide], outputs: Sequence[Array], transposed:
 
 
 def window_changes(op: Conv | Pool) -> Iterator[Change]:
-    """Each pads the input itself, so that the windows can move while the output keeps its shape."""
+    """Faults in padding and in where windows lie. Each spells out a padded input, so the output keeps its shape."""
     x, slides = op.x.numpy(), op.slides
     padded_size = math.prod(x.shape[:2]) * math.prod(max(_reach(each), each.length) for each in slides)
     if padded_size > max(_MOST_GROWTH * x.size, _SMALL_INPUT):
@@ -75,7 +77,7 @@ def _lowest(x: Array) -> float:
 
 
 def _padded(x: Array, slides: Sequence[Slide], mode: _Mode, value: float = 0) -> Array:
-    """With exactly the positions that the windows span along the last axes."""
+    """`x`, padded or cropped along its last axes to exactly the positions that the windows span."""
     widths = [(0, 0)] * (x.ndim - len(slides))
     widths += [(max(each.before, 0), max(_reach(each) - each.before - each.length, 0)) for each in slides]
     padded = np.pad(x, widths, constant_values=value) if mode == "constant" else np.pad(x, widths, mode)
@@ -84,7 +86,7 @@ def _padded(x: Array, slides: Sequence[Slide], mode: _Mode, value: float = 0) ->
 
 
 def _with_rows_joined(x: Array, slides: Sequence[Slide], neutral: float) -> Array:
-    """Only the last axis lacks its range check."""
+    """The padded input as a kernel sees it that has no range check on the last axis."""
     last = slides[-1]
     flat = np.pad(x.reshape(-1), (max(last.before, 0), _reach(last)), constant_values=neutral)
     rows = np.lib.stride_tricks.sliding_window_view(flat, _reach(last))[: x.size : last.length]

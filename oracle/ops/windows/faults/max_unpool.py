@@ -8,6 +8,8 @@ import numpy as np
 from opverify.oracle.judging.diagnosis.trial import Suspect, Trial, suspects_of
 from opverify.oracle.ops.windows.max_unpool import MaxUnpool
 
+_LARGEST_FLOAT16 = 65504
+
 
 @suspects_of(MaxUnpool)
 def max_unpool_suspects(op: MaxUnpool, trial: Trial) -> Iterator[Suspect]:
@@ -16,7 +18,8 @@ def max_unpool_suspects(op: MaxUnpool, trial: Trial) -> Iterator[Suspect]:
         return
     for leading, part in ((2, "plane"), (1, "item of the batch")):
         size = math.prod(output.shape[leading:])
-        starts = size * np.arange(math.prod(x.shape[:leading])).reshape(x.shape[:leading] + (1,) * (x.ndim - leading))
+        parts = x.shape[:leading] + (1,) * (x.ndim - leading)
+        starts = size * np.arange(math.prod(parts)).reshape(parts)
         detail = f"indices are taken as offsets within each {part}, not into the whole output"
         for misread in (indices + starts, indices % size + starts):
             yield trial.suspect("indices_per_plane", detail, {"I": misread})
@@ -31,7 +34,11 @@ def max_unpool_suspects(op: MaxUnpool, trial: Trial) -> Iterator[Suspect]:
         ("index_truncated", "only the low 32 bits of an index are read", indices & 0xFFFFFFFF),
         ("index_truncated", "only the low 16 bits of an index are read", indices & 0xFFFF),
         ("index_through_float", "indices pass through float32", indices.astype(np.float32)),
-        ("index_through_float", "indices pass through float16", np.clip(indices, -1, 65504).astype(np.float16)),
+        (
+            "index_through_float",
+            "indices pass through float16",
+            np.clip(indices, -1, _LARGEST_FLOAT16).astype(np.float16),
+        ),
     ):
         yield trial.suspect(cause, detail, {"I": misread.astype(np.int64)})
     yield trial.suspect(
