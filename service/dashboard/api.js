@@ -1,14 +1,19 @@
 // Calls to the server. Paths are relative, so the dashboard also works under a proxy's prefix.
 
+const MOST_RETRIES = 20;
+
+/** Retries while the server is busy. Throws an Error with the `status` of any other refusal. */
 export async function request(method, path, { body, signal } = {}) {
   const isBinary = body instanceof Blob;
-  const headers = body === undefined ? {} : { "Content-Type": isBinary ? "application/octet-stream" : "application/json" };
+  const type = isBinary ? "application/octet-stream" : "application/json";
+  const headers = body === undefined ? {} : { "Content-Type": type };
   const content = isBinary || typeof body === "string" ? body : JSON.stringify(body);
   for (let attempt = 0; ; attempt++) {
     const response = await fetch(`v1/${path}`, { method, headers, body: content, signal });
     if (response.ok) return response;
+    // Without a session, loading the page again shows the sign-in form.
     if (response.status === 401) location.reload();
-    if (response.status !== 503 || attempt === 20) {
+    if (response.status !== 503 || attempt === MOST_RETRIES) {
       const refusal = await response.json().catch(() => ({ detail: response.statusText }));
       throw Object.assign(new Error(refusal.detail), { status: response.status });
     }
@@ -17,12 +22,14 @@ export async function request(method, path, { body, signal } = {}) {
 }
 
 // JSON.parse would round an int64 above 2^53, so those keep their digits as a string.
-const exact = (_, value, context) =>
-  typeof value === "number" && !Number.isSafeInteger(value) && /^-?\d+$/.test(context?.source) ? context.source : value;
+function keepLongIntegers(_, value, context) {
+  const isRounded = typeof value === "number" && !Number.isSafeInteger(value) && /^-?\d+$/.test(context?.source);
+  return isRounded ? context.source : value;
+}
 
 export const get = async (path, signal) => (await request("GET", path, { signal })).json();
 export const getText = async (path, signal) => (await request("GET", path, { signal })).text();
-export const getExact = async (path, signal) => JSON.parse(await getText(path, signal), exact);
+export const getExact = async (path, signal) => JSON.parse(await getText(path, signal), keepLongIntegers);
 export const send = async (method, path, body) => (await request(method, path, { body })).json();
 
 export const runPath = (run) => `runs/${encodeURIComponent(run)}`;

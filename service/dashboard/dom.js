@@ -16,19 +16,24 @@ export function h(selector, ...children) {
   return fill(element, children);
 }
 
+/** Replaces the element's children, and returns it. */
 export function fill(element, ...children) {
   element.replaceChildren(...children.flat(Infinity).filter((child) => child != null && child !== false));
   return element;
 }
 
+const TOAST_MS = 8000;
 let toastTimer;
+
 export function toast(message) {
-  const box = Object.assign(document.getElementById("toast"), { hidden: false, textContent: message });
+  const box = document.getElementById("toast");
+  box.textContent = message;
+  box.hidden = false;
   clearTimeout(toastTimer);
-  toastTimer = setTimeout(() => (box.hidden = true), 8000);
+  toastTimer = setTimeout(() => (box.hidden = true), TOAST_MS);
 }
 
-/** A handler whose failure is shown and not lost. */
+/** Wraps a handler so that its failure is shown to the user. */
 export function guarded(handler) {
   return async (...values) => {
     try {
@@ -39,6 +44,7 @@ export function guarded(handler) {
   };
 }
 
+/** An option is a text, or [value, text]. */
 export function select(label, options, value, onchange) {
   const items = options.map((option) => (Array.isArray(option) ? option : [option, option]));
   return h(
@@ -49,8 +55,16 @@ export function select(label, options, value, onchange) {
 }
 
 export function table(titles, rows) {
-  const head = h("tr", titles.map((title) => h("th", { scope: "col" }, title)));
-  const body = rows.map((cells) => h("tr", cells.map((cell) => h("td", cell))));
+  const head = h(
+    "tr",
+    titles.map((title) => h("th", { scope: "col" }, title)),
+  );
+  const body = rows.map((cells) =>
+    h(
+      "tr",
+      cells.map((cell) => h("td", cell)),
+    ),
+  );
   return h(".scroll", { tabindex: 0 }, h("table", h("thead", head), h("tbody", body)));
 }
 

@@ -15,7 +15,14 @@ export const tensorType = ({ dtype, shape }) => `${dtype}[${shape.join(", ")}]`;
 export function share(value) {
   const used = Number(value);
   if (used === Infinity) return "∞";
-  return used > 10 ? `${number(used, 2)}×` : `${used > 0 && used < 0.005 ? "<1" : Math.round(100 * used)}%`;
+  if (used > 10) return `${number(used, 2)}×`;
+  const percent = Math.round(100 * used);
+  return used > 0 && percent === 0 ? "<1%" : `${percent}%`;
+}
+
+export function ulps(value) {
+  const isLarge = typeof value === "number" && value >= 1e4;
+  return `${isLarge ? value.toExponential(1) : number(value, 3)} ulp`;
 }
 
 export function duration(microseconds) {

@@ -1,3 +1,4 @@
+// Shows the page that the URL names, and handles what all pages share: the theme and the search key.
 import { fill, h } from "./dom.js";
 import { current } from "./router.js";
 import { comparePage } from "./views/compare.js";
@@ -16,11 +17,13 @@ const ROUTES = [
   [/^playground$/, playgroundPage],
 ];
 const main = document.querySelector("main");
+// Aborted when the user leaves a page, which ends that page's requests and listeners.
 let leaving = new AbortController();
 
 async function show(event) {
   leaving.abort();
-  const { signal } = (leaving = new AbortController());
+  leaving = new AbortController();
+  const { signal } = leaving;
   const { path, query } = current();
   const section = path.startsWith("compare") ? "runs" : path.split("/")[0];
   for (const item of document.querySelectorAll(".top nav a")) {
@@ -33,10 +36,16 @@ async function show(event) {
     if (!page) throw new Error("There is no such page.");
     content = await page({ query, signal }, ...pattern.exec(path).slice(1));
   } catch (problem) {
-    content = h(".hero", h("h1", "This page cannot be shown"), h("p", problem.message), h("a", { href: "#/" }, "Overview"));
+    content = h(
+      ".hero",
+      h("h1", "This page cannot be shown"),
+      h("p", problem.message),
+      h("a", { href: "#/" }, "Overview"),
+    );
   }
   if (signal.aborted) return;
-  fill(main, content).ariaBusy = null;
+  fill(main, content);
+  main.ariaBusy = null;
   document.title = `${main.querySelector("h1")?.textContent ?? ""} · opverify`;
   if (event) {
     scrollTo(0, 0);
@@ -47,8 +56,11 @@ async function show(event) {
 const root = document.documentElement;
 root.style.colorScheme = localStorage.getItem("theme") ?? "";
 document.getElementById("theme").addEventListener("click", () => {
-  const isDark = root.style.colorScheme ? root.style.colorScheme === "dark" : matchMedia("(prefers-color-scheme: dark)").matches;
-  localStorage.setItem("theme", (root.style.colorScheme = isDark ? "light" : "dark"));
+  const isDark = root.style.colorScheme
+    ? root.style.colorScheme === "dark"
+    : matchMedia("(prefers-color-scheme: dark)").matches;
+  root.style.colorScheme = isDark ? "light" : "dark";
+  localStorage.setItem("theme", root.style.colorScheme);
 });
 addEventListener("keydown", (event) => {
   const search = main.querySelector("input[type=search]");

@@ -1,7 +1,9 @@
 // Tensors as bytes.
 
+/** In bytes. A dtype's name holds its width in bits, except for bool. */
 export const itemSize = (dtype) => (dtype.match(/\d+/)?.[0] ?? 8) / 8;
-export const byteLength = ({ dtype, shape }) => Math.ceil(shape.reduce((size, length) => size * length, itemSize(dtype)));
+export const byteLength = ({ dtype, shape }) =>
+  Math.ceil(shape.reduce((size, length) => size * length, itemSize(dtype)));
 
 /** A safetensors body: `message` with its `outputs` referring to `contents`, one for each of `types`. */
 export function withOutputs(message, types, contents) {
@@ -10,7 +12,9 @@ export function withOutputs(message, types, contents) {
   let end = 0;
   outputs.forEach(({ dtype, shape, ref }, n) => {
     const code = dtype.replace("float", "f").replace("uint", "u").replace("int", "i").toUpperCase();
-    header[ref] = { dtype: code, shape, data_offsets: [end, (end += contents[n].length)] };
+    const start = end;
+    end += contents[n].length;
+    header[ref] = { dtype: code, shape, data_offsets: [start, end] };
   });
   const text = new TextEncoder().encode(JSON.stringify(header));
   return new Blob([BigUint64Array.of(BigInt(text.length)), text, ...contents]);

@@ -17,31 +17,43 @@ const camel = (name) => name.replace(/-(.)/g, (_, letter) => letter.toUpperCase(
 
 export function whyNoWebGpu() {
   if (navigator.gpu) return null;
-  if (!isSecureContext) return "This browser's GPU is out of reach: WebGPU needs https or localhost, and this page has neither.";
+  if (!isSecureContext)
+    return "This browser's GPU is out of reach: WebGPU needs https or localhost, and this page has neither.";
   return "This browser has no WebGPU. It needs a recent Chrome, Edge, Firefox or Safari, on https or localhost.";
 }
 
 function browserName() {
   const agent = navigator.userAgent;
-  const names = [["Firefox", "Firefox"], ["Edg", "Edge"], ["Chrome", "Chrome"], ["Version", "Safari"]];
+  // The mark in the user agent, and the browser's name. The order matters: Edge carries Chrome's mark too.
+  const names = [
+    ["Firefox", "Firefox"],
+    ["Edg", "Edge"],
+    ["Chrome", "Chrome"],
+    ["Version", "Safari"],
+  ];
   const [mark, name] = names.find(([mark]) => agent.includes(`${mark}/`)) ?? [];
   const system = ["Android", "iPhone", "iPad", "Windows", "Mac", "CrOS", "Linux"].find((each) => agent.includes(each));
-  return [name ?? "A browser", name && parseInt(agent.split(`${mark}/`)[1]), system && `on ${system}`].filter(Boolean).join(" ");
+  const version = name && parseInt(agent.split(`${mark}/`)[1]);
+  return [name ?? "A browser", version, system && `on ${system}`].filter(Boolean).join(" ");
 }
 
 /** A GPUDevice with all that the adapter offers, and its description for the server. */
 export async function openDevice() {
   const adapter = await navigator.gpu?.requestAdapter({ powerPreference: "high-performance" });
-  if (!adapter) throw new Error(whyNoWebGpu() ?? "This browser has WebGPU but offers no adapter; its GPU may be blocked or switched off.");
+  if (!adapter)
+    throw new Error(
+      whyNoWebGpu() ?? "This browser has WebGPU but offers no adapter; its GPU may be blocked or switched off.",
+    );
   const features = ["shader-f16"].filter((feature) => adapter.features.has(feature));
   const limits = LIMITS.map((name) => [name, adapter.limits[camel(name)]]);
   const requiredLimits = Object.fromEntries(limits.map(([name, value]) => [camel(name), value]));
   const { vendor, architecture, description, isFallbackAdapter } = adapter.info;
+  const gpuName = description || `${vendor} ${architecture}`.trim() || "unnamed GPU";
   return {
     device: await adapter.requestDevice({ requiredFeatures: features, requiredLimits }),
     description: {
       id: "browser",
-      name: `${browserName()}, ${description || `${vendor} ${architecture}`.trim() || "unnamed GPU"}`,
+      name: `${browserName()}, ${gpuName}`,
       driver: navigator.userAgent,
       backend: "WebGPU",
       software: Boolean(isFallbackAdapter),

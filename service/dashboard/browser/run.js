@@ -6,16 +6,17 @@ import { openDevice } from "./device.js";
 import { Runner } from "./runner.js";
 
 const CASE_TIMEOUT_MS = 120_000;
+const LONGEST_MESSAGE = 4000;
 
 /** Resolves once the run exists. It goes on while the user looks at other views. */
 export async function startBrowserRun(selection) {
   const { device, description } = await openDevice();
   const run = await send("POST", "runs", { ...selection, external: description });
-  guarded(work)(run, new Runner(device));
+  guarded(computeAll)(run, new Runner(device));
   return run;
 }
 
-async function work(run, runner) {
+async function computeAll(run, runner) {
   const warn = (event) => event.preventDefault();
   addEventListener("beforeunload", warn);
   try {
@@ -42,11 +43,16 @@ async function fetchCase(run, position) {
   try {
     const [program, { output_types }] = await Promise.all([get(`${path}/program`), get(path)]);
     const read = new Set(program.buffers.filter(({ role }) => role === "input").map(({ tensor }) => tensor));
-    const bytes = async (tensor) => [tensor, new Uint8Array(await (await request("GET", `${path}/inputs/${tensor}`)).arrayBuffer())];
-    return { program, outputTypes: output_types, inputs: new Map(await Promise.all([...read].map(bytes))) };
+    const inputs = await Promise.all([...read].map(async (tensor) => [tensor, await fetchInput(path, tensor)]));
+    return { program, outputTypes: output_types, inputs: new Map(inputs) };
   } catch (problem) {
     return { problem: { status: problem.status === 409 ? "unsupported" : "error", message: problem.message } };
   }
+}
+
+async function fetchInput(path, tensor) {
+  const response = await request("GET", `${path}/inputs/${tensor}`);
+  return new Uint8Array(await response.arrayBuffer());
 }
 
 async function compute(runner, { program, inputs, outputTypes }) {
@@ -55,7 +61,7 @@ async function compute(runner, { program, inputs, outputTypes }) {
     const { outputs, faults } = await runner.run(program, inputs, outputTypes);
     return withOutputs({ faults }, outputTypes, outputs);
   } catch (problem) {
-    return { problem: { status: "error", message: problem.message.slice(0, 4000) } };
+    return { problem: { status: "error", message: problem.message.slice(0, LONGEST_MESSAGE) } };
   } finally {
     clearTimeout(watchdog);
   }

@@ -1,6 +1,7 @@
 // Runs a Program with navigator.gpu, by the same rules as the server's runner.
 import { byteLength, itemSize } from "../tensors.js";
 
+// Buffers start filled with one of these bytes, so that an element that was never written shows.
 const POISONS = [0x7b, 0x84];
 const BINDING_TYPES = { read: "read-only-storage", read_write: "storage", uniform: "uniform" };
 
@@ -17,13 +18,13 @@ export class Runner {
   /** `inputs` maps a tensor's position to its bytes. Returns each output's bytes, and any faults. */
   async run(program, inputs, outputTypes) {
     const outputs = await this.#runOnce(program, inputs, outputTypes, POISONS[0]);
-    const suspects = outputs.map((bytes, n) => poisoned(bytes, outputTypes[n], POISONS[0]));
+    const suspects = outputs.map((bytes, n) => poisonedElements(bytes, outputTypes[n], POISONS[0]));
     if (!suspects.some((positions) => positions.length)) return { outputs, faults: [] };
     // The poison may be the right value by chance, so a second run with another poison decides.
     const again = await this.#runOnce(program, inputs, outputTypes, POISONS[1]);
     const faults = suspects.flatMap((positions, n) => {
       const size = itemSize(outputTypes[n].dtype);
-      const unwritten = positions.filter((position) => holds(again[n], position * size, size, POISONS[1]));
+      const unwritten = positions.filter((position) => isPoison(again[n], position * size, size, POISONS[1]));
       const detail = `${unwritten.length} elements of output ${n} were never written, from flat index ${unwritten[0]}`;
       return unwritten.length ? [{ cause: "unwritten_output", detail }] : [];
     });
@@ -35,43 +36,53 @@ export class Runner {
   }
 
   async #runOnce(program, inputs, outputTypes, poison) {
-    const device = this.#device;
     const pipelines = await Promise.all(program.passes.map((pass) => this.#pipeline(pass)));
-    const [buffers, stages] = [new Map(), []];
-    const scopes = ["validation", "out-of-memory"];
-    scopes.forEach((scope) => device.pushErrorScope(scope));
+    const buffers = new Map();
+    const readbacks = [];
     try {
-      try {
+      await this.#throwingErrors(() => {
         for (const buffer of program.buffers) buffers.set(buffer.name, this.#create(buffer, inputs, poison));
-        const encoder = device.createCommandEncoder();
-        const compute = encoder.beginComputePass();
-        program.passes.forEach((pass, n) => {
-          const entries = pass.bindings.map(({ buffer }, binding) => ({ binding, resource: { buffer: buffers.get(buffer) } }));
-          compute.setPipeline(pipelines[n]);
-          compute.setBindGroup(0, device.createBindGroup({ layout: pipelines[n].getBindGroupLayout(0), entries }));
-          compute.dispatchWorkgroups(...pass.workgroups);
-        });
-        compute.end();
-        for (const buffer of program.buffers.filter(({ role }) => role === "output")) {
-          const stage = device.createBuffer({ size: buffer.size, usage: GPUBufferUsage.MAP_READ | GPUBufferUsage.COPY_DST });
-          encoder.copyBufferToBuffer(buffers.get(buffer.name), 0, stage, 0, buffer.size);
-          stages.push({ ...buffer, stage });
+        const encoder = this.#device.createCommandEncoder();
+        this.#dispatch(encoder, program.passes, pipelines, buffers);
+        for (const { name, size, tensor, offset } of program.buffers.filter(({ role }) => role === "output")) {
+          const copy = this.#device.createBuffer({ size, usage: GPUBufferUsage.MAP_READ | GPUBufferUsage.COPY_DST });
+          encoder.copyBufferToBuffer(buffers.get(name), 0, copy, 0, size);
+          readbacks.push({ tensor, offset, copy });
         }
-        device.queue.submit([encoder.finish()]);
-      } finally {
-        const problem = (await Promise.all(scopes.map(() => device.popErrorScope()))).find(Boolean);
-        if (problem) throw new Error(problem.message);
-      }
-      const outputs = outputTypes.map((type) => new Uint8Array(byteLength(type)).fill(poison));
-      for (const { tensor, offset, stage } of stages) {
-        await stage.mapAsync(GPUMapMode.READ);
-        const target = outputs[tensor].subarray(offset, offset + stage.size);
-        target.set(new Uint8Array(stage.getMappedRange(), 0, target.length));
-      }
-      return outputs;
+        this.#device.queue.submit([encoder.finish()]);
+      });
+      return await readOutputs(readbacks, outputTypes, poison);
     } finally {
-      [...buffers.values(), ...stages.map(({ stage }) => stage)].forEach((buffer) => buffer.destroy());
+      for (const buffer of buffers.values()) buffer.destroy();
+      for (const { copy } of readbacks) copy.destroy();
     }
+  }
+
+  /** WebGPU reports errors later and to the device. This turns those that `work` causes into exceptions. */
+  async #throwingErrors(work) {
+    const scopes = ["validation", "out-of-memory"];
+    for (const scope of scopes) this.#device.pushErrorScope(scope);
+    try {
+      work();
+    } finally {
+      const problems = await Promise.all(scopes.map(() => this.#device.popErrorScope()));
+      const problem = problems.find(Boolean);
+      if (problem) throw new Error(problem.message);
+    }
+  }
+
+  #dispatch(encoder, passes, pipelines, buffers) {
+    const compute = encoder.beginComputePass();
+    passes.forEach((pass, n) => {
+      const entries = pass.bindings.map(({ buffer }, binding) => ({
+        binding,
+        resource: { buffer: buffers.get(buffer) },
+      }));
+      compute.setPipeline(pipelines[n]);
+      compute.setBindGroup(0, this.#device.createBindGroup({ layout: pipelines[n].getBindGroupLayout(0), entries }));
+      compute.dispatchWorkgroups(...pass.workgroups);
+    });
+    compute.end();
   }
 
   #create({ role, size, tensor, offset, data }, inputs, poison) {
@@ -96,19 +107,34 @@ export class Runner {
     const module = device.createShaderModule({ code });
     const failure = (await module.getCompilationInfo()).messages.find(({ type }) => type === "error");
     if (failure) throw new Error(`WGSL does not compile, line ${failure.lineNum}: ${failure.message}`);
-    const entries = bindings.map(({ access }, binding) => ({ binding, visibility: GPUShaderStage.COMPUTE, buffer: { type: BINDING_TYPES[access] } }));
+    const entries = bindings.map(({ access }, binding) => ({
+      binding,
+      visibility: GPUShaderStage.COMPUTE,
+      buffer: { type: BINDING_TYPES[access] },
+    }));
     const layout = device.createPipelineLayout({ bindGroupLayouts: [device.createBindGroupLayout({ entries })] });
     return device.createComputePipelineAsync({ layout, compute: { module, entryPoint } });
   }
 }
 
-function holds(bytes, start, size, poison) {
+async function readOutputs(readbacks, outputTypes, poison) {
+  const outputs = outputTypes.map((type) => new Uint8Array(byteLength(type)).fill(poison));
+  for (const { tensor, offset, copy } of readbacks) {
+    await copy.mapAsync(GPUMapMode.READ);
+    const target = outputs[tensor].subarray(offset, offset + copy.size);
+    target.set(new Uint8Array(copy.getMappedRange(), 0, target.length));
+  }
+  return outputs;
+}
+
+function isPoison(bytes, start, size, poison) {
   for (let at = start; at < start + size; at++) if (bytes[at] !== poison) return false;
   return true;
 }
 
-function poisoned(bytes, { dtype }, poison) {
-  const [size, positions] = [itemSize(dtype), []];
-  for (let at = 0; at < bytes.length; at += size) if (holds(bytes, at, size, poison)) positions.push(at / size);
+function poisonedElements(bytes, { dtype }, poison) {
+  const size = itemSize(dtype);
+  const positions = [];
+  for (let at = 0; at < bytes.length; at += size) if (isPoison(bytes, at, size, poison)) positions.push(at / size);
   return positions;
 }

@@ -1,10 +1,13 @@
 // One plane of one tensor on a canvas.
 import { fill, h } from "../dom.js";
 import { number, share } from "../format.js";
+import { clamp } from "../numbers.js";
 import { css, errorScale, isLight } from "./colours.js";
 
 const SIZE = 512;
-const LABELLED_CELLS = 8;
+// Cells show their values as text in planes up to this size.
+const MOST_LABELLED_COLUMNS = 8;
+const MOST_LABELLED_ROWS = 16;
 const MOVES = { ArrowUp: [-1, 0], ArrowDown: [1, 0], ArrowLeft: [0, -1], ArrowRight: [0, 1] };
 
 /** `onPoint` and `onZoom` get a cell as [row, column]. */
@@ -12,8 +15,11 @@ export function heatmap(title, { onPoint, onZoom }) {
   let map, scale, cursor;
   const cellAt = (event) => {
     const box = canvas.getBoundingClientRect();
-    const place = (offset, extent, cells) => Math.min(Math.max(Math.floor((offset / extent) * cells), 0), cells - 1);
-    return [place(event.clientY - box.top, box.height, map.rows), place(event.clientX - box.left, box.width, map.columns)];
+    const place = (offset, extent, cells) => clamp(Math.floor((offset / extent) * cells), 0, cells - 1);
+    return [
+      place(event.clientY - box.top, box.height, map.rows),
+      place(event.clientX - box.left, box.width, map.columns),
+    ];
   };
   const canvas = h("canvas", {
     width: SIZE,
@@ -29,10 +35,12 @@ export function heatmap(title, { onPoint, onZoom }) {
       if (!MOVES[event.key]) return;
       event.preventDefault();
       const limits = [map.rows, map.columns];
-      onPoint(cursor?.map((at, n) => Math.min(Math.max(at + MOVES[event.key][n], 0), limits[n] - 1)) ?? [0, 0]);
+      onPoint(cursor?.map((at, n) => clamp(at + MOVES[event.key][n], 0, limits[n] - 1)) ?? [0, 0]);
     },
   });
-  const [marker, legend, reading] = [h(".marker", { hidden: true }), h(".legend"), h("output.reading")];
+  const marker = h(".marker", { hidden: true });
+  const legend = h(".legend");
+  const reading = h("output.reading");
   const text = (value, digits) => (scale === errorScale ? share(value) : number(value, digits));
 
   function paint() {
@@ -42,13 +50,16 @@ export function heatmap(title, { onPoint, onZoom }) {
     Object.assign(pen, { textAlign: "center", textBaseline: "middle" });
     pen.font = `${Math.min(24, 120 / map.columns)}px system-ui, sans-serif`;
     map.values.forEach((value, n) => {
-      const [row, column] = [Math.floor(n / map.columns), n % map.columns];
-      const [left, top] = [edge(column, map.columns), edge(row, map.rows)];
-      const [width, height] = [edge(column + 1, map.columns) - left, edge(row + 1, map.rows) - top];
+      const row = Math.floor(n / map.columns);
+      const column = n % map.columns;
+      const left = edge(column, map.columns);
+      const top = edge(row, map.rows);
+      const width = edge(column + 1, map.columns) - left;
+      const height = edge(row + 1, map.rows) - top;
       const colour = scale.colour(Number(value));
       pen.fillStyle = css(colour);
       pen.fillRect(left, top, width, height);
-      if (map.columns > LABELLED_CELLS || map.rows > 2 * LABELLED_CELLS) return;
+      if (map.columns > MOST_LABELLED_COLUMNS || map.rows > MOST_LABELLED_ROWS) return;
       pen.fillStyle = isLight(colour) ? "#111" : "#fff";
       pen.fillText(text(value, 3), left + width / 2, top + height / 2, width - 6);
     });
@@ -57,7 +68,10 @@ export function heatmap(title, { onPoint, onZoom }) {
   return {
     element: h("figure.heatmap", h("figcaption", h("strong", title), reading), h(".plot", canvas, marker), legend),
     show(newMap, newScale) {
-      [map, scale, cursor, marker.hidden] = [newMap, newScale, null, true];
+      map = newMap;
+      scale = newScale;
+      cursor = null;
+      marker.hidden = true;
       const ramp = h("span.ramp");
       ramp.style.background = scale.gradient;
       fill(legend, h("span", number(scale.ends[0], 3)), ramp, h("span", number(scale.ends[1], 3)));
@@ -65,9 +79,16 @@ export function heatmap(title, { onPoint, onZoom }) {
       paint();
     },
     point([row, column]) {
-      [cursor, marker.hidden] = [[row, column], false];
-      const [height, width] = [100 / map.rows, 100 / map.columns];
-      Object.assign(marker.style, { top: `${row * height}%`, left: `${column * width}%`, height: `${height}%`, width: `${width}%` });
+      cursor = [row, column];
+      marker.hidden = false;
+      const height = 100 / map.rows;
+      const width = 100 / map.columns;
+      Object.assign(marker.style, {
+        top: `${row * height}%`,
+        left: `${column * width}%`,
+        height: `${height}%`,
+        width: `${width}%`,
+      });
       fill(reading, text(map.values[row * map.columns + column], 9));
     },
   };

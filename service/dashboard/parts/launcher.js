@@ -21,22 +21,26 @@ export async function launcher(signal, isFirstVisit) {
     const chosen = choice.device ? [choice.device] : devices.map((device) => device.id);
     return send("POST", "runs", { ...selection(), devices: chosen, time: true });
   });
-  const targets = devices.flatMap(({ id, name }) => [[id, name], [`${id}:baseline`, `${name} at baseline limits`]]);
-  const problem = whyNoWebGpu();
+  const targets = devices.flatMap(({ id, name }) => [
+    [id, name],
+    [`${id}:baseline`, `${name} at baseline limits`],
+  ]);
+  const browserProblem = whyNoWebGpu();
   return h(
     ".launcher",
     h(
       ".controls",
-      !isFirstVisit && select("Operator", [["", "All operators"], ...ops.map((op) => op.name)], "", (op) => (choice.op = op)),
+      !isFirstVisit &&
+        select("Operator", [["", "All operators"], ...ops.map((op) => op.name)], "", (op) => (choice.op = op)),
       !isFirstVisit && select("Device", [["", "All devices"], ...targets], "", (device) => (choice.device = device)),
       h("button.primary", { onclick: onServer, disabled: !devices.length }, "Run the fixtures"),
       h(
         isFirstVisit && devices.length ? "button.quiet" : "button",
-        { onclick: launch(() => startBrowserRun(selection())), disabled: Boolean(problem) },
+        { onclick: launch(() => startBrowserRun(selection())), disabled: Boolean(browserProblem) },
         "Run on this browser's GPU",
       ),
     ),
     hint && h("p.notice", `On the server ${hint}`),
-    problem && h("p.muted", problem),
+    browserProblem && h("p.muted", browserProblem),
   );
 }

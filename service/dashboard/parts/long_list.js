@@ -15,7 +15,9 @@ export function longList(label, renderRow, signal) {
     const visible = items.slice(first, first + Math.ceil(innerHeight / ROW_HEIGHT) + 2 * SPARE_ROWS);
     const wanted = new Set(visible);
     for (const [item, row] of shown) {
-      if (!wanted.has(item) && shown.delete(item)) row.remove();
+      if (wanted.has(item)) continue;
+      shown.delete(item);
+      row.remove();
     }
     let next = element.firstChild;
     visible.forEach((item, offset) => {

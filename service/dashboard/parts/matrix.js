@@ -1,4 +1,4 @@
-// Operators by devices.
+// The table of the latest results, with a row for each operator and a column for each device.
 import { h } from "../dom.js";
 import { link } from "../router.js";
 import { badges } from "./status.js";
@@ -8,15 +8,31 @@ export function matrix(cells) {
   const rows = [...Map.groupBy(cells, (cell) => cell.op)].sort(([a], [b]) => a.localeCompare(b));
   const cellOf = (op, own, device) => {
     const cell = own.find((each) => each.device === device);
-    return h("td", cell ? h("a.cell", { href: link(`runs/${cell.run}`, { op, device }) }, badges(cell.counts)) : h("span.muted", "not run"));
+    if (!cell) return h("td", h("span.muted", "not run"));
+    return h("td", h("a.cell", { href: link(`runs/${cell.run}`, { op, device }) }, badges(cell.counts)));
   };
   return h(
     ".scroll",
     { tabindex: 0 },
     h(
       "table.matrix",
-      h("thead", h("tr", ["Operator", ...devices].map((title) => h("th", { scope: "col" }, title)))),
-      h("tbody", rows.map(([op, own]) => h("tr", h("th", { scope: "row" }, op), devices.map((device) => cellOf(op, own, device))))),
+      h(
+        "thead",
+        h(
+          "tr",
+          ["Operator", ...devices].map((title) => h("th", { scope: "col" }, title)),
+        ),
+      ),
+      h(
+        "tbody",
+        rows.map(([op, own]) =>
+          h(
+            "tr",
+            h("th", { scope: "row" }, op),
+            devices.map((device) => cellOf(op, own, device)),
+          ),
+        ),
+      ),
     ),
   );
 }

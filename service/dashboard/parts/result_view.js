@@ -1,10 +1,11 @@
 // Everything about one result. The case page and the playground both show it.
 import { get, getExact, resultPath } from "../api.js";
 import { card, fill, h, select, table } from "../dom.js";
-import { count, duration, number, share, tensorType } from "../format.js";
+import { count, duration, number, share, tensorType, ulps } from "../format.js";
 import { link } from "../router.js";
 import { tensorViewer } from "./tensor_viewer.js";
 
+/** With `keepsUrl`, the slices in view are kept in the URL. */
 export async function resultView(run, position, signal, keepsUrl) {
   const path = resultPath(run, position);
   const result = await getExact(path, signal);
@@ -13,9 +14,15 @@ export async function resultView(run, position, signal, keepsUrl) {
   const content = [
     findings(result),
     !result.spec && result.verdict?.outputs.map(({ diff }) => diff && figures(diff, result.timing)),
-    !result.spec && result.status === "pass" && card(null, h("p.empty", "This large node passed, so its tensors were not kept.")),
+    !result.spec &&
+      result.status === "pass" &&
+      card(null, h("p.empty", "This large node passed, so its tensors were not kept.")),
     result.output_types.map((_, n) => outputSection(result, n, viewing)),
-    h(".columns", result.spec && specCard(result.spec), result.spec && result.output_types.length > 0 && inputCard(result, viewing)),
+    h(
+      ".columns",
+      result.spec && specCard(result.spec),
+      result.spec && result.output_types.length > 0 && inputCard(result, viewing),
+    ),
     program?.passes.length > 0 && wgslCard(program),
     result.spec && replayCard(result, run, path),
   ];
@@ -28,7 +35,11 @@ function findings({ message, status, readings, relative_error, diagnosis, warnin
   return h(
     `section.card.findings.${status}`,
     message && h(message.includes("\n") ? "pre" : "p", message),
-    relative_error != null && h("p", `Relative error: ${number(relative_error, 2)} (root mean square, as a share of the outputs' natural size)`),
+    relative_error != null &&
+      h(
+        "p",
+        `Relative error: ${number(relative_error, 2)} (root mean square, as a share of the outputs' natural size)`,
+      ),
     h(
       "ul",
       readings.map((name) => item("Reading", name)),
@@ -50,20 +61,40 @@ function figures(diff, timing) {
     ".figures",
     figure("Allowed error used", share(used), h(".bar", level)),
     figure("Mismatches", count(diff.mismatches), h("span.muted", `of ${count(diff.elements)}`)),
-    figure("Largest error", number(diff.max_abs, 3), h("span.muted", `${diff.max_ulp < 1e4 || typeof diff.max_ulp !== "number" ? number(diff.max_ulp, 3) : diff.max_ulp.toExponential(1)} ulp`)),
-    timing && figure("Kernel time", duration(timing.kernel_us), h("span.muted", `${number(timing.gb_per_s, 3)} GB/s, ${share(timing.copy_share)} of a copy`)),
+    figure("Largest error", number(diff.max_abs, 3), h("span.muted", ulps(diff.max_ulp))),
+    timing &&
+      figure(
+        "Kernel time",
+        duration(timing.kernel_us),
+        h("span.muted", `${number(timing.gb_per_s, 3)} GB/s, ${share(timing.copy_share)} of a copy`),
+      ),
   );
 }
 
 function outputSection(result, n, { path, signal, keepsUrl }) {
-  const [type, actualType, diff] = [result.output_types[n], result.actual_types[n], result.verdict?.outputs[n]?.diff];
+  const type = result.output_types[n];
+  const actualType = result.actual_types[n];
+  const diff = result.verdict?.outputs[n]?.diff;
   const tensors = { [`oracle${n}`]: "Oracle" };
   if (diff && result.has_outputs) Object.assign(tensors, { [`actual${n}`]: "Actual", [`error${n}`]: "Error" });
-  const viewer = tensorViewer({ path, signal, shape: type.shape, tensors, start: diff?.worst[0]?.index, key: keepsUrl && `out${n}` });
+  const viewer = tensorViewer({
+    path,
+    signal,
+    shape: type.shape,
+    tensors,
+    start: diff?.worst[0]?.index,
+    key: keepsUrl && `out${n}`,
+  });
   const misshapen = !diff && actualType && result.has_outputs;
   const worst = diff?.worst.map((element) => [
-    h("button.quiet.mono", { onclick: () => viewer.reveal(element.index), title: "Show in the heat maps" }, `[${element.index.join(", ")}]`),
-    ...[number(element.oracle, 9), number(element.actual, 9), number(element.allowed, 2)].map((text) => h("span.mono", text)),
+    h(
+      "button.quiet.mono",
+      { onclick: () => viewer.reveal(element.index), title: "Show in the heat maps" },
+      `[${element.index.join(", ")}]`,
+    ),
+    ...[number(element.oracle, 9), number(element.actual, 9), number(element.allowed, 2)].map((text) =>
+      h("span.mono", text),
+    ),
     [share(element.used), Number(element.used) > 1 && " (wrong)"],
   ]);
   return [
@@ -71,35 +102,66 @@ function outputSection(result, n, { path, signal, keepsUrl }) {
     card(
       [result.output_types.length > 1 ? `Output ${n} ` : "Output ", h("span.mono.muted", tensorType(type))],
       viewer.element,
-      misshapen && tensorViewer({ path, signal, shape: actualType.shape, tensors: { [`actual${n}`]: `Actual, ${tensorType(actualType)}` } }).element,
-      worst?.length > 0 && [h("h3", "Worst elements"), table(["Index", "Oracle", "Actual", "Allowed error", "Used"], worst)],
+      misshapen &&
+        tensorViewer({
+          path,
+          signal,
+          shape: actualType.shape,
+          tensors: { [`actual${n}`]: `Actual, ${tensorType(actualType)}` },
+        }).element,
+      worst?.length > 0 && [
+        h("h3", "Worst elements"),
+        table(["Index", "Oracle", "Actual", "Allowed error", "Used"], worst),
+      ],
     ),
   ];
 }
 
 const inputName = (spec, n) => spec.input_names?.[n] ?? `input ${n}`;
 
+function valueText(value) {
+  if (Array.isArray(value)) return `[${value.map(valueText).join(", ")}]`;
+  return typeof value === "object" ? JSON.stringify(value) : number(value);
+}
+
 function specCard(spec) {
-  const shown = (value) => (Array.isArray(value) ? `[${value.map(shown).join(", ")}]` : typeof value === "object" ? JSON.stringify(value) : number(value));
-  const described = (tensor) => [tensorType(tensor), tensor.values && ` = ${shown(tensor.values)}`, tensor.generate && `, ${tensor.generate.kind}`];
-  const tolerance = spec.atol == null && spec.rtol == null ? "derived for each element" : `atol ${spec.atol ?? 0}, rtol ${spec.rtol ?? 0}`;
+  const described = (tensor) => [
+    tensorType(tensor),
+    tensor.values && ` = ${valueText(tensor.values)}`,
+    tensor.generate && `, ${tensor.generate.kind}`,
+  ];
+  const tolerance =
+    spec.atol == null && spec.rtol == null
+      ? "derived for each element"
+      : `atol ${spec.atol ?? 0}, rtol ${spec.rtol ?? 0}`;
   const rows = [
     ["operator", `${spec.op}, opset ${spec.opset ?? "newest"}`],
-    ...Object.entries(spec.attributes ?? {}).map(([name, value]) => [name, shown(value)]),
+    ...Object.entries(spec.attributes ?? {}).map(([name, value]) => [name, valueText(value)]),
     ...spec.inputs.flatMap((tensor, n) => (tensor ? [[inputName(spec, n), described(tensor)]] : [])),
     ["allowed error", tolerance],
     ...["note", "source"].filter((name) => spec[name]).map((name) => [name, spec[name]]),
   ];
-  return card("Case", h("dl", rows.map(([name, value]) => [h("dt", name), h("dd", value)])));
+  return card(
+    "Case",
+    h(
+      "dl",
+      rows.map(([name, value]) => [h("dt", name), h("dd", value)]),
+    ),
+  );
 }
 
 function inputCard({ spec }, { path, signal, keepsUrl }) {
-  const given = spec.inputs.flatMap((tensor, n) => (tensor ? [[n, `${inputName(spec, n)}, ${tensorType(tensor)}`]] : []));
+  const given = spec.inputs.flatMap((tensor, n) =>
+    tensor ? [[n, `${inputName(spec, n)}, ${tensorType(tensor)}`]] : [],
+  );
   if (!given.length) return null;
   const holder = h("div");
   const show = (n) => {
     const tensors = { [`input${n}`]: inputName(spec, n) };
-    fill(holder, tensorViewer({ path, signal, shape: spec.inputs[n].shape, tensors, key: keepsUrl && `in${n}` }).element);
+    fill(
+      holder,
+      tensorViewer({ path, signal, shape: spec.inputs[n].shape, tensors, key: keepsUrl && `in${n}` }).element,
+    );
   };
   show(given[0][0]);
   return card(["Input ", given.length > 1 && select("Input", given, given[0][0], show)], holder);
@@ -110,9 +172,21 @@ function wgslCard(program) {
     "The WGSL that ran",
     program.passes.map((pass, n) => {
       const lines = h("pre.source", { tabindex: 0 });
-      const ontoggle = () => lines.firstChild || fill(lines, pass.wgsl.split("\n").map((line) => h("span", `${line}\n`)));
+      // A long shader's lines are made only once its pass is opened.
+      const ontoggle = () => {
+        if (!lines.firstChild)
+          fill(
+            lines,
+            pass.wgsl.split("\n").map((line) => h("span", `${line}\n`)),
+          );
+      };
       const title = `Pass ${n + 1}: ${pass.label || pass.entry_point}`;
-      return h("details", { ontoggle }, h("summary", title, h("span.muted", ` · ${pass.workgroups.join(" × ")} workgroups`)), lines);
+      return h(
+        "details",
+        { ontoggle },
+        h("summary", title, h("span.muted", ` · ${pass.workgroups.join(" × ")} workgroups`)),
+        lines,
+      );
     }),
   );
 }
@@ -128,14 +202,23 @@ function replayCard(result, run, path) {
     await navigator.clipboard?.writeText(command);
     target.textContent = navigator.clipboard ? "Copied" : "Selected";
   };
-  const adapter = result.adapter && [result.adapter.name, result.adapter.backend, result.adapter.driver, ...result.adapter.features];
+  const adapter = result.adapter && [
+    result.adapter.name,
+    result.adapter.backend,
+    result.adapter.driver,
+    ...result.adapter.features,
+  ];
   return card(
     "Replay",
     text,
     h(
       ".controls",
       h("button", { onclick: copy }, "Copy the command"),
-      h("a.button", { href: `v1/${path}/case`, download: `${result.name.replace(/[^\w.-]+/g, "_")}.json` }, "Download the case"),
+      h(
+        "a.button",
+        { href: `v1/${path}/case`, download: `${result.name.replace(/[^\w.-]+/g, "_")}.json` },
+        "Download the case",
+      ),
       h("a.button", { href: link("playground", { from: `${run}/${result.position}` }) }, "Open in the playground"),
     ),
     h("p.muted", [...(adapter ?? []), `opverify ${result.version}`].filter(Boolean).join(" · ")),

@@ -1,3 +1,4 @@
+// A table of runs.
 import { h, table } from "../dom.js";
 import { when } from "../format.js";
 import { link } from "../router.js";
@@ -8,11 +9,18 @@ export function runTable(runs, { before, after } = {}) {
   const titles = [before && "Compare", "Run", "Results", "Device", "Started", after && "Actions"];
   const rows = runs.map((run) => [
     before?.(run),
-    [h("a.name", { href: link(`runs/${run.id}`) }, run.title || run.id), " ", run.state !== "done" && stateBadge(run.state)],
+    [
+      h("a.name", { href: link(`runs/${run.id}`) }, run.title || run.id),
+      " ",
+      run.state !== "done" && stateBadge(run.state),
+    ],
     badges(run.counts),
     h("span.muted", run.devices.join(", ")),
     h("span.muted.nowrap", when(run.created)),
     after?.(run),
   ]);
-  return table(titles.filter(Boolean), rows.map((row) => row.filter(Boolean)));
+  return table(
+    titles.filter(Boolean),
+    rows.map((row) => row.filter(Boolean)),
+  );
 }

@@ -28,7 +28,13 @@ export function wgslEditor() {
       bindings: h("input.mono.wide", { value: pass.bindings.map((binding) => binding.buffer).join(", ") }),
       workgroups: h("input.mono", { value: pass.workgroups.join(", ") }),
     }));
-    fill(element, editors.map(({ wgsl, bindings, workgroups }) => [wgsl, h(".controls", h("label.grow", "Bindings", bindings), h("label", "Workgroups", workgroups))]));
+    fill(
+      element,
+      editors.map(({ wgsl, bindings, workgroups }) => [
+        wgsl,
+        h(".controls", h("label.grow", "Bindings", bindings), h("label", "Workgroups", workgroups)),
+      ]),
+    );
   }
 
   /** Tensors that have no buffer yet get one of their own size. */
@@ -41,10 +47,14 @@ export function wgslEditor() {
       workgroups: [...list(workgroups).map(Number), 1, 1].slice(0, 3),
     }));
     const buffers = [...ownBuffers];
-    for (const [role, types] of [["input", inputTypes], ["output", outputTypes]]) {
+    for (const [role, types] of [
+      ["input", inputTypes],
+      ["output", outputTypes],
+    ]) {
       types.forEach((type, tensor) => {
         if (!type || buffers.some((buffer) => buffer.role === role && buffer.tensor === tensor)) return;
-        buffers.push({ name: role + tensor, role, tensor, size: 4 * Math.max(Math.ceil(byteLength(type) / 4), 1) });
+        const words = Math.max(Math.ceil(byteLength(type) / 4), 1);
+        buffers.push({ name: role + tensor, role, tensor, size: 4 * words });
       });
     }
     return { buffers, passes };

@@ -1,17 +1,23 @@
+// The list of stored runs.
 import { get, request, runPath } from "../api.js";
 import { card, fill, h } from "../dom.js";
 import { runTable } from "../parts/run_table.js";
 import { go, link } from "../router.js";
 
-const PAGE = 50;
+const PAGE_SIZE = 50;
 
 export async function historyPage({ query, signal }) {
   const offset = Number(query.offset) || 0;
-  let { runs } = await get(`runs?limit=${PAGE}&offset=${offset}`, signal);
-  const hasOlder = runs.length === PAGE;
+  let { runs } = await get(`runs?limit=${PAGE_SIZE}&offset=${offset}`, signal);
+  const hasOlder = runs.length === PAGE_SIZE;
   let chosen = [];
   const listing = h("div");
-  const compare = h("button.primary", { onclick: () => go(`compare/${runs.filter((run) => chosen.includes(run.id)).map((run) => run.id).reverse().join("/")}`) }, "Compare two runs");
+  const compare = h("button.primary", { onclick: compareChosen }, "Compare two runs");
+
+  function compareChosen() {
+    const [later, earlier] = runs.filter((run) => chosen.includes(run.id));
+    go(`compare/${earlier.id}/${later.id}`);
+  }
 
   function choose(run, isChosen) {
     chosen = isChosen ? [...chosen, run.id] : chosen.filter((id) => id !== run.id);
@@ -28,8 +34,15 @@ export async function historyPage({ query, signal }) {
 
   function draw() {
     const name = (run) => run.title || run.id;
-    const before = (run) => h("input", { type: "checkbox", checked: chosen.includes(run.id), "aria-label": `Compare ${name(run)}`, onchange: ({ target }) => choose(run, target.checked) });
-    const after = (run) => h("button.quiet", { "aria-label": `Delete ${name(run)}`, onclick: () => remove(run) }, "Delete");
+    const before = (run) =>
+      h("input", {
+        type: "checkbox",
+        checked: chosen.includes(run.id),
+        "aria-label": `Compare ${name(run)}`,
+        onchange: ({ target }) => choose(run, target.checked),
+      });
+    const after = (run) =>
+      h("button.quiet", { "aria-label": `Delete ${name(run)}`, onclick: () => remove(run) }, "Delete");
     fill(listing, runs.length ? runTable(runs, { before, after }) : h("p.empty", "No runs here yet."));
   }
 
@@ -40,8 +53,8 @@ export async function historyPage({ query, signal }) {
     card(null, listing),
     h(
       ".controls",
-      offset > 0 && h("a.button", { href: link("runs", { offset: Math.max(offset - PAGE, 0) }) }, "Newer"),
-      hasOlder && h("a.button", { href: link("runs", { offset: offset + PAGE }) }, "Older"),
+      offset > 0 && h("a.button", { href: link("runs", { offset: Math.max(offset - PAGE_SIZE, 0) }) }, "Newer"),
+      hasOlder && h("a.button", { href: link("runs", { offset: offset + PAGE_SIZE }) }, "Older"),
     ),
   ];
 }
