@@ -20,7 +20,8 @@ def assert_correct(function: Function, case: Case, *, strict: bool = False, clie
     """
     __tracebackhide__ = True
     verdict = (client or _shared_client()).verify(case, outputs=call(function, case), tensors=False)
-    if verdict.status != "pass" and (strict or not verdict.ok):
+    is_accepted = verdict.status == "pass" if strict else verdict.ok
+    if not is_accepted:
         causes = "".join(f"\n{finding.cause}: {finding.detail}" for finding in verdict.diagnosis)
         raise AssertionError(f"{case.name or case.op}: {verdict.status}: {verdict.message}{causes}")
     return verdict

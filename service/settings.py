@@ -1,4 +1,4 @@
-"""Settings, from flags or OPVERIFY_* variables."""
+"""Settings, from flags or OPVERIFY_* variables. docs/deployment.md explains each."""
 
 from pathlib import Path
 from typing import Any
@@ -11,6 +11,9 @@ from opverify.formats import MAX_NESTING
 from opverify.oracle.core.limits import DEFAULT_LIMITS, Limits
 from opverify.types.base import naming_the_field
 from opverify.types.tensor import MAX_RANK
+
+_MIB = 1 << 20
+_GIB = 1 << 30
 
 
 class Settings(BaseSettings):
@@ -25,11 +28,12 @@ class Settings(BaseSettings):
     device: str | None = None
     """For cases that name none."""
     workers: PositiveInt = 2
+    """Processes for the built-in kernels; as many again for users' WGSL, and for each provider of ONNX Runtime."""
 
-    max_disk: ByteSize = ByteSize(4 << 30)
-    max_body: ByteSize = ByteSize(2 << 30)
-    max_json_body: ByteSize = ByteSize(256 << 20)
-    max_wgsl: ByteSize = ByteSize(4 << 20)
+    max_disk: ByteSize = ByteSize(4 * _GIB)
+    max_body: ByteSize = ByteSize(2 * _GIB)
+    max_json_body: ByteSize = ByteSize(256 * _MIB)
+    max_wgsl: ByteSize = ByteSize(4 * _MIB)
     max_case_bytes: ByteSize = ByteSize(DEFAULT_LIMITS.max_case_bytes)
     max_elements: PositiveInt = DEFAULT_LIMITS.max_elements
     max_work: PositiveInt = DEFAULT_LIMITS.max_work

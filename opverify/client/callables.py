@@ -26,13 +26,15 @@ def call(function: Function, case: Case) -> list[Array]:
         for name, value in resolve_attributes(schema, case.attributes).items()
         if value is not None
     }
-    # A function for several operators asks which it has by naming these parameters.
-    wanted = inspect.signature(function).parameters if inspect.isfunction(function) else {}
-    attributes |= {
-        name: value for name, value in (("op", schema.name), ("opset", schema.since_version)) if name in wanted
-    }
+    # A function that serves several operators learns which this is by having parameters of these names.
+    parameters = inspect.signature(function).parameters if inspect.isfunction(function) else {}
+    if "op" in parameters:
+        attributes["op"] = schema.name
+    if "opset" in parameters:
+        attributes["opset"] = schema.since_version
     try:
         result = function(*inputs, **attributes)
     except NotImplementedError as refusal:
         raise Unsupported(str(refusal) or "the function raised NotImplementedError") from None
-    return [np.asarray(each) for each in (result if isinstance(result, tuple | list) else [result])]
+    outputs = result if isinstance(result, tuple | list) else [result]
+    return [np.asarray(each) for each in outputs]

@@ -85,7 +85,7 @@ class ResultDetail(Result):
     verdict: Verdict | None = None
     adapter: Device | None = None
     version: str = Field(description="Of the opverify that judged it.")
-    spec: dict[str, Any] | None = Field(default=None, description="The case, less the elements of large tensors.")
+    spec: dict[str, Any] | None = Field(default=None, description="The case, without the elements of large tensors.")
     output_types: list[TensorType] = Field(default_factory=list, description="What the oracle gives.")
     actual_types: list[TensorType] = Field(default_factory=list, description="What the candidate gave.")
     origin: Literal["built-in", "program", "outputs"] = "built-in"

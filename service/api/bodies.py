@@ -1,5 +1,6 @@
 """Reads and writes bodies. The routes do this themselves, which is quicker and allows safetensors."""
 
+import codecs
 import io
 from collections.abc import AsyncIterator, Callable
 from typing import Any
@@ -15,6 +16,9 @@ from opverify.service.settings import Settings
 from opverify.types import wire
 
 _SMALL_BODY = 1 << 20
+"""In bytes. Bodies up to this size get in however many large ones are waiting."""
+_LARGEST_BODIES_HELD = 2
+"""The waiting bodies together may be this many times `max_body`."""
 _SLOWEST_BYTES_PER_SECOND = 8 << 10
 
 
@@ -43,7 +47,7 @@ class Intake:
     ) -> Response:
         """Reads a `model` from the body and runs `work` on it in a thread."""
         is_binary = request.headers.get("content-type", "").startswith(wire.SAFETENSORS)
-        setting = "max_body" if is_binary or self._settings.max_body < self._settings.max_json_body else "max_json_body"
+        setting = self._limiting_setting(is_binary)
         self._check_size(setting, int(request.headers.get("content-length", 0)))
         if self._requests >= self._settings.max_queue:
             raise Busy(f"{self._requests} requests are waiting, which is the limit (max_queue)")
@@ -55,16 +59,16 @@ class Intake:
                 size += len(chunk)
                 self._bytes += len(chunk)
                 self._check_size(setting, size)
-                if size > _SMALL_BODY and self._bytes > 2 * self._settings.max_body:
+                if size > _SMALL_BODY and self._bytes > _LARGEST_BODIES_HELD * self._settings.max_body:
                     raise Busy("too many large bodies are waiting")
 
             def parse() -> wire.Model:
-                # Hands over the buffer without a copy, and it is let go once the tensors are out of it.
+                # getvalue() makes no copy. Closing the buffer lets the bytes be freed as soon as they are parsed.
                 body = received.getvalue()
                 received.close()
                 if is_binary:
                     return wire.from_safetensors(model, body, wire.REQUEST_KEY)
-                return wire.from_json(model, body.removeprefix(b"\xef\xbb\xbf"))
+                return wire.from_json(model, body.removeprefix(codecs.BOM_UTF8))
 
             return await to_thread.run_sync(lambda: work(parse()), limiter=self._threads)
         finally:
@@ -83,11 +87,19 @@ class Intake:
                 raise UploadStalled(f"the body stalled for {limit:g} s, which is the limit (upload_timeout)") from None
             if chunk is None:
                 return
-            allowance = min(scope.deadline - current_time() + len(chunk) / _SLOWEST_BYTES_PER_SECOND, limit)
+            seconds_left = scope.deadline - current_time()
+            allowance = min(seconds_left + len(chunk) / _SLOWEST_BYTES_PER_SECOND, limit)
             yield chunk
 
+    def _limiting_setting(self, is_binary: bool) -> str:
+        """`max_body` holds for every body, and `max_json_body` for JSON as well."""
+        if is_binary or self._settings.max_body < self._settings.max_json_body:
+            return "max_body"
+        return "max_json_body"
+
     def _check_size(self, setting: str, size: int) -> None:
-        if size > (limit := getattr(self._settings, setting)):
+        limit = getattr(self._settings, setting)
+        if size > limit:
             advice = "; send large tensors as safetensors" if setting == "max_json_body" else ""
             raise LimitExceeded("body", f"it is above the limit of {limit:,} bytes ({setting}){advice}")
 
@@ -104,7 +116,7 @@ def as_accepted(request: Request, message: BaseModel) -> Response:
 
 
 def documented(model: type[BaseModel], examples: dict[str, Any]) -> dict[str, Any]:
-    """The OpenAPI text for a body that `Intake` reads."""
+    """The OpenAPI description for a body that `Intake` reads."""
     as_text = {
         "schema": {"$ref": f"#/components/schemas/{model.__name__}"},
         "examples": {name: {"summary": name, "value": value} for name, value in examples.items()},

@@ -50,6 +50,7 @@ async def healthz() -> Health:
 
 @router.get("/v1/ops")
 def ops() -> Operators:
+    # First, since it loads the operators' modules, and those register some of the readings.
     described = catalog()
     return Operators(ops=described, readings={reading.name: reading.meaning for reading in READINGS.values()})
 

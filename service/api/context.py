@@ -38,7 +38,8 @@ class Context:
         return Heatmaps(self.engine, self.runs.store)
 
     def close(self) -> None:
-        if "_runs" in vars(self):
+        has_opened_runs = "_runs" in vars(self)
+        if has_opened_runs:
             self.runs.close()
             # Before the workers go, so that a case they were running is not stored as a crash.
             self.runs.store.close()

@@ -70,10 +70,8 @@ async def convert(request: Request) -> Response:
         entries = read_text(file.text.encode(), Path("/", PurePath(file.name).name), file.op, max_nesting)
         cases = [entry.case for entry in entries if isinstance(entry.case, Case)]
         problems = [f"{entry.name}: {entry.case}" for entry in entries if isinstance(entry.case, InvalidCase)]
-        names, texts = (
-            [case.name or "" for case in cases],
-            [case.model_dump_json(exclude_defaults=True) for case in cases],
-        )
+        names = [case.name or "" for case in cases]
+        texts = [case.model_dump_json(exclude_defaults=True) for case in cases]
         return as_json(Converted(names=names, cases=texts, problems=problems))
 
     return await Intake.of(request).handle(request, CaseFile, work)

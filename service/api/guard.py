@@ -27,7 +27,7 @@ def is_loopback(host: str) -> bool:
 
 
 def _authority(url: str) -> tuple[str, str]:
-    """A URL's host name, and that with its port."""
+    """A URL's host name, without and with its port."""
     try:
         parts = urlsplit(url)
         return parts.hostname or "", parts.netloc.lower()
@@ -45,22 +45,27 @@ class Guard:
         self._session = hashlib.sha256(f"session {self._token}".encode()).hexdigest()
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        answer = await self._turn_away(Request(scope, receive)) if scope["type"] == "http" else None
-        await (answer or self._app)(scope, receive, send)
+        own_answer = None
+        if scope["type"] == "http":
+            request = Request(scope, receive)
+            own_answer = self._refuse_other_sites(request) or await self._ask_for_token(request)
+        await (own_answer or self._app)(scope, receive, send)
 
-    async def _turn_away(self, request: Request) -> Response | None:
-        headers, path = request.headers, request.scope["path"]
-        name, host = _authority("//" + headers.get("host", ""))
-        if not (self._any_host or is_loopback(name) or name in self._hosts):
-            return refuse(
-                400, Refusal(detail="the Host header names another server; see allowed_hosts", code="wrong_host")
-            )
-        if "origin" in headers:
-            origin_name, origin = _authority(headers["origin"])
+    def _refuse_other_sites(self, request: Request) -> Response | None:
+        host_name, host = _authority("//" + request.headers.get("host", ""))
+        if not (self._any_host or is_loopback(host_name) or host_name in self._hosts):
+            detail = "the Host header names another server; see allowed_hosts"
+            return refuse(400, Refusal(detail=detail, code="wrong_host"))
+        if "origin" in request.headers:
+            origin_name, origin = _authority(request.headers["origin"])
             if origin != host and origin_name not in self._hosts:
-                return refuse(
-                    403, Refusal(detail="requests from pages of another origin are refused", code="wrong_origin")
-                )
+                detail = "requests from pages of another origin are refused"
+                return refuse(403, Refusal(detail=detail, code="wrong_origin"))
+        return None
+
+    async def _ask_for_token(self, request: Request) -> Response | None:
+        """None if the request may go on to the application."""
+        headers, path = request.headers, request.scope["path"]
         if not self._token or path in _PUBLIC:
             return None
         if path == "/login":
@@ -72,14 +77,14 @@ class Guard:
             return None
         if request.method == "GET" and "text/html" in headers.get("accept", ""):
             return HTMLResponse(_LOGIN_PAGE.read_text(encoding="utf-8"), 401)
-        return refuse(
-            401, Refusal(detail="this server needs its token: send 'Authorization: Bearer TOKEN'", code="wrong_token")
-        )
+        detail = "this server needs its token: send 'Authorization: Bearer TOKEN'"
+        return refuse(401, Refusal(detail=detail, code="wrong_token"))
 
     async def _log_in(self, request: Request) -> Response:
         body = b""
         async for chunk in request.stream():
-            if len(body := body + chunk) > _LOGIN_BODY_BYTES:
+            body += chunk
+            if len(body) > _LOGIN_BODY_BYTES:
                 break
         offered = parse_qs(body.decode(errors="replace")).get("token", [""])[0].strip()
         if not secrets.compare_digest(offered.encode(), (self._token or "").encode()):

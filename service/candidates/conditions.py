@@ -28,7 +28,7 @@ class Requirements:
     scope_of: Callable[[Case], Mapping[str, Any]]
 
     def first_unmet(self, case: Case) -> int | None:
-        """Raises CandidateError if a condition cannot be evaluated."""
+        """The position of the first that `case` fails. Raises CandidateError if one cannot be evaluated."""
         scope = self.scope_of(case)
         for position, condition in enumerate(self.conditions):
             try:
@@ -40,9 +40,9 @@ class Requirements:
 
 
 def parse_conditions(jinja: Environment, expressions: Sequence[str]) -> list[Condition]:
-    """`a and b` gives two. None are given if one does not compile, which rendering a case then reports."""
+    """`a and b` counts as two. If one does not compile the list is empty, and rendering a case reports the error."""
     try:
-        trees = [jinja.parse(f"{{{{ {text} }}}}").find(nodes.Expr) for text in expressions]
+        trees = [jinja.parse("{{ " + text + " }}").find(nodes.Expr) for text in expressions]
         return [_condition(jinja, part) for tree in trees if tree for part in _conjuncts(tree)]
     except TemplateError:
         return []
@@ -60,10 +60,11 @@ def _condition(jinja: Environment, expression: nodes.Expr) -> Condition:
     numbers = set()
     for part in expression.find_all((nodes.Const, nodes.Pow, nodes.Mul)):
         with suppress(nodes.Impossible):
-            if type(value := part.as_const()) is int and value > 0:
+            value = part.as_const()
+            if type(value) is int and value > 0:
                 numbers.add(value)
     attributes = {each.attr for each in expression.find_all(nodes.Getattr)}
-    # What `compile_expression` does, for a tree in place of text.
+    # Jinja's `compile_expression` takes only text. These two lines do the same for a parsed expression.
     template = nodes.Template([nodes.Assign(nodes.Name("result", "store"), expression, lineno=1)], lineno=1)
     compiled = TemplateExpression(jinja.from_string(template), undefined_to_none=False)
     return Condition(compiled, not attributes.isdisjoint(_LENGTH_ATTRIBUTES), tuple(sorted(numbers)))

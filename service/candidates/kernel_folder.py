@@ -3,8 +3,9 @@
 import math
 import struct
 import tomllib
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cache
+from itertools import zip_longest
 from pathlib import Path
 from typing import Any, Literal
 
@@ -26,6 +27,15 @@ from opverify.types.tensor import Tensor, TensorType
 
 MANIFEST = "kernel.toml"
 _Expression = str | int | float
+_Variables = dict[str, Any]
+"""What expressions and templates see."""
+_BufferFields = dict[str, Any]
+"""A Buffer before it is validated as part of the whole Program."""
+_MOST_WORKGROUPS_PER_AXIS = 65535
+_GRID_AXES = 3
+_WORD_BYTES = 4
+_UNIFORM_ALIGNMENT = 16
+_LONGEST_QUOTED_EXPRESSION = 200
 
 
 class _Buffer(Strict):
@@ -69,9 +79,18 @@ class _TensorView:
 
 
 def _grid(count: int, workgroup_size: int) -> list[int]:
+    """Enough workgroups for `count` invocations, in several rows if one cannot hold them."""
     groups = math.ceil(count / workgroup_size)
-    rows = math.ceil(groups / 65535)
+    rows = math.ceil(groups / _MOST_WORKGROUPS_PER_AXIS)
     return [math.ceil(groups / max(rows, 1)), rows]
+
+
+def _padded(values: Sequence[Any], length: int, fill: Any = 0) -> list[Any]:
+    return list(values) + [fill] * (length - len(values))
+
+
+def _fraction(value: float) -> list[int]:
+    return list(simplest_fraction(value, "float32").as_integer_ratio())
 
 
 class KernelFolder:
@@ -81,7 +100,7 @@ class KernelFolder:
             with naming_the_field():
                 self._manifest = _Manifest.model_validate(tomllib.loads(file.read_text(encoding="utf-8-sig")))
             self.op: str = find_schema(self._manifest.op, None).name
-            # Some readings stand in their operator's module, which this loads.
+            # Some readings are registered by their operator's module, so load those first.
             operators()
             parse_readings(self._manifest.excused, "excused")
         except (InvalidCase, ValueError) as problem:
@@ -91,111 +110,149 @@ class KernelFolder:
         # Without trimming, so that a compiler's line numbers are the file's unless a loop or an include adds lines.
         self._jinja = SandboxedEnvironment(loader=FileSystemLoader(folder, "utf-8-sig"), undefined=StrictUndefined)
         self._jinja.globals |= {"grid": _grid, "ceil": math.ceil, "min": min, "max": max, "product": math.prod}
-        self._jinja.filters |= {
-            "padded": lambda values, length, fill=0: [*values, *[fill] * (length - len(values))],
-            "fraction": lambda value: list(simplest_fraction(value, "float32").as_integer_ratio()),
-        }
+        self._jinja.filters |= {"padded": _padded, "fraction": _fraction}
         self._compiled = cache(lambda text: self._jinja.compile_expression(text, undefined_to_none=False))
 
     def requirements(self, limits: Limits) -> Requirements | None:
-        """For a hunt to steer by."""
+        """The conditions of `requires`, which a hunt makes its cases meet."""
         conditions = parse_conditions(self._jinja, self._manifest.requires)
-        return Requirements(conditions, lambda case: _scope(resolve(case, limits))[0]) if conditions else None
+        if not conditions:
+            return None
+        return Requirements(conditions, lambda case: _variables(resolve(case, limits)))
 
     def render(self, operator: Operator) -> Program:
         node, manifest = operator.node, self._manifest
         if node.op != self.op:
             raise Unsupported(f"this kernel is for {self.op}")
-        scope, tensors = _scope(operator)
+        variables = _variables(operator)
         for condition in manifest.requires:
-            if not self._evaluate(condition, scope):
+            if not self._evaluate(condition, variables):
                 raise Unsupported(f"the kernel requires {condition}")
         for name, expression in manifest.define.items():
-            scope[name] = self._evaluate(expression, scope)
+            variables[name] = self._evaluate(expression, variables)
 
-        buffers = {name: self._buffer(name, buffer, scope) for name, buffer in manifest.buffers.items()}
+        buffers = {name: self._buffer(name, buffer, variables) for name, buffer in manifest.buffers.items()}
         for position, output in enumerate(operator.outputs):
             buffers[f"output{position}"] = _tensor_buffer("output", position, output)
+        tensor_buffers = _tensor_buffers(operator)
         passes = []
-        for step in (each for each in manifest.passes if self._evaluate(each.when, scope)):
-            bindings = [Binding(buffer=each) if isinstance(each, str) else each.model_copy() for each in step.bindings]
-            for binding in (each for each in bindings if each.buffer not in manifest.buffers):
-                if binding.buffer not in tensors:
-                    raise CandidateError(
-                        f"{MANIFEST}: {unknown('binding', binding.buffer, [*tensors, *manifest.buffers])}"
-                    )
-                described = tensors[binding.buffer]
-                binding.buffer = described["name"]
-                buffers[binding.buffer] = described
-            counts = step.workgroups if isinstance(step.workgroups, list) else [step.workgroups]
-            workgroups = [*_flat(self._evaluate(count, scope) for count in counts)]
-            workgroups += [1] * (3 - len(workgroups))
-            fields = {
-                "label": step.wgsl,
-                "entry_point": step.entry_point,
-                "bindings": bindings,
-                "workgroups": workgroups,
-            }
-            passes.append(fields | {"wgsl": self._template(step.wgsl, scope)})
+        for step in manifest.passes:
+            if self._evaluate(step.when, variables):
+                bindings = [self._bind(each, tensor_buffers, buffers) for each in step.bindings]
+                passes.append(self._pass(step, bindings, variables))
         with naming_the_field():
             return Program.model_validate({"buffers": list(buffers.values()), "passes": passes})
 
-    def _buffer(self, name: str, buffer: _Buffer, scope: dict[str, Any]) -> dict[str, Any]:
+    def _bind(
+        self, written: str | Binding, tensor_buffers: dict[str, _BufferFields], buffers: dict[str, _BufferFields]
+    ) -> Binding:
+        """A tensor that is bound is added to `buffers`, under one name whichever of its names the manifest uses."""
+        binding = Binding(buffer=written) if isinstance(written, str) else written.model_copy()
+        if binding.buffer in self._manifest.buffers:
+            return binding
+        if binding.buffer not in tensor_buffers:
+            known = [*tensor_buffers, *self._manifest.buffers]
+            raise CandidateError(f"{MANIFEST}: {unknown('binding', binding.buffer, known)}")
+        buffer = tensor_buffers[binding.buffer]
+        binding.buffer = buffer["name"]
+        buffers[binding.buffer] = buffer
+        return binding
+
+    def _pass(self, step: _Pass, bindings: list[Binding], variables: _Variables) -> dict[str, Any]:
+        expressions = step.workgroups if isinstance(step.workgroups, list) else [step.workgroups]
+        counts = list(_flatten(self._evaluate(each, variables) for each in expressions))
+        return {
+            "label": step.wgsl,
+            "wgsl": self._template(step.wgsl, variables),
+            "entry_point": step.entry_point,
+            "bindings": bindings,
+            "workgroups": _padded(counts, _GRID_AXES, fill=1),
+        }
+
+    def _buffer(self, name: str, buffer: _Buffer, variables: _Variables) -> _BufferFields:
         data = None
         try:
             if buffer.values is not None:
-                numbers = _flat(self._evaluate(each, scope) for each in buffer.values)
-                data = b"".join(
-                    struct.pack("<f" if isinstance(n, float) else "<i" if n < 0 else "<I", n) for n in numbers
-                )
-            size = len(data or b"") if buffer.size is None else math.ceil(self._evaluate(buffer.size, scope))
+                numbers = _flatten(self._evaluate(each, variables) for each in buffer.values)
+                data = b"".join(map(_as_word, numbers))
+            size = len(data or b"") if buffer.size is None else math.ceil(self._evaluate(buffer.size, variables))
         except (struct.error, TypeError, OverflowError) as problem:
             raise CandidateError(f"{MANIFEST}: buffer {quote(name)} needs 32-bit numbers: {problem}") from None
-        return {"name": name, "role": buffer.role, "data": data, "size": aligned(max(size, 1), 16 if data else 4)}
+        alignment = _UNIFORM_ALIGNMENT if data else _WORD_BYTES
+        return {"name": name, "role": buffer.role, "data": data, "size": aligned(max(size, 1), alignment)}
 
-    def _evaluate(self, expression: _Expression, scope: dict[str, Any]) -> Any:
+    def _evaluate(self, expression: _Expression, variables: _Variables) -> Any:
         if not isinstance(expression, str):
             return expression
         try:
-            value = self._compiled(expression)(scope)
+            value = self._compiled(expression)(variables)
             if isinstance(value, Undefined):
                 value._fail_with_undefined_error()
         except Exception as problem:
-            raise CandidateError(f"{MANIFEST}: {quote(expression, 200)}: {problem}") from None
+            raise CandidateError(f"{MANIFEST}: {quote(expression, _LONGEST_QUOTED_EXPRESSION)}: {problem}") from None
         return value
 
-    def _template(self, name: str, scope: dict[str, Any]) -> str:
+    def _template(self, name: str, variables: _Variables) -> str:
         try:
-            return self._jinja.get_template(name).render(scope)
+            return self._jinja.get_template(name).render(variables)
         except Exception as problem:
             line = f", line {problem.lineno}" if isinstance(problem, TemplateSyntaxError) else ""
             raise CandidateError(f"{name}{line}: {type(problem).__name__}: {problem}") from None
 
 
-def _tensor_buffer(role: str, position: int, tensor: TensorType | None) -> dict[str, Any]:
-    """An omitted input is a word of zeros, so that a pass can bind it all the same."""
-    source = {"role": "constant", "data": bytes(4)} if tensor is None else {"role": role, "tensor": position}
-    return {"name": f"{role}{position}", "size": aligned(max(tensor.nbytes if tensor else 0, 1))} | source
+def _as_word(number: float) -> bytes:
+    """A number as WGSL's f32, i32 or u32."""
+    if isinstance(number, float):
+        return struct.pack("<f", number)
+    return struct.pack("<i" if number < 0 else "<I", number)
 
 
-def _scope(operator: Operator) -> tuple[dict[str, Any], dict[str, dict[str, Any]]]:
-    """The variables of expressions and templates, and the buffer that each tensor's names stand for."""
-    node, newest = operator.node, find_schema(operator.node.op, None)
-    scope: dict[str, Any] = dict.fromkeys([*newest.attributes, *(each.name for each in newest.inputs)])
-    scope |= {name: _TensorView(v) if isinstance(v, Tensor) else v for name, v in node.attributes.items()}
-    scope["opset"], buffers = node.version, {}
+def _tensor_buffer(role: str, position: int, tensor: TensorType | None) -> _BufferFields:
+    name = f"{role}{position}"
+    if tensor is None:
+        # An omitted tensor is a word of zeros, so that a pass can bind it all the same.
+        return {"name": name, "role": "constant", "data": bytes(_WORD_BYTES), "size": _WORD_BYTES}
+    return {"name": name, "role": role, "tensor": position, "size": aligned(max(tensor.nbytes, 1))}
+
+
+def _named_tensors(operator: Operator) -> Iterator[tuple[str, str, int, TensorType | None]]:
+    """The name, role and position of each tensor, omitted ones too: once as `input0`, and once by its ONNX name."""
+    node = operator.node
     for role, formals, given in (
         ("input", node.schema.inputs, node.inputs),
         ("output", node.schema.outputs, operator.outputs),
     ):
-        scope[f"{role}s"] = [each and _TensorView(each) for each in given]
-        for position in range(max(len(given), len(formals))):
-            tensor = given[position] if position < len(given) else None
-            for name in [f"{role}{position}"] + [formal.name for formal in formals[position : position + 1]]:
-                scope[name], buffers[name] = tensor and _TensorView(tensor), _tensor_buffer(role, position, tensor)
-    return scope, buffers
+        for position, (formal, tensor) in enumerate(zip_longest(formals, given)):
+            yield f"{role}{position}", role, position, tensor
+            if formal is not None:
+                yield formal.name, role, position, tensor
 
 
-def _flat(values: Iterable[Any]) -> Iterator[Any]:
+def _tensor_buffers(operator: Operator) -> dict[str, _BufferFields]:
+    """The buffer that each name of a tensor stands for."""
+    return {name: _tensor_buffer(role, position, tensor) for name, role, position, tensor in _named_tensors(operator)}
+
+
+def _variables(operator: Operator) -> _Variables:
+    node = operator.node
+    # What only newer opsets have is `none`, so that one template serves them all.
+    newest = find_schema(node.op, None)
+    variables: _Variables = dict.fromkeys([*newest.attributes, *(each.name for each in newest.inputs)])
+    for name, value in node.attributes.items():
+        variables[name] = _TensorView(value) if isinstance(value, Tensor) else value
+    variables["opset"] = node.version
+    variables["inputs"] = [_view(each) for each in node.inputs]
+    variables["outputs"] = [_view(each) for each in operator.outputs]
+    return variables | {name: _view(tensor) for name, _, _, tensor in _named_tensors(operator)}
+
+
+def _view(tensor: TensorType | None) -> _TensorView | None:
+    return None if tensor is None else _TensorView(tensor)
+
+
+def _flatten(values: Iterable[Any]) -> Iterator[Any]:
     for value in values:
-        yield from _flat(value) if isinstance(value, Iterable) and not isinstance(value, str) else [value]
+        if isinstance(value, Iterable) and not isinstance(value, str):
+            yield from _flatten(value)
+        else:
+            yield value

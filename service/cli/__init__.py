@@ -8,6 +8,8 @@ from importlib import import_module
 from opverify.errors import NoAdapter, OpverifyError, Stopped
 from opverify.service.cli.parser import make_parser
 
+_NOT_VERIFIED = 1
+_BAD_INPUT = 2
 _INTERRUPTED = 130
 
 
@@ -23,9 +25,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
         if isinstance(problem, Stopped):
             return _INTERRUPTED
         # Without an adapter no case was checked, but nothing is wrong with the input.
-        return 1 if isinstance(problem, NoAdapter) else 2
+        return _NOT_VERIFIED if isinstance(problem, NoAdapter) else _BAD_INPUT
     except OSError as problem:
         print(f"opverify: {problem.filename or options.command}: {problem.strerror or problem}", file=sys.stderr)
-        return 2
+        return _BAD_INPUT
     except KeyboardInterrupt:
         return _INTERRUPTED

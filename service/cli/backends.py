@@ -50,6 +50,7 @@ class Backend(ABC):
 
     @contextmanager
     def recording(self, request: RunRequest) -> Iterator[None]:
+        """Starts a run, and ends it as done or, if the block raises, as cancelled."""
         self.start(request)
         try:
             yield
@@ -74,7 +75,7 @@ class Backend(ABC):
 class Local(Backend):
     """Verdicts never depend on the store: if that fails, the check goes on and says so."""
 
-    def __init__(self, settings: Settings, stores: bool) -> None:
+    def __init__(self, settings: Settings, keeps_run: bool) -> None:
         # Imported here and below, so that each backend starts without what only the other needs.
         from opverify.service.runs.store import Store
         from opverify.service.verification.engine import Engine
@@ -82,7 +83,7 @@ class Local(Backend):
         self._engine = Engine(settings)
         self._store: Store | None = None
         self._run = ""
-        if stores:
+        if keeps_run:
             with self._storing():
                 self._store = Store(settings.data_dir, settings.max_disk)
 
@@ -129,6 +130,7 @@ class Local(Backend):
 
     @contextmanager
     def _storing(self) -> Iterator[None]:
+        """If the block fails, nothing more is stored."""
         try:
             yield
         except OpverifyError as problem:

@@ -19,12 +19,16 @@ class Background:
 
     def map(self, job: Callable[[Item], Outcome], items: Iterable[Item]) -> Iterator[Outcome]:
         """In the order of `items`."""
-        for pending in [self._pool.apply_async(job, (item,)) for item in items]:
+        queued = [self._pool.apply_async(job, (item,)) for item in items]
+        for pending in queued:
             yield self._wait(pending)
 
     def iterate(self, outcomes: Iterator[Outcome]) -> Iterator[Outcome]:
         """For jobs that depend on each other. None of the outcomes may be None."""
-        while (outcome := self._wait(self._pool.apply_async(lambda: next(outcomes, None)))) is not None:
+        while True:
+            outcome = self._wait(self._pool.apply_async(lambda: next(outcomes, None)))
+            if outcome is None:
+                return
             yield outcome
 
     def close(self) -> None:

@@ -7,16 +7,19 @@ from contextlib import closing
 from opverify.client.http import Client
 from opverify.service.workers.gpu_host import HOW_TO_GET_AN_ADAPTER, GpuHost
 
+_LISTING_SECONDS = 60
+_MIB = 1 << 20
+
 
 def run(options: Namespace) -> int:
-    source = Client(options.server) if options.server else GpuHost(workers=1, timeout=60)
-    with closing(source):
-        devices = source.devices()
+    host = Client(options.server) if options.server else GpuHost(workers=1, timeout=_LISTING_SECONDS)
+    with closing(host):
+        devices = host.devices()
     for device in devices:
-        binding = device.limits["max-storage-buffer-binding-size"] / 2**20
+        binding_mib = device.limits["max-storage-buffer-binding-size"] / _MIB
         print(f"{device.id}  {device.name}{' (software)' if device.software else ''}")
         print(f"      {device.backend}, {device.driver}")
-        print(f"      bindings up to {binding:.0f} MiB; features: {', '.join(device.features) or 'none'}")
+        print(f"      bindings up to {binding_mib:.0f} MiB; features: {', '.join(device.features) or 'none'}")
     if not devices:
         print(f"opverify: {HOW_TO_GET_AN_ADAPTER}", file=sys.stderr)
     return 0 if devices else 1

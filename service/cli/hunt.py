@@ -5,12 +5,15 @@ from collections import Counter
 
 from opverify.errors import InvalidCase
 from opverify.oracle.core.operator import covered_name
-from opverify.service.cli.session import open_session
+from opverify.service.cli.session import Session, open_session
 from opverify.service.cli.terminal import Terminal
+from opverify.service.hunt.groups import Group
 from opverify.service.hunt.hunt import Plan, hunt
 from opverify.service.reports.export import export_case, free_folder
 from opverify.service.reports.report import Report
-from opverify.types.run import RunRequest
+from opverify.types.run import Result, RunRequest
+
+_REFUSALS_SHOWN = 3
 
 
 def run(options: Namespace) -> int:
@@ -23,26 +26,32 @@ def run(options: Namespace) -> int:
             outcome = hunt(plan, session.judge, lambda statuses: show(_tally(statuses)))
         summary = f"{op}, seed {plan.seed}: {_tally(outcome.statuses)}"
 
-        results = []
-        with session.backend.recording(RunRequest(title=f"hunt {summary}", kind="hunt", total=len(outcome.groups))):
-            for position, group in enumerate(outcome.groups):
-                case = group.example.case.model_copy(update={"name": group.cause})
-                results.append(session.backend.submit(position, session.submission(case)))
-                folder = free_folder(options.out, f"{op}-{group.cause}")
-                export_case(folder, case, results[-1], options.candidate)
-                terminal.show(results[-1])
-                inputs = ", ".join(str(tensor) for tensor in case.inputs if tensor is not None)
-                terminal.say(f"    {group.count} of the failures; shrunk to {inputs}: {folder / 'report.md'}")
+        request = RunRequest(title=f"hunt {summary}", kind="hunt", total=len(outcome.groups))
+        with session.backend.recording(request):
+            results = [_record(session, terminal, op, position, group) for position, group in enumerate(outcome.groups)]
         Report(results, options.strict, link=session.backend.link).write(options)
-    for message, count in outcome.refusals.most_common(3):
+    for message, count in outcome.refusals.most_common(_REFUSALS_SHOWN):
         terminal.say(f"unsupported, {count} of the cases: {message}", "cyan")
     for reading in outcome.ambiguous:
         terminal.say(str(reading), "yellow")
-    is_clean = not outcome.groups and outcome.statuses.total() > outcome.statuses["unsupported"]
+    ran_any = outcome.statuses.total() > outcome.statuses["unsupported"]
+    is_clean = ran_any and not outcome.groups
     terminal.say(summary, "green" if is_clean else "bold red")
     if outcome.groups and session.backend.link:
         terminal.say(f"run: {session.backend.link}")
     return 0 if is_clean else 1
+
+
+def _record(session: Session, terminal: Terminal, op: str, position: int, group: Group) -> Result:
+    """Stores, exports and prints the shrunk example of one group of failures."""
+    case = group.example.case.model_copy(update={"name": group.cause})
+    result = session.backend.submit(position, session.submission(case))
+    folder = free_folder(session.options.out, f"{op}-{group.cause}")
+    export_case(folder, case, result, session.options.candidate)
+    terminal.show(result)
+    inputs = ", ".join(str(tensor) for tensor in case.inputs if tensor is not None)
+    terminal.say(f"    {group.count} of the failures; shrunk to {inputs}: {folder / 'report.md'}")
+    return result
 
 
 def _restrictions(flags: list[str]) -> dict[str, list[str]]:

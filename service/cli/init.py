@@ -17,10 +17,13 @@ def run(options: Namespace) -> int:
     if folder.exists() and any(folder.iterdir()):
         raise OpverifyError(f"{folder} is not empty; name another folder")
     if not (STARTERS / op).is_dir():
-        raise OpverifyError(
-            f"there is no starter for {op}; there is for {', '.join(sorted(p.name for p in STARTERS.iterdir()))}"
-        )
+        raise OpverifyError(f"there is no starter for {op}; there is for {_listing(STARTERS)}")
+    # copyfile leaves the modes behind: an installed starter may be read-only.
     shutil.copytree(STARTERS / op, folder, dirs_exist_ok=True, copy_function=shutil.copyfile)
-    print(f"Wrote {folder}: {', '.join(sorted(file.name for file in folder.iterdir()))}. Try it:")
+    print(f"Wrote {folder}: {_listing(folder)}. Try it:")
     print(f"  opverify hunt {op} --with {shlex.quote(str(folder))}")
     return 0
+
+
+def _listing(folder: Path) -> str:
+    return ", ".join(sorted(each.name for each in folder.iterdir()))

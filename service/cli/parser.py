@@ -18,32 +18,33 @@ def make_parser() -> ArgumentParser:
     def command(name: str, summary: str) -> ArgumentParser:
         return commands.add_parser(name, help=summary, description=summary.capitalize() + ".")
 
-    _serve(command("serve", "start the HTTP service and its dashboard"))
-    _remote(command("devices", "list the WebGPU adapters"))
-    _check(command("check", "verify case files, or the bundled fixtures"))
-    _hunt(command("hunt", "generate cases, and shrink the ones that fail"))
-    _model(command("model", "find the nodes of a model that a runtime gets wrong"))
-    _init(command("init", "write a working kernel folder to start from"))
+    _add_serve_flags(command("serve", "start the HTTP service and its dashboard"))
+    _add_server_flag(command("devices", "list the WebGPU adapters"))
+    _add_check_flags(command("check", "verify case files, or the bundled fixtures"))
+    _add_hunt_flags(command("hunt", "generate cases, and shrink the ones that fail"))
+    _add_model_flags(command("model", "find the nodes of a model that a runtime gets wrong"))
+    _add_init_flags(command("init", "write a working kernel folder to start from"))
     return parser
 
 
-def _data_dir(parser: ArgumentParser) -> None:
+def _add_data_dir_flag(parser: ArgumentParser) -> None:
     parser.add_argument("--data-dir", type=Path, metavar="DIR", help="where runs are stored")
 
 
-def _remote(parser: ArgumentParser) -> None:
+def _add_server_flag(parser: ArgumentParser) -> None:
     parser.add_argument("--server", metavar="URL", help="use this server's GPUs; its token is OPVERIFY_TOKEN")
 
 
-def _serve(parser: ArgumentParser) -> None:
+def _add_serve_flags(parser: ArgumentParser) -> None:
     parser.add_argument("--host", help="default 127.0.0.1; any other address requires a token")
     parser.add_argument("--port", type=int, help="default 8000; 0 picks a free one")
     parser.add_argument("--device", help="the adapter for cases that name none")
+    # For `Client()`: print only the URL, and stop when standard input ends.
     parser.add_argument("--private", action="store_true", help=SUPPRESS)
-    _data_dir(parser)
+    _add_data_dir_flag(parser)
 
 
-def _judging(parser: ArgumentParser) -> None:
+def _add_judging_flags(parser: ArgumentParser) -> None:
     """The flags of every command that judges a candidate and records a run."""
     parser.add_argument(
         "--with",
@@ -52,7 +53,7 @@ def _judging(parser: ArgumentParser) -> None:
         help="a kernel folder, onnxruntime:cpu, onnxruntime:webgpu, python:FILE.py:FUNCTION or command:PROGRAM; "
         "by default the built-in kernels",
     )
-    _remote(parser)
+    _add_server_flag(parser)
     parser.add_argument("--device", help="an id or part of a name; add ':baseline' for WebGPU's default limits")
     parser.add_argument("--timeout", dest="case_timeout", type=float, metavar="SECONDS", help="for one case")
     parser.add_argument("--strict", action="store_true", help="do not accept `ambiguous`")
@@ -67,10 +68,10 @@ def _judging(parser: ArgumentParser) -> None:
     parser.add_argument("--junit", type=Path, metavar="FILE", help="write a JUnit report")
     parser.add_argument("--markdown", type=Path, metavar="FILE", help="write a Markdown report")
     parser.add_argument("--no-store", action="store_true", help="do not keep a local run")
-    _data_dir(parser)
+    _add_data_dir_flag(parser)
 
 
-def _check(parser: ArgumentParser) -> None:
+def _add_check_flags(parser: ArgumentParser) -> None:
     parser.add_argument("paths", nargs="*", type=Path, metavar="PATH", help="files or folders of cases")
     parser.add_argument("--op", metavar="NAME", help="only this operator; also names it for a test.json")
     parser.add_argument("--match", metavar="TEXT", help="only cases whose name contains this")
@@ -79,11 +80,11 @@ def _check(parser: ArgumentParser) -> None:
         "--baseline", type=Path, metavar="FILE", help="an earlier JSON report: fail only on regressions"
     )
     parser.add_argument("-v", "--verbose", action="store_true", help="list passing cases too")
-    _out(parser)
-    _judging(parser)
+    _add_out_flag(parser)
+    _add_judging_flags(parser)
 
 
-def _hunt(parser: ArgumentParser) -> None:
+def _add_hunt_flags(parser: ArgumentParser) -> None:
     parser.add_argument("op", metavar="OP")
     parser.add_argument("--seconds", type=float, default=30.0, help="the time budget (default 30)")
     parser.add_argument("--cases", type=int, help="stop after this many cases")
@@ -96,24 +97,24 @@ def _hunt(parser: ArgumentParser) -> None:
         help="confine the cases, as in dtype=float32, rank=4 or mode=linear,cubic; may be repeated",
     )
     parser.add_argument("--first", action="store_true", help="stop soon after the first failure")
-    _out(parser)
-    _judging(parser)
+    _add_out_flag(parser)
+    _add_judging_flags(parser)
 
 
-def _model(parser: ArgumentParser) -> None:
+def _add_model_flags(parser: ArgumentParser) -> None:
     parser.add_argument("model", type=Path, metavar="MODEL.onnx")
     parser.add_argument("--inputs", type=Path, metavar="FILE.npz", help="inputs by name; the others are generated")
     parser.add_argument("--dim", action="append", default=[], metavar="NAME=LENGTH", help="a symbolic dimension")
     parser.add_argument("--seed", type=int, default=0, help="of the generated inputs")
     parser.add_argument("-v", "--verbose", action="store_true", help="list passing nodes too")
-    _out(parser)
-    _judging(parser)
+    _add_out_flag(parser)
+    _add_judging_flags(parser)
 
 
-def _out(parser: ArgumentParser) -> None:
+def _add_out_flag(parser: ArgumentParser) -> None:
     parser.add_argument("--out", type=Path, default=Path("opverify-findings"), metavar="DIR", help="for failing cases")
 
 
-def _init(parser: ArgumentParser) -> None:
+def _add_init_flags(parser: ArgumentParser) -> None:
     parser.add_argument("op", metavar="OP")
     parser.add_argument("folder", nargs="?", type=Path, metavar="FOLDER", help="default: OP-kernel, in lower case")

@@ -30,7 +30,12 @@ def _report_files(options: Namespace) -> dict[str, Path]:
 
 def _is_same_file(first: Path, second: Path) -> bool:
     """Under any spelling or link. A device or a pipe, such as /dev/stdout, holds nothing that could be lost."""
-    first, second = (path if path.exists() else Path(os.path.realpath(path)) for path in (first, second))
+    first, second = _followed(first), _followed(second)
     if first.exists() and second.exists():
         return first.is_file() and first.samefile(second)
     return first == second
+
+
+def _followed(path: Path) -> Path:
+    """Where writing to `path` would go, even through a link whose target does not exist yet."""
+    return path if path.exists() else Path(os.path.realpath(path))

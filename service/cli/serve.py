@@ -15,6 +15,11 @@ from opverify.service.api.app import create_app
 from opverify.service.api.guard import is_loopback
 from opverify.service.settings import Settings
 
+_BACKLOG = 2048
+_KEEP_ALIVE_SECONDS = 75
+_SHUTDOWN_SECONDS = 2
+_TOKEN_BYTES = 24
+
 
 def run(options: Namespace) -> int:
     settings = Settings.from_flags(vars(options))
@@ -22,11 +27,7 @@ def run(options: Namespace) -> int:
     is_exposed = not all(map(is_loopback, {settings.host, *settings.allowed_host_names}))
     if is_exposed and not settings.token:
         settings.token = _stored_token(settings)
-    try:
-        family = socket.AF_INET6 if ":" in settings.host else socket.AF_INET
-        listener = socket.create_server((settings.host, settings.port), family=family, backlog=2048)
-    except OSError as problem:
-        raise OpverifyError(f"cannot listen on {settings.host}:{settings.port}: {problem.strerror}") from None
+    listener = _listen(settings.host, settings.port)
     host = f"[{settings.host}]" if ":" in settings.host else settings.host
     url = f"http://{host}:{listener.getsockname()[1]}"
     config = uvicorn.Config(
@@ -34,8 +35,8 @@ def run(options: Namespace) -> int:
         log_level="warning",
         access_log=False,
         ws="none",
-        timeout_keep_alive=75,
-        timeout_graceful_shutdown=2,
+        timeout_keep_alive=_KEEP_ALIVE_SECONDS,
+        timeout_graceful_shutdown=_SHUTDOWN_SECONDS,
     )
     server = uvicorn.Server(config)
     if options.private:
@@ -46,13 +47,24 @@ def run(options: Namespace) -> int:
     return 0
 
 
+def _listen(host: str, port: int) -> socket.socket:
+    """Opened before uvicorn starts, so that the port which 0 picks is known in time to be printed."""
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    try:
+        return socket.create_server((host, port), family=family, backlog=_BACKLOG)
+    except OSError as problem:
+        raise OpverifyError(f"cannot listen on {host}:{port}: {problem.strerror}") from None
+
+
 def _stored_token(settings: Settings) -> str:
     """Made once and kept, so that a restart does not lock the clients out."""
     file = settings.data_dir / "token"
     settings.data_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
     file.touch(mode=0o600)
-    if not (token := file.read_text().strip()):
-        file.write_text(token := secrets.token_urlsafe(24))
+    token = file.read_text().strip()
+    if not token:
+        token = secrets.token_urlsafe(_TOKEN_BYTES)
+        file.write_text(token)
     print(f"OPVERIFY_TOKEN is not set, so the token is {token} (kept in {file})", flush=True)
     return token
 

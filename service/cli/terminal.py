@@ -31,7 +31,7 @@ class Terminal:
     def note(self, text: str) -> None:
         Console(stderr=True, soft_wrap=True).print(Text(printable(f"opverify: {text}")))
 
-    def progress(self) -> Progress:
+    def _progress_bar(self) -> Progress:
         columns = BarColumn(), MofNCompleteColumn(), TimeElapsedColumn()
         return Progress(*columns, console=self._out, transient=True, disable=not self._out.is_terminal)
 
@@ -51,7 +51,7 @@ class Terminal:
 
     def follow(self, results: Iterable[Result], total: int) -> Iterator[Result]:
         """Passes results through, printing the noteworthy ones above a progress bar."""
-        with self.progress() as progress:
+        with self._progress_bar() as progress:
             for result in progress.track(results, total):
                 if self._verbose or result.status != "pass":
                     self.show(result)

@@ -120,7 +120,7 @@ class ModelCheck:
         """Gives later nodes the candidate's outputs, wrong or not, or a substitute if those do not fit."""
         with suppress(OpverifyError):
             if operator is None:
-                computed = self._stand_in.call("compute", *walk.alone(node))
+                computed = self._stand_in.call("compute", *walk.one_node_model(node))
                 walk.values |= dict(zip(filter(None, node.output), computed, strict=False))
             elif outputs is not None and _have_types(outputs, operator.outputs):
                 walk.keep(node, outputs)

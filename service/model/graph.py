@@ -22,27 +22,33 @@ def open_model(file: Path) -> onnx.ModelProto:
     return onnx.inliner.inline_local_functions(model) if model.functions else model
 
 
-def reads(node: onnx.NodeProto) -> set[str]:
+def names_read(node: onnx.NodeProto) -> set[str]:
     """The names that a node uses, those inside its subgraphs included."""
-    graphs = [graph for attribute in node.attribute for graph in [attribute.g, *attribute.graphs]]
-    inner = {name for graph in graphs for each in graph.node for name in reads(each)}
-    return ({*node.input, *(value.name for graph in graphs for value in graph.output)} | inner) - {""}
+    names = set(node.input)
+    for attribute in node.attribute:
+        for subgraph in [attribute.g, *attribute.graphs]:
+            names.update(value.name for value in subgraph.output)
+            for inner_node in subgraph.node:
+                names |= names_read(inner_node)
+    return names - {""}
 
 
 class Walk:
+    """Iterate over it, and `keep` each node's outputs before taking the next."""
+
     def __init__(self, model: onnx.ModelProto, inputs: dict[str, Any]) -> None:
         self.model = model
         self.values = dict(inputs)
         self._constants = {tensor.name: tensor for tensor in model.graph.initializer}
-        self._last_use = {name: position for position, node in enumerate(model.graph.node) for name in reads(node)}
+        self._last_use = {name: position for position, node in enumerate(model.graph.node) for name in names_read(node)}
         self._last_use |= {value.name: len(model.graph.node) for value in model.graph.output}
 
     def __iter__(self) -> Iterator[tuple[int, onnx.NodeProto]]:
         for position, node in enumerate(self.model.graph.node):
-            for name in reads(node) & (self._constants.keys() - self.values.keys()):
+            for name in names_read(node) & (self._constants.keys() - self.values.keys()):
                 self.values[name] = numpy_helper.to_array(self._constants[name])
             yield position, node
-            for name in reads(node) | set(node.output):
+            for name in names_read(node) | set(node.output):
                 if self._last_use.get(name, position) == position:
                     self.values.pop(name, None)
 
@@ -55,9 +61,9 @@ class Walk:
         with naming_the_field():
             return Case.model_validate(node_fields(self.model, node, self.values))
 
-    def alone(self, node: onnx.NodeProto) -> tuple[bytes, dict[str, Any]]:
+    def one_node_model(self, node: onnx.NodeProto) -> tuple[bytes, dict[str, Any]]:
         """A model of this one node, whatever it is, and its feeds."""
-        feeds = {name: self.values[name] for name in sorted(reads(node)) if name in self.values}
+        feeds = {name: self.values[name] for name in sorted(names_read(node)) if name in self.values}
 
         def declare(name: str, value: Any) -> onnx.ValueInfoProto:
             if isinstance(value, list):

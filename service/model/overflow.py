@@ -12,7 +12,7 @@ FLOAT16_OVERFLOW = "float16_overflow"
 
 
 def overflow_findings(operator: Operator, outputs: Sequence[Array]) -> list[Finding]:
-    """Only at the node where it begins. Such a node is right by its own lights, and the model is wrong all the same."""
+    """A warning for a node that turns finite inputs into infinities. The node may be right, but the model is not."""
     given = [tensor.numpy() for tensor in operator.node.inputs if tensor is not None and is_float(tensor.dtype)]
     for position, output in enumerate(outputs):
         count = np.count_nonzero(np.isinf(output)) if output.dtype == np.float16 else 0

@@ -12,6 +12,8 @@ SCHEMA_VERSION = 1
 _PAGE_BYTES = 4096
 # Room that only `reserve=True` may use, so that a full store can still end and delete runs.
 _RESERVE_PAGES = 64
+_JOURNAL_BYTES = 4 << 20
+_LOCK_WAIT_SECONDS = 30
 
 
 class StoreError(OpverifyError):
@@ -20,12 +22,22 @@ class StoreError(OpverifyError):
     code = "store_error"
 
 
+def _schema_statements() -> Iterator[str]:
+    """One by one, because `executescript` would commit the transaction around them."""
+    statement = ""
+    for line in Path(__file__).with_name("schema.sql").read_text().splitlines(keepends=True):
+        statement += line
+        if sqlite3.complete_statement(statement):
+            yield statement
+            statement = ""
+
+
 class Database:
     def __init__(self, folder: Path, max_bytes: int) -> None:
         self.path = folder / "runs.sqlite3"
         self._max_bytes = max_bytes
         self._write_lock, self._read_lock = threading.Lock(), threading.Lock()
-        with self._explaining():
+        with self._as_store_errors():
             # Cases may hold private weights.
             folder.mkdir(mode=0o700, parents=True, exist_ok=True)
             # Two connections, so that the dashboard can read while a large result is written.
@@ -34,31 +46,28 @@ class Database:
             self._writer.execute("PRAGMA auto_vacuum = INCREMENTAL")
             self._writer.execute("PRAGMA journal_mode = WAL")
             self._writer.execute("PRAGMA synchronous = NORMAL")
-            self._writer.execute(f"PRAGMA journal_size_limit = {4 << 20}")
+            self._writer.execute(f"PRAGMA journal_size_limit = {_JOURNAL_BYTES}")
             self._writer.execute("PRAGMA foreign_keys = ON")
         if self._check_version() == 0:
             self._create()
 
     @contextmanager
     def reading(self) -> Iterator[sqlite3.Connection]:
-        with self._read_lock, self._explaining():
+        with self._read_lock, self._as_store_errors():
             yield self._reader
 
     @contextmanager
     def writing(self, reserve: bool = False) -> Iterator[sqlite3.Connection]:
         """One transaction."""
-        with self._write_lock, self._explaining():
-            pages = self._max_bytes // _PAGE_BYTES
-            if reserve:
-                pages = max(pages, self._writer.execute("PRAGMA page_count").fetchone()[0] + 1)
-            self._writer.execute(f"PRAGMA max_page_count = {max(pages - _RESERVE_PAGES * (not reserve), 1)}")
+        with self._write_lock, self._as_store_errors():
+            self._writer.execute(f"PRAGMA max_page_count = {self._page_limit(reserve)}")
             self._writer.execute("BEGIN IMMEDIATE")
             with self._writer:
                 yield self._writer
 
     def shrink(self) -> None:
         """Gives free pages back to the file system."""
-        with self._write_lock, self._explaining():
+        with self._write_lock, self._as_store_errors():
             self._writer.executescript("PRAGMA incremental_vacuum; PRAGMA wal_checkpoint(TRUNCATE);")
 
     def close(self) -> None:
@@ -66,8 +75,18 @@ class Database:
             self._writer.close()
             self._reader.close()
 
+    def _page_limit(self, reserve: bool) -> int:
+        pages = self._max_bytes // _PAGE_BYTES
+        if not reserve:
+            return max(pages - _RESERVE_PAGES, 1)
+        # The limit may have been lowered below the size that the file already has.
+        pages_in_use: int = self._writer.execute("PRAGMA page_count").fetchone()[0]
+        return max(pages, pages_in_use + 1)
+
     def _connect(self) -> sqlite3.Connection:
-        connection = sqlite3.connect(self.path, timeout=30, isolation_level=None, check_same_thread=False)
+        connection = sqlite3.connect(
+            self.path, timeout=_LOCK_WAIT_SECONDS, isolation_level=None, check_same_thread=False
+        )
         connection.row_factory = sqlite3.Row
         return connection
 
@@ -81,16 +100,12 @@ class Database:
         with self.writing(reserve=True) as connection:
             # Another process may have got here first.
             if self._check_version() == 0:
-                statement = ""
-                for line in Path(__file__).with_name("schema.sql").read_text().splitlines(keepends=True):
-                    statement += line
-                    if sqlite3.complete_statement(statement):
-                        connection.execute(statement)
-                        statement = ""
+                for statement in _schema_statements():
+                    connection.execute(statement)
                 connection.execute(f"PRAGMA user_version = {SCHEMA_VERSION}")
 
     @contextmanager
-    def _explaining(self) -> Iterator[None]:
+    def _as_store_errors(self) -> Iterator[None]:
         try:
             yield
         except (sqlite3.Error, OSError) as problem:

@@ -23,15 +23,22 @@ def difference(before: Sequence[Result], after: Sequence[Result], strict: bool =
             found.missing.append(change)
         elif fails(new):
             # Going from refusing a case to answering it wrongly is a regression too.
-            is_known = old is not None and fails(old) and (old.status == new.status or old.status == "fail")
-            (found.still_failing if is_known else found.newly_failing).append(change)
+            if old is not None and fails(old) and old.status in (new.status, "fail"):
+                found.still_failing.append(change)
+            else:
+                found.newly_failing.append(change)
         elif old is not None and fails(old):
             found.fixed.append(change)
-        elif old is not None and old.timing and new.timing:
-            was, now = old.timing.kernel_us, new.timing.kernel_us
-            if now > max(was * _SLOWER_RATIO, was + _SLOWER_MICROSECONDS):
-                found.slower.append(change)
+        elif old is not None and _is_slower(old, new):
+            found.slower.append(change)
     return found
+
+
+def _is_slower(old: Result, new: Result) -> bool:
+    if old.timing is None or new.timing is None:
+        return False
+    was, now = old.timing.kernel_us, new.timing.kernel_us
+    return now > max(was * _SLOWER_RATIO, was + _SLOWER_MICROSECONDS)
 
 
 def _finished(results: Sequence[Result]) -> list[Result]:

@@ -18,6 +18,8 @@ from opverify.types.verdict import Number, Reply
 
 MAX_CELLS = 128
 _CACHE_BYTES = 512 << 20
+_ENTRY_OVERHEAD_BYTES = 4096
+_LARGEST_EXACT_IN_JAVASCRIPT = 2**53
 
 
 class Heatmap(Reply):
@@ -35,16 +37,14 @@ class Heatmap(Reply):
 class Heatmaps:
     def __init__(self, engine: Engine, store: Store) -> None:
         self._engine, self._store = engine, store
-        self._cache: LRUCache[tuple[object, ...], dict[str, Array]] = LRUCache(
-            _CACHE_BYTES,
-            getsizeof=lambda arrays: min(sum(a.nbytes for a in arrays.values()) + 4096, _CACHE_BYTES),
-        )
+        self._cache: LRUCache[tuple[object, ...], dict[str, Array]] = LRUCache(_CACHE_BYTES, _cache_cost)
         self._lock = Lock()
 
     def draw(
         self, run: str, position: int, tensor: str, axes: list[int], index: list[int], window: list[int]
     ) -> Heatmap:
         """The plane of `axes` through `index`, cut to `window` (top, left, height, width)."""
+        # The time and the status are in the key since an id can be reused, and a waiting case gets its result.
         key = run, self._store.run(run).created, position, self._store.result(run, position).status
         with self._lock:
             if key not in self._cache:
@@ -64,31 +64,42 @@ class Heatmaps:
             cells = np.maximum.reduceat(plane, np.arange(0, plane.shape[1], across), 1)
         else:
             cells = plane[::down, ::across]
-        values = [str(n) if type(n) is int and abs(n) > 2**53 else n for n in to_numbers(cells)]
+        values = [_exact_in_javascript(each) for each in to_numbers(cells)]
         return Heatmap.model_construct(
             rows=cells.shape[0], columns=cells.shape[1], start=(top, left), step=(down, across), values=values
         )
 
     def _arrays(self, run: str, position: int) -> dict[str, Array]:
+        """Everything that can be drawn for one result, by name."""
         case, detail = self._store.case(run, position), self._store.detail(run, position)
-        actual = self._store.outputs(run, position)
+        stored = self._store.outputs(run, position) or []
+        equals_oracle = detail.has_outputs and not stored
         with self._engine.resolved(case) as resolved:
             operator = resolved.under(parse_readings(detail.readings, "readings"))
             arrays = {f"input{n}": each.numpy() for n, each in enumerate(case.inputs) if each is not None}
             for n, answer in enumerate(operator.answers()):
-                right = arrays[f"oracle{n}"] = answer.rounded()
-                if actual and n < len(actual):
-                    got = arrays[f"actual{n}"] = actual[n].numpy()
-                    if (got.dtype, got.shape) == (right.dtype, right.shape):
-                        arrays[f"error{n}"] = OutputCheck(
-                            operator, n, answer, got, Tolerance.of(case)
-                        ).comparison.shares()
-                elif detail.has_outputs and not actual:
-                    arrays[f"actual{n}"], arrays[f"error{n}"] = right, np.zeros(right.shape, np.uint8)
+                oracle = arrays[f"oracle{n}"] = answer.rounded()
+                if equals_oracle:
+                    arrays[f"actual{n}"], arrays[f"error{n}"] = oracle, np.zeros(oracle.shape, np.uint8)
+                elif n < len(stored):
+                    actual = arrays[f"actual{n}"] = stored[n].numpy()
+                    if (actual.dtype, actual.shape) == (oracle.dtype, oracle.shape):
+                        check = OutputCheck(operator, n, answer, actual, Tolerance.of(case))
+                        arrays[f"error{n}"] = check.comparison.shares()
         return arrays
 
 
+def _cache_cost(arrays: dict[str, Array]) -> int:
+    """At most the whole cache, which would otherwise refuse the entry."""
+    return min(sum(each.nbytes for each in arrays.values()) + _ENTRY_OVERHEAD_BYTES, _CACHE_BYTES)
+
+
+def _exact_in_javascript(value: int | float | str) -> int | float | str:
+    return str(value) if isinstance(value, int) and abs(value) > _LARGEST_EXACT_IN_JAVASCRIPT else value
+
+
 def _plane(array: Array, axes: list[int], index: list[int]) -> Array:
+    """The two `axes`, by default the last, with every other axis held at its place in `index`."""
     if array.ndim < 2 or array.size == 0:
         return array.reshape(min(array.size, 1), array.size)
     axes = axes or [array.ndim - 2, array.ndim - 1]

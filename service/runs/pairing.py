@@ -21,7 +21,8 @@ def pair(before: Sequence[Result], after: Sequence[Result]) -> list[Change]:
     by_device = any(len({result.device for result in side} - {None}) > 1 for side in sides)
     # Older reports and stores have no digests.
     by_content = all(any(result.case_digest for result in side) for side in sides)
-    unpaired_before, unpaired_after = (dict(enumerate(_identities(side, by_device, by_content))) for side in sides)
+    unpaired_before = dict(enumerate(_identities(before, by_device, by_content)))
+    unpaired_after = dict(enumerate(_identities(after, by_device, by_content)))
     partners: dict[int, Result] = {}
     for clue in _CLUES:
         offered: dict[Hashable, deque[int]] = defaultdict(deque)
@@ -41,25 +42,24 @@ def _identities(results: Sequence[Result], by_device: bool, by_content: bool) ->
     """For each result, the clues that may identify it."""
     scopes = [(result.op, result.device if by_device else None) for result in results]
     names = [(scope, result.name) for scope, result in zip(scopes, results, strict=True)]
-    places = [
-        (name, result.file and os.path.realpath(result.file)) for name, result in zip(names, results, strict=True)
-    ]
-    with_name, in_place = Counter(names), Counter(places)
+    files = [os.path.realpath(result.file) if result.file else None for result in results]
+    places = list(zip(names, files, strict=True))
+    count_by_name, count_by_place = Counter(names), Counter(places)
     identities = []
     for result, scope, name, place in zip(results, scopes, names, places, strict=True):
         digest = result.case_digest if by_content else None
         is_named = not is_unnamed(result.name, result.file)
         identity: dict[str, Hashable] = {}
         if digest is None:
-            # Only their order tells namesakes in one file apart, and it means nothing once their number changes.
-            identity["name and file"] = place, in_place[place]
-            if is_named and with_name[name] == 1:
+            # Cases of one name in one file are paired in order, so their number must be the same on both sides.
+            identity["name and file"] = place, count_by_place[place]
+            if is_named and count_by_name[name] == 1:
                 identity["name"] = name
         else:
             identity["name and content"] = name, digest
             if not is_named:
                 identity["content"] = scope, digest
-            elif in_place[place] == 1:
+            elif count_by_place[place] == 1:
                 identity["name and file"] = place, 1
         identities.append(identity)
     return identities

@@ -8,6 +8,7 @@ from opverify.spec.schemas import plain_name
 from opverify.types import wire
 from opverify.types.candidate import BuiltInSpec, OnnxRuntimeSpec, ProgramSpec, ServedSpec
 from opverify.types.case import Case
+from opverify.types.dtypes import Array
 from opverify.types.request import Submission
 from opverify.types.run import Result, ResultDetail
 from opverify.types.tensor import Tensor, TensorType
@@ -53,7 +54,7 @@ def summarise(position: int, submission: Submission, evaluation: Evaluation) -> 
     case, verdict = submission.case, evaluation.verdict
     return Result(
         position=position,
-        name=submission.name or (case and case.name) or f"case {position}",
+        name=submission.name or (case.name if case else None) or f"case {position}",
         op=plain_name(submission.op or (case.op if case else "")),
         file=submission.file,
         # A node is known by its name: its inputs change with every node before it.
@@ -84,7 +85,7 @@ def _computed_by(spec: ServedSpec, evaluation: Evaluation) -> str | None:
 
 
 def is_identical_to_oracle(detail: ResultDetail) -> bool:
-    """Such outputs are not stored: the oracle gives them again."""
+    """Such outputs are not stored, since the oracle can give them again."""
     outputs = detail.verdict.outputs if detail.verdict else []
     return detail.status == "pass" and all(output.diff and output.diff.max_abs == 0 for output in outputs)
 
@@ -100,11 +101,9 @@ def make_record(
     detail.actual_types = [TensorType.of(each) for each in outputs or []]
     detail.origin = _origin(submission.candidate)
     record = Record(result, detail=detail.model_dump_json(exclude=set(Result.model_fields)))
-    if submission.in_graph and case and result.status == "pass" and not result.warnings:
+    if submission.in_graph and case and _is_large_passing_node(result, case, outputs or []):
         # Keeping every weight and activation would make each run of a model several times its size.
-        size = sum(each.nbytes for each in case.inputs if each) + sum(each.nbytes for each in outputs or [])
-        if size > _LARGEST_PASSING_NODE:
-            return record
+        return record
     record.case = pack_case(case) if case else None
     if evaluation.program is not None:
         record.program = evaluation.program.model_dump_json(exclude_none=True).encode()
@@ -112,6 +111,13 @@ def make_record(
         reply = OracleReply(outputs=[Tensor.from_numpy(each) for each in outputs])
         record.outputs = wire.to_safetensors(reply, wire.REPLY_KEY)
     return record
+
+
+def _is_large_passing_node(result: Result, case: Case, outputs: list[Array]) -> bool:
+    if result.status != "pass" or result.warnings:
+        return False
+    nbytes = sum(each.nbytes for each in case.inputs if each is not None) + sum(each.nbytes for each in outputs)
+    return nbytes > _LARGEST_PASSING_NODE
 
 
 def _origin(spec: ServedSpec) -> Literal["built-in", "program", "outputs"]:

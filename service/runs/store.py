@@ -9,7 +9,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Literal
+from typing import Literal, get_args
 
 from filelock import FileLock, Timeout
 
@@ -25,7 +25,7 @@ from opverify.types.verdict import OracleReply
 from opverify.version import __version__
 
 # A client that has been silent for this long is taken to be gone. Its next result revives the run.
-_ABANDONED_AFTER = 180.0
+_ABANDONED_AFTER_SECONDS = 180.0
 _MATRIX_RUNS = 100
 Part = Literal["case", "program", "outputs"]
 
@@ -49,9 +49,9 @@ class Store:
         self._held: dict[str, FileLock] = {}
 
     def create(self, request: RunRequest, total: int, owned: bool, planned: Iterable[Record] = ()) -> Run:
-        """An `owned` run is interrupted as soon as this process is gone."""
+        """An `owned` run is computed by this process, and counts as interrupted as soon as the process is gone."""
         run, now = request.id or uuid.uuid4().hex[:12], time.time()
-        external = request.external and request.external.model_dump_json()
+        external = request.external.model_dump_json() if request.external else None
         with self._database.writing() as connection:
             if connection.execute("SELECT 1 FROM runs WHERE id = ?", (run,)).fetchone():
                 raise Conflict(f"run {run} exists already")
@@ -69,7 +69,7 @@ class Store:
     def put(self, run: str, record: Record) -> bool:
         """False if the position has a result already, which is never replaced."""
         with self._database.writing() as connection:
-            if (state := _row(connection, run)["state"]) != "running":
+            if (state := _run_row(connection, run)["state"]) != "running":
                 raise Conflict(f"the run is {state}")
             finished = "SELECT 1 FROM results WHERE run = ? AND position = ? AND status NOT NULL"
             if connection.execute(finished, (run, record.result.position)).fetchone():
@@ -86,7 +86,7 @@ class Store:
         """Does nothing to a run that has ended already. One that lacks results is `interrupted`, never `done`."""
         try:
             with self._database.writing(reserve=True) as connection:
-                total = _row(connection, run)["total"]
+                total = _run_row(connection, run)["total"]
                 (done,) = connection.execute("SELECT count(status) FROM results WHERE run = ?", (run,)).fetchone()
                 if state == "done" and done < total:
                     state, message = "interrupted", f"ended with {total - done:,} of {total:,} cases not run"
@@ -99,10 +99,10 @@ class Store:
 
     def delete(self, run: str) -> None:
         with self._database.writing(reserve=True) as connection:
-            _row(connection, run)
+            _run_row(connection, run)
             connection.execute("DELETE FROM runs WHERE id = ?", (run,))
             used = " UNION ALL ".join(
-                f"SELECT {part}_hash FROM results WHERE {part}_hash NOT NULL" for part in ("case", "program", "outputs")
+                f"SELECT {part}_hash FROM results WHERE {part}_hash NOT NULL" for part in get_args(Part)
             )
             connection.execute(f"DELETE FROM blobs WHERE hash NOT IN ({used})")
         self._release(run)
@@ -111,7 +111,7 @@ class Store:
 
     def run(self, run: str) -> Run:
         with self._database.reading() as connection:
-            return self._describe(connection, _row(connection, run))
+            return self._describe(connection, _run_row(connection, run))
 
     def runs(self, limit: int, offset: int) -> list[Run]:
         """The newest first."""
@@ -127,26 +127,28 @@ class Store:
         with self._database.reading() as connection:
             for (run,) in connection.execute(latest, (_MATRIX_RUNS,)).fetchall():
                 for op, device, status, count in connection.execute(counts, (run,)):
-                    if status and device:
-                        cell = cells.setdefault((op, device), Cell(op=op, device=device, run=run))
-                        if cell.run == run:
-                            cell.counts[status] = count
+                    if not (status and device):
+                        continue
+                    cell = cells.setdefault((op, device), Cell(op=op, device=device, run=run))
+                    # Otherwise a newer run has filled this cell already.
+                    if cell.run == run:
+                        cell.counts[status] = count
         return list(cells.values())
 
     def external_device(self, run: str) -> Device | None:
         with self._database.reading() as connection:
-            described = _row(connection, run)["external"]
-        return described and Device.model_validate_json(described)
+            described = _run_row(connection, run)["external"]
+        return Device.model_validate_json(described) if described else None
 
     def is_owned(self, run: str) -> bool:
         """Whether a process here computes the run's results, and not a caller."""
         with self._database.reading() as connection:
-            return bool(_row(connection, run)["owned"])
+            return bool(_run_row(connection, run)["owned"])
 
     def summaries(self, run: str) -> list[str]:
         """Each Result as JSON, in order, waiting ones included."""
         with self._database.reading() as connection:
-            _row(connection, run)
+            _run_row(connection, run)
             rows = connection.execute("SELECT summary FROM results WHERE run = ? ORDER BY position", (run,))
             return [summary for (summary,) in rows]
 
@@ -154,6 +156,7 @@ class Store:
         return [Result.model_validate_json(summary) for summary in self.summaries(run)]
 
     def completed_after(self, run: str, sequence: int) -> list[tuple[int, str]]:
+        """The sequence number and JSON of each result that was completed after number `sequence`."""
         query = "SELECT sequence, summary FROM results WHERE run = ? AND sequence > ? ORDER BY sequence"
         with self._database.reading() as connection:
             return [(number, summary) for number, summary in connection.execute(query, (run, sequence))]
@@ -162,7 +165,7 @@ class Store:
         return Result.model_validate_json(self._result_row(run, position)["summary"])
 
     def detail(self, run: str, position: int) -> ResultDetail:
-        """Without what has to be worked out from its case."""
+        """Only what is stored; `details.describe` adds what has to be worked out from the case."""
         row = self._result_row(run, position)
         fields = {"version": __version__} | json.loads(row["summary"]) | json.loads(row["detail"] or "{}")
         detail = ResultDetail.model_validate(fields)
@@ -192,7 +195,7 @@ class Store:
 
     def _result_row(self, run: str, position: int) -> sqlite3.Row:
         with self._database.reading() as connection:
-            _row(connection, run)
+            _run_row(connection, run)
             query = "SELECT * FROM results WHERE run = ? AND position = ?"
             row: sqlite3.Row | None = connection.execute(query, (run, position)).fetchone()
         if row is None:
@@ -201,11 +204,7 @@ class Store:
 
     @staticmethod
     def _insert(connection: sqlite3.Connection, run: str, record: Record, sequence: int | None) -> None:
-        hashes = []
-        for content in (record.case, record.program, record.outputs):
-            hashes.append(content and hashlib.sha256(content).digest())
-            if content:
-                connection.execute("INSERT OR IGNORE INTO blobs VALUES (?, ?)", (hashes[-1], content))
+        hashes = [_insert_blob(connection, content) for content in (record.case, record.program, record.outputs)]
         result = record.result
         summary = result.model_dump_json(exclude_none=True)
         connection.execute(
@@ -218,7 +217,7 @@ class Store:
         run = Run(**described, created=datetime.fromtimestamp(row["created"], UTC))
         if run.state == "running" and self._is_abandoned(row):
             # The owner may have finished between the query and the look at its lock.
-            latest = _row(connection, run.id)
+            latest = _run_row(connection, run.id)
             run.state, run.message, run.total = latest["state"], latest["message"], latest["total"]
             if run.state == "running":
                 gone = "the process that ran it stopped" if row["owned"] else "its client stopped sending results"
@@ -233,7 +232,7 @@ class Store:
 
     def _is_abandoned(self, row: sqlite3.Row) -> bool:
         if not row["owned"]:
-            return bool(time.time() - row["updated"] > _ABANDONED_AFTER)
+            return bool(time.time() - row["updated"] > _ABANDONED_AFTER_SECONDS)
         if row["id"] in self._held:
             return False
         try:
@@ -243,7 +242,7 @@ class Store:
             return False
 
     def _lock(self, run: str) -> FileLock:
-        """The system releases it however its process ends, kill -9 included."""
+        """Held by a run's owner. The system releases it however its process ends, kill -9 included."""
         return FileLock(self._locks / f"{run}.lock", blocking=False, thread_local=False)
 
     def _release(self, run: str) -> None:
@@ -252,7 +251,16 @@ class Store:
             Path(lock.lock_file).unlink(missing_ok=True)
 
 
-def _row(connection: sqlite3.Connection, run: str) -> sqlite3.Row:
+def _insert_blob(connection: sqlite3.Connection, content: bytes | None) -> bytes | None:
+    """Returns the hash under which it is stored."""
+    if content is None:
+        return None
+    digest = hashlib.sha256(content).digest()
+    connection.execute("INSERT OR IGNORE INTO blobs VALUES (?, ?)", (digest, content))
+    return digest
+
+
+def _run_row(connection: sqlite3.Connection, run: str) -> sqlite3.Row:
     row: sqlite3.Row | None = connection.execute("SELECT * FROM runs WHERE id = ?", (run,)).fetchone()
     if row is None:
         raise NotFound(f"there is no run {quote(run)}")

@@ -8,6 +8,8 @@ from dataclasses import dataclass
 
 _PATIENCE_SECONDS = 1.0
 """After this long on a device, a case no longer holds up the next one."""
+_LOOKS_PER_PATIENCE = 4
+"""Nothing announces that a case has stalled, so those that wait look again this often."""
 
 
 @dataclass
@@ -35,7 +37,7 @@ class Turns:
     def take(self, nbytes: int) -> Iterator[None]:
         with self._first_in_line, self._changed:
             while not self._may_start(nbytes):
-                self._changed.wait(_PATIENCE_SECONDS / 4)
+                self._changed.wait(_PATIENCE_SECONDS / _LOOKS_PER_PATIENCE)
             self._by_thread[threading.get_ident()] = _Turn(nbytes)
         try:
             yield
@@ -46,7 +48,7 @@ class Turns:
 
     @contextmanager
     def on_device(self) -> Iterator[None]:
-        """Marks the time in which this thread's case waits for a device. A small case has no turn to mark."""
+        """Notes that this thread's case waits for a device. A small case holds no turn, so nothing changes."""
         turn = self._by_thread.get(threading.get_ident(), _Turn(0))
         turn.on_device_since = time.monotonic()
         try:

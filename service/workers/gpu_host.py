@@ -80,11 +80,17 @@ def pick_device(devices: list[Device], wanted: str | None) -> Device:
 
 
 def make_job(operator: Operator, program: Program, strict: bool = False) -> Job:
-    read = {buffer.tensor for buffer in program.buffers if buffer.role == "input" and buffer.tensor is not None}
-    inputs = {position: np.frombuffer(as_bytes(operator.node.input(position).numpy()), np.uint8) for position in read}
+    positions_read = {
+        buffer.tensor for buffer in program.buffers if buffer.role == "input" and buffer.tensor is not None
+    }
+    inputs = {
+        position: np.frombuffer(as_bytes(operator.node.input(position).numpy()), np.uint8)
+        for position in positions_read
+    }
     return Job(program, inputs, operator.outputs, strict)
 
 
 def typed_outputs(operator: Operator, contents: list[Array]) -> list[Array]:
+    """The one place where the bytes that a job gives become arrays."""
     pairs = zip(contents, operator.outputs, strict=True)
     return [from_bytes(content, output.dtype, output.size).reshape(output.shape) for content, output in pairs]
