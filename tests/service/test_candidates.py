@@ -9,7 +9,7 @@ import pytest
 from opverify import OpverifyError, load_cases
 from opverify.service.cli import main
 from opverify.service.cli.init import STARTERS
-from tests.support import candidate_named, f32, i64, node
+from tests.support import candidate_named, f32, i64, node, write_cases
 
 RESHAPE = node("Reshape", f32([1, 2]), i64([2, 1]))
 # Answers as the first input's length tells it to.
@@ -121,3 +121,20 @@ def test_a_server_gets_only_the_rendered_program(server, tmp_path):
     assert main(["hunt", "Pad", "--with", str(tmp_path / "mine"), "--server", server.url, "--cases", "10"]) == 0
     case = RESHAPE.model_dump(mode="json", exclude_defaults=True)
     assert server.post("/v1/verify", json=case | {"with": f"command:touch {tmp_path}/ran"}).status_code == 422
+
+
+def test_failures_are_told_apart_by_code(engine, tmp_path):
+    (tmp_path / "kernel.py").write_text(FUNCTION)
+    given = [node("Reshape", f32([0] * length), i64([-1])) for length in (1, 2, 3, 4)]
+    found = verdicts(engine, f"python:{tmp_path / 'kernel.py'}:reshape", *given)
+    assert [each.code for each in found] == ["unsupported", None, "worker_crashed", "candidate_error"]
+
+
+def test_a_candidates_wording_decides_nothing(tmp_path):
+    """Its error reads like that of an invalid case, which would be exit status 2."""
+    (tmp_path / "kernel.py").write_text(
+        'import sys\nfor line in sys.stdin: print(\'{"error": "invalid case: out of memory"}\', flush=True)'
+    )
+    cases = write_cases(tmp_path / "cases.json", RESHAPE)
+    command = f"command:{shlex.join([sys.executable, str(tmp_path / 'kernel.py')])}"
+    assert main(["check", str(cases), "--with", command, "--no-store"]) == 1

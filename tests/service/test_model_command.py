@@ -7,7 +7,7 @@ import onnx
 import pytest
 from onnx import TensorProto, helper, numpy_helper
 
-from opverify import load_cases
+from opverify import Client, load_cases
 from opverify.service.candidates import onnxruntime
 from opverify.service.cli import main
 from opverify.service.workers.executors.onnxruntime import OnnxRuntimeExecutor
@@ -68,6 +68,27 @@ def check(model, *flags):
 def test_the_built_in_kernels_pass_every_node(chain, server, where):
     status, results = check(chain, "--dim", "batch=2", *(["--server", server.url] if where != "here" else []))
     assert (status, list(results.values())) == (0, ["pass"] * 6)
+
+
+def test_a_server_runs_each_node_once_and_its_outputs_feed_the_next(tmp_path, server, monkeypatch):
+    """The Reshape kernel adds one, so its outputs are not the oracle's."""
+    kernel = tmp_path / "kernel"
+    kernel.mkdir()
+    (kernel / "kernel.toml").write_text(
+        'op = "Reshape"\n[[passes]]\nwgsl = "k.wgsl"\nbindings = ["input0", "output0"]\nworkgroups = 50'
+    )
+    (kernel / "k.wgsl").write_text(
+        "@group(0) @binding(0) var<storage> x: array<f32>;"
+        "@group(0) @binding(1) var<storage, read_write> y: array<f32>;"
+        "@compute @workgroup_size(1) fn main(@builtin(workgroup_id) i: vec3u) { y[i.x] = x[i.x] + 1.0; }"
+    )
+    model = save(tmp_path, [step("Reshape", "x flat", "a"), step("Reshape", "a flat", "y")], {"flat": i64([-1])})
+    sent, send = [], Client._send_once
+    monkeypatch.setattr(Client, "_send_once", lambda *call, **options: sent.append(call[1:]) or send(*call, **options))
+    assert check(model, "--dim", "batch=1", "--with", kernel, "--server", server.url)[1] == {"a": "fail", "y": "fail"}
+    assert [method for method, path in sent if "verify" in path or "results" in path] == ["PUT", "PUT"]
+    first, second = (load_cases(each / "case.json")[0] for each in sorted((tmp_path / "found").iterdir()))
+    assert np.array_equal(second.inputs[0].numpy(), first.inputs[0].numpy().ravel() + 1)
 
 
 def test_a_fault_is_traced_to_its_node_and_does_not_compound(chain, capsys):
