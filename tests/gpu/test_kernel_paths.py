@@ -1,4 +1,4 @@
-"""Every path of the built-in kernels, forced on small inputs; and the limits of devices."""
+"""Forces every path of the built-in kernels on small inputs, and runs them at the limits of devices."""
 
 import gc
 import itertools
@@ -43,7 +43,7 @@ def run(engine):
 
 @pytest.fixture(scope="module")
 def run_as_large(run):
-    """With the blocks that only large tensors get."""
+    """Like `run`, but with the blocks that only large tensors get."""
 
     def run_with(case, **limits):
         with patch.object(blocks, "FEW_OUTPUTS", 0):
@@ -59,36 +59,45 @@ def resize(shape, sizes, dtype="float32", **attributes):
 
 
 def unpool(shape, stride, indices=None, dtype="float32"):
-    unpooled = [*shape[:2], *(length * stride for length in shape[2:])]
-    corners = np.arange(np.prod(unpooled)).reshape(unpooled)[(..., *[slice(None, None, stride)] * (len(shape) - 2))]
-    window = [stride] * (len(shape) - 2)
+    """Unless `indices` are given, each points into its own tile of the output."""
+    spatial = shape[2:]
+    unpooled = [*shape[:2], *(length * stride for length in spatial)]
+    every_tile = [slice(None, None, stride)] * len(spatial)
+    corners = np.arange(np.prod(unpooled)).reshape(unpooled)[(..., *every_tile)]
+    window = [stride] * len(spatial)
     given = corners + stride - 1 if indices is None else indices
     return node("MaxUnpool", noise(*shape, dtype=dtype), given, kernel_shape=window, strides=window)
 
 
-L, C, BLUR = {"mode": "linear"}, {"mode": "cubic"}, {"mode": "linear", "antialias": 1}
+LINEAR = {"mode": "linear"}
+CUBIC = {"mode": "cubic"}
+BLUR = {"mode": "linear", "antialias": 1}
 # Each case, the passes that it must take, and a piece of WGSL that only its path has.
 PATHS = {
-    "shared windows": (resize([2, 16, 32], [2, 32, 64], **L), ["sample"], "let source3 = source_row"),
-    "a tap more for an uneven ratio": (resize([2, 17, 33], [2, 24, 48], **C), ["sample"], "Column tap 4"),
-    "shrinking, in whole words": (resize([2, 40, 140], [2, 28, 98], "float16", **C), ["sample"], "at0_0_word4"),
-    "rows cut anew": (resize([2, 9, 533], [2, 19, 1067], "float16", **L), ["sample"], "fn store_staged"),
-    "rows cut anew within words": (resize([2, 9, 133], [2, 19, 267], "uint8", **L), ["sample"], "fn store_staged"),
+    "shared windows": (resize([2, 16, 32], [2, 32, 64], **LINEAR), ["sample"], "let source3 = source_row"),
+    "a tap more for an uneven ratio": (resize([2, 17, 33], [2, 24, 48], **CUBIC), ["sample"], "Column tap 4"),
+    "shrinking, in whole words": (resize([2, 40, 140], [2, 28, 98], "float16", **CUBIC), ["sample"], "at0_0_word4"),
+    "rows cut anew": (resize([2, 9, 533], [2, 19, 1067], "float16", **LINEAR), ["sample"], "fn store_staged"),
+    "rows cut anew within words": (resize([2, 9, 133], [2, 19, 267], "uint8", **LINEAR), ["sample"], "fn store_staged"),
     "copied rows cut anew": (resize([2, 9, 133], [2, 19, 267]), ["sample"], "(skip & 2u)"),
     "rows narrower than a word": (resize([5, 2], [9, 3], "int8"), ["sample"], "put_y((line"),
-    "channels last": (resize([1, 5, 6, 8], [1, 9, 11, 8], **L), ["sample"], "at0_1_unit"),
-    "three channels last": (resize([1, 5, 6, 3], [1, 9, 12, 3], **L), ["sample"], "at0_7"),
-    "long inner axis": (resize([5, 1101], [9, 1101], "float16", **L), ["sample"], "group * 4u - p.lead"),
-    "items as rows": (resize([37, 3, 3], [37, 5, 5], **L), ["sample"], "row[0].x = group"),
-    "planes": (resize([2, 3, 4, 16], [2, 5, 7, 32], **L), ["sample"], "1u * p.plane_stride"),
-    "a shrinking volume": (resize([9, 9, 9], [6, 6, 6], "float16", **C), ["sample"] * 2, "// x: float32"),
-    "a growing volume": (resize([5, 5, 5], [6, 6, 8], **C), ["sample"] * 2, "Row tap 3"),
-    "whole partial sums": (resize([5, 5, 5], [15, 15, 15], "int8", **C), ["sample"] * 2, "return bitcast<u32>(sum)"),
-    "division by a shift": (resize([4, 16], [8, 32], "int8", **L), ["sample"], "p.multiplier"),
-    "division by an estimate": (resize([4, 16], [7, 28], "int16", **L), ["sample"], "p.reciprocal"),
-    "steps and rests": (resize([31, 37], [47, 53], "uint8", **C), ["sample"], "sum.wrapped"),
-    "steps and rests, signed": (resize([11, 13, 17], [7, 9, 12], "int8", **C), ["sample"], "sum.wrapped"),
-    "fixed point": (resize([5, 6], [13, 11], "int32", **C), ["filter"] * 2, "p.nudge"),
+    "channels last": (resize([1, 5, 6, 8], [1, 9, 11, 8], **LINEAR), ["sample"], "at0_1_unit"),
+    "three channels last": (resize([1, 5, 6, 3], [1, 9, 12, 3], **LINEAR), ["sample"], "at0_7"),
+    "long inner axis": (resize([5, 1101], [9, 1101], "float16", **LINEAR), ["sample"], "group * 4u - p.lead"),
+    "items as rows": (resize([37, 3, 3], [37, 5, 5], **LINEAR), ["sample"], "row[0].x = group"),
+    "planes": (resize([2, 3, 4, 16], [2, 5, 7, 32], **LINEAR), ["sample"], "1u * p.plane_stride"),
+    "a shrinking volume": (resize([9, 9, 9], [6, 6, 6], "float16", **CUBIC), ["sample"] * 2, "// x: float32"),
+    "a growing volume": (resize([5, 5, 5], [6, 6, 8], **CUBIC), ["sample"] * 2, "Row tap 3"),
+    "whole partial sums": (
+        resize([5, 5, 5], [15, 15, 15], "int8", **CUBIC),
+        ["sample"] * 2,
+        "return bitcast<u32>(sum)",
+    ),
+    "division by a shift": (resize([4, 16], [8, 32], "int8", **LINEAR), ["sample"], "p.multiplier"),
+    "division by an estimate": (resize([4, 16], [7, 28], "int16", **LINEAR), ["sample"], "p.reciprocal"),
+    "steps and rests": (resize([31, 37], [47, 53], "uint8", **CUBIC), ["sample"], "sum.wrapped"),
+    "steps and rests, signed": (resize([11, 13, 17], [7, 9, 12], "int8", **CUBIC), ["sample"], "sum.wrapped"),
+    "fixed point": (resize([5, 6], [13, 11], "int32", **CUBIC), ["filter"] * 2, "p.nudge"),
     "fixed point, unsigned": (resize([25, 26], [7, 9], "uint32", **BLUR), ["filter"] * 2, "p.nudge"),
     "weights in pieces, across": (resize([45, 47], [7, 9], "int8", **BLUR), ["filter"] * 2, "fn joined"),
     "weights in pieces, along": (resize([7, 1001], [7, 9], "uint8", **BLUR), ["filter"], "outer + 3u < p.outer"),
@@ -102,7 +111,7 @@ PATHS = {
             noise(4, 4),
             f32([0, -0.5, 1, 1.5]),
             f32([2, 2]),
-            **L,
+            **LINEAR,
             coordinate_transformation_mode="tf_crop_and_resize",
             extrapolation_value=7.0,
         ),
@@ -150,13 +159,15 @@ def test_integer_results_are_exact_and_not_just_within_the_bound(run, case):
 
 @st.composite
 def resampled(draw):
-    """Long enough for several blocks on each axis, which the generated cases seldom are."""
+    """A Resize or a Pad that is long enough for several blocks on each axis, as generated cases seldom are."""
     dtype = draw(st.sampled_from(["float32", "float16", "bfloat16", "uint8", "int8", "int16"]))
     lengths = [*draw(st.lists(st.integers(1, 19), max_size=2)), draw(st.integers(1, 150))]
     batch, channels = draw(st.sampled_from([1, 2, 17])), draw(st.sampled_from([[], [], [3], [8]]))
-    pattern = draw(st.sampled_from(["wide", "non_finite"])) if "float" in dtype and draw(st.booleans()) else None
     shape = (batch, *lengths, *channels)
-    x = make_tensor(pattern, dtype, shape, draw(st.integers(0, 9))) if pattern else noise(*shape, dtype=dtype)
+    if "float" in dtype and draw(st.booleans()):
+        x = make_tensor(draw(st.sampled_from(["wide", "non_finite"])), dtype, shape, draw(st.integers(0, 9)))
+    else:
+        x = noise(*shape, dtype=dtype)
     mode = draw(st.sampled_from(["linear", "cubic", "nearest", "constant", "wrap"]))
     if mode in ("constant", "wrap"):
         pads = [0, *(draw(st.integers(0, 3)) for _ in lengths), *(0 for _ in channels)]
@@ -176,7 +187,7 @@ def test_blocks_of_any_shape(run_as_large, case):
 
 
 @pytest.mark.parametrize("dtype", ["uint8", "int8"])
-@pytest.mark.parametrize("attributes", [C, C | {"antialias": 1}], ids=["steps", "pieces"])
+@pytest.mark.parametrize("attributes", [CUBIC, CUBIC | {"antialias": 1}], ids=["steps", "pieces"])
 def test_a_flat_region_keeps_its_value(dtype, attributes, run_as_large):
     """Its sums are whole numbers, where the least loss would truncate to the one below."""
     values = np.arange(256).astype(dtype)[:, None, None]
@@ -184,20 +195,20 @@ def test_a_flat_region_keeps_its_value(dtype, attributes, run_as_large):
     run_as_large(case.model_copy(update={"atol": 0.0}))
 
 
-@pytest.mark.parametrize("attributes", [C, C | {"antialias": 1}], ids=["steps", "pieces"])
+@pytest.mark.parametrize("attributes", [CUBIC, CUBIC | {"antialias": 1}], ids=["steps", "pieces"])
 def test_millions_of_bytes_are_exact(attributes, run):
-    """So many that some sums lie within 2^-21 of a whole number."""
+    """There are so many that some sums lie within 2^-21 of a whole number."""
     run(resize([2000, 5003], [2000, 4501], "uint8", **attributes))
 
 
 @pytest.mark.parametrize("width", [32, 33])
 def test_float16_overflows_to_infinity_in_a_block(width, run_as_large):
     x = (np.sign(noise(2, 9, width)) * 65504).astype(np.float16)
-    run_as_large(node("Resize", x, None, f32([1, 3, 3]), **C))
+    run_as_large(node("Resize", x, None, f32([1, 3, 3]), **CUBIC))
 
 
 SPREAD_OUT = [
-    resize([2, 9, 30], [2, 17, 41], **L),
+    resize([2, 9, 30], [2, 17, 41], **LINEAR),
     resize([2, 40, 36], [2, 6, 5], **BLUR),
     node("Pad", noise(3, 30, 31, dtype="uint8"), i64([0, 3, 2, 1, 1, 4]), mode="wrap"),
     node("GlobalMaxPool", noise(3, 100, 9)),
@@ -220,7 +231,7 @@ def test_workgroups_spill_into_a_second_dimension(case, run):
 
 @pytest.mark.parametrize("sizes", [[7, 40, 40], [400, 4, 4], [200, 4, 4]])
 def test_the_pass_that_shrinks_a_volume_goes_first(sizes, run):
-    program = run(resize([300, 8, 8], sizes, **C))
+    program = run(resize([300, 8, 8], sizes, **CUBIC))
     (partial,) = [buffer.size for buffer in program.buffers if buffer.role == "scratch"]
     assert partial <= 4 * 300 * 4 * 4
 
@@ -245,7 +256,7 @@ def test_no_loop_meets_the_cap_of_old_lavapipe(run):
 
 
 def test_64_bit_arithmetic_is_refused_and_not_narrowed(on_kernels):
-    verdict = on_kernels(resize([4], [7], "int64", **L))
+    verdict = on_kernels(resize([4], [7], "int64", **LINEAR))
     assert verdict.status == "unsupported"
     assert "int64" in verdict.message
 
@@ -254,7 +265,7 @@ def test_64_bit_arithmetic_is_refused_and_not_narrowed(on_kernels):
 def test_a_new_shape_rarely_costs_a_pipeline(engine, channels, most):
     device, sources = engine.gpus.pick(None), set()
     for size in range(100, 200):
-        operator = resolve(resize([1, channels, size, size + 3], [1, channels, 2 * size, 2 * size + 5], **L))
+        operator = resolve(resize([1, channels, size, size + 3], [1, channels, 2 * size, 2 * size + 5], **LINEAR))
         sources |= {step.wgsl for step in build_program(operator, device).passes}
     assert len(sources) <= most
 

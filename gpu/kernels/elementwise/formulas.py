@@ -1,14 +1,13 @@
 """Elementwise operators: each is a formula for map.wgsl, whose operands are a, b, c and d."""
 
 from collections.abc import Sequence
-from functools import reduce
 
 import numpy as np
 
 from opverify.errors import Unsupported
 from opverify.gpu.codegen.builder import Builder, Scalar
 from opverify.gpu.codegen.registry import kernel
-from opverify.gpu.kernels.elementwise.mapping import NAMES, Operand, apply, as_bits
+from opverify.gpu.kernels.elementwise.map import OPERAND_NAMES, Operand, apply, as_bits
 from opverify.oracle.ops.elementwise.activations import Activation, PRelu, Shrink
 from opverify.oracle.ops.elementwise.arithmetic import AddSubMul, Div, MinOrMax, Mod, Pow, SumOrMean, Variadic
 from opverify.oracle.ops.elementwise.base import Elementwise
@@ -18,10 +17,15 @@ from opverify.oracle.ops.elementwise.unary import ExactFunction, Function
 from opverify.oracle.ops.elementwise.where_clip import Clip, Where
 from opverify.types.dtypes import Array, is_float
 
+# The templates that hold the functions which the formulas call.
 _NUMBERS = ("floats", "numbers")
 _FUNCTIONS = (*_NUMBERS, "functions")
-_CONNECTIVES = {"And": "a & b", "Or": "a | b", "Xor": "a ^ b"}
-_ROUNDINGS = {"Floor": "floor(a)", "Ceil": "ceil(a)", "Round": "round(a)"}
+
+_ROUNDINGS = {
+    "Floor": "select(a, floor(a), is_finite(a))",
+    "Ceil": "select(a, ceil(a), is_finite(a))",
+    "Round": "select(a, round(a), is_finite(a))",
+}
 _FORMULAS = {
     "Abs": "absolute(a)",
     "Neg": "negate(a)",
@@ -39,9 +43,13 @@ _FORMULAS = {
     "LessOrEqual": "u32(at_most(a, b))",
     "Greater": "u32(less(b, a))",
     "GreaterOrEqual": "u32(at_most(b, a))",
-    **_CONNECTIVES,
-    **{f"Bitwise{name}": formula for name, formula in _CONNECTIVES.items()},
-    **{name: f"select(a, {formula}, is_finite(a))" for name, formula in _ROUNDINGS.items()},
+    "And": "a & b",
+    "Or": "a | b",
+    "Xor": "a ^ b",
+    "BitwiseAnd": "a & b",
+    "BitwiseOr": "a | b",
+    "BitwiseXor": "a ^ b",
+    **_ROUNDINGS,
 }
 _FLOAT_FORMULAS = {
     "Reciprocal": "quotient(1.0, a)",
@@ -76,6 +84,18 @@ _FLOAT_FORMULAS = {
     "Swish": "gated(a, sigmoid(p.alpha * a))",
 }
 _TANH_GELU = "gated(a, sigmoid(a * (1.5957691216057308 + 0.07135481627260025 * a * a)))"
+"""(1 + tanh(z)) / 2 is sigmoid(2 z). The factors are 2 sqrt(2 / pi), and that times 0.044715."""
+_IS_INFINITE = "u32(!is_nan(a) & !is_finite(a) & select({positive}, {negative}, is_negative(a)))"
+_SHIFTS = {"LEFT": "shift_left(a, b)", "RIGHT": "shift_right(a, b)"}
+_SHRINK = "select(select(Number(), subtract(a, d), less(c, a)), add(a, d), less(a, b))"
+"""b and c are the thresholds, and d is the bias."""
+_COMBINATIONS = {
+    1: "a",
+    2: "{combine}(a, b)",
+    3: "{combine}({combine}(a, b), c)",
+    4: "{combine}({combine}({combine}(a, b), c), d)",
+}
+"""By the number of operands."""
 
 
 def _operands(op: Elementwise, build: Builder) -> list[Operand]:
@@ -105,7 +125,7 @@ def arithmetic(op: Elementwise, build: Builder) -> None:
 
 
 @kernel(Function, Activation, without=["float64"])
-def function(op: Elementwise, build: Builder) -> None:
+def float_function(op: Elementwise, build: Builder) -> None:
     if not is_float(op.dtype):
         raise Unsupported(f"the built-in {op.node.op} kernel takes only floats")
     is_tanh_gelu = op.node.attributes.get("approximate") == "tanh"
@@ -114,13 +134,15 @@ def function(op: Elementwise, build: Builder) -> None:
 
 @kernel(Classify)
 def classify(op: Classify, build: Builder) -> None:
-    wanted = f"select({op.positive}, {op.negative}, is_negative(a))".lower()
-    _map(op, build, "u32(is_nan(a))" if op.node.op == "IsNaN" else f"u32(!is_nan(a) & !is_finite(a) & {wanted})")
+    if op.node.op == "IsNaN":
+        _map(op, build, "u32(is_nan(a))")
+    else:
+        _map(op, build, _IS_INFINITE.format(positive=str(op.positive).lower(), negative=str(op.negative).lower()))
 
 
 @kernel(BitShift)
 def bit_shift(op: BitShift, build: Builder) -> None:
-    _map(op, build, f"shift_{op.direction.lower()}(a, b)")
+    _map(op, build, _SHIFTS[op.direction])
 
 
 @kernel(Mod, without=["float64"])
@@ -137,8 +159,8 @@ def power(op: Pow, build: Builder) -> None:
 
 @kernel(Shrink, without=["float64"])
 def shrink(op: Shrink, build: Builder) -> None:
-    constants = [np.array(n, "float32" if is_float(op.dtype) else op.dtype) for n in (op.below, op.above, op.bias)]
-    _map(op, build, "select(select(Number(), subtract(a, d), less(c, a)), add(a, d), less(a, b))", constants=constants)
+    dtype = "float32" if is_float(op.dtype) else op.dtype
+    _map(op, build, _SHRINK, constants=[np.array(number, dtype) for number in (op.below, op.above, op.bias)])
 
 
 @kernel(Clip)
@@ -158,24 +180,28 @@ def where(op: Where, build: Builder) -> None:
 
 
 @kernel(MinOrMax)
-def extreme(op: MinOrMax, build: Builder) -> None:
-    _fold(op, build, "smaller" if op.node.op == "Min" else "larger", op.dtype)
+def min_or_max(op: MinOrMax, build: Builder) -> None:
+    _combine_all(op, build, "smaller" if op.node.op == "Min" else "larger", op.dtype)
 
 
 @kernel(SumOrMean, without=["float64"])
-def total(op: SumOrMean, build: Builder) -> None:
-    _fold(op, build, "add", "float32", " * p.share" if op.node.op == "Mean" else "")
+def sum_or_mean(op: SumOrMean, build: Builder) -> None:
+    _combine_all(op, build, "add", "float32", averages=op.node.op == "Mean")
 
 
-def _fold(op: Variadic, build: Builder, combine: str, partial_dtype: str, finish: str = "") -> None:
-    """A few operands in each pass, since a device may bind only eight buffers."""
-    (output,), left = op.outputs, _operands(op, build)
-    spare = [build.scratch(partial_dtype, output.size) for _ in range(min((len(left) - 2) // (len(NAMES) - 1), 2))]
-    while left:
-        taken, left = left[: len(NAMES)], left[len(NAMES) :]
-        formula = reduce(lambda first, second: f"{combine}({first}, {second})", NAMES[: len(taken)])
-        target, uniforms = spare[0] if left else build.output(), {"share": 1 / len(op.operands)}
-        apply(build, formula + ("" if left else finish), taken, target, output.shape, uniforms, _NUMBERS)
-        if left:
-            left.insert(0, Operand.broadcast(target, output.shape, output.shape))
-            spare.reverse()
+def _combine_all(op: Variadic, build: Builder, combine: str, partial_dtype: str, averages: bool = False) -> None:
+    """Takes a few operands in each pass, since a device may bind only eight buffers."""
+    (output,), pending = op.outputs, _operands(op, build)
+    per_pass, uniforms = len(OPERAND_NAMES), {"share": 1 / len(op.operands)}
+    # A pass cannot read the buffer that it writes, so two buffers take turns at holding the partial result.
+    early_passes = (len(pending) - 2) // (per_pass - 1)
+    partials = [build.scratch(partial_dtype, output.size) for _ in range(min(early_passes, 2))]
+    for turn in range(early_passes):
+        target = partials[turn % 2]
+        formula = _COMBINATIONS[per_pass].format(combine=combine)
+        apply(build, formula, pending[:per_pass], target, output.shape, uniforms, _NUMBERS)
+        pending = [Operand.broadcast(target, output.shape, output.shape), *pending[per_pass:]]
+    formula = _COMBINATIONS[len(pending)].format(combine=combine)
+    if averages:
+        formula = f"{formula} * p.share"
+    apply(build, formula, pending, build.output(), output.shape, uniforms, _NUMBERS)

@@ -1,4 +1,4 @@
-{# Planned by mapping.py. `accesses` pairs each operand's name with how the lanes of an invocation lie in it:
+{# Planned by map.py. `accesses` pairs each operand's name with how the lanes of an invocation lie in it:
      scalar    it has one element for all outputs
      flat      as in the output, so that no coordinates are needed
      vector    side by side, aligned

@@ -14,7 +14,7 @@ from opverify.oracle.ops.normalisations.mean_variance_normalization import MeanV
 
 @kernel(LayerNormalization, GroupNormalization, LpNormalization, MeanVarianceNormalization, without=["float64"])
 def normalization(op: Normalization, build: Builder) -> None:
-    _plan(op, build).add_passes(_optional_outputs(op, build, ["saved_mean", "saved_factor"]))
+    _normalize(op, build).add_passes(_optional_outputs(op, build, ["saved_mean", "saved_factor"]))
 
 
 @kernel(BatchNormalization, without=["float64"])
@@ -23,7 +23,7 @@ def batch_normalization(op: BatchNormalization, build: Builder) -> None:
         raise Unsupported("WGSL has no arithmetic on float64")
     uses = {"old_mean": build.input(3).read(), "old_variance": build.input(4).read()}
     uses |= _optional_outputs(op, build, ["new_mean", "new_variance"])
-    _plan(op, build, momentum=op.momentum).add_passes(uses, folds=op.is_training)
+    _normalize(op, build, momentum=op.momentum).add_passes(uses, folds=op.is_training)
 
 
 def _optional_outputs(op: Normalization, build: Builder, names: list[str]) -> dict[str, Use]:
@@ -31,6 +31,6 @@ def _optional_outputs(op: Normalization, build: Builder, names: list[str]) -> di
     return {names[position - 1]: build.output(position).write() for position in range(1, len(op.outputs))}
 
 
-def _plan(op: Normalization, build: Builder, **uniforms: float) -> Normalize:
+def _normalize(op: Normalization, build: Builder, **uniforms: float) -> Normalize:
     uniforms |= {"epsilon": float(op.epsilon), "epsilon_after_root": float(op.epsilon_after_root)}
     return Normalize(build, op.statistic, op.view, op.axes, op.parameter_shapes, uniforms, op.node.case.workgroup_size)

@@ -6,8 +6,8 @@ from collections.abc import Mapping, Sequence
 
 from opverify.gpu.codegen.builder import Builder, Storage
 from opverify.gpu.codegen.registry import kernel
-from opverify.gpu.kernels.elementwise.mapping import Operand
-from opverify.gpu.kernels.movement.strided import strided_copy
+from opverify.gpu.kernels.elementwise.map import Operand
+from opverify.gpu.kernels.movement.strided_copy import strided_copy
 from opverify.gpu.kernels.products.multiply import multiply
 from opverify.gpu.kernels.products.product import Product, Span, sum_dtype
 from opverify.oracle.ops.products.contraction.labelled_axes import Contraction, Labels, Step
@@ -18,31 +18,48 @@ from opverify.oracle.ops.products.matmul import Gemm, MatMul
 @kernel(MatMul, Gemm, Einsum, note="integers only with whole numbers for alpha and beta")
 def contraction(op: Contraction, build: Builder) -> None:
     if isinstance(op, Einsum) and op.only_moves:
-        along = _strides(op.operands[0], op.lengths)
-        source = Operand(build.input(), tuple(along[label] for label in op.result))
-        strided_copy(build, source, build.output(), tuple(op.lengths[label] for label in op.result))
+        _move(op, build)
         return
     pending = [build.input(position) for position in range(len(op.factors))]
     steps = op.steps
     if not op.terms:
+        # Every sum is empty, so one step that reads nothing writes the result.
         steps = [Step((0,), (tuple(op.lengths),), op.result)]
     for step in steps:
-        tensors: dict[str, Storage] = dict(zip("ab", (pending[n] for n in step.taken), strict=False))
-        strides = {name: _strides(labels, op.lengths) for name, labels in zip("ab", step.operands, strict=False)}
-        strides["y"] = _strides(step.result, op.lengths)
-        is_last, weight = step is steps[-1], 0.0
+        is_last = step is steps[-1]
+        tensors: dict[str, Storage] = {}
+        strides: dict[str, Counter[str]] = {}
+        for name, position, labels in zip("ab", step.taken, step.operands, strict=False):
+            tensors[name], strides[name] = pending[position], _strides(labels, op.lengths)
         tensors["y"] = build.output() if is_last else build.scratch(sum_dtype(pending[0]), op.size(step.result))
-        if is_last and op.addend and (weight := op.addend.weight):
+        strides["y"] = _strides(step.result, op.lengths)
+
+        scale, weight = op.scale if is_last else 1.0, 0.0
+        if is_last and op.addend and op.addend.weight:
+            weight = op.addend.weight
             tensors["c"] = build.input(op.addend.position)
-            kept = [own for own, full in zip(op.addend.shape, op.outputs[0].shape, strict=True) if full != 1]
-            strides["c"] = _strides([label for label, n in zip(op.result, kept, strict=True) if n != 1], op.lengths)
+            strides["c"] = _strides(_addend_labels(op, op.addend.shape), op.lengths)
         batch, rows, columns, inner = (_spans(labels, op.lengths, strides) for labels in step.groups())
-        multiply(build, Product(tensors, batch, rows, columns, inner, op.scale if is_last else 1.0, weight))
-        pending = [each for n, each in enumerate(pending) if n not in step.taken] + [tensors["y"]]
+        multiply(build, Product(tensors, batch, rows, columns, inner, scale, weight))
+        untouched = [storage for position, storage in enumerate(pending) if position not in step.taken]
+        pending = [*untouched, tensors["y"]]
+
+
+def _move(op: Einsum, build: Builder) -> None:
+    """A transpose or a diagonal."""
+    strides = _strides(op.operands[0], op.lengths)
+    source = Operand(build.input(), tuple(strides[label] for label in op.result))
+    strided_copy(build, source, build.output(), tuple(op.lengths[label] for label in op.result))
+
+
+def _addend_labels(op: Contraction, shape: Sequence[int]) -> list[str]:
+    """The result's labels along which an addend of this shape is not broadcast. Axes of length 1 have no label."""
+    lengths = [own for own, full in zip(shape, op.outputs[0].shape, strict=True) if full != 1]
+    return [label for label, length in zip(op.result, lengths, strict=True) if length != 1]
 
 
 def _strides(labels: Sequence[str], lengths: Mapping[str, int]) -> Counter[str]:
-    """A repeated label walks the diagonal."""
+    """The stride of each label in a dense tensor. A repeated label walks the diagonal, and a missing one has 0."""
     strides = Counter[str]()
     for axis, label in enumerate(labels):
         strides[label] += math.prod(lengths[each] for each in labels[axis + 1 :])

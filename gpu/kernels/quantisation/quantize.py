@@ -2,37 +2,44 @@
 
 import numpy as np
 
-from opverify.gpu.codegen.builder import Builder
+from opverify.gpu.codegen.builder import Builder, Storage
 from opverify.gpu.codegen.registry import kernel
-from opverify.gpu.kernels.elementwise.mapping import Operand, apply
-from opverify.gpu.kernels.resampling.sample import gather
+from opverify.gpu.kernels.elementwise.map import Operand, apply
+from opverify.gpu.kernels.resampling.sample import copy_remapped
 from opverify.oracle.ops.quantisation.quantize import DequantizeLinear, QuantizeLinear, Scaled
 from opverify.oracle.ops.resampling.remap import Remap, Sources
 from opverify.types.dtypes import NUMPY_DTYPES, Shape
 
+# By the number of inputs: the zero point is optional.
+_QUANTIZE = {2: "quantize(f32(a), f32(b), 0)", 3: "quantize(f32(a), f32(b), c)"}
+_DEQUANTIZE = {2: "dequantize(a, b, 0)", 3: "dequantize(a, b, c)"}
+
 
 @kernel(QuantizeLinear, DequantizeLinear)
-def scaled(op: Scaled, build: Builder) -> None:
+def quantize_or_dequantize(op: Scaled, build: Builder) -> None:
     shape, axis = op.outputs[0].shape, op.axis
     storages, shapes = [build.input(position) for position in range(len(op.shapes))], list(op.shapes)
     if op.block > 1 and shape[axis] % op.block:
-        # A short last block has no strides, so its scales are spread out first.
-        sources: list[Sources | None] = [None] * len(shape)
-        sources[axis] = lambda start, stop: np.arange(start, stop) // op.block
-        for position, blocks in enumerate(storages[1:], 1):
-            storages[position] = build.scratch(blocks.dtype, op.outputs[0].size)
-            remap = Remap(sources, np.zeros((), NUMPY_DTYPES[blocks.dtype]))
-            gather(build, blocks, storages[position], (shapes[position], shape), remap)
+        # Strides cannot describe a short last block, so every element first gets a scale and a zero point of its own.
+        for position in range(1, len(storages)):
+            storages[position] = _spread_blocks(op, build, storages[position], shapes[position])
             shapes[position] = shape
     elif op.block > 1:
-        count = shape[axis] // op.block
-
-        def cut(within: int) -> Shape:
-            return (*op.shapes[0][:axis], count, within, *op.shapes[0][axis + 1 :])
-
-        shape = cut(op.block)
-        shapes = [shape, *[cut(1)] * (len(shapes) - 1)]
+        # With the axis split into blocks and their elements, the parameters are simply broadcast.
+        before, blocks, after = op.shapes[0][:axis], shape[axis] // op.block, op.shapes[0][axis + 1 :]
+        shape, parameter_shape = (*before, blocks, op.block, *after), (*before, blocks, 1, *after)
+        shapes = [shape] + [parameter_shape] * (len(shapes) - 1)
     operands = [Operand.broadcast(storage, own, shape) for storage, own in zip(storages, shapes, strict=True)]
-    zero = "c" if len(operands) == 3 else "0"
-    formula = f"quantize(f32(a), f32(b), {zero})" if isinstance(op, QuantizeLinear) else f"dequantize(a, b, {zero})"
-    apply(build, formula, operands, build.output(), shape, libraries=["floats", "quantize"])
+    formulas = _QUANTIZE if isinstance(op, QuantizeLinear) else _DEQUANTIZE
+    apply(build, formulas[len(operands)], operands, build.output(), shape, libraries=["floats", "quantize"])
+
+
+def _spread_blocks(op: Scaled, build: Builder, parameter: Storage, parameter_shape: Shape) -> Storage:
+    """Repeats each block's value for all its elements."""
+    (output,) = op.outputs
+    sources: list[Sources | None] = [None] * len(output.shape)
+    sources[op.axis] = lambda start, stop: np.arange(start, stop) // op.block
+    spread = build.scratch(parameter.dtype, output.size)
+    unused_fill = np.zeros((), NUMPY_DTYPES[parameter.dtype])
+    copy_remapped(build, parameter, spread, (parameter_shape, output.shape), Remap(sources, unused_fill))
+    return spread

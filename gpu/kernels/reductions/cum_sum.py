@@ -12,9 +12,13 @@ from opverify.gpu.kernels.reductions.teams import BUSY_THREADS, team_for
 from opverify.oracle.ops.reductions.cum_sum import CumSum
 
 _SPAN = 8
+"""The neighbouring elements that one invocation takes in each turn. Those of a whole team are a tile."""
 _LARGEST_TEAM = 32
-_TURNS = (4, 256)
-"""Of one team when there are few lines, and at the most."""
+_FEWEST_TURNS = 4
+_MOST_TURNS = 256
+"""The tiles in a chunk of a line. It has more the more lines there are."""
+_FEWEST_THREADS = BUSY_THREADS // 4
+"""Cutting lines into chunks means reading them twice, so it is only done to reach this many invocations."""
 
 
 @kernel(CumSum)
@@ -30,11 +34,12 @@ def _scan(
     outer, length, inner = stretch
     team = team_for(min(math.ceil(length / _SPAN), _LARGEST_TEAM), build.workgroup_size) if inner == 1 else 1
     tiles = math.ceil(length / (team * _SPAN))
-    # Cutting lines into chunks costs a second reading, so it waits until there are far too few.
-    turns = min(tiles, max(4 * tiles * outer * inner * team // BUSY_THREADS, _TURNS[0]), _TURNS[1])
+    busy_turns = tiles * outer * inner * team // _FEWEST_THREADS
+    turns = min(tiles, max(busy_turns, _FEWEST_TURNS), _MOST_TURNS)
     chunks = math.ceil(tiles / turns)
     width = lanes_within(source, length, _SPAN) if op and inner == 1 else 1
-    lanes, jobs = width if op else fold.words, outer * chunks * inner
+    lanes = width if op else fold.words
+    jobs = outer * chunks * inner
     dispatch = partial(
         build.dispatch,
         "scan",
@@ -50,6 +55,7 @@ def _scan(
     )
     uses = {"x": source.read(lanes)}
     if chunks > 1:
+        # Each chunk starts from the sum of the chunks before it, which is a scan of their totals.
         totals, carries = fold.states(build, jobs), fold.states(build, jobs)
         dispatch(uses | {"y": totals.write(fold.words)}, scans=False, carried=False, finishes=False)
         _scan(build, fold, totals, carries, (outer, chunks, inner), None)

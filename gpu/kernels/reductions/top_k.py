@@ -1,4 +1,4 @@
-"""TopK."""
+"""TopK, as a merge sort that keeps only the best k of each run."""
 
 import math
 from functools import partial
@@ -11,16 +11,20 @@ from opverify.gpu.kernels.reductions.fold_axes import stretches
 from opverify.oracle.ops.reductions.top_k import TopK
 
 _FIRST_RUN = 16
+"""The elements that one invocation sorts in its registers."""
 _FAN = 4
 """Runs that one pass merges."""
 
 
 def _exchanges(count: int) -> tuple[tuple[int, int], ...]:
     """A bitonic sorting network for a power of two, in which the better element always moves to the front."""
+    # In each round, every position is compared with the one that differs from it in the bits of a mask.
     masks: list[int] = []
     for level in range(1, count.bit_length()):
-        masks += [2**level - 1, *(2**lower for lower in reversed(range(level - 1)))]
-    return tuple((a, a ^ mask) for mask in masks for a in range(count) if a < a ^ mask)
+        masks.append(2**level - 1)
+        masks.extend(2**lower for lower in reversed(range(level - 1)))
+    pairs = [(position, position ^ mask) for mask in masks for position in range(count)]
+    return tuple((front, back) for front, back in pairs if front < back)
 
 
 @kernel(TopK)
@@ -31,6 +35,7 @@ def top_k(op: TopK, build: Builder) -> None:
     shared = {"length": length, "inner": inner, "k": op.k}
     dispatch = partial(build.dispatch, "top_k", fold=fold, lifts="x", finishes=False)
 
+    # A run covers `covered` positions of its line, and has room for the States of the best `room` of them.
     covered = _FIRST_RUN
     runs, room = math.ceil(length / covered), min(covered, op.k)
     states = fold.states(build, lines * runs * room)
@@ -48,7 +53,9 @@ def top_k(op: TopK, build: Builder) -> None:
         sizes = {"runs": runs, "room": room, "covered": covered, "merged_runs": merged_runs, "merged_room": merged_room}
         uses = {"sorted": states.read(words), "y": merged.write(words)}
         dispatch(lines * runs * room, uses, shared | sizes, step="merge", fan=_FAN)
-        states, runs, room, covered = merged, merged_runs, merged_room, covered * _FAN
+        states, runs, room = merged, merged_runs, merged_room
+        covered *= _FAN
+
     uses = {
         "x": x.read(),
         "sorted": states.read(words),

@@ -5,20 +5,24 @@ import math
 from opverify.errors import Unsupported
 from opverify.gpu.codegen.builder import Builder
 from opverify.gpu.codegen.registry import kernel
+from opverify.gpu.kernels.reductions.teams import next_power_of_two
 from opverify.oracle.core.readings import ROUND_INTEGERS
 from opverify.oracle.ops.resampling.grid_sample import GridSample
 from opverify.types.dtypes import integer_range, is_float
 
 _CHANNELS = 8
-"""That share one invocation's positions and weights."""
+_CUBIC_CHANNELS = 4
+"""The channels that share one invocation's positions and weights."""
+_CUBIC_WIDTH = 4
 
 
 @kernel(GridSample, note="64-bit types only with nearest, and no float64 grid")
 def grid_sample(op: GridSample, build: Builder) -> None:
-    x, (images, channels, *points) = build.input(), op.outputs[0].shape
+    x = build.input()
+    images, channels, *points = op.outputs[0].shape
     if op.grid.dtype == "float64" or (op.width > 1 and x.itemsize == 8):
         raise Unsupported("WGSL has no arithmetic on 64-bit types; the kernel only moves such elements")
-    together = min(_CHANNELS // (2 if op.width == 4 else 1), 1 << (channels - 1).bit_length())
+    together = min(_CUBIC_CHANNELS if op.width == _CUBIC_WIDTH else _CHANNELS, next_power_of_two(channels))
     bands = math.ceil(channels / together)
     build.dispatch(
         "grid_sample",

@@ -9,9 +9,9 @@ from opverify.errors import Unsupported
 from opverify.gpu.codegen.builder import Builder, Storage
 from opverify.gpu.codegen.registry import kernel
 from opverify.gpu.kernels.resampling.arithmetic import Arithmetic
+from opverify.gpu.kernels.resampling.axis_table import AxisTable
 from opverify.gpu.kernels.resampling.filter import filter_axis
-from opverify.gpu.kernels.resampling.sample import MAX_AXIS_TAPS, MAX_TAPS, gather, interpolate
-from opverify.gpu.kernels.resampling.table import Table
+from opverify.gpu.kernels.resampling.sample import MAX_AXIS_TAPS, MAX_TAPS, copy_remapped, interpolate
 from opverify.oracle.core.readings import ROUND_INTEGERS
 from opverify.oracle.ops.resampling.filters.axis import Axis
 from opverify.oracle.ops.resampling.filters.taps import Filter
@@ -27,7 +27,7 @@ _PLANE_TAPS = MAX_AXIS_TAPS**2
 def resize(op: Resize, build: Builder) -> None:
     output = op.outputs[0]
     if all(each.only_picks for each in op.filters.values()):
-        gather(build, build.input(), build.output(), (op.x.shape, output.shape), op.remap)
+        copy_remapped(build, build.input(), build.output(), (op.x.shape, output.shape), op.remap)
         return
     if ROUND_INTEGERS in op.node.readings and not is_float(output.dtype):
         raise Unsupported("the built-in kernels truncate integers, and the case asks for round_integers")
@@ -35,15 +35,18 @@ def resize(op: Resize, build: Builder) -> None:
     if not leaving:
         _interpolate(op, build, build.output())
         return
+    # Outputs that lie outside the input get the extrapolation value, in a pass of their own.
     clamped = build.scratch(output.dtype, output.size)
     _interpolate(op, build, clamped)
-    masks = [partial(_inside, leaving[axis]) if axis in leaving else None for axis in range(len(output.shape))]
-    gather(build, clamped, build.output(), (output.shape, output.shape), Remap(masks, op.remap.fill))
+    masks = [partial(_unless_outside, leaving[axis]) if axis in leaving else None for axis in range(len(output.shape))]
+    copy_remapped(build, clamped, build.output(), (output.shape, output.shape), Remap(masks, op.remap.fill))
 
 
-def _inside(axis: Axis, start: int, stop: int) -> Array:
+def _unless_outside(axis: Axis, start: int, stop: int) -> Array:
+    """These output positions, with OUTSIDE for those that lie beyond the input."""
     positions = np.arange(start, stop)
-    return np.where(axis.locate(positions)[2], OUTSIDE, positions)
+    _, _, is_outside = axis.locate(positions)
+    return np.where(is_outside, OUTSIDE, positions)
 
 
 def _interpolate(op: Resize, build: Builder, target: Storage) -> None:
@@ -51,17 +54,20 @@ def _interpolate(op: Resize, build: Builder, target: Storage) -> None:
     source, shape = build.input(), list(op.x.shape)
     for axes in passes:
         filters = {axis: op.filters[axis] for axis in axes}
-        resized = [filters[a].axis.resized if a in filters else n for a, n in enumerate(shape)]
+        resized = list(shape)
+        for axis, each in filters.items():
+            resized[axis] = each.axis.resized
         result = target if axes is passes[-1] else build.scratch(arithmetic.sum_dtype, math.prod(resized))
         axis, each = axes[0], filters[axes[0]]
         if arithmetic.name == "fixed" or each.width > MAX_AXIS_TAPS:
+            # Such a pass has only this one axis.
             lines = (math.prod(shape[:axis]), shape[axis], math.prod(shape[axis + 1 :]))
             first = each.taps(0, each.axis.resized).first
             filter_axis(build, source, result, lines, first, arithmetic.weights(each), arithmetic)
         else:
-            tables = [
-                _table(filters[a], arithmetic) if a in filters else Table.unchanged(n) for a, n in enumerate(shape)
-            ]
+            tables = [AxisTable.unchanged(length) for length in shape]
+            for axis, each in filters.items():
+                tables[axis] = _table(each, arithmetic)
             interpolate(build, source, result, tables, arithmetic)
         source, shape = result, resized
 
@@ -73,26 +79,42 @@ def _plan(op: Resize) -> tuple[Arithmetic, list[list[int]]]:
     channels = math.prod(op.x.shape[max(filters) + 1 :])
     together = _fusable(filters, MAX_TAPS if channels == 1 or channels % 4 == 0 else _PLANE_TAPS)
     arithmetic = Arithmetic.choose(op.x.dtype, list(filters.values()), in_one_pass=len(together) == len(filters))
-    fused = {"split": together, "fixed": []}.get(arithmetic.name, _fusable(filters, _PLANE_TAPS))
-    # Shrinking first leaves less to read later, and from the outside in it reads whole rows.
-    separate = sorted(filters.keys() - fused, key=lambda a: (filters[a].axis.resized > filters[a].axis.length, a))
+    if arithmetic.name == "split":
+        fused = together  # Its partial sums cannot be stored.
+    elif arithmetic.name == "fixed":
+        fused = []  # Only filter.wgsl takes it.
+    else:
+        fused = _fusable(filters, _PLANE_TAPS)
+    return arithmetic, _order_passes(filters, fused)
+
+
+def _order_passes(filters: dict[int, Filter], fused: list[int]) -> list[list[int]]:
+    """One pass for the `fused` axes, and one for each other axis."""
+    ratios = {axis: each.axis.resized / each.axis.length for axis, each in filters.items()}
+    # Shrinking first leaves less to read later, and going from the outside in reads whole rows.
+    separate = sorted(filters.keys() - fused, key=lambda axis: (ratios[axis] > 1, axis))
     passes = [[axis] for axis in separate]
-    if fused:
-        shrinks = math.prod(filters[a].axis.resized / filters[a].axis.length for a in fused) < 1
-        goes_first = shrinks and all(filters[a].width <= MAX_AXIS_TAPS for a in separate)
-        passes.insert(0 if goes_first else len(passes), fused)
-    return arithmetic, passes
+    if not fused:
+        return passes
+    shrinks = math.prod(ratios[axis] for axis in fused) < 1
+    if shrinks and all(filters[axis].width <= MAX_AXIS_TAPS for axis in separate):
+        return [fused, *passes]
+    return [*passes, fused]
 
 
 def _fusable(filters: dict[int, Filter], most_taps: int) -> list[int]:
-    """The innermost axes with short filters, as many as have so many taps together."""
-    fused: dict[int, Filter] = {}
-    for axis, each in sorted(filters.items(), reverse=True):
-        if each.width <= MAX_AXIS_TAPS and each.width * math.prod(f.width for f in fused.values()) <= most_taps:
-            fused[axis] = each
-    return list(fused)
+    """The innermost axes with short filters, as long as the product of their widths is within `most_taps`."""
+    fused, taps = [], 1
+    for axis in sorted(filters, reverse=True):
+        width = filters[axis].width
+        if width <= MAX_AXIS_TAPS and taps * width <= most_taps:
+            fused.append(axis)
+            taps *= width
+    return fused
 
 
-def _table(each: Filter, arithmetic: Arithmetic) -> Table:
+def _table(each: Filter, arithmetic: Arithmetic) -> AxisTable:
     sources = each.taps(0, each.axis.resized).first[:, None] + np.arange(each.width)
-    return Table(each.axis.length, each.axis.resized, sources, None if each.only_picks else arithmetic.weights(each))
+    return AxisTable(
+        each.axis.length, each.axis.resized, sources, None if each.only_picks else arithmetic.weights(each)
+    )

@@ -1,4 +1,4 @@
-"""Plans sample.wgsl: short filters and gathers over any axes, in one pass."""
+"""Plans sample.wgsl: short filters and remapped copies over any axes, in one pass."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -6,39 +6,43 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from opverify.gpu.codegen.builder import Builder, Scalar, Storage, Use
+from opverify.gpu.kernels.movement.units import WORD_BYTES
 from opverify.gpu.kernels.resampling.arithmetic import Arithmetic
+from opverify.gpu.kernels.resampling.axis_table import AxisTable
 from opverify.gpu.kernels.resampling.bands import Band
 from opverify.gpu.kernels.resampling.blocks import Block, choose_block
 from opverify.gpu.kernels.resampling.levels import Levels, group_axes
-from opverify.gpu.kernels.resampling.table import Table
 from opverify.oracle.ops.resampling.remap import OUTSIDE, Remap
 from opverify.types.dtypes import Array, Shape
 
 MAX_AXIS_TAPS = 4
 MAX_TAPS = 64
-"""Over all axes. Taps are unrolled, so more would cost registers and compile time."""
+"""The product over all axes. Taps are unrolled, so more would cost registers and compile time."""
 _HELPERS = 3
 """The invocations at the end of a workgroup that only compute for their neighbours, where units are cut anew."""
 _OUTSIDE_BIT = 1 << 31
+"""In the table, marks a window that reads the fill value."""
 
 
-def gather(build: Builder, source: Storage, target: Storage, shapes: tuple[Shape, Shape], remap: Remap) -> None:
+def copy_remapped(build: Builder, source: Storage, target: Storage, shapes: tuple[Shape, Shape], remap: Remap) -> None:
     """Copies bits, so it serves every dtype and keeps NaNs and subnormals as they are."""
-    tables = [
-        Table(length, resized, None if sources is None else sources(0, resized)[:, None])
-        for length, resized, sources in zip(*shapes, remap.sources, strict=True)
-    ]
-    word = min(target.itemsize, 4)
-    fill = remap.fill.reshape(1).view(f"u{word}").tolist()
+    tables = []
+    for length, resized, sources in zip(*shapes, remap.sources, strict=True):
+        if sources is None:
+            tables.append(AxisTable(length, resized))
+        else:
+            tables.append(AxisTable(length, resized, sources(0, resized)[:, None]))
+    itemsize = min(target.itemsize, WORD_BYTES)
+    fill = remap.fill.reshape(1).view(f"u{itemsize}").tolist()
     if target.itemsize == 8:
-        # As pairs of words, which take turns at the two halves of the fill.
-        tables.append(Table.unchanged(2))
-    source, target = (each.viewed_as(f"uint{8 * word}") for each in (source, target))
-    _dispatch(build, source, target, group_axes(tables, word), None, {"fill0": fill[0], "fill1": fill[-1]})
+        # These elements move as pairs of words, and so the fill has two words.
+        tables.append(AxisTable.unchanged(2))
+    dtype, uniforms = f"uint{8 * itemsize}", {"fill0": fill[0], "fill1": fill[-1]}
+    _dispatch(build, source.viewed_as(dtype), target.viewed_as(dtype), group_axes(tables, itemsize), None, uniforms)
 
 
 def interpolate(
-    build: Builder, source: Storage, target: Storage, tables: Sequence[Table], arithmetic: Arithmetic
+    build: Builder, source: Storage, target: Storage, tables: Sequence[AxisTable], arithmetic: Arithmetic
 ) -> None:
     """`source` and `target` each hold the operator's dtype or partial sums."""
     levels = group_axes(tables, target.itemsize)
@@ -47,16 +51,20 @@ def interpolate(
 
 
 def _entries(band: Band, stride: int, source: Storage, arithmetic: Arithmetic | None) -> Array:
-    """Vectors of four words. The group varies fastest, so that neighbouring invocations load neighbours."""
+    """Each group's window starts and weights, in vectors of four words.
+
+    The group varies fastest, so that neighbouring invocations load neighbouring vectors.
+    """
     if band.starts is None:
         return np.zeros((0, 4), np.uint32)
-    starts, windows = band.starts, band.pattern.windows
+    starts = band.starts * stride
+    if band.pattern.fills:
+        starts = np.where(band.starts == OUTSIDE, _OUTSIDE_BIT, starts)
     weights = arithmetic.encode(band.weights, source) if arithmetic and band.weights is not None else np.zeros(0)
+    windows = band.pattern.windows
     used = windows + weights.size // band.count
-    words = np.zeros((band.count, used + -used % 4), np.uint32)
-    words[:, :windows] = (
-        np.where(starts == OUTSIDE, _OUTSIDE_BIT, starts * stride) if band.pattern.fills else starts * stride
-    )
+    words = np.zeros((band.count, 4 * math.ceil(used / 4)), np.uint32)
+    words[:, :windows] = starts
     words[:, windows:used] = weights.reshape(band.count, -1)
     return words.reshape(band.count, -1, 4).swapaxes(0, 1).reshape(-1, 4)
 
@@ -96,7 +104,9 @@ def _dispatch(
     has_wide_sums = arithmetic is not None and arithmetic.sum_dtype == "int64"
     block = choose_block(levels, (source.itemsize, target.itemsize), stage_bytes, has_wide_sums)
     table, locations = _table(levels, block, source, arithmetic)
-    blocks = levels.batch * block.planes.count * block.rows.count * block.columns.count
+    threads = blocks = levels.batch * block.planes.count * block.rows.count * block.columns.count
+    if block.lead:
+        threads = math.ceil(blocks / (workgroup_size - _HELPERS)) * workgroup_size
     sizes = {
         "rows": levels.rows.resized,
         "lines": levels.lines,
@@ -106,9 +116,9 @@ def _dispatch(
     }
     build.dispatch(
         "sample",
-        math.ceil(blocks / (workgroup_size - _HELPERS)) * workgroup_size if block.lead else blocks,
+        threads,
         {
-            "x": _reading(build, source, levels, block),
+            "x": _source_use(build, source, levels, block),
             "table": build.table(table).read(4),
             "y": target.write(block.lanes),
         },
@@ -122,10 +132,11 @@ def _dispatch(
     )
 
 
-def _reading(build: Builder, source: Storage, levels: Levels, block: Block) -> Use:
+def _source_use(build: Builder, source: Storage, levels: Levels, block: Block) -> Use:
     if block.is_vector:
         return source.read(block.lanes)
-    # Loading a float16 by itself takes fewer instructions. Whole words spare the cache, which limits a reduction.
+    # Loading a float16 by itself takes fewer instructions. But whole words spare the cache, which is the limit
+    # where the image shrinks.
     prefers_words = block.columns.pattern.span > 2 and levels.columns.resized <= levels.columns.length
     if source.dtype == "float16" and "shader-f16" in build.device.features and not prefers_words:
         return Use(source, "halves", 1)

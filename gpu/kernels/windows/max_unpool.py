@@ -1,17 +1,22 @@
-"""MaxUnpool."""
+"""MaxUnpool, with the templates in unpool/.
+
+Where the shapes allow it, each input writes its own tile of the output. A general scatter always follows, but does
+nothing unless there are no tiles or an index has strayed from its tile.
+"""
 
 import math
 
 import numpy as np
 
-from opverify.gpu.codegen.builder import Builder, Storage
+from opverify.gpu.codegen.builder import VECTOR_BYTES, Builder, Storage
 from opverify.gpu.codegen.registry import kernel
+from opverify.gpu.kernels.movement.units import WORD_BYTES
 from opverify.oracle.ops.windows.max_unpool import MaxUnpool
 from opverify.types.dtypes import Shape
 
 _LARGEST_TILE = 64
-# A skipped pass should cost little, so it has few invocations; they loop when it does run.
 _SCATTER_THREADS = 1 << 17
+"""A pass that does nothing should cost little, so the scatter has few invocations, which loop when it does run."""
 _LONGEST_LOOP = 4096
 
 
@@ -22,10 +27,11 @@ def max_unpool(op: MaxUnpool, build: Builder) -> None:
     needed = build.table(np.array([tile is None], np.uint32), "scratch")
     if tile is not None:
         _write_tiles(build, op.x.shape, tile, needed)
-    winners = build.scratch("uint32", -(-y.size // 4) * 4)
-    lanes = max(4 // y.itemsize, 1)
+    vectors = math.ceil(y.size / 4)
+    winners = build.scratch("uint32", 4 * vectors)
+    lanes = max(WORD_BYTES // y.itemsize, 1)
     steps = {
-        "clear": (winners.size // 4, {"winners": winners.write(4)}),
+        "clear": (vectors, {"winners": winners.write(4)}),
         "claim": (x.size, {"winners": winners.atomic(), "indices": indices.read()}),
         "fetch": (math.ceil(y.size / lanes), {"winners": winners.read(), "x": x.read(), "y": y.write(lanes)}),
     }
@@ -51,7 +57,8 @@ def _tile(pooled: Shape, unpooled: Shape) -> Shape | None:
 def _write_tiles(build: Builder, pooled: Shape, tile: Shape, strays: Storage) -> None:
     x, y = build.input(0), build.output()
     strides = [math.prod(pooled[axis + 1 :]) * math.prod(tile[axis + 1 :]) for axis in range(len(tile))]
-    lanes = math.gcd(tile[-1], 16 // y.itemsize) if y.itemsize < 8 else 1
+    lanes = math.gcd(tile[-1], VECTOR_BYTES // y.itemsize) if y.itemsize < 8 else 1
+    # Where each store of a tile begins, from the tile's corner.
     pieces = [int(np.dot(corner, strides)) for corner in np.ndindex(tile) if corner[-1] % lanes == 0]
     # Axes up to the first that is stretched follow each other in memory, and need no division.
     outer = next((axis for axis, length in enumerate(tile) if length > 1), len(tile) - 1)

@@ -1,4 +1,4 @@
-"""Plans map.wgsl: one formula for every output element, of operands that are read at any strides."""
+"""Plans map.wgsl, which computes one formula for every output element. Operands are read at any strides."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -10,7 +10,7 @@ from opverify.gpu.codegen.builder import VECTOR_BYTES, Builder, Scalar, Storage
 from opverify.oracle.core.broadcast import with_rank
 from opverify.types.dtypes import Array, Shape
 
-NAMES = "abcd"
+OPERAND_NAMES = "abcd"
 """What a formula calls its operands."""
 _FEWEST_LANES = 4
 """Enough to fill a word with any dtype, so that no store needs an atomic."""
@@ -19,22 +19,24 @@ _FEWEST_LANES = 4
 @dataclass(frozen=True)
 class Operand:
     storage: Storage | None
-    """None: the formula gets the position itself, as a u32 that wraps."""
+    """If this is None, the formula gets the position itself, as a u32 that wraps."""
     strides: tuple[int, ...]
     """In elements, for each axis of the output."""
     start: int = 0
 
     @classmethod
     def broadcast(cls, storage: Storage, own: Shape, shape: Shape) -> "Operand":
+        """A dense tensor of shape `own`, broadcast to `shape`."""
         own = with_rank(own, len(shape))
-        return cls(storage, tuple(0 if n == 1 else math.prod(own[axis + 1 :]) for axis, n in enumerate(own)))
+        strides = [0 if length == 1 else math.prod(own[axis + 1 :]) for axis, length in enumerate(own)]
+        return cls(storage, tuple(strides))
 
     @classmethod
     def constant(cls, build: Builder, value: Array, shape: Shape) -> "Operand":
         return cls(build.table(np.reshape(value, 1)), (0,) * len(shape))
 
     def as_bits(self) -> "Operand":
-        return replace(self, storage=self.storage and as_bits(self.storage))
+        return self if self.storage is None else replace(self, storage=as_bits(self.storage))
 
 
 def as_bits(storage: Storage) -> Storage:
@@ -44,16 +46,20 @@ def as_bits(storage: Storage) -> Storage:
 
 def merge_axes(shape: Shape, operands: Sequence[Operand]) -> tuple[Shape, list[Operand]]:
     """Drops axes of length 1, and joins those that every operand walks as one. At least one axis is left."""
-    axes: list[tuple[int, list[int]]] = []
+    lengths: list[int] = []
+    axis_strides: list[list[int]] = []  # For each axis that is left, every operand's stride.
     for axis, length in enumerate(shape):
         strides = [operand.strides[axis] for operand in operands]
-        if axes and axes[-1][1] == [stride * length for stride in strides]:
-            axes[-1] = (axes[-1][0] * length, strides)
+        if lengths and axis_strides[-1] == [stride * length for stride in strides]:
+            lengths[-1] *= length
+            axis_strides[-1] = strides
         elif length != 1:
-            axes.append((length, strides))
-    axes = axes or [(1, [0] * len(operands))]
-    merged = [replace(each, strides=tuple(strides[n] for _, strides in axes)) for n, each in enumerate(operands)]
-    return tuple(length for length, _ in axes), merged
+            lengths.append(length)
+            axis_strides.append(strides)
+    if not lengths:
+        return (1,), [replace(operand, strides=(0,)) for operand in operands]
+    by_operand = zip(*axis_strides, strict=True)
+    return tuple(lengths), [replace(each, strides=own) for each, own in zip(operands, by_operand, strict=True)]
 
 
 def apply(
@@ -68,9 +74,8 @@ def apply(
     """Fills `target`, of `shape`. `formula` is a WGSL expression, and may call the templates in `libraries`."""
     shape, operands = merge_axes(shape, operands)
     storages = [target, *(each.storage for each in operands if each.storage)]
-    lanes = max(VECTOR_BYTES // max(each.itemsize for each in storages), _FEWEST_LANES)
-    while len(shape) > 1 and shape[-1] % lanes and lanes > _FEWEST_LANES:
-        lanes //= 2
+    lanes = _choose_lanes(storages, shape)
+    # An invocation's lanes may cross the end of a row.
     straddles = len(shape) > 1 and shape[-1] % lanes != 0
 
     def per_unit(storage: Storage) -> int:
@@ -79,7 +84,7 @@ def apply(
     uses = {"y": target.write(per_unit(target))}
     fields: dict[str, Scalar | Sequence[Scalar]] = {"length": shape, "units": math.ceil(target.size / per_unit(target))}
     accesses = []
-    for name, operand in zip(NAMES, operands, strict=False):
+    for name, operand in zip(OPERAND_NAMES, operands, strict=False):
         access = _access(operand, shape, lanes, straddles)
         accesses.append((name, access))
         if operand.storage:
@@ -103,6 +108,14 @@ def apply(
     )
 
 
+def _choose_lanes(storages: Sequence[Storage], shape: Shape) -> int:
+    """A vector of the widest dtype, or fewer lanes where that keeps an invocation within one row."""
+    lanes = max(VECTOR_BYTES // max(storage.itemsize for storage in storages), _FEWEST_LANES)
+    while len(shape) > 1 and shape[-1] % lanes != 0 and lanes > _FEWEST_LANES:
+        lanes //= 2
+    return lanes
+
+
 def _access(operand: Operand, shape: Shape, lanes: int, straddles: bool) -> str:
     """How an invocation's lanes lie in the operand; map.wgsl describes each way."""
     if not any(operand.strides):
@@ -114,4 +127,5 @@ def _access(operand: Operand, shape: Shape, lanes: int, straddles: bool) -> str:
         return "strided"
     if inner == 0:
         return "shared"
-    return "vector" if operand.storage and not any(n % lanes for n in [operand.start, *outer]) else "strided"
+    is_aligned = all(offset % lanes == 0 for offset in [operand.start, *outer])
+    return "vector" if operand.storage and is_aligned else "strided"

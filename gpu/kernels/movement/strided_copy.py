@@ -1,28 +1,36 @@
-"""Copies that read at any strides, or write into part of each row."""
+"""Copies that read at any strides: through transpose.wgsl where tiles pay, and otherwise through map.wgsl."""
 
 import math
 
 from opverify.gpu.codegen.builder import Builder, Scalar, Storage
-from opverify.gpu.kernels.elementwise.mapping import Operand, apply, as_bits, merge_axes
-from opverify.types.dtypes import Shape
+from opverify.gpu.kernels.elementwise.map import Operand, apply, as_bits, merge_axes
+from opverify.gpu.kernels.movement.units import WORD_BYTES
+from opverify.types.dtypes import Array, Shape
 
 _TILE_INVOCATIONS = 256
 _TILE_ACROSS, _TILE_DOWN = 64, 32
 _SHORTEST_TILED = 12
 """Shorter axes leave most of a tile empty, and the cache serves their strided reads well enough."""
-_ROW_UNROLL = 4
+
+
+def fill(build: Builder, value: Array, target: Storage) -> None:
+    shape = (target.size,)
+    strided_copy(build, Operand.constant(build, value, shape), target, shape)
 
 
 def strided_copy(build: Builder, source: Operand, target: Storage, shape: Shape) -> None:
     shape, (source,) = merge_axes(shape, [source.as_bits()])
     assert source.storage is not None
-    storage, target, (*outer, inner) = source.storage, as_bits(target), source.strides
-    per_word = 4 // target.itemsize
-    if inner == 1 and per_word > 1 and not any(n % per_word for n in [source.start, shape[-1], *outer]):
+    target = as_bits(target)
+    *outer, inner = source.strides
+    per_word = WORD_BYTES // target.itemsize  # 0 for 64-bit elements, which take neither special path.
+    rows_are_words = per_word > 0 and shape[-1] % per_word == 0
+    if rows_are_words and inner == 1 and per_word > 1 and all(n % per_word == 0 for n in [source.start, *outer]):
         # Whole words move without being taken apart.
-        source = Operand(storage.viewed_as("uint32"), (*(n // per_word for n in outer), 1), source.start // per_word)
+        word_strides = [stride // per_word for stride in outer]
+        source = Operand(source.storage.viewed_as("uint32"), (*word_strides, 1), source.start // per_word)
         target, shape = target.viewed_as("uint32"), (*shape[:-1], shape[-1] // per_word)
-    elif inner not in (0, 1) and 1 in outer and per_word and shape[-1] % per_word == 0:
+    elif rows_are_words and inner not in (0, 1) and 1 in outer:
         axis = outer.index(1)
         if min(shape[axis], shape[-1]) >= _SHORTEST_TILED:
             _transpose(build, source, target, shape, axis)
@@ -48,29 +56,14 @@ def _transpose(build: Builder, source: Operand, target: Storage, shape: Shape, a
         "source_stride": [source.strides[each] % 2**32 for each in outer],
         "target_stride": [strides[each] for each in outer],
     }
+    lanes = 4 if shape[-1] % 4 == 0 else WORD_BYTES // target.itemsize
     build.dispatch(
         "transpose",
         across * down * math.prod(shape[each] for each in outer) * _TILE_INVOCATIONS,
-        {"x": source.storage.read(), "y": target.write(4 if shape[-1] % 4 == 0 else 4 // target.itemsize)},
+        {"x": source.storage.read(), "y": target.write(lanes)},
         uniforms,
         _TILE_INVOCATIONS,
         across=_TILE_ACROSS,
         down=_TILE_DOWN,
         outer=len(outer),
-    )
-
-
-def place_rows(build: Builder, source: Storage, target: Storage, row: int, pitch: int, start: int) -> None:
-    """Writes each `row` elements of `source` at `start` within the next `pitch` elements of `target`."""
-    itemsize = source.itemsize
-    unit = math.gcd(row * itemsize, pitch * itemsize, start * itemsize, 16)
-    dtype, lanes = f"uint{8 * min(unit, 4)}", max(unit // 4, 1)
-    size, row, pitch, start = (n * itemsize // unit for n in (source.size, row, pitch, start))
-    unroll = 1 if unit == 16 else _ROW_UNROLL
-    build.dispatch(
-        "place_rows",
-        math.ceil(size / (unroll * build.workgroup_size)) * build.workgroup_size,
-        {"x": source.viewed_as(dtype).read(lanes), "y": target.viewed_as(dtype).write(lanes)},
-        {"size": size, "row": row, "gap": pitch - row, "start": start},
-        unroll=unroll,
     )
