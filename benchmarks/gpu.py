@@ -15,7 +15,7 @@ from opverify.gpu.runtime.runner import Runner
 from opverify.oracle.core.operator import Operator, resolve
 from opverify.oracle.generation.generator import int64s
 from opverify.oracle.judging.judge import judge
-from opverify.service.workers.gpu_host import make_job, pick_device, typed_outputs
+from opverify.service.workers.gpu_host import make_job, pick_device
 from opverify.types.case import Case
 from opverify.types.dtypes import Array
 
@@ -35,7 +35,7 @@ class Bench:
     def kernel_time(self, operator: Operator) -> float:
         """Microseconds, the median of 20. The output is verified first."""
         with self.runner.load(make_job(operator, build_program(operator, self.runner.info))) as loaded:
-            verdict = judge(operator, typed_outputs(operator, loaded.run()))
+            verdict = judge(operator, [each.numpy() for each in loaded.run()])
             if verdict.status != "pass":
                 raise SystemExit(f"{operator.node.case.name}: {verdict.status}: {verdict.message}")
             return loaded.time(20)
@@ -43,7 +43,7 @@ class Bench:
     def through_host(self, given: Case) -> list[Array]:
         operator = resolve(given)
         with self.runner.load(make_job(operator, build_program(operator, self.runner.info))) as loaded:
-            return loaded.run()
+            return [each.numpy() for each in loaded.run()]
 
     def copy_time(self, operator: Operator) -> float:
         """Microseconds that a plain copy of as many bytes takes. MaxUnpool's 64-bit indices count as 32-bit."""

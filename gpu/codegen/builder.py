@@ -82,8 +82,12 @@ class Builder:
         return self._tensor("input", position, tensor.dtype, tensor.size)
 
     def output(self, position: int = 0) -> Storage:
-        tensor = self._operator.outputs[position]
+        tensor = self._operator.largest_outputs[position]
         return self._tensor("output", position, tensor.dtype, tensor.size)
+
+    def shape(self, position: int = 0) -> Storage:
+        """For the kernel to write an output's shape in, where that depends on the data."""
+        return self._tensor("shape", position, "uint32", len(self._operator.largest_outputs[position].shape))
 
     def scratch(self, dtype: str, size: int) -> Storage:
         """Starts out poisoned."""

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 from opverify.errors import Unsupported
 from opverify.gpu.codegen.builder import Builder
 from opverify.oracle.core.families import import_families
-from opverify.oracle.core.operator import Operator
+from opverify.oracle.core.operator import DataShapedOperator, Operator
 from opverify.types.device import Device
 from opverify.types.program import Program
 
@@ -51,6 +51,6 @@ def build_program(operator: Operator, device: Device) -> Program:
     if (first := node.optional(0)) is not None and first.dtype in found.without:
         raise Unsupported(f"the built-in {node.op} kernel does not take {first.dtype}, which WGSL lacks")
     builder = Builder(operator, device)
-    if any(output.size for output in operator.outputs):
+    if isinstance(operator, DataShapedOperator) or any(output.size for output in operator.outputs):
         found.add_passes(operator, builder)
     return builder.program()

@@ -2,11 +2,11 @@
 
 import math
 
-from opverify.errors import InvalidCase, LimitExceeded, Unsupported
+from opverify.errors import InvalidCase, LimitExceeded, Unsupported, quote
 from opverify.gpu.runtime.wgsl_text import Declarations
-from opverify.oracle.core.operator import Operator
+from opverify.oracle.core.operator import DataShapedOperator, Operator
 from opverify.types.device import BASELINE_LIMITS, Device
-from opverify.types.program import Program
+from opverify.types.program import LENGTH_BYTES, Program
 from opverify.types.verdict import Finding
 
 MAX_PASSES = 1024
@@ -20,7 +20,7 @@ def check_program(operator: Operator, program: Program, max_wgsl: int) -> None:
         raise LimitExceeded("program.passes", f"{size:,} bytes of WGSL is above the limit of {max_wgsl:,} (max_wgsl)")
     total = sum(buffer.size for buffer in program.buffers)
     operator.node.limits.check("max_case_bytes", total, "program.buffers", "bytes of buffers")
-    covered = [0] * len(operator.outputs)
+    covered = [0] * len(operator.largest_outputs)
     for position, buffer in sorted(enumerate(program.buffers), key=lambda each: each[1].offset):
         field, tensor = f"program.buffers[{position}]", buffer.tensor or 0
         if buffer.role == "input" and operator.node.optional(tensor) is None:
@@ -31,10 +31,27 @@ def check_program(operator: Operator, program: Program, max_wgsl: int) -> None:
             if buffer.offset != covered[tensor]:
                 raise InvalidCase(field, f"the buffers of output {tensor} must follow each other from offset 0")
             covered[tensor] += buffer.size
-    for position, (output, size) in enumerate(zip(operator.outputs, covered, strict=True)):
+    for position, (output, size) in enumerate(zip(operator.largest_outputs, covered, strict=True)):
         if size < output.nbytes:
             raise InvalidCase(
                 "program.buffers", f"output {position} is {output}, {output.nbytes} bytes; they hold {size}"
+            )
+    _check_shape_buffers(operator, program)
+
+
+def _check_shape_buffers(operator: Operator, program: Program) -> None:
+    """Without one, a kernel that miscounts would be read at the oracle's shape, and could pass."""
+    wanted = operator.largest_outputs if isinstance(operator, DataShapedOperator) else []
+    buffers = sorted((each for each in program.buffers if each.role == "shape"), key=lambda each: each.tensor or 0)
+    if buffers and not wanted:
+        raise InvalidCase("program.buffers", f"{operator.node.op} takes no shape buffer, as its shapes are known")
+    if [buffer.tensor for buffer in buffers] != list(range(len(wanted))):
+        why = f"the shapes of {operator.node.op}'s outputs depend on the data"
+        raise InvalidCase("program.buffers", f"{why}, so each needs one buffer with the role 'shape'")
+    for buffer, output in zip(buffers, wanted, strict=True):
+        if buffer.size < LENGTH_BYTES * len(output.shape):
+            raise InvalidCase(
+                "program.buffers", f"{quote(buffer.name)} needs a u32 for each of {len(output.shape)} axes"
             )
 
 

@@ -22,7 +22,8 @@ class Executor:
             result = JobOutcome(loaded.run())
             if job.strict:
                 result.faults += inspection.changed_inputs(loaded, job)
-            result.faults += inspection.unwritten(loaded, job, result.outputs)
+            result.faults += inspection.impossible_shapes(result.outputs)
+            result.faults += inspection.unwritten(loaded, result.outputs)
             if job.strict and not result.faults:
                 inspection.repeat(loaded, result)
         if job.strict:

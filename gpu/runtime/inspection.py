@@ -7,16 +7,16 @@ from functools import cache
 import numpy as np
 
 from opverify.errors import CandidateError
-from opverify.gpu.runtime.job import POISONS, Job, JobOutcome
+from opverify.gpu.runtime.job import POISONS, Job, JobOutcome, RawOutput
 from opverify.gpu.runtime.runner import Loaded, Runner
 from opverify.gpu.runtime.wgsl_text import Declarations, without_comments
 from opverify.types.dtypes import Array
 from opverify.types.packing import bit_width, from_bytes
 from opverify.types.program import Binding, Buffer, Pass, Program
-from opverify.types.tensor import TensorType
 from opverify.types.verdict import Finding
 
 _WIDEST_ELEMENT_BYTES = 8
+_WRITTEN_ROLES = ("output", "shape", "scratch")
 _GUARD_BYTES = 1 << 14
 _ARRAY_LENGTH = re.compile(r"\barrayLength\s*\([^()]*\)")
 _LOOP_HEAD = re.compile(r"\b(?:for|while|loop)\b[^{]{0,2000}\{")
@@ -40,27 +40,36 @@ _PROBE = """
 """
 
 
-def unwritten(loaded: Loaded, job: Job, outputs: list[Array]) -> list[Finding]:
+def impossible_shapes(outputs: list[RawOutput]) -> list[Finding]:
+    return [
+        Finding(
+            cause="impossible_shape",
+            detail=f"the shape buffer of output {position} says {list(output.impossible_shape)}, which cannot be",
+        )
+        for position, output in enumerate(outputs)
+        if output.impossible_shape is not None
+    ]
+
+
+def unwritten(loaded: Loaded, outputs: list[RawOutput]) -> list[Finding]:
     """The poison may be the right value by chance, so a second run with another poison decides."""
-
-    def poisoned(contents: list[Array], poison: int) -> list[Array]:
-        return [_holds(poison, content, output) for content, output in zip(contents, job.outputs, strict=True)]
-
-    suspects = poisoned(outputs, POISONS[0])
+    suspects = [_holds(POISONS[0], output) for output in outputs]
     if not any(mask.any() for mask in suspects):
         return []
     findings = []
-    for position, again in enumerate(poisoned(loaded.run(POISONS[1]), POISONS[1])):
-        if count := int(np.count_nonzero(both := suspects[position] & again)):
+    for position, (suspect, again) in enumerate(zip(suspects, loaded.run(POISONS[1]), strict=True)):
+        # An output whose shape varies with the poison counts as unwritten wherever the first run left poison.
+        both = suspect & _holds(POISONS[1], again) if again.type.size == suspect.size else suspect
+        if count := int(np.count_nonzero(both)):
             detail = f"{count:,} elements of output {position} were never written, from flat index {both.argmax():,}"
             findings.append(Finding(cause="unwritten_output", detail=detail))
     return findings
 
 
-def _holds(poison: int, content: Array, output: TensorType) -> Array:
+def _holds(poison: int, output: RawOutput) -> Array:
     """Marks the elements whose bits are still those of a buffer filled with `poison`."""
-    unsigned = f"uint{bit_width(output.dtype)}"
-    elements = from_bytes(content, unsigned, output.size)
+    unsigned = f"uint{bit_width(output.type.dtype)}"
+    elements = from_bytes(output.content, unsigned, output.type.size)
     return np.asarray(elements == from_bytes(bytes([poison]) * _WIDEST_ELEMENT_BYTES, unsigned, 1)[0])
 
 
@@ -79,7 +88,7 @@ def repeat(loaded: Loaded, result: JobOutcome) -> None:
     """One repeat starts from another poison, which shows up a read of memory that nothing wrote."""
     for poison in reversed(POISONS):
         again = loaded.run(poison)
-        if not all(map(np.array_equal, again, result.outputs)):
+        if not all(map(RawOutput.is_same_as, again, result.outputs)):
             result.other_outputs.append(again)
 
 
@@ -90,7 +99,7 @@ def overruns(runner: Runner, job: Job, result: JobOutcome) -> None:
     sizes = {buffer.name: buffer.size for buffer in program.buffers}
     for buffer in program.buffers:
         # For arrayLength() to give what it did, every array is doubled and the answer is halved.
-        if buffer.role in ("output", "scratch") or (asks_length and buffer.role != "uniform"):
+        if buffer.role in _WRITTEN_ROLES or (asks_length and buffer.role != "uniform"):
             buffer.size += buffer.size if asks_length else _GUARD_BYTES
     fits = all(buffer.size <= runner.info.limits["max-storage-buffer-binding-size"] for buffer in program.buffers)
     if not fits or (asks_length and any(Declarations(step.wgsl).has_array_in_struct() for step in program.passes)):
@@ -99,7 +108,7 @@ def overruns(runner: Runner, job: Job, result: JobOutcome) -> None:
         return
     for step in program.passes if asks_length else []:
         step.wgsl = _ARRAY_LENGTH.sub(r"(\g<0> / 2u)", without_comments(step.wgsl))
-    guarded = [buffer for buffer in program.buffers if buffer.role in ("output", "scratch")]
+    guarded = [buffer for buffer in program.buffers if buffer.role in _WRITTEN_ROLES]
     with runner.load(replace(job, program=program)) as loaded:
         reaches: dict[str, int] = {}
         # A maximum or an OR may leave the poison as it was, and a written 0 leaves zeros so.

@@ -2,7 +2,10 @@
 
 from dataclasses import dataclass, field
 
-from opverify.types.dtypes import Array
+import numpy as np
+
+from opverify.types.dtypes import Array, Shape
+from opverify.types.packing import from_bytes
 from opverify.types.program import Program
 from opverify.types.tensor import TensorType
 from opverify.types.verdict import Finding
@@ -17,16 +20,32 @@ class Job:
     inputs: dict[int, Array]
     """The bytes of each input that the program reads, by its position in the case."""
     outputs: list[TensorType]
+    """A `shape` buffer of the program replaces the shape of its output."""
     strict: bool = False
     """Also look for overruns, changed inputs and results that vary."""
 
 
 @dataclass
+class RawOutput:
+    """An output as bytes, which cross to another process without a copy whatever their dtype."""
+
+    type: TensorType
+    content: Array
+    impossible_shape: Shape | None = None
+    """One that the program gave and that its buffers cannot hold. The output is then empty."""
+
+    def numpy(self) -> Array:
+        return from_bytes(self.content, self.type.dtype, self.type.size).reshape(self.type.shape)
+
+    def is_same_as(self, other: "RawOutput") -> bool:
+        return self.type.shape == other.type.shape and np.array_equal(self.content, other.content)
+
+
+@dataclass
 class JobOutcome:
-    outputs: list[Array]
-    """Bytes."""
+    outputs: list[RawOutput]
     faults: list[Finding] = field(default_factory=list)
     """Misbehaviour that makes the run a failure whatever the values."""
-    other_outputs: list[list[Array]] = field(default_factory=list)
+    other_outputs: list[list[RawOutput]] = field(default_factory=list)
     """Of repeats that gave something else."""
     remarks: list[Finding] = field(default_factory=list)

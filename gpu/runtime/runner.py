@@ -1,5 +1,6 @@
 """Runs a Program on one wgpu device. Lives in the worker process."""
 
+import math
 import statistics
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -13,11 +14,12 @@ from wgpu.backends.wgpu_native._ffi import lib
 from opverify.errors import CandidateError, DeviceLost, Unsupported
 from opverify.gpu.runtime.adapters import open_device
 from opverify.gpu.runtime.clock import SPIN, Clock
-from opverify.gpu.runtime.job import POISONS, Job
+from opverify.gpu.runtime.job import POISONS, Job, RawOutput
 from opverify.gpu.runtime.transfer import Transfers
 from opverify.types.device import Device
 from opverify.types.dtypes import Array
 from opverify.types.program import Buffer, Pass
+from opverify.types.tensor import TensorType
 
 _PIPELINES = 512
 _SPINS = 8
@@ -83,8 +85,8 @@ class Loaded:
         }
         self._has_run = False
 
-    def run(self, poison: int = POISONS[0]) -> list[Array]:
-        """Runs the passes from the program's initial state, and returns the bytes of each output."""
+    def run(self, poison: int = POISONS[0]) -> list[RawOutput]:
+        """Runs the passes from the program's initial state, and returns its outputs."""
         encoder = self._device.create_command_encoder()
         for buffer in self._job.program.buffers:
             target = self._buffers[buffer.name]
@@ -101,12 +103,22 @@ class Loaded:
                 self._runner.transfers.upload(target, np.pad(content, (0, buffer.size - content.size)))
         self._has_run = True
         self._encode(encoder)
-        outputs = [np.empty(output.nbytes, np.uint8) for output in self._job.outputs]
-        targets = [
-            (self._buffers[buffer.name], outputs[buffer.tensor][buffer.offset : buffer.offset + buffer.size])
-            for buffer in self._job.program.buffers
-            if buffer.role == "output" and buffer.tensor is not None
-        ]
+        return self._download_outputs(encoder)
+
+    def _download_outputs(self, encoder: Any) -> list[RawOutput]:
+        shape_buffers = [buffer for buffer in self._job.program.buffers if buffer.role == "shape"]
+        shapes = {}
+        if shape_buffers:
+            self._device.queue.submit([encoder.finish()])
+            encoder = None
+            for buffer, content in zip(shape_buffers, self.read(shape_buffers), strict=True):
+                shapes[buffer.tensor] = content.view(np.uint32).tolist()
+        outputs, targets = [], []
+        for position, described in enumerate(self._job.outputs):
+            pages = [each for each in self._job.program.buffers if (each.role, each.tensor) == ("output", position)]
+            output = _allocate(described, shapes.get(position), sum(page.size for page in pages))
+            outputs.append(output)
+            targets += [(self._buffers[page.name], output.content[page.offset :][: page.size]) for page in pages]
         self._runner.transfers.download(encoder, targets)
         return outputs
 
@@ -171,3 +183,15 @@ def _failure(problem: Exception, context: str = "") -> CandidateError:
     text = str(problem).strip()[:4000]
     is_lost = any(sign in text.lower() for sign in ("out of memory", "not enough memory", "is lost"))
     return DeviceLost(context + text) if is_lost else CandidateError(context + text)
+
+
+def _allocate(described: TensorType, found_shape: list[int] | None, capacity: int) -> RawOutput:
+    """`found_shape` is what the program wrote to the output's shape buffer, if it has one."""
+    if found_shape is not None:
+        rank = len(described.shape)
+        described = described.model_copy(update={"shape": tuple(found_shape[:rank])})
+        # A zero on one axis must not hide garbage on the others, for which numpy would refuse the shape.
+        if described.nbytes > capacity or math.prod(filter(None, described.shape)) >= 1 << 32:
+            empty = described.model_copy(update={"shape": (0,) * rank})
+            return RawOutput(empty, np.empty(0, np.uint8), impossible_shape=described.shape)
+    return RawOutput(described, np.empty(described.nbytes, np.uint8))

@@ -8,14 +8,17 @@ from pydantic import BeforeValidator, Field, PlainSerializer, model_validator
 from opverify.errors import quote, unknown
 from opverify.types.base import Strict
 
-Role = Literal["input", "output", "scratch", "constant", "uniform"]
+Role = Literal["input", "output", "shape", "scratch", "constant", "uniform"]
 Access = Literal["read", "read_write", "uniform"]
+LENGTH_BYTES = 4
+"""Of one axis in a `shape` buffer."""
 Count = Annotated[int, Field(ge=0, lt=2**32)]
 
 _USUAL_ACCESS: dict[Role, Access] = {
     "input": "read",
     "constant": "read",
     "output": "read_write",
+    "shape": "read_write",
     "scratch": "read_write",
     "uniform": "uniform",
 }
@@ -29,7 +32,10 @@ Base64 = Annotated[
 
 
 class Buffer(Strict):
-    """Device memory. A tensor too large for one binding is spread over several buffers by `offset`."""
+    """Device memory. A tensor too large for one binding is spread over several buffers by `offset`.
+
+    Where an output's shape depends on the data, the passes write it to a `shape` buffer, one u32 for each axis.
+    """
 
     name: str = Field(max_length=200)
     role: Role
@@ -40,9 +46,9 @@ class Buffer(Strict):
 
     @model_validator(mode="after")
     def _check_role(self) -> Self:
-        holds_tensor = self.role in ("input", "output")
+        holds_tensor = self.role in ("input", "output", "shape")
         if holds_tensor != (self.tensor is not None):
-            raise ValueError("input and output buffers, and no others, need 'tensor'")
+            raise ValueError("input, output and shape buffers, and no others, need 'tensor'")
         if self.role != "scratch" and holds_tensor == (self.data is not None):
             raise ValueError("constant and uniform buffers need 'data'; inputs and outputs take none")
         if self.data is not None and len(self.data) > self.size:

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from functools import cache
+from functools import cache, cached_property
 
 from opverify.errors import InvalidCase, NotCovered
 from opverify.oracle.core.answer import Answer
@@ -14,7 +14,7 @@ from opverify.oracle.generation.generator import CaseGenerator
 from opverify.oracle.judging.twins import Twins
 from opverify.spec.schemas import find_schema, qualified_name
 from opverify.types.case import Case
-from opverify.types.dtypes import Array
+from opverify.types.dtypes import Array, Shape
 from opverify.types.tensor import TensorType
 
 _REGISTRY: dict[str, type["Operator"]] = {}
@@ -50,14 +50,19 @@ class Operator(ABC):
         """A valid case of `generator.op`, aimed at where kernels break."""
 
     @property
+    def largest_outputs(self) -> list[TensorType]:
+        """What is known of the outputs without the data. Limits and kernels go by this."""
+        return self.outputs
+
+    @property
     def nbytes(self) -> int:
-        """Of the inputs and outputs together."""
-        return sum(tensor.nbytes for tensor in [*self.node.inputs, *self.outputs] if tensor is not None)
+        """Of the inputs and outputs together, at the most."""
+        return sum(tensor.nbytes for tensor in [*self.node.inputs, *self.largest_outputs] if tensor is not None)
 
     @property
     def dtypes(self) -> set[str]:
         """Those that the node's values pass through by its definition."""
-        return {tensor.dtype for tensor in [*self.node.inputs, *self.outputs] if tensor is not None}
+        return {tensor.dtype for tensor in [*self.node.inputs, *self.largest_outputs] if tensor is not None}
 
     def twins(self) -> Twins | None:
         """Cases of the same shapes that show one dropped term, if the sums are long enough to hide it."""
@@ -74,6 +79,24 @@ class Operator(ABC):
     def redone(self, node: Node) -> "Operator":
         """For a `node` that has the same case, and differs only in how it is judged."""
         return checked(type(self)(node))
+
+
+class DataShapedOperator(Operator):
+    """One whose outputs' shapes depend on the data. A candidate has to find them out, and is judged on them too."""
+
+    @property
+    @abstractmethod
+    def largest_outputs(self) -> list[TensorType]:
+        """Of the same dtypes and ranks as `outputs`."""
+
+    @abstractmethod
+    def shapes_from_data(self) -> list[Shape]:
+        """Reads bulk data, so it is called only once the case has passed the limits."""
+
+    @cached_property
+    def outputs(self) -> list[TensorType]:  # type: ignore[override]
+        pairs = zip(self.largest_outputs, self.shapes_from_data(), strict=True)
+        return [self.node.output(largest.dtype, shape) for largest, shape in pairs]
 
 
 @cache
@@ -95,8 +118,9 @@ def resolve(case: Case, limits: Limits = DEFAULT_LIMITS) -> Operator:
     if case.opset is not None and case.opset < (since := operators()[name].since):
         raise NotCovered("opset", f"{name} is covered from opset {since} on")
     operator = checked(operators()[name](Node(case, limits)))
-    if case.output_count not in (None, len(operator.outputs)):
-        raise InvalidCase("output_count", f"this {name} has {len(operator.outputs)}, not {case.output_count}")
+    count = len(operator.largest_outputs)
+    if case.output_count not in (None, count):
+        raise InvalidCase("output_count", f"this {name} has {count}, not {case.output_count}")
     return operator
 
 

@@ -16,11 +16,11 @@ from pydantic import Field
 from opverify.errors import CandidateError, InvalidCase, Unsupported, quote, unknown
 from opverify.gpu.runtime.transfer import aligned
 from opverify.oracle.core.limits import Limits
-from opverify.oracle.core.operator import Operator, operators, resolve
+from opverify.oracle.core.operator import DataShapedOperator, Operator, operators, resolve
 from opverify.oracle.core.readings import parse_readings
 from opverify.oracle.ops.resampling.filters.simplest_fraction import simplest_fraction
 from opverify.service.candidates.conditions import Requirements, parse_conditions
-from opverify.spec.schemas import find_schema
+from opverify.spec.schemas import find_schema, qualified_name
 from opverify.types.base import Strict, naming_the_field
 from opverify.types.program import Binding, Program
 from opverify.types.tensor import Tensor, TensorType
@@ -99,7 +99,7 @@ class KernelFolder:
         try:
             with naming_the_field():
                 self._manifest = _Manifest.model_validate(tomllib.loads(file.read_text(encoding="utf-8-sig")))
-            self.op: str = find_schema(self._manifest.op, None).name
+            self.op = qualified_name(find_schema(self._manifest.op, None))
             # Some readings are registered by their operator's module, so load those first.
             operators()
             parse_readings(self._manifest.excused, "excused")
@@ -132,7 +132,7 @@ class KernelFolder:
             variables[name] = self._evaluate(expression, variables)
 
         buffers = {name: self._buffer(name, buffer, variables) for name, buffer in manifest.buffers.items()}
-        for position, output in enumerate(operator.outputs):
+        for position, output in enumerate(operator.largest_outputs):
             buffers[f"output{position}"] = _tensor_buffer("output", position, output)
         tensor_buffers = _tensor_buffers(operator)
         passes = []
@@ -220,7 +220,7 @@ def _named_tensors(operator: Operator) -> Iterator[tuple[str, str, int, TensorTy
     node = operator.node
     for role, formals, given in (
         ("input", node.schema.inputs, node.inputs),
-        ("output", node.schema.outputs, operator.outputs),
+        ("output", node.schema.outputs, operator.largest_outputs),
     ):
         for position, (formal, tensor) in enumerate(zip_longest(formals, given)):
             yield f"{role}{position}", role, position, tensor
@@ -230,7 +230,14 @@ def _named_tensors(operator: Operator) -> Iterator[tuple[str, str, int, TensorTy
 
 def _tensor_buffers(operator: Operator) -> dict[str, _BufferFields]:
     """The buffer that each name of a tensor stands for."""
-    return {name: _tensor_buffer(role, position, tensor) for name, role, position, tensor in _named_tensors(operator)}
+    buffers = {
+        name: _tensor_buffer(role, position, tensor) for name, role, position, tensor in _named_tensors(operator)
+    }
+    if isinstance(operator, DataShapedOperator):
+        for position, output in enumerate(operator.largest_outputs):
+            lengths = TensorType(dtype="uint32", shape=(len(output.shape),))
+            buffers[f"shape{position}"] = _tensor_buffer("shape", position, lengths)
+    return buffers
 
 
 def _variables(operator: Operator) -> _Variables:
@@ -242,7 +249,7 @@ def _variables(operator: Operator) -> _Variables:
         variables[name] = _TensorView(value) if isinstance(value, Tensor) else value
     variables["opset"] = node.version
     variables["inputs"] = [_view(each) for each in node.inputs]
-    variables["outputs"] = [_view(each) for each in operator.outputs]
+    variables["outputs"] = [_view(each) for each in operator.largest_outputs]
     return variables | {name: _view(tensor) for name, _, _, tensor in _named_tensors(operator)}
 
 

@@ -6,12 +6,12 @@ from dataclasses import dataclass
 
 from opverify.errors import CandidateError, Unsupported
 from opverify.gpu.runtime.admission import check_limits
-from opverify.gpu.runtime.job import Job
+from opverify.gpu.runtime.job import Job, RawOutput
 from opverify.oracle.core.operator import Operator
 from opverify.service.candidates.base import Candidate, Computed, NoOutputs
 from opverify.service.verification.twins import TwinRun, run_twins
 from opverify.service.workers.bandwidth import copy_bandwidth, gb_per_s
-from opverify.service.workers.gpu_host import GpuHost, make_job, typed_outputs
+from opverify.service.workers.gpu_host import GpuHost, make_job
 from opverify.types.candidate import Problem, ProblemSpec
 from opverify.types.device import Device
 from opverify.types.dtypes import Array
@@ -41,10 +41,10 @@ class WgslCandidate(Candidate):
         except (Unsupported, CandidateError) as failure:
             return NoOutputs(Problem.of_candidate(failure), program)
         return _RanOnDevice(
-            outputs=typed_outputs(operator, outcome.outputs),
+            outputs=_arrays(outcome.outputs),
             faults=outcome.faults,
             remarks=remarks + outcome.remarks,
-            other_outputs=[typed_outputs(operator, each) for each in outcome.other_outputs],
+            other_outputs=[_arrays(each) for each in outcome.other_outputs],
             program=program,
             operator=operator,
             gpus=self._gpus,
@@ -93,4 +93,8 @@ class _RanOnDevice(Computed):
         if self.job.strict and not changed_inputs <= self.job.inputs.keys():
             raise Unsupported("the Program does not read all of the inputs from their buffers")
         outcome = self.gpus.run(self.adapter, make_job(twin, self.job.program, strict=False))
-        return typed_outputs(twin, outcome.outputs)
+        return _arrays(outcome.outputs)
+
+
+def _arrays(outputs: list[RawOutput]) -> list[Array]:
+    return [each.numpy() for each in outputs]

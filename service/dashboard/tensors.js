@@ -5,9 +5,10 @@ export const itemSize = (dtype) => (dtype.match(/\d+/)?.[0] ?? 8) / 8;
 export const byteLength = ({ dtype, shape }) =>
   Math.ceil(shape.reduce((size, length) => size * length, itemSize(dtype)));
 
-/** A safetensors body: `message` with its `outputs` referring to `contents`, one for each of `types`. */
-export function withOutputs(message, types, contents) {
-  const outputs = types.map((type, n) => ({ ...type, ref: `y${n}` }));
+/** A safetensors body: `message` with `outputs` that refer to the `results`, each a type and its bytes. */
+export function withOutputs(message, results) {
+  const contents = results.map(({ bytes }) => bytes);
+  const outputs = results.map(({ type }, n) => ({ ...type, ref: `y${n}` }));
   const header = { __metadata__: { case: JSON.stringify({ ...message, outputs }) } };
   let end = 0;
   outputs.forEach(({ dtype, shape, ref }, n) => {

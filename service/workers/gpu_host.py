@@ -12,8 +12,7 @@ from opverify.gpu.runtime.job import Job, JobOutcome
 from opverify.oracle.core.operator import Operator
 from opverify.service.workers.pool import DuringCall, WorkerPool
 from opverify.types.device import BASELINE_SUFFIX, Device
-from opverify.types.dtypes import Array
-from opverify.types.packing import as_bytes, from_bytes
+from opverify.types.packing import as_bytes
 from opverify.types.program import Program
 
 HOW_TO_GET_AN_ADAPTER = (
@@ -87,10 +86,4 @@ def make_job(operator: Operator, program: Program, strict: bool = False) -> Job:
         position: np.frombuffer(as_bytes(operator.node.input(position).numpy()), np.uint8)
         for position in positions_read
     }
-    return Job(program, inputs, operator.outputs, strict)
-
-
-def typed_outputs(operator: Operator, contents: list[Array]) -> list[Array]:
-    """The one place where the bytes that a job gives become arrays."""
-    pairs = zip(contents, operator.outputs, strict=True)
-    return [from_bytes(content, output.dtype, output.size).reshape(output.shape) for content, output in pairs]
+    return Job(program, inputs, operator.largest_outputs, strict)

@@ -19,7 +19,7 @@ from opverify.gpu.runtime.runner import Runner
 from opverify.oracle.core.operator import resolve
 from opverify.oracle.generation.patterns import make_tensor
 from opverify.oracle.judging.judge import judge
-from opverify.service.workers.gpu_host import make_job, typed_outputs
+from opverify.service.workers.gpu_host import make_job
 from opverify.types.dtypes import NUMPY_DTYPES
 from tests.support import cases, f32, i64, node, noise
 
@@ -33,7 +33,7 @@ def run(engine):
         lowered = device.limits | {name.replace("_", "-"): value for name, value in limits.items()}
         program = build_program(operator, device.model_copy(update={"limits": lowered}))
         result = engine.gpus.run(device, make_job(operator, program))
-        verdict = judge(operator, typed_outputs(operator, result.outputs))
+        verdict = judge(operator, [each.numpy() for each in result.outputs])
         assert verdict.status == "pass", verdict.message
         assert not result.faults
         return program

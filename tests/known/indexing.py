@@ -1,4 +1,4 @@
-"""Gathers, scatters and OneHot."""
+"""Gathers, scatters, OneHot and NonZero."""
 
 import numpy as np
 
@@ -12,6 +12,12 @@ def has_fraction(x):
 
 
 PEER_FAULTS = [
+    PeerFault(
+        "onnxruntime",
+        "NonZero gives a scalar an axis",
+        lambda case, verdict: case.op == "NonZero" and case.inputs[0].shape == (),
+        example((np.empty((0, 1), np.int64),), "NonZero", f32(2)),
+    ),
     PeerFault(
         "reference",
         "OneHot does not cast its indices to int64",

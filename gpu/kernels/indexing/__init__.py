@@ -1,1 +1,1 @@
-"""Gathers, scatters and OneHot."""
+"""Gathers, scatters, OneHot and NonZero."""

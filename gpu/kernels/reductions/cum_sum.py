@@ -27,6 +27,13 @@ def cum_sum(op: CumSum, build: Builder) -> None:
     _scan(build, Fold("sum", op.x.dtype), build.input(), build.output(), stretch, op)
 
 
+def exclusive_sums(build: Builder, counts: Storage) -> Storage:
+    """For each of the uint32 `counts`, the sum of those before it."""
+    sums = build.scratch("uint32", counts.size)
+    _scan(build, Fold("sum", "uint32"), counts, sums, (1, counts.size, 1), None)
+    return sums
+
+
 def _scan(
     build: Builder, fold: Fold, source: Storage, target: Storage, stretch: tuple[int, int, int], op: CumSum | None
 ) -> None:

@@ -59,7 +59,7 @@ async function compute(runner, { program, inputs, outputTypes }) {
   const watchdog = setTimeout(() => runner.close(), CASE_TIMEOUT_MS);
   try {
     const { outputs, faults } = await runner.run(program, inputs, outputTypes);
-    return withOutputs({ faults }, outputTypes, outputs);
+    return withOutputs({ faults }, outputs);
   } catch (problem) {
     return { problem: { status: "error", message: problem.message.slice(0, LONGEST_MESSAGE) } };
   } finally {

@@ -5,6 +5,8 @@ import { byteLength, itemSize } from "../tensors.js";
 const POISONS = [0x7b, 0x84];
 const BINDING_TYPES = { read: "read-only-storage", read_write: "storage", uniform: "uniform" };
 
+const isResult = ({ role }) => role === "output" || role === "shape";
+
 export class Runner {
   #device;
   #pipelines = new Map();
@@ -15,16 +17,16 @@ export class Runner {
     device.lost.then(() => (this.isLost = true));
   }
 
-  /** `inputs` maps a tensor's position to its bytes. Returns each output's bytes, and any faults. */
+  /** `inputs` maps a tensor's position to its bytes. Returns each output's type and bytes, and any faults. */
   async run(program, inputs, outputTypes) {
     const outputs = await this.#runOnce(program, inputs, outputTypes, POISONS[0]);
-    const suspects = outputs.map((bytes, n) => poisonedElements(bytes, outputTypes[n], POISONS[0]));
+    const suspects = outputs.map(({ bytes, type }) => poisonedElements(bytes, type, POISONS[0]));
     if (!suspects.some((positions) => positions.length)) return { outputs, faults: [] };
     // The poison may be the right value by chance, so a second run with another poison decides.
     const again = await this.#runOnce(program, inputs, outputTypes, POISONS[1]);
     const faults = suspects.flatMap((positions, n) => {
       const size = itemSize(outputTypes[n].dtype);
-      const unwritten = positions.filter((position) => isPoison(again[n], position * size, size, POISONS[1]));
+      const unwritten = positions.filter((position) => isPoison(again[n].bytes, position * size, size, POISONS[1]));
       const detail = `${unwritten.length} elements of output ${n} were never written, from flat index ${unwritten[0]}`;
       return unwritten.length ? [{ cause: "unwritten_output", detail }] : [];
     });
@@ -44,10 +46,10 @@ export class Runner {
         for (const buffer of program.buffers) buffers.set(buffer.name, this.#create(buffer, inputs, poison));
         const encoder = this.#device.createCommandEncoder();
         this.#dispatch(encoder, program.passes, pipelines, buffers);
-        for (const { name, size, tensor, offset } of program.buffers.filter(({ role }) => role === "output")) {
+        for (const { name, role, size, tensor, offset } of program.buffers.filter(isResult)) {
           const copy = this.#device.createBuffer({ size, usage: GPUBufferUsage.MAP_READ | GPUBufferUsage.COPY_DST });
           encoder.copyBufferToBuffer(buffers.get(name), 0, copy, 0, size);
-          readbacks.push({ tensor, offset, copy });
+          readbacks.push({ role, tensor, offset, copy });
         }
         this.#device.queue.submit([encoder.finish()]);
       });
@@ -118,13 +120,27 @@ export class Runner {
 }
 
 async function readOutputs(readbacks, outputTypes, poison) {
-  const outputs = outputTypes.map((type) => new Uint8Array(byteLength(type)).fill(poison));
-  for (const { tensor, offset, copy } of readbacks) {
-    await copy.mapAsync(GPUMapMode.READ);
-    const target = outputs[tensor].subarray(offset, offset + copy.size);
-    target.set(new Uint8Array(copy.getMappedRange(), 0, target.length));
-  }
-  return outputs;
+  await Promise.all(readbacks.map(({ copy }) => copy.mapAsync(GPUMapMode.READ)));
+  return outputTypes.map((described, n) => {
+    const own = readbacks.filter(({ tensor }) => tensor === n);
+    const pages = own.filter(({ role }) => role === "output");
+    const shapeBuffer = own.find(({ role }) => role === "shape");
+    const type = shapeBuffer ? withFoundShape(described, shapeBuffer.copy, pages) : described;
+    const bytes = new Uint8Array(byteLength(type)).fill(poison);
+    for (const { offset, copy } of pages) {
+      const target = bytes.subarray(offset, offset + copy.size);
+      target.set(new Uint8Array(copy.getMappedRange(), 0, target.length));
+    }
+    return { type, bytes };
+  });
+}
+
+/** For an output whose shape depends on the data, and which the program has therefore written down. */
+function withFoundShape({ dtype, shape }, shapeCopy, pages) {
+  const type = { dtype, shape: [...new Uint32Array(shapeCopy.getMappedRange(), 0, shape.length)] };
+  const capacity = pages.reduce((sum, { copy }) => sum + copy.size, 0);
+  if (byteLength(type) > capacity) throw new Error(`the program gave the shape [${type.shape}], which cannot be`);
+  return type;
 }
 
 function isPoison(bytes, start, size, poison) {

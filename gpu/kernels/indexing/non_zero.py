@@ -1,0 +1,34 @@
+"""NonZero: counts each block's elements that are not zero, sums the counts, and then writes their coordinates."""
+
+import math
+from functools import partial
+
+from opverify.gpu.codegen.builder import Builder
+from opverify.gpu.codegen.registry import kernel
+from opverify.gpu.kernels.reductions.cum_sum import exclusive_sums
+from opverify.oracle.ops.indexing.non_zero import NonZero
+from opverify.types.dtypes import is_float
+
+_BLOCK = 8
+"""The neighbouring elements that one invocation looks at."""
+
+
+@kernel(NonZero)
+def non_zero(op: NonZero, build: Builder) -> None:
+    x, shape = build.input(), op.x.shape
+    # One more block, which is empty, so that the sum before it is the whole count.
+    blocks = math.ceil(x.size / _BLOCK) + 1
+    counts = build.scratch("uint32", blocks)
+    dispatch = partial(
+        build.dispatch,
+        "non_zero",
+        blocks,
+        uniforms={"size": x.size, "length": shape},
+        block=_BLOCK,
+        is_float=is_float(x.dtype),
+        rank=len(shape),
+    )
+    dispatch({"x": x.read(), "counts": counts.write()}, writes_coordinates=False)
+    starts = exclusive_sums(build, counts)
+    uses = {"x": x.read(), "starts": starts.read(), "y": build.output().write(), "shape": build.shape().write()}
+    dispatch(uses, writes_coordinates=True)
