@@ -51,7 +51,8 @@ _FUNCTIONS: dict[str, Callable[..., Array]] = {
     "Sub": np.subtract,
     "Mul": np.multiply,
     "Div": np.divide,
-    "Pow": np.power,
+    # numpy takes a square root for a lone exponent of 0.5, which is wrong at -inf.
+    "Pow": lambda x, y: np.power(np.where(np.isneginf(x) & (y == 0.5), -x, x), y),
     "Sum": lambda *terms: reduce(np.add, terms),
     "Mean": lambda *terms: reduce(np.add, terms) / len(terms),
     "Max": lambda *terms: reduce(np.maximum, terms),

@@ -139,13 +139,20 @@ def log(x: Estimate) -> Estimate:
     return rounded([x], y, lambda: _log_error(y, x.precision), lambda: moved(x, y, np.log))
 
 
+def exact_power(base: Array, exponent: Error) -> Array:
+    """IEEE's pow. numpy takes a square root for a lone exponent of 0.5, which differs at -inf."""
+    if np.any(is_root := np.equal(exponent, 0.5)):
+        base = np.where(is_root & (base == -np.inf), np.inf, base)
+    return np.asarray(np.power(base, exponent))
+
+
 def power(base: Estimate, exponent: Error) -> Estimate:
-    y = np.power(base.value, exponent)
+    y = exact_power(base.value, exponent)
     return rounded(
         [base],
         y,
         lambda: power_error(base.value, exponent, y, base.precision),
-        lambda: moved(base, y, lambda end: np.power(end, exponent)),
+        lambda: moved(base, y, lambda end: exact_power(end, exponent)),
     )
 
 
@@ -274,7 +281,13 @@ def _tanh_error(x: Estimate) -> Error:
 
 def tanh(x: Estimate) -> Estimate:
     y = np.tanh(x.value)
-    result = rounded([x], y, lambda: _tanh_error(x), lambda: (1 - y * y) * x.error)
+
+    def inherited() -> Array:
+        slope = 1 - np.square(y)
+        slope *= x.error
+        return np.asarray(slope)
+
+    result = rounded([x], y, lambda: _tanh_error(x), inherited)
     # Drivers also compute it from exp(2x).
     return _overflowing_beyond(result, x, _exp_limit(x) / 2)
 
@@ -353,7 +366,10 @@ def sigmoid(x: Estimate) -> Estimate:
 
 def softplus(x: Estimate) -> Estimate:
     """As log(1 + exp(x))."""
-    y, precision = np.maximum(x.value, 0) + np.log1p(np.exp(-np.abs(x.value))), x.precision
+    # max(x, 0) + log1p(exp(-|x|)) cannot overflow. It is worked out in place, as new arrays would cost as much again.
+    y, precision = np.asarray(np.copysign(x.value, -1)), x.precision
+    np.log1p(np.exp(y, out=y), out=y)
+    y += np.maximum(x.value, 0)
 
     def own() -> Array:
         # The logarithm turns the relative errors of exp and of the sum into absolute ones.

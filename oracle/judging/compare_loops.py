@@ -8,6 +8,8 @@ from opverify.oracle.bounds.loops import power_of_two_below
 from opverify.oracle.compute.jit import compiled
 from opverify.types.dtypes import Array
 
+_STRETCH = 256
+
 
 class FloatFormat(NamedTuple):
     epsilon: float
@@ -83,17 +85,24 @@ def find_worst(used: Array, limit: int) -> tuple[Array, int]:
     positions = np.zeros(limit, np.int64)
     kept = mismatches = 0
     threshold = 0.0
-    for i in range(used.size):
-        mismatches += used[i] > 1
-    for i in range(used.size):
-        # An insertion sort. Once the list is full, a share must beat its last entry.
-        if used[i] > threshold:
-            kept = min(kept + 1, limit)
-            slot = kept - 1
-            while slot > 0 and used[positions[slot - 1]] < used[i]:
-                positions[slot] = positions[slot - 1]
-                slot -= 1
-            positions[slot] = i
-            if kept == limit:
-                threshold = used[positions[limit - 1]]
+    for start in range(0, used.size, _STRETCH):
+        stretch = used[start : start + _STRETCH]
+        # This loop has no branch, so it vectorises, and it spares most stretches the slower one below.
+        contenders = 0
+        for i in range(stretch.size):
+            mismatches += stretch[i] > 1
+            contenders += stretch[i] > threshold
+        if not contenders:
+            continue
+        for i in range(start, start + stretch.size):
+            # An insertion sort. Once the list is full, a share must beat its last entry.
+            if used[i] > threshold:
+                kept = min(kept + 1, limit)
+                slot = kept - 1
+                while slot > 0 and used[positions[slot - 1]] < used[i]:
+                    positions[slot] = positions[slot - 1]
+                    slot -= 1
+                positions[slot] = i
+                if kept == limit:
+                    threshold = used[positions[limit - 1]]
     return positions[:kept], mismatches

@@ -201,3 +201,8 @@ def test_functions_hold_at_every_magnitude(op, on_kernels):
     operands = [x, np.random.default_rng(0).permutation(x)] if op in ("Div", "Mod", "Pow") else [x]
     verdict = on_kernels(node(op, *operands))
     assert verdict.status == "pass" or verdict.readings == ["flush_subnormals"], verdict.message
+
+
+@pytest.mark.parametrize("exponent", [0.5, [0.5], [0.5, 0.5]])
+def test_minus_infinity_to_the_half_is_infinity_whatever_the_exponents_shape(exponent):
+    assert right(node("Pow", f32([-np.inf, 4]), f32(exponent))).tolist() == [np.inf, 2]

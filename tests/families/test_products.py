@@ -167,3 +167,17 @@ def test_kernel_paths(case, passes, on_kernels):
     program = build_program(resolve(case), Device(id="baseline", name="baseline"))
     assert {each.label for each in program.passes} == passes
     assert on_kernels(case).status == "pass"
+
+
+@pytest.mark.parametrize("scales", [(1, 1), (1e-15, 1), (1e-25, 1e18), (6e4, 6e4), (1e15, 1e10), (0, 1)])
+def test_a_large_product_has_the_bound_of_each_of_its_rows(scales):
+    """The large one sums its squares in float32 where that is safe, and a single row never does."""
+    left, matrix = noise(256, 1024), noise(1024, 512, seed=1)
+    left[0] *= scales[0] / 8
+    matrix[:, 0] *= scales[1] / 8
+
+    def first_row_of_bound(rows):
+        (answer,) = resolve(node("MatMul", rows, matrix)).answers()
+        return answer.block((slice(0, len(rows)), slice(0, 512)), True).bound[0]
+
+    np.testing.assert_allclose(first_row_of_bound(left), first_row_of_bound(left[:1]), rtol=1e-5)

@@ -4,9 +4,7 @@ import numpy as np
 
 from opverify.oracle.core.operator import resolve
 from tests.known import Excepted, PeerFault
-from tests.known.conditions import (
-    magnitude,
-)
+from tests.known.conditions import magnitude, where_input
 from tests.support import example, f32, i64
 
 
@@ -41,6 +39,12 @@ PEER_FAULTS = [
         "Pow passes int64 through float64, although the exponent is an integer",
         has_long_integer_power,
         example([3**39, 3**38], "Pow", i64([3, 3]), i64([39, 38])),
+    ),
+    PeerFault(
+        "reference",
+        "Pow takes a square root for a lone exponent of 0.5, which makes NaN of -inf",
+        where_input(["Pow"], lambda op, x: np.isneginf(x).any() and (op.operands[1].numpy() == 0.5).any()),
+        example([np.inf, 2], "Pow", f32([-np.inf, 4]), f32(0.5)),
     ),
     PeerFault(
         "reference",

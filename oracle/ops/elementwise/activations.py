@@ -37,9 +37,11 @@ def _gated(x: Estimate, gate: Estimate, steepness: float = 1) -> Estimate:
     saturates_at = _SATURATED / abs(steepness) if steepness else math.inf
 
     def error() -> Array:
-        from_gate = np.minimum(np.abs(x.value), saturates_at) * gate.error
-        from_product = relative(y.value, (1 + DIVISION_ULPS) * x.precision.ulp)
-        return np.asarray(from_gate + from_product)
+        from_gate = np.asarray(np.abs(x.value))
+        np.minimum(from_gate, saturates_at, out=from_gate)
+        from_gate *= gate.error
+        from_gate += relative(y.value, (1 + DIVISION_ULPS) * x.precision.ulp)
+        return from_gate
 
     return rounded([y], y.value, error)
 

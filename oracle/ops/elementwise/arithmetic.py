@@ -6,7 +6,7 @@ from functools import reduce
 import numpy as np
 
 from opverify.oracle.bounds.estimate import DIVISION_ULPS
-from opverify.oracle.bounds.functions import power_error
+from opverify.oracle.bounds.functions import exact_power, power_error
 from opverify.oracle.bounds.sums import sum_of
 from opverify.oracle.core.answer import Block
 from opverify.oracle.core.broadcast import draw_operand, draw_shapes
@@ -111,7 +111,7 @@ class Mod(Elementwise, ops=["Mod"]):
 class Pow(Elementwise, ops=["Pow"]):
     def compute(self, operands: list[Array], bounded: bool) -> Block:
         base, exponent = operands
-        y = np.power(base.astype(np.float64, copy=False), exponent.astype(np.float64, copy=False))
+        y = exact_power(base.astype(np.float64, copy=False), exponent.astype(np.float64, copy=False))
         if exponent.dtype.kind != "f":
             # Above 2**53 the conversion has lost whether the exponent is odd.
             y = np.where(np.signbit(base) & (exponent % 2 == 1), -np.abs(y), y)

@@ -21,6 +21,11 @@ if TYPE_CHECKING:
 
 PADDING_SKIPPED = Reading("padding_skipped", "a NaN or infinite weight is not multiplied by the zeros of the padding")
 
+# Within these limits a float32 sum of squares cannot overflow, and what underflows is under 2**-24 of it.
+_LARGEST_FLOAT32_FACTOR, _MOST_FLOAT32_TERMS, _LEAST_FLOAT32_SQUARES = 2**16, 2**16, 2.0**-50
+# Below these, the multiplications are too few to repay a search for large factors.
+_WORK_PER_ELEMENT, _LEAST_WORK = 32, 1 << 24
+
 
 def _anywhere(x: Array, test: Callable[[Array], Array]) -> bool:
     return any(each_chunk(x.shape, lambda chunk: test(within(x, chunk)).any(), coarse=True))
@@ -28,6 +33,10 @@ def _anywhere(x: Array, test: Callable[[Array], Array]) -> bool:
 
 def _is_subnormal(x: Array) -> Array:
     return np.asarray((np.abs(x) < float_info(x.dtype.name).smallest_normal) & (x != 0))
+
+
+def _is_large(x: Array) -> Array:
+    return np.asarray(np.abs(x) > _LARGEST_FLOAT32_FACTOR)
 
 
 def _sign(x: Array) -> Array:
@@ -91,7 +100,7 @@ class FloatProducts:
     def _estimate(self, chunk: Chunk, values: Array, weighted: Array | None) -> tuple[Estimate, Array]:
         """`values` with their error, and the norm of their terms. The addend is a term: a sum may start from it."""
         op, precision, scale = self._op, self._precision, abs(self._op.scale)
-        squares = op.total(chunk, "squares", lambda x: _squared(self._cleaned(x)))
+        squares = self._squares(chunk)
         magnitudes = partial(op.total, chunk, "magnitudes", lambda x: np.abs(self._cleaned(x)))
         unscaled = norm_from(squares, magnitudes if self._dtype == "float64" or len(op.factors) > 2 else None)
         norm = unscaled if scale == 1 else unscaled * scale
@@ -121,6 +130,26 @@ class FloatProducts:
         gains = op.total(chunk, "gains", lambda x: np.maximum(np.abs(finite_or_zero(x)), 1))
         estimate = estimate.off_by(lambda: finite_or_zero(2 * len(op.factors) * precision.underflow * gains))
         return estimate.overflowing_at(lambda: gains > precision.largest, NON_FINITE_SPREADS)
+
+    def _squares(self, chunk: Chunk) -> Array:
+        """The sums of the squared products. A bound needs few of their digits, and float32 takes half the time."""
+
+        def squared(x: Array) -> Array:
+            return _squared(self._cleaned(x))
+
+        if self._squares_fit_float32:
+            squares = self._op.total(chunk, "float32 squares", squared, floats=np.float32)
+            if squares.min(initial=np.inf) >= _LEAST_FLOAT32_SQUARES:
+                return squares.astype(np.float64)
+        return self._op.total(chunk, "squares", squared)
+
+    @cached_property
+    def _squares_fit_float32(self) -> bool:
+        op = self._op
+        is_worth_a_look = op.work >= _WORK_PER_ELEMENT * sum(each.size for each in op.factors) >= _LEAST_WORK
+        if not is_worth_a_look or self._dtype == "float64" or len(op.factors) > 2 or op.terms > _MOST_FLOAT32_TERMS:
+            return False
+        return self._dtype == "float16" or not self._factors_with("large", _is_large).any()
 
     def _flushed_products(self, chunk: Chunk, magnitudes: Callable[[], Array]) -> Array:
         """The magnitudes of the products that have a subnormal factor."""

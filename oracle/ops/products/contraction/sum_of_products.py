@@ -87,12 +87,14 @@ class SumOfProducts(Operator):
             other.kept = self.kept
         return other
 
-    def total(self, chunk: Chunk, name: str, prepare: Prepare, skips_padding: bool = False) -> Array:
+    def total(
+        self, chunk: Chunk, name: str, prepare: Prepare, skips_padding: bool = False, floats: type = np.float64
+    ) -> Array:
         """`contract` of the factors, widened and then prepared. It is cached, with `name` standing for `prepare`."""
         key = (name, skips_padding, *((cut.start, cut.stop) for cut in chunk))
         if (known := self.kept.get(key)) is not None:
             return known
-        wide = np.float64 if is_float(self.outputs[0].dtype) else np.uint64
+        wide = floats if is_float(self.outputs[0].dtype) else np.uint64
         padding = 0 if skips_padding else prepare(np.zeros(1, wide))[0]
         total = np.asarray(self.contract(chunk, name, lambda x: np.asarray(prepare(x.astype(wide))), padding))
         if self.outputs[0].size <= _LARGEST_KEPT_OUTPUT:
