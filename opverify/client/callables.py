@@ -8,7 +8,7 @@ import numpy as np
 
 from opverify.errors import Unsupported
 from opverify.spec.attributes import resolve_attributes
-from opverify.spec.schemas import find_schema
+from opverify.spec.schemas import find_schema, qualified_name
 from opverify.types.case import Case
 from opverify.types.dtypes import Array
 from opverify.types.tensor import Tensor
@@ -29,7 +29,7 @@ def call(function: Function, case: Case) -> list[Array]:
     # A function that serves several operators learns which this is by having parameters of these names.
     parameters = inspect.signature(function).parameters if inspect.isfunction(function) else {}
     if "op" in parameters:
-        attributes["op"] = schema.name
+        attributes["op"] = qualified_name(schema)
     if "opset" in parameters:
         attributes["opset"] = schema.since_version
     try:

@@ -63,6 +63,7 @@ def plain_name(op: str) -> str:
     return op.removeprefix(f"{DEFAULT_DOMAIN}.")
 
 
+@cache
 def qualified_name(schema: Schema) -> str:
     return str(OperatorId.of(schema))
 

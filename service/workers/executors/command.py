@@ -9,7 +9,7 @@ import numpy as np
 
 from opverify.errors import CandidateError, InvalidCase, OpverifyError, Unsupported
 from opverify.spec.attributes import resolve_attributes
-from opverify.spec.schemas import NEWEST_OPSET, find_schema
+from opverify.spec.schemas import NEWEST_OPSET, find_schema, qualified_name
 from opverify.types import wire
 from opverify.types.base import Strict
 from opverify.types.case import Case
@@ -35,7 +35,7 @@ class CommandExecutor:
         schema = find_schema(case.op, case.opset)
         attributes = resolve_attributes(schema, case.attributes)
         request = {
-            "op": schema.name,
+            "op": qualified_name(schema),
             "opset": case.opset or NEWEST_OPSET,
             "attributes": {name: _as_json(value) for name, value in attributes.items() if value is not None},
             "inputs": [_as_json(tensor) for tensor in case.inputs],
