@@ -159,7 +159,7 @@ def power(base: Estimate, exponent: Error) -> Estimate:
 def power_error(base: Array, exponent: Error, y: Array, precision: Precision) -> Array:
     """The error of `y = pow(base, exponent)`, which WGSL defines as exp2(exponent * log2(base))."""
     # A base of 1 has no logarithm to get wrong.
-    return relative(y, _power_share(exponent * (np.abs(base) != 1), np.log2(np.abs(y)), precision))
+    return relative(y, _power_share(np.where(np.abs(base) == 1, 0, exponent), np.log2(np.abs(y)), precision))
 
 
 def _power_share(exponent: Error, log2_result: Array, precision: Precision) -> Array:

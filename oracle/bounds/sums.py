@@ -53,6 +53,8 @@ class Sums:
     """Called only for a second look. Its arrays have the shape of the totals."""
     roundings: int = 0
     """How often each term has been rounded before it is added: once, if it is a product."""
+    magnitudes: Callable[[], Array] | None = None
+    """The sums of the terms' magnitudes. Called only near overflow, where the norm would overstate them."""
 
 
 def summed(precision: Precision, sums: Sums) -> Estimate:
@@ -71,7 +73,8 @@ def summed(precision: Precision, sums: Sums) -> Estimate:
 
     def reach() -> Array:
         """The terms of one sign add up to no more than this."""
-        return np.asarray((np.sqrt(sums.count) * sums.norm + np.abs(sums.total)) / 2 + error)
+        magnitudes = sums.magnitudes() if sums.magnitudes else np.sqrt(sums.count) * sums.norm
+        return np.asarray(magnitudes / 2 + np.abs(sums.total) / 2 + error)
 
     is_in_range = 2 * math.sqrt(longest) * sums.norm.max(initial=0) < precision.largest
     result = rounded([exact], sums.total, lambda: error, reach=None if is_in_range else reach)
@@ -175,7 +178,7 @@ def sum_of(precision: Precision, terms: Sequence[Array], is_scaled: bool = False
 
     # For a handful of terms the magnitudes serve as well as the norm, and are quicker to get.
     norm = magnitudes() if len(terms) <= _HANDFUL else norm_from(reduce(np.add, map(np.square, terms)), magnitudes)
-    return summed(precision, Sums(total, norm, len(terms), losses, int(is_scaled))), norm
+    return summed(precision, Sums(total, norm, len(terms), losses, int(is_scaled), magnitudes)), norm
 
 
 def matmul(left: Estimate, right: Estimate) -> Estimate:

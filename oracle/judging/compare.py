@@ -12,6 +12,7 @@ from opverify.oracle.core.answer import Answer, Block
 from opverify.oracle.core.node import Node
 from opverify.oracle.core.readings import DIRECTED_ROUNDING, FLUSH_SUBNORMALS
 from opverify.oracle.judging.compare_loops import FloatFormat, Rule, find_worst, measure_floats
+from opverify.spec.schemas import allowed_dtypes
 from opverify.types.case import Case
 from opverify.types.dtypes import Array, float_info, is_float, round_floats
 from opverify.types.verdict import Diff, Element
@@ -75,6 +76,13 @@ class _Summary:
         return self.worst[0].element() if self.mismatches else None
 
 
+def _is_quantity(node: Node, dtype: str) -> bool:
+    """False for truth values, indices and shapes. Those are wrong even if they are nearly right."""
+    if dtype != "int64":
+        return dtype != "bool"
+    return all(allowed_dtypes(node.schema, output.type_str) != ["int64"] for output in node.schema.outputs)
+
+
 class Comparison:
     """Judges by the bounds of `answer` alone, or by a tolerance. `OutputCheck` adds the second look at sums."""
 
@@ -82,8 +90,8 @@ class Comparison:
         self._node = node
         self._answer = answer
         self._actual = actual
-        self._tolerance = tolerance
         self._dtype = answer.type.dtype
+        self._tolerance = tolerance if _is_quantity(node, self._dtype) else None
 
     def first_miss(self, suspect: Sequence[int] = ()) -> Element | None:
         """Stops soon after the first mismatch. The element at `suspect`, if there is one, is looked at first."""

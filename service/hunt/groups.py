@@ -3,7 +3,7 @@
 from collections import Counter
 from dataclasses import dataclass
 
-from opverify.oracle.judging.diagnosis.regions import PREFIX
+from opverify.oracle.judging.diagnosis.regions import DESCRIPTION_PREFIX
 from opverify.service.hunt.search import Attempt
 from opverify.types.case import Case
 from opverify.types.verdict import Verdict
@@ -29,7 +29,7 @@ class Group:
     @property
     def is_explained(self) -> bool:
         """False if the diagnosis could only say where the errors lie."""
-        return not self.cause.startswith(PREFIX)
+        return not self.cause.startswith(DESCRIPTION_PREFIX)
 
 
 def elements(case: Case) -> int:

@@ -6,7 +6,7 @@ from opverify.errors import CandidateError, Unsupported
 from opverify.oracle.core.operator import Operator
 from opverify.oracle.core.readings import FLOAT16_ARITHMETIC, READINGS, Concern
 from opverify.oracle.judging.diagnosis import diagnose
-from opverify.oracle.judging.diagnosis.regions import PREFIX
+from opverify.oracle.judging.diagnosis.regions import DESCRIPTION_PREFIX
 from opverify.oracle.judging.judge import audit, describe_misses, judge, worst_index
 from opverify.service.candidates.base import Candidate, Computed, NoOutputs
 from opverify.service.verification.twins import TwinRun
@@ -139,7 +139,7 @@ def _add_causes(verdict: Verdict, operator: Operator, outputs: list[Array], with
         return
     found = diagnose(operator, outputs, worst_index(verdict))
     if readings or not with_regions:
-        found = [each for each in found if not each.cause.startswith(PREFIX)]
+        found = [each for each in found if not each.cause.startswith(DESCRIPTION_PREFIX)]
     is_plain_fault = bool(found) and not any(each.cause in _SIGNS_OF_LOST_PRECISION for each in found)
     if readings and is_plain_fault:
         readings, verdict.relative_error = [], None

@@ -10,7 +10,7 @@ from benchmarks.planted.common import add_in_float16
 from opverify.client.callables import call
 from opverify.oracle.core.operator import resolve
 from opverify.oracle.judging.diagnosis import diagnose, scanning
-from opverify.oracle.judging.diagnosis.regions import PREFIX
+from opverify.oracle.judging.diagnosis.regions import DESCRIPTION_PREFIX
 from tests.support import f32, i64, node, noise, right
 
 
@@ -197,7 +197,7 @@ def test_garbage_gets_no_explanation(op, dtype):
     for garbage in (scatter, exact + scatter / 10, shuffled, flood):
         with np.errstate(invalid="ignore"):
             (cause,) = causes(case, garbage.astype(exact.dtype))
-        assert cause.startswith(PREFIX), cause
+        assert cause.startswith(DESCRIPTION_PREFIX), cause
 
 
 def test_a_lone_total_is_not_explained_by_chance():
@@ -223,5 +223,5 @@ def test_memory_stays_near_the_size_of_the_case(op, monkeypatch):
         peak = tracemalloc.get_traced_memory()[1]
     finally:
         tracemalloc.stop()
-    assert finding.cause.startswith(PREFIX)
+    assert finding.cause.startswith(DESCRIPTION_PREFIX)
     assert peak < 2.5 * operator.nbytes

@@ -215,3 +215,39 @@ def test_a_case_that_zeros_would_pass_gets_a_warning(engine):
 def test_an_oracle_that_takes_too_long_is_stopped():
     with time_limit(-1), pytest.raises(OutOfTime):
         right(LINEAR)
+
+
+PEAK = np.eye(1, 5000, 4000, dtype=np.float32)[0]
+
+
+@pytest.mark.parametrize(
+    ("case", "wrong"),
+    [
+        (node("ArgMax", PEAK), [i64([4003])]),
+        (node("TopK", PEAK, i64([1])), [f32([1]), i64([4003])]),
+        (node("NonZero", PEAK), [i64([[4003]])]),
+        (node("Shape", PEAK), [i64([5001])]),
+        (node("Less", f32([1]), f32([2])), [np.array([False])]),
+    ],
+    ids=lambda value: getattr(value, "op", ""),
+)
+def test_a_tolerance_does_not_loosen_indices_shapes_or_truth_values(case, wrong):
+    assert verdict_on(case.model_copy(update={"atol": 1, "rtol": 1e-3}), *wrong).status == "fail"
+
+
+def test_a_tolerance_loosens_integer_quantities():
+    assert verdict_on(node("Abs", i64([4000])).model_copy(update={"rtol": 1e-3}), i64([4003])).status == "pass"
+
+
+@pytest.mark.parametrize("exponent", [np.inf, -np.inf, np.nan])
+def test_a_power_of_one_is_one_whatever_the_exponent(exponent):
+    assert verdict_on(node("Pow", f32([1]), f32([exponent])), f32([1.01])).status == "fail"
+
+
+@pytest.mark.parametrize("op", ["ReduceSum", "MatMul", "Gemm"])
+@pytest.mark.parametrize(("others", "status"), [([1, 1], "fail"), ([2e37, -2e37], "ambiguous")])
+def test_an_overflow_is_excused_only_if_some_order_has_one(op, others, status):
+    terms = f32([[5e37] + others * 100])
+    inputs = [terms] if op == "ReduceSum" else [terms, np.ones_like(terms).T]
+    case = node(op, *inputs, **({"alpha": 0.5} if op == "Gemm" else {}))
+    assert verdict_on(case, f32([[np.inf]])).status == status

@@ -8,7 +8,7 @@ from opverify.oracle.judging.diagnosis.trial import Trial, has_type
 from opverify.types.dtypes import Array
 from opverify.types.verdict import Finding
 
-PREFIX = "errors_"
+DESCRIPTION_PREFIX = "errors_"
 """Begins the cause of a finding that only describes the errors, and does not explain them."""
 MOSTLY = 0.75
 """A region counts as wrong if this share of its elements is. The others may be right by chance."""
@@ -22,11 +22,11 @@ _FEWEST_REPEATS = 4
 def describe_errors(trial: Trial) -> list[Finding]:
     for position, (actual, right) in enumerate(zip(trial.outputs, trial.operator.outputs, strict=True)):
         if not has_type(actual, right):
-            return [Finding(cause=f"{PREFIX}in_type", detail=f"output {position} should be {right}")]
+            return [Finding(cause=f"{DESCRIPTION_PREFIX}in_type", detail=f"output {position} should be {right}")]
         wrong = trial.mask() if position == 0 else trial.wrong(trial.operator, actual, position)
         if wrong.any():
             name, detail = next(_descriptions(np.atleast_1d(wrong)))
-            return [Finding(cause=PREFIX + name, detail=detail)]
+            return [Finding(cause=DESCRIPTION_PREFIX + name, detail=detail)]
     return []
 
 

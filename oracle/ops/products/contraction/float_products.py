@@ -103,18 +103,25 @@ class FloatProducts:
         squares = self._squares(chunk)
         magnitudes = partial(op.total, chunk, "magnitudes", lambda x: np.abs(self._cleaned(x)))
         unscaled = norm_from(squares, magnitudes if self._dtype == "float64" or len(op.factors) > 2 else None)
+        added = 0 if weighted is None else np.abs(finite_or_zero(weighted))
         norm = unscaled if scale == 1 else unscaled * scale
         if weighted is not None:
-            norm = norm + np.abs(finite_or_zero(weighted))
+            norm = norm + added
         count = op.terms if weighted is None else op.terms + 1
-        sums = Sums(values, norm, count, lambda: self._replays.over(chunk, values, norm), self._roundings)
+        sums = Sums(
+            values,
+            norm,
+            count,
+            losses=lambda: self._replays.over(chunk, values, norm),
+            roundings=self._roundings,
+            magnitudes=lambda: magnitudes() * scale + added,
+        )
         estimate = summed(precision, sums)
         if scale > 1:
             estimate = estimate.off_by(lambda: count * scale * precision.underflow)
-        elif scale < 1:
+        elif scale < 1 and (np.sqrt(op.terms) * unscaled > precision.largest).any():
             # The sum may overflow before it is scaled down.
-            reach = np.sqrt(op.terms) * unscaled
-            estimate = estimate.overflowing_at(lambda: reach > precision.largest, NON_FINITE_SPREADS)
+            estimate = estimate.overflowing_at(lambda: magnitudes() > precision.largest, NON_FINITE_SPREADS)
         if op.is_staged:
             estimate = self._allow_for_stages(estimate, chunk)
         if precision.flushed_below:

@@ -3,6 +3,7 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -55,7 +56,8 @@ class Groups(ABC):
             return self.fold(np.add, lambda *parts: np.abs(term(*parts)), 0, *given)
 
         norm = norm_from(squares, magnitudes if self.dtype == "float64" else None)
-        return Sums(total, norm, self.count, lambda: self.losses(precision, roundings > 0, term, *given), roundings)
+        losses = partial(self.losses, precision, roundings > 0, term, *given)
+        return Sums(total, norm, self.count, losses, roundings, magnitudes)
 
 
 class AlongAxes(Groups):
