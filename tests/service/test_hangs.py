@@ -7,6 +7,7 @@ import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, contextmanager
+from functools import partial
 
 import onnx
 import pytest
@@ -93,7 +94,11 @@ def hanging_command(folder, *arguments):
     flags = ["--with", "python:kernel.py:f", "--timeout", str(HOUR), "--data-dir", "data"]
     with ExitStack() as stack:
         command = [sys.executable, "-P", "-m", "opverify", *arguments, *flags]
-        process = stack.enter_context(subprocess.Popen(command, cwd=folder, stderr=subprocess.PIPE, text=True))
+        # A shell starts background jobs with SIGINT ignored, and their children inherit that.
+        as_in_a_terminal = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
+        process = stack.enter_context(
+            subprocess.Popen(command, cwd=folder, stderr=subprocess.PIPE, text=True, preexec_fn=as_in_a_terminal)
+        )
         stack.callback(process.kill)
         eventually((folder / "hanging").exists)
         yield process
