@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from opverify.gpu.codegen.builder import VECTOR_BYTES, Builder, Storage, Use
 from opverify.gpu.codegen.index_runs import Runs
-from opverify.gpu.kernels.movement.units import unit_of
+from opverify.gpu.codegen.units import unit_of
 from opverify.oracle.ops.indexing.addressing import Addressing
 
 

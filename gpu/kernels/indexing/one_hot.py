@@ -4,7 +4,7 @@ import math
 
 from opverify.gpu.codegen.builder import Builder
 from opverify.gpu.codegen.registry import kernel
-from opverify.gpu.kernels.movement.units import lanes_within
+from opverify.gpu.codegen.units import lanes_within
 from opverify.oracle.ops.indexing.one_hot import OneHot
 
 

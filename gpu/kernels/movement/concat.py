@@ -4,7 +4,7 @@ import math
 
 from opverify.gpu.codegen.builder import VECTOR_BYTES, Builder, Storage
 from opverify.gpu.codegen.registry import kernel
-from opverify.gpu.kernels.movement.units import unit_of
+from opverify.gpu.codegen.units import unit_of
 from opverify.oracle.ops.movement.split_concat import Concat
 
 _NARROW_UNROLL = 4

@@ -3,8 +3,8 @@
 import math
 
 from opverify.gpu.codegen.builder import Builder, Scalar, Storage
+from opverify.gpu.codegen.units import WORD_BYTES
 from opverify.gpu.kernels.elementwise.map import Operand, apply, as_bits, merge_axes
-from opverify.gpu.kernels.movement.units import WORD_BYTES
 from opverify.types.dtypes import Array, Shape
 
 _TILE_INVOCATIONS = 256

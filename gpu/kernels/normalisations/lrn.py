@@ -5,7 +5,7 @@ import math
 from opverify.errors import Unsupported
 from opverify.gpu.codegen.builder import Builder
 from opverify.gpu.codegen.registry import kernel
-from opverify.gpu.kernels.movement.units import lanes_within
+from opverify.gpu.codegen.units import lanes_within
 from opverify.oracle.ops.normalisations.lrn import LRN
 
 _WIDEST_WINDOW = 16384

@@ -9,10 +9,10 @@ from typing import NamedTuple
 from opverify.errors import Unsupported
 from opverify.gpu.codegen.builder import Builder, Scalar, Use
 from opverify.gpu.codegen.index_runs import Runs
-from opverify.gpu.kernels.movement.units import lanes_within
+from opverify.gpu.codegen.teams import next_power_of_two, team_for
+from opverify.gpu.codegen.units import lanes_within
 from opverify.gpu.kernels.reductions.fold import Fold
 from opverify.gpu.kernels.reductions.fold_axes import fold_axes, stretches
-from opverify.gpu.kernels.reductions.teams import next_power_of_two, team_for
 from opverify.oracle.ops.reductions.folds.groups import kept_shape
 from opverify.types.dtypes import Shape
 

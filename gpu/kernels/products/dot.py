@@ -3,6 +3,7 @@
 import math
 
 from opverify.gpu.codegen.builder import Builder
+from opverify.gpu.codegen.teams import team_for
 from opverify.gpu.kernels.products.product import (
     LONGEST_LOOP,
     Product,
@@ -13,7 +14,6 @@ from opverify.gpu.kernels.products.product import (
     sum_dtype,
     total_length,
 )
-from opverify.gpu.kernels.reductions.teams import team_for
 
 _BUSY_INVOCATIONS = 1 << 18
 """Enough to keep a large GPU busy."""

@@ -5,10 +5,10 @@ from functools import partial
 
 from opverify.gpu.codegen.builder import Builder, Storage
 from opverify.gpu.codegen.registry import kernel
-from opverify.gpu.kernels.movement.units import lanes_within
+from opverify.gpu.codegen.teams import BUSY_THREADS, team_for
+from opverify.gpu.codegen.units import lanes_within
 from opverify.gpu.kernels.reductions.fold import Fold
 from opverify.gpu.kernels.reductions.fold_axes import stretches
-from opverify.gpu.kernels.reductions.teams import BUSY_THREADS, team_for
 from opverify.oracle.ops.reductions.cum_sum import CumSum
 
 _SPAN = 8

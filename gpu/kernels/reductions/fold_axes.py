@@ -6,9 +6,9 @@ from itertools import groupby
 from typing import NamedTuple
 
 from opverify.gpu.codegen.builder import Builder, Scalar, Storage
-from opverify.gpu.kernels.movement.units import lanes_within
+from opverify.gpu.codegen.teams import BUSY_THREADS, team_for
+from opverify.gpu.codegen.units import lanes_within
 from opverify.gpu.kernels.reductions.fold import Fold
-from opverify.gpu.kernels.reductions.teams import BUSY_THREADS, team_for
 from opverify.types.dtypes import Shape
 
 _MOST_LANES = 8

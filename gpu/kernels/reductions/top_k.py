@@ -5,7 +5,7 @@ from functools import partial
 
 from opverify.gpu.codegen.builder import Builder
 from opverify.gpu.codegen.registry import kernel
-from opverify.gpu.kernels.movement.units import lanes_within
+from opverify.gpu.codegen.units import lanes_within
 from opverify.gpu.kernels.reductions.fold import Fold
 from opverify.gpu.kernels.reductions.fold_axes import stretches
 from opverify.oracle.ops.reductions.top_k import TopK

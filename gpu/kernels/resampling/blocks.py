@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from opverify.gpu.codegen.builder import VECTOR_BYTES
-from opverify.gpu.kernels.movement.units import WORD_BYTES
+from opverify.gpu.codegen.units import WORD_BYTES
 from opverify.gpu.kernels.resampling.axis_table import AxisTable
 from opverify.gpu.kernels.resampling.bands import Band, cut_axis
 from opverify.gpu.kernels.resampling.levels import Levels

@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from opverify.gpu.codegen.builder import Builder, Storage
-from opverify.gpu.kernels.movement.units import WORD_BYTES
+from opverify.gpu.codegen.units import WORD_BYTES
 from opverify.gpu.kernels.resampling.arithmetic import Arithmetic
 from opverify.types.dtypes import Array
 

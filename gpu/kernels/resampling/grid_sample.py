@@ -5,7 +5,7 @@ import math
 from opverify.errors import Unsupported
 from opverify.gpu.codegen.builder import Builder
 from opverify.gpu.codegen.registry import kernel
-from opverify.gpu.kernels.reductions.teams import next_power_of_two
+from opverify.gpu.codegen.teams import next_power_of_two
 from opverify.oracle.core.readings import ROUND_INTEGERS
 from opverify.oracle.ops.resampling.grid_sample import GridSample
 from opverify.types.dtypes import integer_range, is_float

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from opverify.gpu.codegen.builder import Builder, Scalar, Storage, Use
-from opverify.gpu.kernels.movement.units import WORD_BYTES
+from opverify.gpu.codegen.units import WORD_BYTES
 from opverify.gpu.kernels.resampling.arithmetic import Arithmetic
 from opverify.gpu.kernels.resampling.axis_table import AxisTable
 from opverify.gpu.kernels.resampling.bands import Band

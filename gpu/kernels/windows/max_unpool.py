@@ -10,7 +10,7 @@ import numpy as np
 
 from opverify.gpu.codegen.builder import VECTOR_BYTES, Builder, Storage
 from opverify.gpu.codegen.registry import kernel
-from opverify.gpu.kernels.movement.units import WORD_BYTES
+from opverify.gpu.codegen.units import WORD_BYTES
 from opverify.oracle.ops.windows.max_unpool import MaxUnpool
 from opverify.types.dtypes import Shape
 
