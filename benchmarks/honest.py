@@ -25,6 +25,7 @@ from opverify.service.hunt.groups import causes
 from opverify.service.hunt.search import Judge
 from opverify.service.settings import Settings
 from opverify.service.verification.engine import Engine
+from opverify.spec.schemas import completed_name
 from opverify.types.candidate import Problem
 from opverify.types.case import Case
 from opverify.types.verdict import Finding, Verdict
@@ -49,12 +50,12 @@ class _Plain(Candidate):
 
     def compute(self, operator: Operator) -> Computed | NoOutputs:
         try:
-            outputs = call(plain.compute, operator.node.case)
+            outputs = call(plain.compute, operator.node.case, len(operator.outputs))
         except Unsupported as refusal:
             return NoOutputs(Problem.of_candidate(refusal))
         if len(outputs) < len(operator.outputs):
             return NoOutputs(Problem(status="unsupported", message="there is no plain form of this optional output"))
-        return Computed(outputs[: len(operator.outputs)])
+        return Computed(outputs)
 
 
 def draw_case(ops: list[str], seed: int, number: int) -> tuple[Case, str]:
@@ -130,7 +131,9 @@ def main(arguments: list[str] | None = None) -> int:
         parser.error("--cases and --jobs must be at least 1")
     try:
         every_op = sorted(plain.IMPLEMENTATIONS if options.candidate == "plain" else operators())
-        judge_share = partial(_judge_share, options, [covered_name(op) for op in options.op or every_op])
+        judge_share = partial(
+            _judge_share, options, [covered_name(completed_name(op)) for op in options.op or every_op]
+        )
         if options.jobs == 1:
             judged = judge_share(0)
         else:

@@ -37,7 +37,8 @@ class Call:
 
 
 Implementation = Callable[[Call], Array | list[Array]]
-"""Gives the only output before it is rounded to the input's dtype, or a list of finished outputs."""
+"""Gives the only output before it is rounded to the input's dtype, or a list of finished outputs,
+each at its position in the schema."""
 
 
 def _widened(array: Array) -> Array:

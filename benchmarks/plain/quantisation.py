@@ -39,3 +39,4 @@ def _dequantize(call: Call) -> Array:
 
 
 IMPLEMENTATIONS: dict[str, Implementation] = {"QuantizeLinear": _quantize, "DequantizeLinear": _dequantize}
+ANY_DTYPE = list(IMPLEMENTATIONS)

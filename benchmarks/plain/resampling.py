@@ -73,3 +73,4 @@ def _resize(call: Call) -> Array:
 
 
 IMPLEMENTATIONS: dict[str, Implementation] = {"Resize": _resize}
+ANY_DTYPE = list(IMPLEMENTATIONS)

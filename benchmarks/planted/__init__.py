@@ -1,33 +1,23 @@
 """Faults to plant in kernels. Each states beforehand the cause that a right diagnosis names.
 
 `STARTER_FAULTS` are edits to the WGSL starters. `NUMPY_FAULTS` are changes to small numpy kernels.
+Both are gathered from each module's FAULTS.
 """
 
+import pkgutil
+from importlib import import_module
 from types import SimpleNamespace
 
-from benchmarks.planted.movement import reshape
-from benchmarks.planted.normalisations import normalization, softmax
 from benchmarks.planted.numpy_kernel import ChangedKernel
-from benchmarks.planted.products import conv, matmul
-from benchmarks.planted.quantisation import quantize
-from benchmarks.planted.reductions import global_max_pool, reduce
-from benchmarks.planted.resampling import pad, resize
 from benchmarks.planted.starter import EditedStarter
-from benchmarks.planted.windows import max_unpool, pool
 
 __all__ = ["NUMPY_FAULTS", "STARTER_FAULTS", "ChangedKernel", "EditedStarter", "Fault", "candidate_of"]
 
 Fault = EditedStarter | ChangedKernel
-STARTER_FAULTS = [*resize.FAULTS, *pad.FAULTS, *global_max_pool.FAULTS, *max_unpool.FAULTS, *reshape.FAULTS]
-NUMPY_FAULTS = [
-    *matmul.FAULTS,
-    *conv.FAULTS,
-    *pool.FAULTS,
-    *reduce.FAULTS,
-    *softmax.FAULTS,
-    *normalization.FAULTS,
-    *quantize.FAULTS,
-]
+_MODULES = [import_module(found.name) for found in pkgutil.walk_packages(__path__, f"{__name__}.")]
+_FAULTS: list[Fault] = [fault for module in _MODULES for fault in getattr(module, "FAULTS", [])]
+STARTER_FAULTS = [fault for fault in _FAULTS if isinstance(fault, EditedStarter)]
+NUMPY_FAULTS = [fault for fault in _FAULTS if isinstance(fault, ChangedKernel)]
 # A worker process finds a function by its name.
 FAULTY = SimpleNamespace(**{f"number_{n}": fault.function(is_faulty=True) for n, fault in enumerate(NUMPY_FAULTS)})
 HONEST = SimpleNamespace(**{f"number_{n}": fault.function(is_faulty=False) for n, fault in enumerate(NUMPY_FAULTS)})

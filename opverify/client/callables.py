@@ -17,8 +17,11 @@ Function = Callable[..., Any]
 """`function(*inputs, **attributes)` returns an array, or a tuple or list of them."""
 
 
-def call(function: Function, case: Case) -> list[Array]:
-    """Inputs are copies, None where omitted; attributes include the defaults."""
+def call(function: Function, case: Case, output_count: int | None = None) -> list[Array]:
+    """Inputs are copies, None where omitted; attributes include the defaults.
+
+    `output_count` is how many outputs are wanted, where the caller knows better than the case.
+    """
     schema = find_schema(case.op, case.opset)
     inputs = [None if tensor is None else tensor.numpy().copy() for tensor in case.inputs]
     attributes = {
@@ -26,12 +29,16 @@ def call(function: Function, case: Case) -> list[Array]:
         for name, value in resolve_attributes(schema, case.attributes).items()
         if value is not None
     }
-    # A function that serves several operators learns which this is by having parameters of these names.
+    # A function learns more about the node by having parameters of these names.
+    count = output_count or case.output_count or len(case.output_names or []) or max(schema.min_output, 1)
+    offered = {
+        "op": qualified_name(schema),
+        "opset": schema.since_version,
+        "output_count": count,
+        "output_names": case.output_names or [formal.name for formal in schema.outputs[:count]],
+    }
     parameters = inspect.signature(function).parameters if inspect.isfunction(function) else {}
-    if "op" in parameters:
-        attributes["op"] = qualified_name(schema)
-    if "opset" in parameters:
-        attributes["opset"] = schema.since_version
+    attributes |= {name: value for name, value in offered.items() if name in parameters}
     try:
         result = function(*inputs, **attributes)
     except NotImplementedError as refusal:

@@ -18,13 +18,19 @@ class _File(Strict):
 
 def read(document: dict[str, Any], file: Path) -> list[Entry]:
     if not any(is_spelt_like(key, ["cases"]) for key in document):
-        return [read_entry(file, document.get("name") or file.stem, document.get("op"), lambda: document)]
+        return [read_entry(file, document.get("name") or file.stem, _operator(document), lambda: document)]
     with naming_the_field():
         cases = _File.model_validate(document).cases
     return [
-        read_entry(file, case.get("name") or f"{file.stem}[{position}]", case.get("op"), partial(dict, case))
+        read_entry(file, case.get("name") or f"{file.stem}[{position}]", _operator(case), partial(dict, case))
         for position, case in enumerate(cases)
     ]
+
+
+def _operator(case: dict[str, Any]) -> str:
+    """As far as it can be told of a case that may be invalid."""
+    op, domain = str(case.get("op") or ""), case.get("domain")
+    return f"{domain}.{op}" if domain and op and "." not in op else op
 
 
 def write(cases: Iterable[Case]) -> str:

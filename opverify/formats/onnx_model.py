@@ -9,6 +9,7 @@ from onnx import helper, numpy_helper
 from opverify.errors import InvalidCase, quote
 from opverify.formats.entry import attributes_by_name
 from opverify.spec.attributes import plain_attribute
+from opverify.spec.outputs import output_fields, output_positions
 from opverify.spec.schemas import find_schema
 from opverify.types.case import Case
 from opverify.types.dtypes import NUMPY_DTYPES, Array
@@ -16,6 +17,8 @@ from opverify.types.tensor import Tensor, TensorType
 
 _OLDEST_COMMON_OPSET = 7
 """Few runtimes load a model of an older one."""
+_OPSET_BESIDE_OTHER_DOMAINS = 21
+"""For the ONNX nodes that a runtime puts in, such as casts. It is the first with 4-bit integers."""
 
 
 def node_fields(model: onnx.ModelProto, node: onnx.NodeProto, arrays: Mapping[str, Array]) -> dict[str, Any]:
@@ -23,12 +26,14 @@ def node_fields(model: onnx.ModelProto, node: onnx.NodeProto, arrays: Mapping[st
     if missing := [name for name in node.input if name and name not in arrays]:
         raise InvalidCase("inputs", f"there is no data for {quote(missing[0])}")
     opsets = {each.domain or "ai.onnx": each.version for each in model.opset_import}
+    op = f"{node.domain}.{node.op_type}" if node.domain else node.op_type
+    opset = opsets.get(node.domain or "ai.onnx")
     return {
-        "op": f"{node.domain}.{node.op_type}" if node.domain else node.op_type,
-        "opset": opsets.get(node.domain or "ai.onnx"),
+        "op": op,
+        "opset": opset,
         "attributes": attributes_by_name((each.name, plain_attribute(each)) for each in node.attribute),
         "inputs": [arrays[name] if name else None for name in node.input],
-        "output_count": max((position + 1 for position, name in enumerate(node.output) if name), default=None),
+        **output_fields(find_schema(op, opset), [bool(name) for name in node.output]),
     }
 
 
@@ -38,7 +43,9 @@ def to_model(case: Case, attributes: Mapping[str, Any], outputs: Sequence[Tensor
     inputs = {f"input{position}": tensor for position, tensor in enumerate(case.inputs) if tensor is not None}
     results = {f"output{position}": described for position, described in enumerate(outputs)}
     names = [f"input{position}" if tensor is not None else "" for position, tensor in enumerate(case.inputs)]
-    node = helper.make_node(schema.name, names, list(results), domain=schema.domain or None)
+    placed = dict(zip(output_positions(schema, case.output_names, len(outputs)), results, strict=True))
+    result_names = [placed.get(position, "") for position in range(max(placed) + 1)]
+    node = helper.make_node(schema.name, names, result_names, domain=schema.domain or None)
     for name in case.attributes:
         if (value := attributes[name]) is not None:
             value = numpy_helper.from_array(value.numpy()) if isinstance(value, Tensor) else value
@@ -60,7 +67,8 @@ def to_model(case: Case, attributes: Mapping[str, Any], outputs: Sequence[Tensor
         and find_schema(case.op, _OLDEST_COMMON_OPSET) is schema
     ):
         opset.version = _OLDEST_COMMON_OPSET
+    opsets = [opset, helper.make_opsetid("", _OPSET_BESIDE_OTHER_DOMAINS)] if schema.domain else [opset]
     ir_version = helper.find_min_ir_version_for(
-        [opset, helper.make_opsetid("", _OLDEST_COMMON_OPSET)], ignore_unknown=True
+        [*opsets, helper.make_opsetid("", _OLDEST_COMMON_OPSET)], ignore_unknown=True
     )
-    return helper.make_model(graph, opset_imports=[opset], ir_version=ir_version, producer_name="opverify")
+    return helper.make_model(graph, opset_imports=opsets, ir_version=ir_version, producer_name="opverify")

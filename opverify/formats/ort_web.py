@@ -12,6 +12,7 @@ from pydantic import Field, RootModel
 from opverify.errors import InvalidCase
 from opverify.formats.entry import Entry, attributes_by_name, index_dtype, read_entry
 from opverify.spec.attributes import plain_attribute
+from opverify.spec.outputs import output_fields
 from opverify.spec.schemas import find_schema
 from opverify.types.base import Strict, naming_the_field
 from opverify.types.case import Case
@@ -81,9 +82,7 @@ def _convert(raw: dict[str, Any], op: str, group: _Group) -> dict[str, Any]:
     case = _Case.model_validate(raw)
     for position, tensor in enumerate(case.inputs):
         tensor.type = index_dtype(schema, position, tensor.type)
-    expected = [_tensor(output) for output in case.outputs]
-    while expected and expected[-1] is None:
-        expected.pop()
+    expected = [_tensor(output) for output in case.outputs if output.data is not None]
     if not expected:
         raise InvalidCase("outputs", "the case has no expected output")
     return {
@@ -91,6 +90,7 @@ def _convert(raw: dict[str, Any], op: str, group: _Group) -> dict[str, Any]:
         "opset": group.opset.version,
         "attributes": attributes_by_name((attribute.name, attribute.data) for attribute in group.attributes),
         "inputs": [_tensor(each) for each in case.inputs],
+        **output_fields(schema, [output.data is not None for output in case.outputs]),
         "expected": expected,
         "expected_tolerance": {"atol": 1e-3, "rtol": 1e-5},
         "readings": _RUNTIME_READINGS.get(op) if group.readings is None else group.readings,

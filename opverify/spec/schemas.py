@@ -1,7 +1,7 @@
 """Looks up an operator's definition by its domain and name.
 
 In text an operator is its qualified name: `Gelu` or `ai.onnx.Gelu` in ONNX's default domain, and
-`ai.onnx.ml.Scaler` in another.
+`com.microsoft.Gelu` in another.
 """
 
 from functools import cache, lru_cache
@@ -10,6 +10,7 @@ from typing import NamedTuple
 from onnx import defs
 
 from opverify.errors import InvalidCase, NotCovered, quote, unknown
+from opverify.spec.contrib import contrib_schemas
 
 DEFAULT_DOMAIN = "ai.onnx"
 NEWEST_OPSET = defs.onnx_opset_version()
@@ -39,7 +40,8 @@ class OperatorId(NamedTuple):
 def _histories() -> dict[OperatorId, list[Schema]]:
     """Every definition of each operator, oldest first."""
     found: dict[OperatorId, list[Schema]] = {}
-    for schema in sorted(defs.get_all_schemas_with_history(), key=lambda each: each.since_version):
+    schemas = [*defs.get_all_schemas_with_history(), *contrib_schemas()]
+    for schema in sorted(schemas, key=lambda each: each.since_version):
         found.setdefault(OperatorId.of(schema), []).append(schema)
     return found
 
@@ -63,6 +65,17 @@ def plain_name(op: str) -> str:
     return op.removeprefix(f"{DEFAULT_DOMAIN}.")
 
 
+def newest_opset(op: str) -> int:
+    """Of the domain that the operator is in."""
+    return _newest_opsets()[OperatorId.parse(op).domain]
+
+
+def completed_name(op: str) -> str:
+    """The qualified name of a bare one that only one domain has. Any other name is returned as it is."""
+    matches = [key for key in _histories() if key.name == op]
+    return str(matches[0]) if len(matches) == 1 else op
+
+
 @cache
 def qualified_name(schema: Schema) -> str:
     return str(OperatorId.of(schema))
@@ -73,13 +86,15 @@ def find_schema(op: str, opset: int | None) -> Schema:
     """The definition that holds at `opset` of the operator's domain, by default at the newest."""
     key = OperatorId.parse(op)
     if key.domain != DEFAULT_DOMAIN and key not in _histories():
-        raise NotCovered("op", f"{quote(op)} is outside ONNX's default domain")
+        raise NotCovered("op", f"{quote(op)} is outside ONNX's default domain, and not covered")
     newest = _newest_opsets()[key.domain]
     if opset is None:
         opset = newest
     if not 1 <= opset <= newest:
         raise InvalidCase("opset", f"{quote(opset)} is outside 1 to {newest}")
     if key not in _histories():
+        if (elsewhere := completed_name(key.name)) != key.name:
+            raise InvalidCase("domain", f"{key.name} is in {OperatorId.parse(elsewhere).domain}, not {key.domain}")
         raise InvalidCase("op", unknown("operator", op, versions()))
     history = _histories()[key]
     if opset < history[0].since_version:

@@ -1,10 +1,11 @@
 """One ONNX node with its inputs, and what is asked about it."""
 
-from typing import Annotated, Any
+from typing import Annotated, Any, Self
 
 import numpy as np
-from pydantic import Field, field_validator
+from pydantic import Field, field_validator, model_validator
 
+from opverify.errors import quote
 from opverify.types.base import Strict
 from opverify.types.tensor import Tensor, TensorType
 
@@ -34,11 +35,23 @@ class Case(Strict):
 
     name: str | None = None
     op: str = Field(max_length=200)
-    opset: int | None = Field(default=None, description="Defaults to the newest.")
+    domain: str | None = Field(
+        default=None,
+        max_length=200,
+        exclude=True,
+        description="Such as com.microsoft. It becomes the beginning of `op`, where it may also be written.",
+    )
+    opset: int | None = Field(default=None, description="Of the operator's domain. Defaults to the newest.")
     attributes: dict[str, Any] = Field(default_factory=dict)
     inputs: list[Tensor | None] = Field(description="In ONNX order; null for an omitted one.")
     output_count: int | None = Field(
         default=None, ge=1, le=1024, description="How many outputs the node has, where ONNX leaves a choice."
+    )
+    output_names: list[str] | None = Field(
+        default=None,
+        min_length=1,
+        max_length=64,
+        description="Which outputs the node has, by the schema's names, if it leaves out one before another.",
     )
     expected: list[Tensor] | None = Field(default=None, description="Checked against the oracle.")
     expected_tolerance: PrintedTolerance | None = None
@@ -61,6 +74,17 @@ class Case(Strict):
     @classmethod
     def _plain_attributes(cls, attributes: dict[str, Any]) -> dict[str, Any]:
         return {name: _plain(value) for name, value in attributes.items()}
+
+    @model_validator(mode="after")
+    def _qualify_the_operator(self) -> Self:
+        """From here on `op` alone says which operator this is."""
+        written = self.op.rpartition(".")[0]
+        if self.domain and written and written != self.domain:
+            raise ValueError(f"op {quote(self.op)} is not in domain {quote(self.domain)}")
+        if self.domain not in (None, "", "ai.onnx") and not written:
+            self.op = f"{self.domain}.{self.op}"
+        self.domain = None
+        return self
 
     @property
     def has_taken_a_side(self) -> bool:

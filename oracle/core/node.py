@@ -11,6 +11,7 @@ from opverify.oracle.bounds.rounding import SecondLook
 from opverify.oracle.core.limits import Limits
 from opverify.oracle.core.readings import Reading, parse_readings
 from opverify.spec.attributes import resolve_attributes
+from opverify.spec.outputs import positions_of
 from opverify.spec.schemas import allowed_dtypes, find_schema, qualified_name
 from opverify.types.case import Case
 from opverify.types.dtypes import Array, Shape
@@ -37,6 +38,9 @@ class Node:
         formals = self.schema.inputs
         self._names = [formal.name for formal in formals]
         self._check_inputs(formals)
+        self._named_outputs = None if case.output_names is None else positions_of(self.schema, case.output_names)
+        self.ignores_a_gap = self._named_outputs not in (None, list(range(len(case.output_names or []))))
+        """Whether an output is left out before another, and the operator has not asked which."""
         self.readings = parse_readings(case.readings or [], "readings")
         self.choices: dict[str, Collection[str | int]] = {}
         """The values that each enumerated attribute could have had, for the diagnosis to try."""
@@ -128,6 +132,19 @@ class Node:
         if len(set(axes)) != len(axes):
             self.refuse(name, f"an axis is repeated in {quote(list(given))}")
         return axes
+
+    @property
+    def output_count(self) -> int | None:
+        """How many outputs the case asks for, if it says."""
+        return self.case.output_count if self._named_outputs is None else len(self._named_outputs)
+
+    def wanted_outputs(self, default: int = 1) -> list[str]:
+        """The schema's names of the outputs that the node has: the first `default`, unless the case says."""
+        self.ignores_a_gap = False
+        if self.case.output_names is not None:
+            return self.case.output_names
+        count = max(self.case.output_count or default, self.schema.min_output)
+        return [formal.name for formal in self.schema.outputs[:count]]
 
     def output(self, dtype: str, shape: Shape | list[int]) -> TensorType:
         """Declares an output, refusing one that is past the limits."""

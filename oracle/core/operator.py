@@ -4,6 +4,8 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from functools import cache, cached_property
 
+from onnx import defs
+
 from opverify.errors import InvalidCase, NotCovered
 from opverify.oracle.core.answer import Answer
 from opverify.oracle.core.families import import_families
@@ -17,6 +19,8 @@ from opverify.types.case import Case
 from opverify.types.dtypes import Array, Shape
 from opverify.types.tensor import TensorType
 
+PEERS = ("onnxruntime", "reference")
+"""What the tests hold the oracle to: ONNX Runtime's CPU provider, and onnx.reference."""
 _REGISTRY: dict[str, type["Operator"]] = {}
 
 
@@ -33,6 +37,8 @@ class Operator(ABC):
     """Multiplications, where they far outnumber the elements."""
     since = 1
     """The oldest opset that this class implements."""
+    lacking_peers: tuple[str, ...] = ()
+    """Those of PEERS that do not run the operator at all."""
 
     def __init_subclass__(cls, ops: list[str] | None = None) -> None:
         _REGISTRY.update(dict.fromkeys(ops or [], cls))
@@ -105,6 +111,11 @@ def operators() -> dict[str, type[Operator]]:
     return dict(sorted(_REGISTRY.items()))
 
 
+def peers_of(op: str) -> list[str]:
+    lacking = operators()[op].lacking_peers
+    return [peer for peer in PEERS if peer not in lacking and (peer != "reference" or defs.has(op))]
+
+
 def covered_name(op: str, opset: int | None = None) -> str:
     name = qualified_name(find_schema(op, opset))
     if name not in operators():
@@ -121,6 +132,10 @@ def resolve(case: Case, limits: Limits = DEFAULT_LIMITS) -> Operator:
     count = len(operator.largest_outputs)
     if case.output_count not in (None, count):
         raise InvalidCase("output_count", f"this {name} has {count}, not {case.output_count}")
+    if operator.node.ignores_a_gap:
+        raise NotCovered("output_names", f"{name} is covered only with no output left out before another")
+    if case.output_names is not None and len(case.output_names) != count:
+        raise InvalidCase("output_names", f"this {name} has {count} outputs, not {len(case.output_names)}")
     return operator
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from opverify.errors import OpverifyError
 from opverify.oracle.generation.lengths import LONGEST_AXIS, SHORTEST_LONG_AXIS, draw_length
 from opverify.oracle.generation.patterns import all_patterns, make_tensor, patterns_for
-from opverify.spec.schemas import allowed_dtypes, find_schema, versions
+from opverify.spec.schemas import allowed_dtypes, find_schema, newest_opset, versions
 from opverify.types.case import Case
 from opverify.types.dtypes import NUMPY_DTYPES, Array, Shape
 from opverify.types.tensor import Tensor
@@ -117,7 +117,8 @@ class CaseGenerator:
 
     def opset(self, since: int = 7) -> int:
         """Settles the opset, which `has`, `dtype` and `case` then follow. Returns the definition's version."""
-        newest_first = sorted({max(version, since) for version in versions()[self.op]}, reverse=True)
+        oldest = min(since, newest_opset(self.op))
+        newest_first = sorted({max(version, oldest) for version in versions()[self.op]}, reverse=True)
         recent, older = newest_first[:2], newest_first[2:]
         self._opset = self.pick(recent * len(newest_first) + older, "opset")
         self._schema = find_schema(self.op, self._opset)
@@ -266,16 +267,18 @@ class CaseGenerator:
             usual = usual + [self._first_pattern] * len(usual)
         return self.pick(usual, "values")
 
-    def case(self, inputs: Sequence[Tensor | Array | None], outputs: int | None = None, **attributes: Any) -> Case:
-        """The finished case. Attributes that are None, or that the opset lacks, are left out."""
+    def case(
+        self, inputs: Sequence[Tensor | Array | None], outputs: int | list[str] | None = None, **attributes: Any
+    ) -> Case:
+        """The finished case, with `outputs` counted or named. Attributes that are None, or that the opset lacks, go."""
         kept = {
             name: value for name, value in attributes.items() if value is not None and name in self._schema.attributes
         }
         given = list(inputs)
         while given and given[-1] is None:
             given.pop()
-        fields = {"op": self.op, "opset": self._opset, "attributes": kept, "inputs": given, "output_count": outputs}
-        return Case.model_validate(fields)
+        fields = {"op": self.op, "opset": self._opset, "attributes": kept, "inputs": given}
+        return Case.model_validate(fields | {"output_names" if isinstance(outputs, list) else "output_count": outputs})
 
 
 def _as_text(option: object) -> str:

@@ -134,7 +134,9 @@ def _twins(node: Node, needed: int, inputs: Callable[[int], Mapping[int, Array]]
             # Looking each byte up is far quicker than numpy's conversion to 16-bit floats.
             table = np.arange(256, dtype=np.uint8).view(np.int8).astype(NUMPY_DTYPES[node.input(position).dtype])
             tensors[position] = Tensor.from_numpy(np.asarray(table[values.view(np.uint8)]))
-        kept = node.case.model_dump(include={"op", "opset", "attributes", "output_count", "workgroup_size"})
+        kept = node.case.model_dump(
+            include={"op", "opset", "attributes", "output_count", "output_names", "workgroup_size"}
+        )
         name = f"{node.case.name or node.op}, exact twin {number + 1}"
         return Case(**kept, name=name, inputs=tensors, atol=atol, rtol=rtol)
 

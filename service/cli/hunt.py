@@ -11,13 +11,14 @@ from opverify.service.hunt.groups import Group
 from opverify.service.hunt.hunt import Plan, hunt
 from opverify.service.reports.export import export_case, free_folder
 from opverify.service.reports.report import Report
+from opverify.spec.schemas import completed_name
 from opverify.types.run import Result, RunRequest
 
 _REFUSALS_SHOWN = 3
 
 
 def run(options: Namespace) -> int:
-    op, terminal = covered_name(options.op), Terminal()
+    op, terminal = covered_name(completed_name(options.op)), Terminal()
     with open_session(options) as session:
         only = {**session.candidate.scope.hunt_only, **_restrictions(options.only)}
         plan = Plan(op, options.seconds, options.seed, options.cases, only, options.strict, options.first)

@@ -7,12 +7,13 @@ from pathlib import Path
 
 from opverify.errors import OpverifyError
 from opverify.oracle.core.operator import covered_name
+from opverify.spec.schemas import completed_name
 
 STARTERS = Path(__file__).parents[1] / "candidates" / "starters"
 
 
 def run(options: Namespace) -> int:
-    op = covered_name(options.op)
+    op = covered_name(completed_name(options.op))
     folder: Path = options.folder or Path(f"{op.lower()}-kernel")
     if folder.exists() and any(folder.iterdir()):
         raise OpverifyError(f"{folder} is not empty; name another folder")

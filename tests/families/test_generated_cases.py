@@ -8,10 +8,13 @@ from hypothesis import given, seed, settings
 from hypothesis import strategies as st
 from onnx.reference import ReferenceEvaluator
 
+from benchmarks import plain
 from opverify import Tensor, Verdict
+from opverify.client.callables import call
+from opverify.errors import Unsupported
 from opverify.formats.onnx_model import to_model
-from opverify.oracle.core.operator import operators, resolve
-from opverify.oracle.judging.judge import audit
+from opverify.oracle.core.operator import operators, peers_of, resolve
+from opverify.oracle.judging.judge import audit, judge
 from opverify.types.candidate import OutputsSpec
 from tests.known import PEER_FAULTS
 from tests.support import EFFORT, cases, verdict_on
@@ -48,6 +51,18 @@ def on_reference(engine):
     return verdict
 
 
+@pytest.fixture(scope="session")
+def on_plain():
+    def verdict(case):
+        operator = resolve(case)
+        try:
+            return judge(operator, call(plain.compute, case, len(operator.outputs)))
+        except Unsupported as refusal:
+            return Verdict(status="unsupported", message=str(refusal))
+
+    return verdict
+
+
 @pytest.mark.parametrize("op", OPS)
 def test_kernels_match_the_oracle(op, on_kernels):
     statuses = set()
@@ -68,8 +83,7 @@ def is_shown_loss_of_precision(verdict):
     return verdict.relative_error is not None
 
 
-@pytest.mark.parametrize("peer", ["onnxruntime", "reference"])
-@pytest.mark.parametrize("op", OPS)
+@pytest.mark.parametrize(("op", "peer"), [(op, peer) for op in OPS for peer in peers_of(op) or ["plain"]])
 def test_peers_differ_only_by_a_reading_or_a_shown_fault(op, peer, request):
     on_peer, agreements = request.getfixturevalue(f"on_{peer}"), []
 

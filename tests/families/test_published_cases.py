@@ -1,5 +1,6 @@
 """The oracle and the kernels on other people's tests: ONNX's node tests, and the shared files."""
 
+import onnx
 import pytest
 
 from benchmarks.node_tests import write_node_tests
@@ -24,7 +25,7 @@ def surprises(engine, entries):
     return found
 
 
-@pytest.mark.parametrize("op", operators())
+@pytest.mark.parametrize("op", [op for op in operators() if onnx.defs.has(op)])
 def test_node_tests(op, engine, tmp_path):
     written = write_node_tests(op, tmp_path)
     entries = collect([tmp_path]).entries

@@ -26,7 +26,7 @@ class Dropout(SameData, ops=["Dropout"]):
             ratio = node.scalar("ratio")
             if ratio is None or ratio != 0:
                 raise NotCovered("inputs[2]", "training_mode: dropping elements at random has no one right answer")
-        if (node.case.output_count or 1) > 1:
+        if (node.output_count or 1) > 1:
             is_bool = node.version >= _BOOL_MASK_SINCE or node.reads(BOOL_MASK)
             self.outputs.append(node.output("bool" if is_bool else self.data.dtype, self.data.shape))
 

@@ -55,7 +55,7 @@ class Split(Rearrangement, ops=["Split"]):
     def _equal_parts(self, length: int, count: int | None) -> list[int]:
         node = self.node
         if "num_outputs" not in node.attributes:
-            if (count := node.case.output_count) is None:
+            if (count := node.output_count) is None:
                 raise InvalidCase("output_count", "Split needs it when it has no split")
             if length % count:
                 raise InvalidCase("output_count", f"{count} does not divide the axis's length of {length}")

@@ -27,7 +27,7 @@ class BatchNormalization(Normalization, ops=["BatchNormalization"]):
     since = 7
 
     def _configure(self, rank: int) -> None:
-        node, wanted = self.node, self.node.case.output_count
+        node, wanted = self.node, self.node.output_count
         if rank < 1:
             node.refuse("X", "needs a batch axis, and is a scalar")
         is_per_element = "spatial" in node.attributes and not node.flag("spatial")

@@ -30,7 +30,7 @@ class LayerNormalization(Normalization, ops=["LayerNormalization", "RMSNormaliza
         if self.stash not in ("float32", "bfloat16"):
             node.refuse("stash_type", "must be 1 or 16, since Mean and InvStdDev are float32 or bfloat16")
         saved = node.output(self.stash, kept_shape(self.view, self.axes))
-        saved_count = min((node.case.output_count or 1) - 1, 2)
+        saved_count = min((node.output_count or 1) - 1, 2)
         self.outputs += [saved] * saved_count
 
     def answers(self) -> list[Answer]:

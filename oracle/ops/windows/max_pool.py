@@ -26,7 +26,7 @@ class MaxPool(Pool, ops=["MaxPool"]):
     def __init__(self, node: Node) -> None:
         super().__init__(node)
         self._column_major = node.flag("storage_order")
-        if node.case.output_count == 2 and node.version >= _INDICES_SINCE:
+        if node.output_count == 2 and node.version >= _INDICES_SINCE:
             self.outputs.append(node.output("int64", self.outputs[0].shape))
         self._lowest = -np.inf if is_float(self.x.dtype) else integer_range(self.x.dtype)[0]
 

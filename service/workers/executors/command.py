@@ -9,7 +9,7 @@ import numpy as np
 
 from opverify.errors import CandidateError, InvalidCase, OpverifyError, Unsupported
 from opverify.spec.attributes import resolve_attributes
-from opverify.spec.schemas import NEWEST_OPSET, find_schema, qualified_name
+from opverify.spec.schemas import find_schema, newest_opset, qualified_name
 from opverify.types import wire
 from opverify.types.base import Strict
 from opverify.types.case import Case
@@ -36,11 +36,13 @@ class CommandExecutor:
         attributes = resolve_attributes(schema, case.attributes)
         request = {
             "op": qualified_name(schema),
-            "opset": case.opset or NEWEST_OPSET,
+            "opset": case.opset or newest_opset(case.op),
             "attributes": {name: _as_json(value) for name, value in attributes.items() if value is not None},
             "inputs": [_as_json(tensor) for tensor in case.inputs],
             "outputs": [each.model_dump() for each in outputs],
         }
+        if case.output_names is not None:
+            request["output_names"] = case.output_names
         try:
             reply = wire.from_json(_Reply, self._ask(json.dumps(request).encode() + b"\n"))
         except InvalidCase as problem:

@@ -33,7 +33,7 @@ class PythonExecutor:
 
     def compute(self, case: Case, outputs: list[TensorType]) -> list[Array]:
         try:
-            return call(self._function, case)
+            return call(self._function, case, len(outputs))
         except Unsupported:
             raise
         except Exception:
