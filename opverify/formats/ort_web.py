@@ -83,6 +83,7 @@ def _convert(raw: dict[str, Any], op: str, group: _Group) -> dict[str, Any]:
     for position, tensor in enumerate(case.inputs):
         tensor.type = index_dtype(schema, position, tensor.type)
     expected = [_tensor(output) for output in case.outputs if output.data is not None]
+    is_present = [output.data is not None for output in case.outputs]
     if not expected:
         raise InvalidCase("outputs", "the case has no expected output")
     return {
@@ -90,7 +91,7 @@ def _convert(raw: dict[str, Any], op: str, group: _Group) -> dict[str, Any]:
         "opset": group.opset.version,
         "attributes": attributes_by_name((attribute.name, attribute.data) for attribute in group.attributes),
         "inputs": [_tensor(each) for each in case.inputs],
-        **output_fields(schema, [output.data is not None for output in case.outputs]),
+        **(output_fields(schema, is_present) if any(is_present[1:]) else {}),
         "expected": expected,
         "expected_tolerance": {"atol": 1e-3, "rtol": 1e-5},
         "readings": _RUNTIME_READINGS.get(op) if group.readings is None else group.readings,
