@@ -143,18 +143,22 @@ def _twins(node: Node, needed: int, inputs: Callable[[int], Mapping[int, Array]]
     return Twins(needed, twin, sum(tensor.size for tensor in node.inputs if tensor is not None))
 
 
-def product_twins(node: Node, summed_axes: list[list[int]], terms: int, weights: list[float]) -> Twins | None:
+def product_twins(
+    node: Node, summed_axes: list[list[int]], terms: int, weights: list[float], effect: float | None = None
+) -> Twins | None:
     """For sums of `terms` products of the first inputs, with perhaps one more input as an addend.
 
     `summed_axes` has a list for each factor. `weights` holds the scale of the products, then that of any addend.
+    Give `effect` if the sums go through an activation: it is how much one term can change the result.
     """
-    shapes = [tensor.shape for tensor in node.inputs if tensor is not None]
+    shapes = {position: tensor.shape for position, tensor in enumerate(node.inputs) if tensor is not None}
     dtype, weight = node.input(0).dtype, abs(weights[0])
-    if not _could_hide_a_term(node, terms) or any(0 in shape for shape in shapes):
+    if not _could_hide_a_term(node, terms) or any(0 in shape for shape in shapes.values()):
         return None
     if not _SMALLEST_WEIGHT <= weight <= _LARGEST_WEIGHT:
         return None
-    most_terms = _exact_terms(dtype) if all(map(_scales_exactly, weights)) else _ROUNDED_TERMS[dtype]
+    is_exact = effect is None and all(map(_scales_exactly, weights))
+    most_terms = _exact_terms(dtype) if is_exact else _ROUNDED_TERMS[dtype]
     stride = math.ceil(terms / most_terms)
     # One factor is made sparse: of those that span enough of the sum, the one that needs the fewest twins.
     combs = {position: _Comb(shapes[position], axes, stride) for position, axes in enumerate(summed_axes)}
@@ -166,13 +170,13 @@ def product_twins(node: Node, summed_axes: list[list[int]], terms: int, weights:
     keeps_addend = len(weights) > 1 and abs(weights[1]) <= _LARGEST_ADDEND * weight
 
     def inputs(twin: int) -> dict[int, Array]:
-        arrays = {position: _signs(shape, twin, position) for position, shape in enumerate(shapes)}
+        arrays = {position: _signs(shape, twin, position) for position, shape in shapes.items()}
         arrays[sparse] *= combs[sparse].marks(twin)
         if addend in arrays and not keeps_addend:
             arrays[addend][...] = 0
         return arrays
 
-    return _twins(node, combs[sparse].twins_needed, inputs, atol=_TERM_SHARE * weight, rtol=0.0)
+    return _twins(node, combs[sparse].twins_needed, inputs, atol=_TERM_SHARE * (effect or weight), rtol=0.0)
 
 
 def sum_twins(node: Node, axes: Sequence[int], is_mean: bool = False, window: int | None = None) -> Twins | None:

@@ -1,6 +1,6 @@
 """Elementwise operators: each is a formula for map.wgsl, whose operands are a, b, c and d."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
@@ -19,7 +19,7 @@ from opverify.types.dtypes import Array, is_float
 
 # The templates that hold the functions which the formulas call.
 _NUMBERS = ("floats", "numbers")
-_FUNCTIONS = (*_NUMBERS, "functions")
+FUNCTIONS = (*_NUMBERS, "functions")
 
 _ROUNDINGS = {
     "Floor": "select(a, floor(a), is_finite(a))",
@@ -124,12 +124,16 @@ def arithmetic(op: Elementwise, build: Builder) -> None:
     _map(op, build, _FORMULAS[op.node.op])
 
 
+def unary_formula(name: str, attributes: Mapping[str, object]) -> str:
+    """That of an ONNX operator on one float. It calls FUNCTIONS, and reads float attributes as uniforms."""
+    return _TANH_GELU if attributes.get("approximate") == "tanh" else (_FORMULAS | _FLOAT_FORMULAS)[name]
+
+
 @kernel(Function, Activation, without=["float64"])
 def float_function(op: Elementwise, build: Builder) -> None:
     if not is_float(op.dtype):
         raise Unsupported(f"the built-in {op.node.op} kernel takes only floats")
-    is_tanh_gelu = op.node.attributes.get("approximate") == "tanh"
-    _map(op, build, _TANH_GELU if is_tanh_gelu else _FLOAT_FORMULAS[op.node.op], _FUNCTIONS)
+    _map(op, build, unary_formula(op.node.op, op.node.attributes), FUNCTIONS)
 
 
 @kernel(Classify)
@@ -154,7 +158,7 @@ def mod(op: Mod, build: Builder) -> None:
 def power(op: Pow, build: Builder) -> None:
     if op.operands[1].dtype == "float64":
         raise Unsupported("the built-in Pow kernel does not take a float64 exponent, which WGSL lacks")
-    _map(op, build, "raise(a, b)", [*_FUNCTIONS, "pow"])
+    _map(op, build, "raise(a, b)", [*FUNCTIONS, "pow"])
 
 
 @kernel(Shrink, without=["float64"])

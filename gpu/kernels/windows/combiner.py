@@ -22,6 +22,8 @@ class Combiner:
     """For `norm`."""
     fold: Fold | None = None
     """For `max`, how elements are ordered."""
+    target: Storage | None = None
+    """Where the results go, if not to the node's first output."""
 
     @property
     def uses(self) -> dict[str, Use]:

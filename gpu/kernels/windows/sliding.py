@@ -20,9 +20,10 @@ _FEWEST_FOR_STENCIL = 1 << 15
 
 def slide_windows(build: Builder, slides: Sequence[Slide], combiner: Combiner) -> None:
     """Each output is one window of the input."""
-    is_plain = combiner.indices is None and build.output().itemsize < 8 and len(slides) <= 2
+    y = combiner.target or build.output()
+    is_plain = combiner.indices is None and y.itemsize < 8 and len(slides) <= 2
     is_small = math.prod(slide.kernel for slide in slides) <= LARGEST_WINDOW
-    if is_plain and is_small and build.output().size >= _FEWEST_FOR_STENCIL:
+    if is_plain and is_small and y.size >= _FEWEST_FOR_STENCIL:
         apply_stencil(build, slides, combiner)
         return
     uniforms = {
@@ -76,7 +77,7 @@ def _loop_over_taps(
     tables: Mapping[str, Use],
 ) -> None:
     """Plans window.wgsl. `turns` are the taps that an output visits on each axis."""
-    y, count = build.output(), math.prod(turns)
+    y, count = combiner.target or build.output(), math.prod(turns)
     uses = {**combiner.uses, **tables}
     if count > _LONGEST_LOOP:
         uses["state"] = build.scratch("uint32", _STATE_WORDS * y.size).write(_STATE_WORDS)

@@ -42,7 +42,7 @@ class _Reads:
 
 
 def apply_stencil(build: Builder, slides: Sequence[Slide], combiner: Combiner) -> None:
-    y, across = build.output(), slides[-1]
+    y, across = combiner.target or build.output(), slides[-1]
     down = slides[0] if len(slides) == 2 else Slide(1, 1, 1)
     lanes = _VECTOR_LANES if across.count % _VECTOR_LANES == 0 else 1
     input_lanes = lanes if across.length % _VECTOR_LANES == 0 else 1

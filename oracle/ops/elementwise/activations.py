@@ -74,7 +74,7 @@ def _mish(x: Estimate) -> Estimate:
     return _gated(x, functions.tanh(functions.softplus(x)))
 
 
-_ACTIVATIONS: dict[str, Callable[..., Estimate]] = {
+ACTIVATIONS: dict[str, Callable[..., Estimate]] = {
     "LeakyRelu": lambda x, alpha: (x * alpha).where(x.value < 0, x),
     "Elu": lambda x, alpha: _exponential_unit(x, x, alpha),
     "Selu": lambda x, alpha, gamma: _exponential_unit(x, x, alpha * gamma, gamma),
@@ -89,9 +89,10 @@ _ACTIVATIONS: dict[str, Callable[..., Estimate]] = {
     "Mish": _mish,
     "Swish": lambda x, alpha: _gated(x, functions.sigmoid(x if alpha == 1 else x * alpha), alpha),
 }
+"""Each takes an exact x, and then the operator's attributes by name."""
 
 
-class Activation(Elementwise, ops=list(_ACTIVATIONS)):
+class Activation(Elementwise, ops=list(ACTIVATIONS)):
     breakdown = FORMULA_BREAKS_DOWN
 
     def __init__(self, node: Node) -> None:
@@ -104,7 +105,7 @@ class Activation(Elementwise, ops=list(_ACTIVATIONS)):
         self.nan_may_act_as = _NAN_MAY_ACT_AS.get(node.op, ())
 
     def compute(self, operands: list[Array], bounded: bool) -> Block:
-        y = _ACTIVATIONS[self.node.op](*self.estimates(operands, bounded), **self.node.attributes)
+        y = ACTIVATIONS[self.node.op](*self.estimates(operands, bounded), **self.node.attributes)
         return y.block(self.dtype, None if self.node.op in _HAS_NO_GATE else 1.0)
 
     @classmethod
