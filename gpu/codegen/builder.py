@@ -9,7 +9,7 @@ from typing import Literal
 import numpy as np
 
 from opverify.errors import Unsupported
-from opverify.gpu.codegen.shader import View, render
+from opverify.gpu.codegen.shader import View, render, whole_bytes
 from opverify.oracle.core.operator import Operator
 from opverify.types.device import Device
 from opverify.types.dtypes import Array
@@ -32,11 +32,13 @@ class Storage:
 
     @property
     def itemsize(self) -> int:
-        """For a kernel that addresses elements by bytes. One that reads narrower elements views them as words."""
-        size, odd_bits = divmod(bit_width(self.dtype), BYTE_BITS)
-        if odd_bits:
-            raise Unsupported(f"this kernel addresses whole bytes, so it does not take {self.dtype}")
-        return size
+        """For a kernel that addresses elements by bytes. One that takes narrower elements goes by `width`."""
+        return whole_bytes(self.dtype)
+
+    @property
+    def width(self) -> int:
+        """The bits of one element."""
+        return bit_width(self.dtype)
 
     def viewed_as(self, dtype: str) -> "Storage":
         content_bits = packed_size(self.dtype, self.size) * BYTE_BITS
@@ -47,10 +49,11 @@ class Storage:
         return Use(self, "read", lanes)
 
     def write(self, lanes: int = 1) -> "Use":
-        """Likewise for stores. Those smaller than a word go through atomics."""
-        return Use(self, "write" if lanes * self.itemsize >= 4 else "atomic", lanes)
+        """Likewise for stores of whole bytes. Those smaller than a word go through atomics."""
+        return Use(self, "write" if whole_bytes(self.dtype, lanes) >= 4 else "atomic", lanes)
 
     def atomic(self) -> "Use":
+        """For stores of single elements of any width, among other things."""
         return Use(self, "atomic", 1)
 
 
@@ -145,7 +148,6 @@ class Builder:
             View(
                 name,
                 use.storage.dtype,
-                use.storage.itemsize,
                 use.mode,
                 use.lanes,
                 len(use.storage.pages),

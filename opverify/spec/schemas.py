@@ -11,12 +11,13 @@ from onnx import defs
 
 from opverify.errors import InvalidCase, NotCovered, quote, unknown
 from opverify.spec.contrib import contrib_schemas
+from opverify.types.dtypes import ONNX_SPELLINGS
 
 DEFAULT_DOMAIN = "ai.onnx"
 NEWEST_OPSET = defs.onnx_opset_version()
 """Of the default domain."""
 Schema = defs.OpSchema
-_DTYPE_NAMES = {"float": "float32", "double": "float64"}
+_DTYPE_NAMES = {"float": "float32", "double": "float64", **ONNX_SPELLINGS}
 
 
 class OperatorId(NamedTuple):

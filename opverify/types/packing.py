@@ -29,10 +29,14 @@ def as_bytes(array: Array) -> memoryview:
     """Makes no copy of a contiguous array whose elements are whole bytes."""
     content = np.ascontiguousarray(array).reshape(-1).view(np.uint8)
     width = bit_width(array.dtype.name)
-    if width < BYTE_BITS:
-        bits = np.unpackbits(content[:, None], axis=1, count=width, bitorder="little")
-        content = np.packbits(bits, bitorder="little")
-    return content.data
+    if width >= BYTE_BITS:
+        return content.data
+    per_byte = BYTE_BITS // width
+    packed = np.zeros(packed_size(array.dtype.name, array.size), np.uint8)
+    for place in range(per_byte):
+        elements = content[place::per_byte]
+        packed[: elements.size] |= (elements & (2**width - 1)) << (place * width)
+    return packed.data
 
 
 def from_bytes(content: bytes | Array, dtype: str, count: int) -> Array:
@@ -40,5 +44,13 @@ def from_bytes(content: bytes | Array, dtype: str, count: int) -> Array:
     width = bit_width(dtype)
     if width >= BYTE_BITS:
         return np.frombuffer(content, NUMPY_DTYPES[dtype], count)
-    bits = np.unpackbits(np.frombuffer(content, np.uint8), count=count * width, bitorder="little")
-    return np.packbits(bits.reshape(count, width), axis=1, bitorder="little").ravel().view(NUMPY_DTYPES[dtype])
+    packed = np.frombuffer(content, np.uint8, packed_size(dtype, count))
+    elements = np.empty((packed.size, BYTE_BITS // width), np.uint8)
+    for place, column in enumerate(elements.T):
+        np.bitwise_and(packed >> (place * width), 2**width - 1, out=column)
+    return elements.ravel()[:count].view(NUMPY_DTYPES[dtype])
+
+
+def every_value(dtype: str) -> Array:
+    """Of a dtype of a byte or less, in the order of their bits."""
+    return np.arange(2 ** bit_width(dtype), dtype=np.uint8).view(NUMPY_DTYPES[dtype])

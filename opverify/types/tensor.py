@@ -17,9 +17,9 @@ from pydantic import (
 
 from opverify.errors import unknown
 from opverify.types.base import Strict, naming_the_field
-from opverify.types.dtypes import NUMPY_DTYPES, Array, DType, to_numbers
+from opverify.types.dtypes import COMPACT_DTYPES, NUMPY_DTYPES, Array, DType, to_numbers
 from opverify.types.generators import Generator, Values
-from opverify.types.packing import BYTE_BITS, as_bytes, bit_width, from_bytes, packed_size
+from opverify.types.packing import as_bytes, from_bytes, packed_size
 
 MAX_RANK = 8
 MAX_LISTED_ELEMENTS = 4096
@@ -64,7 +64,11 @@ class Tensor(TensorType):
     values: list[Any] | None = Field(
         default=None, description='Flat, row-major; "NaN", "Infinity" and "-Infinity" as strings.'
     )
-    base64: str | None = Field(default=None, description="Little-endian bytes.", repr=False)
+    base64: str | None = Field(
+        default=None,
+        description="Little-endian bytes. Narrower elements share a byte, the first in its lowest bits.",
+        repr=False,
+    )
     generate: Generator | None = None
     ref: str | None = Field(default=None, description="A name in a safetensors body.")
 
@@ -86,7 +90,7 @@ class Tensor(TensorType):
         return (
             isinstance(other, Tensor)
             and (self.dtype, self.shape) == (other.dtype, other.shape)
-            and self.numpy().tobytes() == other.numpy().tobytes()
+            and as_bytes(self.numpy()) == as_bytes(other.numpy())
         )
 
     @model_validator(mode="wrap")
@@ -116,6 +120,8 @@ class Tensor(TensorType):
             if self.ref not in body:
                 raise ValueError(f"ref needs a safetensors body: {unknown('tensor', self.ref, body)}")
             array = body[self.ref]
+            if self.dtype in COMPACT_DTYPES and array.dtype == np.uint8:
+                return self._from_bytes(array.ravel(), "the body")
             if (array.dtype.name, array.shape) != (self.dtype, self.shape):
                 raise ValueError(f"declared as {self}, but the body holds {array.dtype}{list(array.shape)}")
         else:
@@ -123,12 +129,15 @@ class Tensor(TensorType):
                 raw = b64decode(self.base64 or "", validate=True)
             except ValueError as problem:
                 raise ValueError(f"base64 is not valid: {problem}") from None
-            if len(raw) != self.nbytes:
-                raise ValueError(f"base64 holds {len(raw)} bytes, but {self} needs {self.nbytes}")
-            array = from_bytes(raw, self.dtype, self.size)
+            array = self._from_bytes(raw, "base64")
         if self.dtype == "bool" and array.view(np.uint8).max(initial=0) > 1:
             raise ValueError("a bool's byte must be 0 or 1")
         return array
+
+    def _from_bytes(self, content: bytes | Array, source: str) -> Array:
+        if len(content) != self.nbytes:
+            raise ValueError(f"{source} holds {len(content)} bytes, but {self} needs {self.nbytes}")
+        return from_bytes(content, self.dtype, self.size)
 
     # No return annotation: pydantic would publish it as the schema, in place of the fields.
     @model_serializer(mode="wrap")
@@ -136,10 +145,11 @@ class Tensor(TensorType):
         written: dict[str, Any] = {"dtype": self.dtype, "shape": list(self.shape)}
         if self.generate is not None:
             written["generate"] = self.generate.model_dump(mode=info.mode, exclude_none=True)
-        elif info.context is not None and bit_width(self.dtype) >= BYTE_BITS:
-            # The context collects the arrays of a safetensors body, which holds whole bytes only.
+        elif info.context is not None:
+            # The context collects the arrays of a safetensors body. That format lacks most compact dtypes.
+            array = self.numpy()
             written["ref"] = f"t{len(info.context)}"
-            info.context[written["ref"]] = self.numpy()
+            info.context[written["ref"]] = np.asarray(as_bytes(array)) if self.dtype in COMPACT_DTYPES else array
         elif self.size <= MAX_LISTED_ELEMENTS:
             written["values"] = to_numbers(self.numpy())
         else:

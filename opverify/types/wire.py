@@ -12,7 +12,7 @@ from pydantic import BaseModel
 
 from opverify.errors import InvalidCase, NotCovered, quote
 from opverify.types.base import naming_the_field
-from opverify.types.dtypes import NUMPY_DTYPES, Array
+from opverify.types.dtypes import NUMPY_DTYPES, STANDARD_DTYPES, Array
 from opverify.types.packing import as_bytes
 
 JSON = "application/json"
@@ -22,8 +22,13 @@ REPLY_KEY = "reply"
 
 # float32 is F32, bfloat16 is BF16, uint8 is U8 and so on.
 _DTYPES = {
-    name.replace("float", "f").replace("uint", "u").replace("int", "i").upper(): dtype
-    for name, dtype in NUMPY_DTYPES.items()
+    name.replace("float", "f").replace("uint", "u").replace("int", "i").upper(): name for name in STANDARD_DTYPES
+} | {
+    "F8_E4M3": "float8_e4m3fn",
+    "F8_E4M3FNUZ": "float8_e4m3fnuz",
+    "F8_E5M2": "float8_e5m2",
+    "F8_E5M2FNUZ": "float8_e5m2fnuz",
+    "F8_E8M0": "float8_e8m0fnu",
 }
 Model = TypeVar("Model", bound=BaseModel)
 
@@ -75,7 +80,9 @@ def from_safetensors(model: type[Model], body: bytes, key: str) -> Model:
         if tensor["dtype"] not in _DTYPES:
             raise NotCovered("body", f"tensor {quote(name)} is {tensor['dtype']}, which is not covered")
         try:
-            arrays[name] = np.frombuffer(tensor["data"], _DTYPES[tensor["dtype"]]).reshape(tensor["shape"])
+            arrays[name] = np.frombuffer(tensor["data"], NUMPY_DTYPES[_DTYPES[tensor["dtype"]]]).reshape(
+                tensor["shape"]
+            )
         except ValueError as problem:
             raise InvalidCase("body", f"tensor {quote(name)}: {problem}") from None
     return from_json(model, text, arrays)

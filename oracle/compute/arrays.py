@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from opverify.oracle.compute.chunks import Chunk, each_chunk, run_all, within
-from opverify.types.dtypes import Array, Shape, round_floats
+from opverify.types.dtypes import SMALL_FLOATS, Array, Shape, round_floats
 
 Write = Callable[[Chunk, Array], object]
 """Given a chunk and the part of the result that lies in it, fills that part."""
@@ -24,8 +24,8 @@ def filled(shape: Shape, dtype: np.dtype[Any], write: Write, coarse: bool = Fals
 
 def store(target: Array, values: Array) -> None:
     """`target[...] = values`, rounding floats only once."""
-    if values.dtype != target.dtype and target.dtype.name == "bfloat16":
-        values = round_floats(values, "bfloat16")
+    if values.dtype != target.dtype and target.dtype.name in ("bfloat16", *SMALL_FLOATS):
+        values = round_floats(values, target.dtype.name)
     is_strided = values.shape == target.shape and not (values.flags.c_contiguous and target.flags.c_contiguous)
     if is_strided and target.size >= _WORTH_A_DETOUR and target.shape[-1] <= _SHORT_ROW:
         # Copy by columns, since numpy would start a new loop for every short row.

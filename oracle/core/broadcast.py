@@ -6,7 +6,17 @@ import numpy as np
 
 from opverify.oracle.core.node import Node
 from opverify.oracle.generation.generator import CaseGenerator
-from opverify.types.dtypes import NUMPY_DTYPES, Array, Shape, float_info, integer_range, is_float, round_floats
+from opverify.types.dtypes import (
+    COMPACT_DTYPES,
+    NUMPY_DTYPES,
+    Array,
+    Shape,
+    float_info,
+    integer_range,
+    is_float,
+    round_floats,
+)
+from opverify.types.packing import every_value
 from opverify.types.tensor import Tensor
 
 _FLOAT_EDGES = (0, 1e-20, 1e-4, 0.1, 0.5, 0.9999, 1, 1.0001, 1.5, 2, 2.5, 3, 6, 11, 12, 20, 45, 88, 89, 100, 1e4)
@@ -71,6 +81,8 @@ def draw_operand(generator: CaseGenerator, dtype: str, shape: Shape, among: Coll
 
 
 def _edge_values(dtype: str) -> Array:
+    if dtype in COMPACT_DTYPES:
+        return every_value(dtype)
     if is_float(dtype):
         # Near the end of the dtype's range, or of float32's, with room for a few additions.
         huge = min(float(float_info(dtype).max), 1e38) / 16

@@ -11,7 +11,7 @@ from opverify.oracle.generation.lengths import LONGEST_AXIS, SHORTEST_LONG_AXIS,
 from opverify.oracle.generation.patterns import all_patterns, make_tensor, patterns_for
 from opverify.spec.schemas import allowed_dtypes, find_schema, newest_opset, versions
 from opverify.types.case import Case
-from opverify.types.dtypes import NUMPY_DTYPES, Array, Shape
+from opverify.types.dtypes import NUMPY_DTYPES, STANDARD_DTYPES, Array, Shape
 from opverify.types.tensor import Tensor
 
 Option = TypeVar("Option")
@@ -128,8 +128,11 @@ class CaseGenerator:
         """Whether the operator has this attribute or input at the opset drawn."""
         return name in self._schema.attributes or any(formal.name == name for formal in self._schema.inputs)
 
-    def dtype(self, position: int = 0, among: Collection[str] = NUMPY_DTYPES, name: str | None = None) -> str:
-        """A dtype for the input at `position`, mostly a usual one. The first input's choice is always named "dtype"."""
+    def dtype(self, position: int = 0, among: Collection[str] = STANDARD_DTYPES, name: str | None = None) -> str:
+        """A dtype for the input at `position`, mostly a usual one. The first input's choice is always named "dtype".
+
+        The compact dtypes are drawn only if they are in `among`.
+        """
         allowed = allowed_dtypes(self._schema, self._schema.inputs[position].type_str)
         if self.size == "model":
             usual = ["float32", "float16"] * (2 * len(allowed))
@@ -138,9 +141,10 @@ class CaseGenerator:
         options = [each for each in [*usual, *NUMPY_DTYPES] if each in allowed and each in among]
         return self.pick(options, "dtype" if position == 0 else name)
 
-    def output_dtype(self, name: str = "dtype") -> str:
+    def output_dtype(self, name: str = "dtype", among: Collection[str] = STANDARD_DTYPES) -> str:
         allowed = allowed_dtypes(self._schema, self._schema.outputs[0].type_str)
-        return self.pick([each for each in ["float32", "int64", *NUMPY_DTYPES] if each in allowed], name)
+        options = [each for each in ["float32", "int64", *NUMPY_DTYPES] if each in allowed and each in among]
+        return self.pick(options, name)
 
     def rank(self, lowest: int, highest: int = 8) -> int:
         return self.pick([rank for rank in _RANKS if lowest <= rank <= highest], "rank")

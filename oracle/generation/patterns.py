@@ -5,7 +5,17 @@ from typing import Any
 
 import numpy as np
 
-from opverify.types.dtypes import Array, Shape, float_info, integer_range, is_float, round_floats, saturate
+from opverify.oracle.generation.compact_patterns import compact_values
+from opverify.types.dtypes import (
+    COMPACT_DTYPES,
+    Array,
+    Shape,
+    float_info,
+    integer_range,
+    is_float,
+    round_floats,
+    saturate,
+)
 from opverify.types.tensor import Tensor
 
 ORDINARY = ("ramp", "random", "negative", "offset", "ties")
@@ -59,6 +69,8 @@ def make_tensor(pattern: str, dtype: str, shape: Shape, seed: int, terms: int = 
     Plain noise fits as it is.
     """
     is_listed = math.prod(shape) <= _PERIOD
+    if dtype in COMPACT_DTYPES and (is_listed or is_float(dtype) or pattern not in ("random", "wide")):
+        return _listed_or_repeated(pattern, dtype, shape, seed)
     unit = 1.0
     if terms > 1 and is_float(dtype) and pattern != "random":
         unit = 1 / (_MAGNITUDES.get(pattern, 1) * math.sqrt(terms))
@@ -113,7 +125,7 @@ def _float_recipe(pattern: str, shape: Shape, seed: int, unit: float) -> dict[st
 
 
 def _integer_recipe(pattern: str, dtype: str, seed: int) -> dict[str, Any] | None:
-    if pattern == "wide" or (pattern, dtype) == ("random", "bool"):
+    if pattern == "wide" or (pattern == "random" and dtype in ("bool", *COMPACT_DTYPES)):
         return {"kind": "random", "seed": seed}
     match pattern:
         case "random":
@@ -152,6 +164,8 @@ def _listed_or_repeated(pattern: str, dtype: str, shape: Shape, seed: int) -> Te
 
 
 def _listed_values(pattern: str, dtype: str, count: int, seed: int) -> Array:
+    if dtype in COMPACT_DTYPES:
+        return compact_values(pattern, dtype, count, seed)
     random = np.random.default_rng(seed)
     values = _unrounded_values(pattern, dtype, count, seed, random)
     if is_float(dtype):

@@ -14,7 +14,7 @@ from opverify.oracle.core.readings import DIRECTED_ROUNDING, FLUSH_SUBNORMALS
 from opverify.oracle.judging.compare_loops import FloatFormat, Rule, find_worst, measure_floats
 from opverify.spec.schemas import allowed_dtypes
 from opverify.types.case import Case
-from opverify.types.dtypes import Array, float_info, is_float, round_floats
+from opverify.types.dtypes import Array, float_info, is_float, round_floats, widened
 from opverify.types.verdict import Diff, Element
 
 WORST_ELEMENTS = 8
@@ -195,14 +195,14 @@ class Comparison:
         return _Errors(used, allowed, max_abs, max_ulp)
 
     def _integer_errors(self, block: Block, actual: Array) -> _Errors:
-        right = block.values.ravel()
+        right, actual = widened(block.values.ravel()), widened(actual)
         distance = _distance(actual, right)
         tolerance = self._tolerance
         if tolerance is not None:
             relative = tolerance.rtol * np.abs(right.astype(np.float64))
             allowed = np.maximum(tolerance.atol, relative) if tolerance.either else tolerance.atol + relative
         elif block.span is not None:
-            lowest, highest = (end.ravel() for end in block.span)
+            lowest, highest = (widened(end.ravel()) for end in block.span)
             allowed = _distance(np.where(actual < right, lowest, highest), right)
         else:
             allowed = np.zeros(actual.size)

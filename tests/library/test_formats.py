@@ -96,7 +96,7 @@ def test_a_bad_tensor_is_refused_with_its_cause(fields, cause):
 
 def test_other_onnx_types_are_not_covered():
     with pytest.raises(NotCovered):
-        tensor(dtype="float8e4m3fn", values=[1, 2])
+        tensor(dtype="float6e2m3", values=[1, 2])
 
 
 def test_generators():

@@ -1,4 +1,4 @@
-"""Elements narrower than a byte, for which ml_dtypes' int4 and its like stand in."""
+"""Elements narrower than a byte."""
 
 import ml_dtypes
 import numpy as np
@@ -10,28 +10,18 @@ from onnx import numpy_helper
 from opverify import Case, Device, Tensor, Unsupported
 from opverify.gpu.codegen.builder import Builder
 from opverify.oracle.core.operator import resolve
-from opverify.types.dtypes import NUMPY_DTYPES
+from opverify.types.dtypes import NUMPY_DTYPES, to_numbers
 from opverify.types.packing import as_bytes, bit_width, from_bytes
 from opverify.types.wire import from_json, from_safetensors, to_safetensors
 
-NARROW = ["int4", "uint4", "int2", "uint2", "float4_e2m1fn"]
 
-
-@pytest.fixture(autouse=True, scope="module")
-def narrow_dtypes():
-    with pytest.MonkeyPatch.context() as patch:
-        for name in NARROW:
-            patch.setitem(NUMPY_DTYPES, name, np.dtype(getattr(ml_dtypes, name)))
-        yield
-
-
-@given(dtype=st.sampled_from([*NARROW, *NUMPY_DTYPES]), count=st.integers(0, 19), seed=st.integers(0, 99))
+@given(dtype=st.sampled_from(list(NUMPY_DTYPES)), count=st.integers(0, 19), seed=st.integers(0, 99))
 def test_bytes_are_those_that_onnx_stores(dtype, count, seed):
     array = np.random.default_rng(seed).integers(-9, 9, count).astype(NUMPY_DTYPES[dtype])
     content = bytes(as_bytes(array))
     assert content == numpy_helper.from_array(array).raw_data
     assert len(content) == Tensor.from_numpy(array).nbytes
-    assert from_bytes(content, dtype, count).tolist() == array.tolist()
+    assert to_numbers(from_bytes(content, dtype, count)) == to_numbers(array)
 
 
 @pytest.mark.parametrize("count", [7, 4999])

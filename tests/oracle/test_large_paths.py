@@ -19,7 +19,7 @@ from opverify.oracle.ops.products import conv
 from opverify.oracle.ops.products.contraction import matrix_stacks
 from opverify.oracle.ops.reductions.folds import prefixes
 from opverify.oracle.ops.reductions.folds.compiled_sums import paired_sums, running_sums
-from opverify.types.dtypes import NUMPY_DTYPES, is_float, round_floats
+from opverify.types.dtypes import NUMPY_DTYPES, STANDARD_DTYPES, is_float, round_floats
 from tests.support import EFFORT, cases, i64, node, noise, right, verdict_on
 
 SHAPES = st.lists(st.integers(1, 7), min_size=1, max_size=4).map(tuple)
@@ -136,7 +136,7 @@ def test_a_rounded_output_shares_no_memory_with_an_input():
     assert not np.shares_memory(output, x)
 
 
-@pytest.mark.parametrize("source", NUMPY_DTYPES)
+@pytest.mark.parametrize("source", STANDARD_DTYPES)
 def test_casts_at_the_ends_of_each_range(source):
     edges = [
         sign * 2.0**power + step

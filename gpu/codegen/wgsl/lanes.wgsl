@@ -32,23 +32,23 @@ store_{{ view.name }}({{ index }}, {{ packed_unit(view, pattern) }});
 {% macro packed_word(view, pattern, first) %}
 {{ pattern % first }}
 {%- for k in range(1, [view.per_word, view.lanes] | min) %}
- | ({{ pattern % (first + k) }} << {{ 8 * view.itemsize * k }}u)
+ | ({{ pattern % (first + k) }} << {{ view.width * k }}u)
 {%- endfor %}
 {% endmacro %}
 
 {# A unit, from the bits of its lanes:  vec2<u32>(out0 | (out1 << 16u), out2 | (out3 << 16u)) #}
-{% macro packed_unit(view, pattern) %}
+{% macro packed_unit(view, pattern, first=0) %}
 {{ view.unit }}(
 {%- for word in range(view.words) %}
-{{ packed_word(view, pattern, word * view.per_word) }}{{ ", " if not loop.last }}
+{{ packed_word(view, pattern, first + word * view.per_word) }}{{ ", " if not loop.last }}
 {%- endfor %})
 {%- endmacro %}
 
 {# A unit of float16 from f32 numbers, converted two at a time:  u32(pack_halves(vec2(out0, out1))) #}
-{% macro packed_halves(view, pattern, convert="pack_halves") %}
+{% macro packed_halves(view, pattern, convert="pack_halves", first=0) %}
 {{ view.unit }}(
 {%- for word in range(view.words) %}
-{{ convert }}(vec2({{ pattern % (2 * word) }}, {{ pattern % (2 * word + 1) }})){{ ", " if not loop.last }}
+{{ convert }}(vec2({{ pattern % (first + 2 * word) }}, {{ pattern % (first + 2 * word + 1) }})){{ ", " if not loop.last }}
 {%- endfor %})
 {%- endmacro %}
 

@@ -5,6 +5,7 @@
      lane_x(unit, k)                the bits of a unit's k-th element
      decode_x(bits), encode_x(number)
      raise_x(i, word)               an atomic maximum #}
+{% from "small_floats.wgsl" import decode_small_float, encode_small_float %}
 const WORKGROUP_SIZE = {{ workgroup_size }}u;
 
 struct Uniforms {
@@ -37,7 +38,7 @@ fn pack_halves(pair: vec2<f32>) -> u32 {
 {% endif %}
 {# Writes the caller's statement for unit i, in whichever page holds it. The caller gets the unit as `at`. #}
 {% macro in_its_page(view) %}
-{% set per_page = view.page_bytes // (view.per_unit * view.itemsize) %}
+{% set per_page = 8 * view.page_bytes // (view.per_unit * view.width) %}
 {% if view.pages == 1 %}
   {{ caller("%s_0[i]" % view.name) }}
 {%- else %}
@@ -55,7 +56,7 @@ fn pack_halves(pair: vec2<f32>) -> u32 {
 {% endmacro %}
 {% for view in views %}
 {% set name = view.name %}
-{% set width = 8 * view.itemsize %}
+{% set width = view.width %}
 {% set mask = "0x%xu" % (2 ** width - 1) %}
 {% set is_atomic = view.mode == "atomic" %}
 {% set access = "read_write" if view.writes else "read" %}
@@ -108,6 +109,8 @@ fn decode_{{ name }}(bits: {{ view.bits }}) -> {{ view.number }} {
   return unpack2x16float(bits).x;
 {% elif view.dtype == "bfloat16" %}
   return bitcast<f32>(bits << 16u);
+{% elif view.small_float %}
+{{ decode_small_float(view) -}}
 {% elif view.number == "i32" and width < 32 %}
   return bitcast<i32>(bits << {{ 32 - width }}u) >> {{ 32 - width }}u;
 {% else %}
@@ -123,6 +126,8 @@ fn encode_{{ name }}(number: {{ view.number }}) -> {{ view.bits }} {
   let nearest_even = (bits + 0x7fffu + ((bits >> 16u) & 1u)) >> 16u;
   let is_not_a_number = (bits & 0x7fffffffu) > 0x7f800000u;
   return select(nearest_even, 0x7fc0u, is_not_a_number);
+{% elif view.small_float %}
+{{ encode_small_float(view) -}}
 {% elif width < 32 %}
   return bitcast<u32>(number) & {{ mask }};
 {% else %}

@@ -26,7 +26,7 @@ fn {{ name }}(x: {{ source.number }}) -> {{ target.number }} {
   return u32(magnitude_bits(x) != 0);
 {% elif source.dtype == "float64" %}
   return u32((x.x | (x.y << 1u)) != 0);
-{% elif source.itemsize == 8 %}
+{% elif source.width == 64 %}
   return u32((x.x | x.y) != 0);
 {% else %}
   return u32(x != 0);
@@ -35,8 +35,8 @@ fn {{ name }}(x: {{ source.number }}) -> {{ target.number }} {
 
 {% macro _from_integer(source, target) %}
 {% set is_signed = source.dtype.startswith("int") %}
-{% if target.itemsize == 8 %}
-{% if source.itemsize == 8 %}
+{% if target.width == 64 %}
+{% if source.width == 64 %}
   let wide = x;
 {% elif is_signed %}
   let wide = widen_signed64(x);
@@ -51,14 +51,14 @@ fn {{ name }}(x: {{ source.number }}) -> {{ target.number }} {
   return integer_to_double(wide, false);
 {% endif %}
 {% elif target.number == "f32" %}
-{% if source.itemsize < 8 %}
+{% if source.width < 64 %}
   return f32(x);
 {% elif is_signed %}
   return signed64_to_float(x);
 {% else %}
   return unsigned64_to_float(x);
 {% endif %}
-{% elif source.itemsize == 8 %}
+{% elif source.width == 64 %}
   return bitcast<{{ target.number }}>(x.x);
 {% else %}
   return bitcast<{{ target.number }}>(x);
@@ -67,14 +67,14 @@ fn {{ name }}(x: {{ source.number }}) -> {{ target.number }} {
 
 {% macro _float_to_integer(source, target) %}
 {% set is_signed = target.dtype.startswith("int") %}
-{% set value_bits = 8 * target.itemsize - 1 if is_signed else 8 * target.itemsize %}
-{% if source.itemsize == 8 or target.itemsize == 8 %}
-{% if source.itemsize == 8 %}
+{% set value_bits = target.width - 1 if is_signed else target.width %}
+{% if source.width == 64 or target.width == 64 %}
+{% if source.width == 64 %}
   let whole = double_to_integer(x, {{ value_bits }}u, {{ is_signed | lower }});
 {% else %}
   let whole = double_to_integer(float_to_double(x), {{ value_bits }}u, {{ is_signed | lower }});
 {% endif %}
-{% if target.itemsize == 8 %}
+{% if target.width == 64 %}
   return whole;
 {% else %}
   return bitcast<{{ target.number }}>(whole.x);

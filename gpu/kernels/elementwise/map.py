@@ -13,7 +13,7 @@ from opverify.types.dtypes import Array, Shape
 OPERAND_NAMES = "abcd"
 """What a formula calls its operands."""
 _FEWEST_LANES = 4
-"""Enough to fill a word with any dtype, so that no store needs an atomic."""
+_WORD_BITS, _VECTOR_BITS = 32, 8 * VECTOR_BYTES
 
 
 @dataclass(frozen=True)
@@ -41,7 +41,7 @@ class Operand:
 
 def as_bits(storage: Storage) -> Storage:
     """Unsigned integers keep NaNs and subnormals as they are, and let dtypes of one size share a pipeline."""
-    return storage.viewed_as(f"uint{8 * storage.itemsize}")
+    return replace(storage, dtype=f"uint{storage.width}")
 
 
 def merge_axes(shape: Shape, operands: Sequence[Operand]) -> tuple[Shape, list[Operand]]:
@@ -79,7 +79,7 @@ def apply(
     straddles = len(shape) > 1 and shape[-1] % lanes != 0
 
     def per_unit(storage: Storage) -> int:
-        return min(lanes, VECTOR_BYTES // storage.itemsize)
+        return min(lanes, _VECTOR_BITS // storage.width)
 
     uses = {"y": target.write(per_unit(target))}
     fields: dict[str, Scalar | Sequence[Scalar]] = {"length": shape, "units": math.ceil(target.size / per_unit(target))}
@@ -91,7 +91,7 @@ def apply(
             uses[name] = operand.storage.read(per_unit(operand.storage) if access in ("flat", "vector") else 1)
         fields[f"start_{name}"] = operand.start
         fields[f"stride_{name}"] = [stride % 2**32 for stride in operand.strides]
-    if any(each.itemsize == 8 for each in storages) and libraries:
+    if any(each.width == 64 for each in storages) and libraries:
         libraries = ["int64", *libraries]
     build.dispatch(
         "map",
@@ -110,8 +110,11 @@ def apply(
 
 def _choose_lanes(storages: Sequence[Storage], shape: Shape) -> int:
     """A vector of the widest dtype, or fewer lanes where that keeps an invocation within one row."""
-    lanes = max(VECTOR_BYTES // max(storage.itemsize for storage in storages), _FEWEST_LANES)
-    while len(shape) > 1 and shape[-1] % lanes != 0 and lanes > _FEWEST_LANES:
+    widths = [storage.width for storage in storages]
+    # The lanes fill a word with any of the dtypes, so that no store needs an atomic.
+    fewest = max(_WORD_BITS // min(widths), _FEWEST_LANES)
+    lanes = max(_VECTOR_BITS // max(*widths, 8), fewest)
+    while len(shape) > 1 and shape[-1] % lanes != 0 and lanes > fewest:
         lanes //= 2
     return lanes
 

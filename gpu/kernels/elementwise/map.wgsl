@@ -82,7 +82,7 @@ fn run(thread: u32, local: u32) {
 {% if not is_last_lane %}
   at_{{ name }} += p.stride_{{ name }}{{ inner }};
 {% endif %}
-{% elif view.itemsize == 8 %}
+{% elif view.width == 64 %}
   let {{ name }}{{ k }} = {{ name }}_unit{{ k // 2 }}.{{ "xy" if k is even else "zw" }};
 {% else %}
   let {{ name }}{{ k }} = decode_{{ name }}(lane_{{ name }}({{ name }}_unit{{ k // view.lanes }}, {{ k % view.lanes }}u));
@@ -99,14 +99,25 @@ fn run(thread: u32, local: u32) {
   let y{{ k }} = encode_y(result{{ k }});
 {% endif %}
 {% endfor %}
+{% set stores = lanes // y.lanes %}
+{% for unit in range(stores) %}
+{% set first = unit * y.lanes %}
+{% set at = "thread" if stores == 1 else "%du * thread + %du" % (stores, unit) %}
+{% set value %}
 {% if y.dtype == "float16" %}
-  store_y(thread, {{ packed_halves(y, "result%d") }});
-{% elif y.itemsize == 8 %}
-  store_y(2u * thread, vec4(y0, y1));
-  if 2u * thread + 1u < p.units { store_y(2u * thread + 1u, vec4(y2, y3)); }
+{{ packed_halves(y, "result%d", first=first) }}
+{%- elif y.width == 64 %}
+vec4(y{{ first }}, y{{ first + 1 }})
+{%- else %}
+{{ packed_unit(y, "y%d", first) }}
+{%- endif %}
+{% endset %}
+{% if loop.first %}
+  store_y({{ at }}, {{ value }});
 {% else %}
-  store_y(thread, {{ packed_unit(y, "y%d") }});
+  if {{ at }} < p.units { store_y({{ at }}, {{ value }}); }
 {% endif %}
+{% endfor %}
 }
 {% for library in libraries %}
 

@@ -6,7 +6,7 @@ fn dequantize(x: {{ a.number }}, scale: f32, zero: {{ a.number }}) -> f32 {
 }
 {% else %}
 {% set is_signed = y.number == "i32" %}
-{% set value_bits = 8 * y.itemsize - 1 if is_signed else 8 * y.itemsize %}
+{% set value_bits = y.width - 1 if is_signed else y.width %}
 {% set lowest = -(2 ** value_bits) if is_signed else 0 %}
 {% set highest = 2 ** value_bits - 1 %}
 fn quantize(x: f32, scale: f32, zero: {{ y.number }}) -> {{ y.number }} {

@@ -16,7 +16,7 @@ from opverify.oracle.core.operator import Operator
 from opverify.oracle.core.readings import FLOAT32_ARITHMETIC, FLUSH_SUBNORMALS, LOST_INTERMEDIATE, NAN_IGNORED, Reading
 from opverify.oracle.generation.generator import CaseGenerator
 from opverify.types.case import Case
-from opverify.types.dtypes import Array, float_info, is_float, round_floats
+from opverify.types.dtypes import Array, float_info, is_float, round_floats, widened
 from opverify.types.tensor import Tensor
 
 UNDEFINED_RESULT = Reading(
@@ -100,7 +100,7 @@ class Elementwise(Operator):
     def _widened_part(self, position: int, chunk: Chunk) -> Array:
         x = self.part(position, chunk or (slice(0, 1),))  # A scalar output is computed with rank 1.
         if not is_float(self.operands[position].dtype):
-            return x
+            return widened(x)
         needs_float64 = self.rounds or x.dtype == np.float64
         return x.astype(np.float64 if needs_float64 else np.float32, copy=False)
 

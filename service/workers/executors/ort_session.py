@@ -1,18 +1,21 @@
 """Opens ONNX Runtime sessions that run on one provider and never fall back to another."""
 
 import ctypes
+import math
 import os
 import re
 from functools import cache
 from typing import Any
 
 import numpy as np
-import onnx
 
 from opverify.errors import CandidateError, DeviceLost, NoKernel, OpverifyError, RuntimeUnavailable, Unsupported
-from opverify.types.dtypes import NUMPY_DTYPES, Array
+from opverify.oracle.core.type_codes import TYPE_CODES
+from opverify.types.dtypes import COMPACT_DTYPES, Array
+from opverify.types.packing import as_bytes, from_bytes
 
 _INSTALL = 'install opverify with its "onnxruntime" extra'
+_BEYOND_NUMPY = {TYPE_CODES[dtype]: dtype for dtype in ("bfloat16", *COMPACT_DTYPES)}
 _ONLY_FATAL_LOGS = 4
 _LONGEST_MESSAGE = 600
 # ONNX Runtime tells its failures apart only by their wording. `_classify` is the one place that reads it.
@@ -66,9 +69,9 @@ def open_session(
 
 
 def run_session(session: Any, feeds: dict[str, Array]) -> list[Array]:
-    # Through OrtValues, since the plain call knows no bfloat16.
-    values = {name: _to_value(array) for name, array in feeds.items()}
+    # Through OrtValues, since the plain call knows only numpy's own dtypes.
     try:
+        values = {name: _to_value(array) for name, array in feeds.items()}
         return [_from_value(value) for value in session.run_with_ort_values(None, values)]
     except Exception as problem:
         raise _classify(problem, was_running=True) from None
@@ -76,16 +79,21 @@ def run_session(session: Any, feeds: dict[str, Array]) -> list[Array]:
 
 def _to_value(array: Array) -> Any:
     array = np.asarray(array, order="C")
-    if array.dtype.name == "bfloat16":
-        return runtime().OrtValue.ortvalue_from_numpy_with_onnx_type(array.view(np.uint16), onnx.TensorProto.BFLOAT16)
-    return runtime().OrtValue.ortvalue_from_numpy(array)
+    if array.dtype.name not in _BEYOND_NUMPY.values():
+        return runtime().OrtValue.ortvalue_from_numpy(array)
+    value = runtime().OrtValue.ortvalue_from_shape_and_type(array.shape, TYPE_CODES[array.dtype.name])
+    content = bytes(as_bytes(array))
+    if len(content) != value.tensor_size_in_bytes():
+        raise Unsupported(f"ONNX Runtime does not pack {array.dtype.name} as ONNX does")
+    ctypes.memmove(value.data_ptr(), content, len(content))
+    return value
 
 
 def _from_value(value: Any) -> Array:
-    if value.element_type() != onnx.TensorProto.BFLOAT16:
+    if (dtype := _BEYOND_NUMPY.get(value.element_type())) is None:
         return np.asarray(value.numpy())
     content = ctypes.string_at(value.data_ptr(), value.tensor_size_in_bytes())
-    return np.frombuffer(content, NUMPY_DTYPES["bfloat16"]).reshape(value.shape())
+    return from_bytes(content, dtype, math.prod(value.shape())).reshape(value.shape())
 
 
 def _classify(problem: Exception, was_running: bool) -> OpverifyError:
