@@ -80,8 +80,11 @@ class Builder:
         self._passes: list[Pass] = []
         self._tensors: dict[tuple[Role, int], Storage] = {}
 
-    def input(self, position: int = 0) -> Storage:
-        tensor = self._operator.node.input(position)
+    def input(self, name: str | int = 0) -> Storage:
+        """By its position, or by its name in the schema."""
+        node = self._operator.node
+        tensor, position = node.input(name), node.position(name)
+        assert position is not None
         return self._tensor("input", position, tensor.dtype, tensor.size)
 
     def output(self, position: int = 0) -> Storage:

@@ -52,6 +52,15 @@ store_{{ view.name }}({{ index }}, {{ packed_unit(view, pattern) }});
 {%- endfor %})
 {%- endmacro %}
 
+{# As `store`, from the numbers of the lanes. #}
+{% macro store_numbers(view, index, pattern) %}
+{% if view.dtype == "float16" and view.lanes > 1 %}
+store_{{ view.name }}({{ index }}, {{ packed_halves(view, pattern) }});
+{%- else %}
+{{ store(view, index, "encode_%s(%s)" % (view.name, pattern)) }}
+{%- endif %}
+{% endmacro %}
+
 {# The word that begins at element `first` of the word `low` and goes on in the word `high`.
    The product is high << (32 - shift). Written as a shift, it would be wrong for a shift of 0, since WGSL
    shifts modulo 32. #}
