@@ -33,6 +33,8 @@ _SPARE_TERMS = _LARGEST_ADDEND + 1
 """Room in an exact sum for the addend, and for the first term, which every twin holds."""
 _SMALLEST_WEIGHT, _LARGEST_WEIGHT = 2.0**-10, 16
 """Products scaled by a factor beyond these could leave float16's normal range."""
+_DISTINCT_SUMS = 251
+"""Stored weights repeat after at least so many sums, which spares spelling out a whole model's."""
 _MEAN_TERM = 64
 """The size of the terms of a mean. A long mean of ones would be subnormal in float16."""
 _TERM_SHARE = 0.4
@@ -126,14 +128,15 @@ def _scales_exactly(weight: float) -> bool:
 
 
 def _twins(node: Node, needed: int, inputs: Callable[[int], Mapping[int, Array]], atol: float, rtol: float) -> Twins:
-    """`inputs` gives, for the number of a twin, the new inputs by position, in int8."""
+    """`inputs` gives, for the number of a twin, the new inputs by position, in int8 or in their own dtype."""
 
     def twin(number: int) -> Case:
         tensors = list(node.inputs)
         for position, values in inputs(number).items():
             # Looking each byte up is far quicker than numpy's conversion to 16-bit floats.
             table = np.arange(256, dtype=np.uint8).view(np.int8).astype(NUMPY_DTYPES[node.input(position).dtype])
-            tensors[position] = Tensor.from_numpy(np.asarray(table[values.view(np.uint8)]))
+            typed = values if values.dtype == table.dtype else table[values.view(np.uint8)]
+            tensors[position] = Tensor.from_numpy(np.asarray(typed))
         kept = node.case.model_dump(
             include={"op", "opset", "attributes", "output_count", "output_names", "workgroup_size"}
         )
@@ -177,6 +180,31 @@ def product_twins(
         return arrays
 
     return _twins(node, combs[sparse].twins_needed, inputs, atol=_TERM_SHARE * (effect or weight), rtol=0.0)
+
+
+def weight_twins(
+    node: Node,
+    sums: int,
+    terms: int,
+    inputs: Callable[[Array, Callable[[Shape], Array]], Mapping[int, Array]],
+    is_exact: bool,
+    rtol: float = 0.0,
+) -> Twins | None:
+    """For the first input times a matrix of `sums` by `terms` weights that is stored in a form of its own.
+
+    `inputs` gets the first rows of that matrix, which the others are to repeat, and a source of random signs.
+    `is_exact`: no kernel has a reason to scale the terms by anything but a power of two.
+    """
+    if not _could_hide_a_term(node, terms) or not sums:
+        return None
+    dtype = node.input(0).dtype
+    stride = math.ceil(terms / (_exact_terms(dtype) if is_exact else _ROUNDED_TERMS[dtype]))
+    comb = _Comb((min(sums, max(stride, _DISTINCT_SUMS)), terms), [1], stride)
+
+    def of_twin(twin: int) -> Mapping[int, Array]:
+        return inputs(_signs(comb.shape, twin) * comb.marks(twin), lambda shape: _signs(shape, twin, 1, *shape))
+
+    return _twins(node, comb.twins_needed, of_twin, _TERM_SHARE, rtol)
 
 
 def sum_twins(node: Node, axes: Sequence[int], is_mean: bool = False, window: int | None = None) -> Twins | None:
