@@ -50,9 +50,10 @@ def _squared(x: Array) -> Array:
 
 
 class FloatProducts:
-    def __init__(self, op: "SumOfProducts") -> None:
+    def __init__(self, op: "SumOfProducts", working: str | None = None) -> None:
+        """`working` is as for Precision.of."""
         self._op, self._dtype = op, op.outputs[0].dtype
-        self._precision = Precision.of(op.node, self._dtype).breaking_down_under(NON_FINITE_SPREADS)
+        self._precision = Precision.of(op.node, self._dtype, working).breaking_down_under(NON_FINITE_SPREADS)
         # One flag for each factor.
         self._has_non_finite = self._factors_with("non-finite", lambda x: ~np.isfinite(x))
         self._cleaned = finite_or_zero if self._has_non_finite.any() else np.asarray
@@ -75,27 +76,35 @@ class FloatProducts:
         return self._op.kept[name]
 
     def block(self, chunk: Chunk, bounded: bool) -> Block:
-        op = self._op
-        added = spread_over(op.added(), chunk).astype(np.float64)
-        weighted = added * self._weight if self._weight else None
-        values = op.total(chunk, "values", self._cleaned)
-        skips_padding = op.is_padded and bool(self._has_non_finite[1]) and op.node.reads(PADDING_SKIPPED)
-        if self._has_non_finite.any():
-            values = values + self._non_finite(chunk, skips_padding)
-        values = values if op.scale == 1 else values * op.scale
-        values = np.asarray(values if weighted is None else values + weighted)
-        if not bounded:
-            return Block(values)
-
-        estimate, norm = self._estimate(chunk, values, weighted)
-        if self._has_non_finite.any() or not np.isfinite(added).all():
-            estimate = estimate.overflowing_at(lambda: ~np.isfinite(values) | ~np.isfinite(added), NON_FINITE_SPREADS)
+        estimate, norm = self.estimate(chunk, bounded)
         block = estimate.block(self._dtype, size=norm)
-        if skips_padding:
+        if bounded and self._skips_padding:
             # An implementation may skip the padding on some sides only.
             padded = np.isnan(self._non_finite(chunk, False))
             return block.also_accepting(lambda actual: padded & np.isnan(actual))
         return block
+
+    @property
+    def _skips_padding(self) -> bool:
+        return self._op.is_padded and bool(self._has_non_finite[1]) and self._op.node.reads(PADDING_SKIPPED)
+
+    def estimate(self, chunk: Chunk, bounded: bool) -> tuple[Estimate, Array | None]:
+        """The results, for a formula to go on with; if `bounded`, with their errors and the norm of their terms."""
+        op = self._op
+        added = spread_over(op.added(), chunk).astype(np.float64)
+        weighted = added * self._weight if self._weight else None
+        values = op.total(chunk, "values", self._cleaned)
+        if self._has_non_finite.any():
+            values = values + self._non_finite(chunk, self._skips_padding)
+        values = values if op.scale == 1 else values * op.scale
+        values = np.asarray(values if weighted is None else values + weighted)
+        if not bounded:
+            return Estimate(self._precision.tracking(False), values), None
+
+        estimate, norm = self._estimate(chunk, values, weighted)
+        if self._has_non_finite.any() or not np.isfinite(added).all():
+            estimate = estimate.overflowing_at(lambda: ~np.isfinite(values) | ~np.isfinite(added), NON_FINITE_SPREADS)
+        return estimate, norm
 
     def _estimate(self, chunk: Chunk, values: Array, weighted: Array | None) -> tuple[Estimate, Array]:
         """`values` with their error, and the norm of their terms. The addend is a term: a sum may start from it."""
