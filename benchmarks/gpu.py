@@ -21,7 +21,9 @@ from opverify.types.dtypes import Array
 
 # ONNX Runtime is so slow on this row that it would swamp the mean.
 _OUTSIDE_THE_MEAN = "gmp_few"
-_TABLES = ["fixed", "drawn", "families"]
+_FAMILY_TABLES = {"families": "rows", "language": "language_rows", "float16": "float16_rows"}
+"""For each table, the function that gives its rows in a module of benchmarks/families."""
+_TABLES = ["fixed", "drawn", *_FAMILY_TABLES]
 
 
 class Bench:
@@ -89,12 +91,16 @@ def drawn_table(bench: Bench, seed: int) -> None:
 
 
 def family_table(bench: Bench, rows: Iterable[tuple[str, Case]]) -> None:
-    header("family", "row", "opverify, us", "of copy", "ORT WebGPU, us", "against ORT")
+    header("family", "row", "opverify, us", "of copy", "TFLOP/s", "ORT WebGPU, us", "against ORT")
+    ratios = []
     for family, each in rows:
         operator = resolve(each)
         ours, ort = bench.kernel_time(operator), time_onnxruntime(operator)
-        ratio = ort and f"{ort.microseconds / ours:.2f}x"
-        row(family, each.name, ours, f"{bench.copy_time(operator) / ours:.0%}", peer_cell(ort), ratio)
+        share, rate = f"{bench.copy_time(operator) / ours:.0%}", 2 * operator.work / ours / 1e6
+        if ort:
+            ratios.append(ort.microseconds / ours)
+        row(family, each.name, ours, share, rate or None, peer_cell(ort), ort and f"{ratios[-1]:.2f}x")
+    print(f"\nAgainst ONNX Runtime WebGPU: {mean(ratios)}")
 
 
 def main() -> None:
@@ -113,8 +119,9 @@ def main() -> None:
         fixed_table(bench, filter(is_chosen, fixed_rows()))
     if "drawn" in options.tables:
         drawn_table(bench, options.seed)
-    if "families" in options.tables:
-        family_table(bench, ((family, each) for family, each in family_rows() if is_chosen(each, family)))
+    for table, function in _FAMILY_TABLES.items():
+        if table in options.tables:
+            family_table(bench, ((family, each) for family, each in family_rows(function) if is_chosen(each, family)))
 
 
 if __name__ == "__main__":

@@ -9,7 +9,7 @@ from benchmarks.rows import case, family_rows, fixed_rows, noise
 from opverify.oracle.core.operator import operators
 from opverify.oracle.core.type_codes import TYPE_CODES
 from opverify.oracle.generation.generator import int64s
-from opverify.spec.schemas import allowed_dtypes, find_schema
+from opverify.spec.schemas import allowed_dtypes, find_schema, newest_opset
 from opverify.types.case import Case
 from opverify.types.tensor import Tensor
 
@@ -74,12 +74,13 @@ def _uniform_inputs(op: str) -> list[Any]:
 def operator_rows() -> Iterator[Case]:
     """An operator that has rows in the other tables takes the first of those."""
     inputs = _special_inputs()
-    known = {each.op: each for each in reversed([*fixed_rows(for_cpu=True), *(each for _, each in family_rows())])}
+    of_families = [each for table in ("rows", "language_rows") for _, each in family_rows(table)]
+    known = {each.op: each for each in reversed([*fixed_rows(for_cpu=True), *of_families])}
     known["Constant"] = case("", "Constant", []).model_copy(update={"attributes": {"value": Tensor.model_validate(_X)}})
     known["Upsample"] = case("", "Upsample", [noise([16, 64, 64, 64]), np.array([1, 1, 2, 2], np.float32)], 9)
     for op in operators():
         if op in known and op not in _ATTRIBUTES:
             yield known.pop(op).model_copy(update={"name": op})
         else:
-            opset = 10 if op == "Scatter" else find_schema(op, None).since_version
-            yield case(op, op, inputs.get(op) or _uniform_inputs(op), max(opset, 7), **_ATTRIBUTES.get(op, {}))
+            opset = 10 if op == "Scatter" else newest_opset(op)
+            yield case(op, op, inputs.get(op) or _uniform_inputs(op), opset, **_ATTRIBUTES.get(op, {}))

@@ -23,8 +23,8 @@ def fixed_rows(for_cpu: bool = False) -> Iterator[Case]:
         yield from import_module(f"{families.__name__}.{family}").fixed_rows(for_cpu)
 
 
-def family_rows() -> Iterator[tuple[str, Case]]:
-    """Each model-sized row, after the name of its family."""
+def family_rows(table: str = "rows") -> Iterator[tuple[str, Case]]:
+    """Each model-sized row, after the name of its family. `table` names the families' functions that give them."""
     for module in pkgutil.iter_modules(families.__path__):
-        for each in import_module(f"{families.__name__}.{module.name}").rows():
+        for each in getattr(import_module(f"{families.__name__}.{module.name}"), table, list)():
             yield module.name, each

@@ -4,6 +4,7 @@ import re
 import shlex
 from pathlib import Path
 
+from opverify.errors import Unsupported
 from opverify.formats import onnx_folder, ort_web
 from opverify.formats.onnx_model import to_model
 from opverify.oracle.core.operator import resolve
@@ -14,7 +15,6 @@ from opverify.types.run import Result
 from opverify.types.tensor import Tensor
 from opverify.version import __version__
 
-_MOST_ELEMENTS_IN_JSONC = 1 << 20
 _MOST_ELEMENTS_SHOWN = 64
 _LONGEST_FOLDER_NAME = 100
 
@@ -31,17 +31,18 @@ def export_case(folder: Path, case: Case, result: Result, spec: str | None) -> N
     (folder / "case.json").write_text(case.model_dump_json(exclude_defaults=True) + "\n", encoding="utf-8")
     model = to_model(case, operator.node.attributes, operator.outputs)
     onnx_folder.write(folder / "onnx", model, [each for each in case.inputs if each is not None], expected)
-    tensors = [each for each in [*case.inputs, *expected] if each is not None]
-    has_jsonc = sum(each.size for each in tensors) <= _MOST_ELEMENTS_IN_JSONC
-    if has_jsonc:
+    why_no_jsonc = None
+    try:
         (folder / "case.jsonc").write_text(ort_web.write(case, model, expected), encoding="utf-8")
+    except Unsupported as refusal:
+        why_no_jsonc = str(refusal)
     report = TEMPLATES.get_template("bug.md").render(
         case=case,
         result=result,
         lines=explanation(result),
         names=[formal.name for formal in operator.node.schema.inputs],
         expected=expected,
-        has_jsonc=has_jsonc,
+        why_no_jsonc=why_no_jsonc,
         command=shlex.join(["opverify", "check", str(folder / "case.json"), *(["--with", spec] if spec else [])]),
         shown=_shown,
         version=__version__,

@@ -51,7 +51,8 @@ def test_a_file_of_fixtures_holds_one_family(file):
 def test_benchmark_rows_lie_in_their_family():
     for family, module in family_modules(families):
         fixed = module.fixed_rows(for_cpu=True) if hasattr(module, "fixed_rows") else []
-        assert strays((case.op for case in [*module.rows(), *fixed]), family) == []
+        rows = [case for table in ("rows", "language_rows", "float16_rows") for case in getattr(module, table, list)()]
+        assert strays((case.op for case in [*rows, *fixed]), family) == []
 
 
 def test_plain_operators_lie_in_their_family():

@@ -4,9 +4,11 @@ import shlex
 import sys
 from contextlib import closing
 
+import numpy as np
 import pytest
 
 from opverify import OpverifyError, load_cases
+from opverify.client.callables import call
 from opverify.service.cli import main
 from opverify.service.cli.init import STARTERS
 from tests.support import candidate_named, f32, i64, node, write_cases
@@ -138,3 +140,18 @@ def test_a_candidates_wording_decides_nothing(tmp_path):
     cases = write_cases(tmp_path / "cases.json", RESHAPE)
     command = f"command:{shlex.join([sys.executable, str(tmp_path / 'kernel.py')])}"
     assert main(["check", str(cases), "--with", command, "--no-store"]) == 1
+
+
+@pytest.mark.parametrize("op", ["Gemm", "ScatterND"])
+def test_a_runtime_without_the_newest_opset_gets_an_equivalent_one(op, on_onnxruntime):
+    inputs = [f32([[2]]), f32([[3]])] if op == "Gemm" else [f32([2, 3]), np.int64([[1]]), f32([7])]
+    assert on_onnxruntime(node(op, *inputs)).status == "pass"
+
+
+def test_a_function_learns_how_many_outputs_are_wanted():
+    def parts(x, *, output_count, output_names, **attributes):
+        assert output_names == ["outputs"]
+        return np.split(x, output_count)
+
+    assert len(call(parts, node("Split", f32([1, 2, 3]), opset=13), 3)) == 3
+    assert len(call(parts, node("Split", f32([1, 2]), opset=13).model_copy(update={"output_count": 2}))) == 2

@@ -20,6 +20,7 @@ _ONLY_FATAL_LOGS = 4
 _LONGEST_MESSAGE = 600
 # ONNX Runtime tells its failures apart only by their wording. `_classify` is the one place that reads it.
 _SIGNS_OF_NO_KERNEL = ("fallback to CPU EP has been explicitly disabled", "IsNodeCompatibleWithProvider")
+_SIGN_OF_A_NEW_OPSET = "ValidateOpsetForDomain"
 _SIGNS_OF_A_LOST_DEVICE = ("out of memory", "not enough memory", "is lost")
 _SIGNS_OF_A_CRASH = ("WebGPU device", "validation")
 
@@ -101,6 +102,8 @@ def _classify(problem: Exception, was_running: bool) -> OpverifyError:
     text = " ".join(str(problem).split())
     if any(sign in text for sign in _SIGNS_OF_NO_KERNEL):
         return NoKernel("the provider has no kernel for this operator, opset and dtype")
+    if _SIGN_OF_A_NEW_OPSET in text:
+        return NoKernel("this version of the runtime does not have the opset yet")
     if any(sign in text.lower() for sign in _SIGNS_OF_A_LOST_DEVICE):
         return DeviceLost(_brief(text))
     if was_running and any(sign in text for sign in _SIGNS_OF_A_CRASH):
