@@ -50,6 +50,10 @@ class Operator(ABC):
     def answers(self) -> list[Answer]:
         """The right values, one Answer for each of `outputs`."""
 
+    def answers_following(self, outputs: Sequence[Array]) -> list[Answer]:
+        """What a candidate's `outputs` are held to. A recurrence may take each step from the candidate's own state."""
+        return self.answers()
+
     @classmethod
     @abstractmethod
     def draw(cls, generator: CaseGenerator) -> Case:

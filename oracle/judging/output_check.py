@@ -153,5 +153,7 @@ def _widened(answer: Answer, second: Answer, share: float) -> Answer:
 
 def output_checks(operator: Operator, outputs: Sequence[Array], tolerance: Tolerance | None) -> list[OutputCheck]:
     """The outputs must have the operator's dtypes and shapes."""
-    pairs = enumerate(zip(operator.answers(), outputs, strict=True))
+    # A tolerance is a distance from the exact output, whatever led to the candidate's.
+    answers = operator.answers_following(outputs) if tolerance is None else operator.answers()
+    pairs = enumerate(zip(answers, outputs, strict=True))
     return [OutputCheck(operator, position, answer, actual, tolerance) for position, (answer, actual) in pairs]
