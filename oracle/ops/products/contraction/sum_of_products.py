@@ -91,15 +91,23 @@ class SumOfProducts(Operator):
         self, chunk: Chunk, name: str, prepare: Prepare, skips_padding: bool = False, floats: type = np.float64
     ) -> Array:
         """`contract` of the factors, widened and then prepared. It is cached, with `name` standing for `prepare`."""
-        key = (name, skips_padding, *((cut.start, cut.stop) for cut in chunk))
+        wide = floats if is_float(self.outputs[0].dtype) else np.uint64
+
+        def compute() -> Array:
+            padding = 0 if skips_padding else prepare(np.zeros(1, wide))[0]
+            return np.asarray(self.contract(chunk, name, lambda x: np.asarray(prepare(x.astype(wide))), padding))
+
+        return self.remembered(chunk, (name, skips_padding), compute)
+
+    def remembered(self, chunk: Chunk, name: Hashable, compute: Callable[[], Array]) -> Array:
+        """What `compute` gives for a chunk. It is kept for the operator's copies, unless the output is large."""
+        key = (name, *((cut.start, cut.stop) for cut in chunk))
         if (known := self.kept.get(key)) is not None:
             return known
-        wide = floats if is_float(self.outputs[0].dtype) else np.uint64
-        padding = 0 if skips_padding else prepare(np.zeros(1, wide))[0]
-        total = np.asarray(self.contract(chunk, name, lambda x: np.asarray(prepare(x.astype(wide))), padding))
+        result = compute()
         if self.outputs[0].size <= _LARGEST_KEPT_OUTPUT:
-            self.kept[key] = total
-        return total
+            self.kept[key] = result
+        return result
 
     def added(self) -> Array:
         """The addend's elements, not yet weighted. They have the output's rank, and broadcast to it."""
