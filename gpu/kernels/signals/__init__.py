@@ -1,0 +1,1 @@
+"""Fourier transforms, and the cosine windows that go with them."""
