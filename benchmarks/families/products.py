@@ -26,3 +26,16 @@ def rows() -> Iterator[Case]:
     yield _conv("conv_1x1", [16, 256, 56, 56], [64, 256, 1, 1])
     yield _conv("conv_depthwise", [32, 144, 56, 56], [144, 1, 3, 3], group=144, pads=[1] * 4)
     yield _conv("conv_transpose", [4, 256, 64, 64], [256, 128, 4, 4], "ConvTranspose", strides=[2, 2], pads=[1] * 4)
+    yield from _fused_rows()
+
+
+def _fused_rows() -> Iterator[Case]:
+    image = [16, 128, 28, 28]
+    block = [noise(image), noise([128, 128, 3, 3], seed=2), noise([128], seed=3), noise(image, seed=4)]
+    yield case("conv_residual_relu", "com.microsoft.FusedConv", block, 1, pads=[1] * 4, activation="Relu")
+    layer = [noise([3072, 768]), noise([768, 3072], seed=2, low=-0.06, high=0.06), noise([3072], seed=3)]
+    yield case("gemm_tanh", "com.microsoft.FusedGemm", layer, 1, activation="Tanh")
+    yield case("gemm_fast_gelu", "com.microsoft.GemmFastGelu", layer, 1)
+    heads = [noise([8, 12, 384, 64], seed=seed) for seed in (1, 2)]
+    for name, op in (("fused_scores", "FusedMatMul"), ("transposed_scores", "TransposeMatMul")):
+        yield case(name, f"com.microsoft.{op}", heads, 1, transB=1, alpha=0.125)

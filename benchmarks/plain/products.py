@@ -65,10 +65,27 @@ def _conv_transpose(call: Call) -> Array:
     return _with_bias(call, y[:, :, *map(slice, window.befores, full - window.afters)])
 
 
+def _fused_matmul(call: Call) -> Array:
+    operands = []
+    for name, x in zip("AB", call.inputs, strict=True):
+        stacked = np.moveaxis(x, 0, -2) if call.attributes.get(f"transBatch{name}") else x
+        operands.append(stacked.swapaxes(-1, -2) if call.attributes[f"trans{name}"] and x.ndim > 1 else stacked)
+    return np.asarray(call.number("alpha") * _product(call, *operands))
+
+
+def _gemm_fast_gelu(call: Call) -> Array:
+    x, bias = _product(call, *call.inputs[:2]), call.optional(2)
+    x = x if bias is None else x + bias
+    return np.asarray(0.5 * x * (1 + np.tanh(math.sqrt(2 / math.pi) * (x + 0.044715 * x**3))))
+
+
 IMPLEMENTATIONS: dict[str, Implementation] = {
     "MatMul": lambda call: _product(call, *call.inputs),
     "Gemm": _gemm,
     "Einsum": _einsum,
     "Conv": _conv,
     "ConvTranspose": _conv_transpose,
+    "com.microsoft.FusedMatMul": _fused_matmul,
+    "com.microsoft.TransposeMatMul": _fused_matmul,
+    "com.microsoft.GemmFastGelu": _gemm_fast_gelu,
 }

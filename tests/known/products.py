@@ -22,6 +22,15 @@ PEER_FAULTS = [
         example(2**53 + 1, "Einsum", i64([2**53, 1]), equation="i->"),
     ),
     PeerFault(
+        "onnxruntime",
+        "FusedMatMul reads A untransposed if B is a vector",
+        where_attributes(
+            ["com.microsoft.FusedMatMul", "com.microsoft.TransposeMatMul"],
+            lambda op, a: a["transA"] and len(op.factors[0].shape) > 1 and len(op.factors[1].shape) == 1,
+        ),
+        example([31, 42], "com.microsoft.FusedMatMul", f32([[1, 2], [3, 4]]), f32([1, 10]), opset=1, transA=1),
+    ),
+    PeerFault(
         "reference",
         "integer Gemm goes through float64",
         where_attributes(["Gemm"], lambda op, a: not is_float(op.outputs[0].dtype)),

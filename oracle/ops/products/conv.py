@@ -36,10 +36,16 @@ class Convolution(SumOfProducts):
     def __init__(self, node: Node) -> None:
         super().__init__(node)
         self._lock = threading.Lock()
-        self.x, self.w = self.factors = [node.input("X"), node.input("W")]
+        self.x, self.w = self.factors = [node.input(position) for position in self.factor_positions]
         self.spatial, self.kernel = spatial_lengths(node, self.x), self.w.shape[2:]
+        self.channels = self.x.shape[1]
+        self.has_channels_last = node.flag("channels_last")
+        """In X and in the output. `elements`, `contract` and `listed` still have them after the images."""
+        if self.has_channels_last:
+            self.spatial, self.channels = self.x.shape[1:-1], self.x.shape[-1]
         if len(self.kernel) != len(self.spatial) or 0 in self.kernel:
-            node.refuse("W", f"needs X's rank {len(self.x.shape)} and a window that is not empty, not {self.w}")
+            cause = f"needs X's rank {len(self.x.shape)} and a window that is not empty, not {self.w}"
+            node.refuse(self.factor_positions[1], cause)
         if (given := node.attributes["kernel_shape"]) and tuple(given) != self.kernel:
             node.refuse("kernel_shape", f"must be W's {list(self.kernel)}, not {quote(given)}")
         self.groups: int = node.attributes["group"]
@@ -49,13 +55,15 @@ class Convolution(SumOfProducts):
     def _declare(self, channels: int, filters: int, lengths: list[int]) -> None:
         """Checks the channels and the bias, and declares the output."""
         node = self.node
-        if self.x.shape[1] != channels:
-            node.refuse("W", f"{self.w} with group {self.groups} takes {channels} channels, not those of {self.x}")
-        if (bias := node.optional("B")) is not None:
+        if self.channels != channels:
+            cause = f"{self.w} with group {self.groups} takes {channels} channels, not those of {self.x}"
+            node.refuse(self.factor_positions[1], cause)
+        shape = [self.x.shape[0], *lengths, filters] if self.has_channels_last else [self.x.shape[0], filters, *lengths]
+        if (position := node.position("B")) is not None and (bias := node.optional(position)) is not None:
             if bias.shape != (filters,):
                 node.refuse("B", f"must have the shape [{filters}], not {list(bias.shape)}")
-            self.addend = Addend(2, (filters,) + (1,) * len(lengths))
-        self.outputs = [node.output(self.x.dtype, [self.x.shape[0], filters, *lengths])]
+            self.addend = Addend(position, (filters,) + (1,) * (0 if self.has_channels_last else len(lengths)))
+        self.outputs = [node.output(self.x.dtype, shape)]
         self.work = self.x.shape[0] * self.w.size * math.prod(each.count for each in self.slides)
 
     @property
@@ -70,12 +78,12 @@ class Convolution(SumOfProducts):
         """Prepared once for all chunks."""
         with self._lock:
             if ("weights", name) not in self.kept:
-                self.kept["weights", name] = prepared(self.w.numpy(), prepare)
+                self.kept["weights", name] = prepared(self.elements(1), prepare)
             return self.kept["weights", name]
 
     def _products(self, images: Array, groups: Array, offsets: Array, inside: Array, weights: Array) -> Array:
         """The terms of some outputs. `offsets` and `inside` are [tap, output]; `weights` is [channel, tap, output]."""
-        planes, per_group = self.x.numpy().reshape(*self.x.shape[:2], -1), len(weights)
+        planes, per_group = self.elements(0).reshape(self.x.shape[0], self.channels, -1), len(weights)
         channels = groups * per_group + np.arange(per_group)[:, None, None]
         return np.asarray(np.where(inside, planes[images, channels, offsets].astype(np.float64), 0) * weights)
 
@@ -92,7 +100,9 @@ class Convolution(SumOfProducts):
         return list(itertools.product(*cuts))
 
 
-class Conv(Convolution, ops=["Conv"]):
+class ForwardConvolution(Convolution):
+    """Each output is the sum over one window of the input."""
+
     channel_axis = 1
 
     def __init__(self, node: Node) -> None:
@@ -106,8 +116,8 @@ class Conv(Convolution, ops=["Conv"]):
         if not self.w.size:
             return np.zeros(chunk_shape(chunk))
         weights = self._weights(name, prepare).reshape(self.groups, -1, self.terms)
-        images = self.x.numpy()[chunk[0]]
-        y = np.empty((len(images), self.outputs[0].shape[1], *chunk_shape(chunk[2:])))
+        images = self.elements(0)[chunk[0]]
+        y = np.empty((len(images), self.w.shape[0], *chunk_shape(chunk[2:])))
         slides, read = zip(*map(cropped, self.slides, chunk[2:]), strict=True)
         images = images[:, :, *read]
 
@@ -128,10 +138,12 @@ class Conv(Convolution, ops=["Conv"]):
 
     def listed(self, indices: tuple[Array, ...]) -> Array:
         images, filters, *windows = indices
-        weights = np.moveaxis(self.w.numpy()[filters].reshape(len(filters), self.w.shape[1], -1), 0, -1)
+        weights = np.moveaxis(self.elements(1)[filters].reshape(len(filters), self.w.shape[1], -1), 0, -1)
         groups = filters // (self.w.shape[0] // self.groups)
         return self._products(images, groups, *window_offsets(self.slides, windows), weights.astype(np.float64))
 
+
+class Conv(ForwardConvolution, ops=["Conv"]):
     @classmethod
     def draw(cls, generator: CaseGenerator) -> Case:
         return draw_conv(generator)

@@ -34,7 +34,8 @@ class Einsum(Contraction, ops=["Einsum"]):
         super().__init__(node)
         if len(node.inputs) > MAX_OPERANDS:
             raise LimitExceeded("inputs", f"{len(node.inputs)} operands are above the limit of {MAX_OPERANDS}")
-        factors = [node.input(position) for position in range(len(node.inputs))]
+        self.factor_positions = range(len(node.inputs))
+        factors = [node.input(position) for position in self.factor_positions]
         left, arrow, right = node.attributes["equation"].replace(" ", "").partition("->")
         terms = left.split(",")
         if len(terms) != len(factors):

@@ -1,7 +1,9 @@
 """MatMul and Gemm."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import TypeVar
 
 from opverify.oracle.core.broadcast import with_rank
 from opverify.oracle.core.node import Node
@@ -10,6 +12,8 @@ from opverify.oracle.ops.products.contraction.labelled_axes import Contraction, 
 from opverify.oracle.ops.products.contraction.sum_of_products import Addend
 from opverify.types.case import Case
 from opverify.types.dtypes import is_float
+
+Axis = TypeVar("Axis")
 
 # Rows, terms and columns: around the edges of tiles, with long sums, and past old lavapipe's loop cap.
 _EXTENTS = {
@@ -63,34 +67,67 @@ def draw_stack_length(generator: CaseGenerator, extents: Iterable[int]) -> int:
     return 1 if is_costly else generator.pick([2, 1] if generator.size == "model" else [2, 1, 3])
 
 
-class MatMul(Contraction, ops=["MatMul"]):
-    def __init__(self, node: Node) -> None:
+def draw_matmul_shapes(generator: CaseGenerator) -> tuple[int, list[list[int]]]:
+    """The length of the sums, and the shapes of two operands that numpy's matmul takes."""
+    rows, terms, columns = draw_extents(generator)
+    rank = generator.rank(2, {"small": 8, "large": 2}.get(generator.size, 4))
+    batch = [draw_stack_length(generator, (rows, terms, columns)) for _ in range(rank - 2)]
+    shapes = []
+    for matrix in ([rows, terms], [terms, columns]):
+        own = batch[generator.integer(0, len(batch)) :] if generator.flag("fewer_axes", one_in=3) else batch
+        stack = [1 if generator.flag(one_in=4) else length for length in own] + matrix
+        shapes.append([terms] if not generator.prefers_noise and generator.flag("vector", one_in=8) else stack)
+    return terms, shapes
+
+
+def finite_attribute(node: Node, name: str) -> float:
+    if not math.isfinite(value := node.attributes[name]):
+        node.refuse(name, f"must be finite, not {value}")
+    return float(value)
+
+
+@dataclass(frozen=True)
+class Storing:
+    """The order in which the axes of a stack of matrices are stored."""
+
+    is_transposed: bool = False
+    has_stack_inside: bool = False
+    """The stack's axes lie between the two of the matrix."""
+
+    def stored(self, axes: Sequence[Axis]) -> tuple[Axis, ...]:
+        """Puts the stack's axes, the rows and the columns in this order. A vector stays as it is."""
+        if len(axes) < 2:
+            return tuple(axes)
+        *stack, first, second = axes
+        if self.is_transposed:
+            first, second = second, first
+        return (first, *stack, second) if self.has_stack_inside else (*stack, first, second)
+
+
+class MatrixProduct(Contraction):
+    """Of two factors, with the shapes of numpy's matmul."""
+
+    def __init__(self, node: Node, storing: Sequence[Storing] = (Storing(), Storing())) -> None:
         super().__init__(node)
-        a, b = node.input(0), node.input(1)
-        for position, each in enumerate((a, b)):
-            if not each.shape:
+        a, b = map(node.input, self.factor_positions)
+        for position in self.factor_positions:
+            if not node.input(position).shape:
                 node.refuse(position, "must have rank 1 or more")
-        terms = b.shape[-2] if len(b.shape) > 1 else b.shape[0]
-        if a.shape[-1] != terms:
-            node.refuse(1, f"{b} has {terms} rows, and {a} has {a.shape[-1]} columns")
         # A vector has only the summed axis, k.
         rows = ("m",) if len(a.shape) > 1 else ()
         columns = ("n",) if len(b.shape) > 1 else ()
         a_stack, b_stack = leading_labels(len(a.shape) - 2), leading_labels(len(b.shape) - 2)
-        stack = max(a_stack, b_stack, key=len)
-        self.describe([a, b], [(*a_stack, *rows, "k"), (*b_stack, "k", *columns)], (*stack, *rows, *columns))
+        left, right = storing[0].stored((*a_stack, *rows, "k")), storing[1].stored((*b_stack, "k", *columns))
+        if (a_terms := a.shape[left.index("k")]) != (b_terms := b.shape[right.index("k")]):
+            node.refuse(self.factor_positions[1], f"{b} has {b_terms} rows, and {a} has {a_terms} columns")
+        self.describe([a, b], [left, right], (*max(a_stack, b_stack, key=len), *rows, *columns))
 
+
+class MatMul(MatrixProduct, ops=["MatMul"]):
     @classmethod
     def draw(cls, generator: CaseGenerator) -> Case:
         generator.opset()
-        dtype, (rows, terms, columns) = generator.dtype(), draw_extents(generator)
-        rank = generator.rank(2, {"small": 8, "large": 2}.get(generator.size, 4))
-        batch = [draw_stack_length(generator, (rows, terms, columns)) for _ in range(rank - 2)]
-        shapes = []
-        for matrix in ([rows, terms], [terms, columns]):
-            own = batch[generator.integer(0, len(batch)) :] if generator.flag("fewer_axes", one_in=3) else batch
-            stack = [1 if generator.flag(one_in=4) else length for length in own] + matrix
-            shapes.append([terms] if not generator.prefers_noise and generator.flag("vector", one_in=8) else stack)
+        dtype, (terms, shapes) = generator.dtype(), draw_matmul_shapes(generator)
         return generator.case([generator.tensor(dtype, shapes[0]), generator.tensor(dtype, shapes[1], terms=terms)])
 
 
@@ -111,15 +148,12 @@ class Gemm(Contraction, ops=["Gemm"]):
         if (terms := a.shape[left.index("k")]) != b.shape[right.index("k")]:
             node.refuse("B", f"axis {right.index('k')} of {b} must be {terms} long, like the summed axis of {a}")
         self.describe([a, b], [left, right], (*rows, "n"))
-        for name in ("alpha", "beta"):
-            if not math.isfinite(node.attributes[name]):
-                node.refuse(name, f"must be finite, not {node.attributes[name]}")
-        self.scale = float(node.attributes["alpha"])
+        self.scale, weight = finite_attribute(node, "alpha"), finite_attribute(node, "beta")
         if c is not None:
             shape, full = with_rank(c.shape, len(a.shape)), self.outputs[0].shape
             if len(shape) > len(full) or any(n not in (1, wanted) for n, wanted in zip(shape, full, strict=True)):
                 node.refuse("C", f"{c} does not broadcast to {list(full)}")
-            self.addend = Addend(2, shape, float(node.attributes["beta"]))
+            self.addend = Addend(2, shape, weight)
 
     @classmethod
     def draw(cls, generator: CaseGenerator) -> Case:
@@ -131,7 +165,8 @@ class Gemm(Contraction, ops=["Gemm"]):
         is_stacked = version >= _STACKED_GEMM_SINCE and generator.flag("stack", one_in=4)
         stack = [draw_stack_length(generator, (rows, terms, columns))] if is_stacked else []
         inputs = [generator.tensor(dtype, stack + a), generator.tensor(dtype, b, terms=terms)]
-        if version < _OPTIONAL_ADDEND_SINCE or not generator.flag("no_addend", one_in=4):
+        needs_addend = generator.op == "Gemm" and version < _OPTIONAL_ADDEND_SINCE
+        if needs_addend or not generator.flag("no_addend", one_in=4):
             addend_shape = generator.pick([[columns], [rows, columns], [rows, 1], [1, columns], [1], []])
             inputs.append(generator.tensor(dtype, addend_shape))
         weights = [None, None, 2.0, 0.0]

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import cached_property, partial, reduce
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -58,13 +58,12 @@ class FloatProducts:
         self._has_non_finite = self._factors_with("non-finite", lambda x: ~np.isfinite(x))
         self._cleaned = finite_or_zero if self._has_non_finite.any() else np.asarray
         self._flushes = bool(self._precision.flushed_below) and self._factors_with("subnormal", _is_subnormal).any()
-        # As in BLAS, a weight of zero leaves the addend unread.
-        self._weight = op.addend.weight if op.addend else 0.0
+        self._addends = [(op.added(each), each.weight) for each in (op.addend, op.residual) if each]
         self._roundings = len(op.factors) - 1
         """How often a term may have been rounded before it is added."""
         if op.scale != 1:
             self._roundings += 1
-        if self._weight not in (0, 1):
+        if any(weight not in (0, 1) for _, weight in self._addends):
             self._roundings += 1
         if self._precision.narrows(self._dtype):
             self._roundings += len(op.factors)
@@ -77,7 +76,13 @@ class FloatProducts:
 
     def block(self, chunk: Chunk, bounded: bool) -> Block:
         estimate, norm = self.estimate(chunk, bounded)
-        block = estimate.block(self._dtype, size=norm)
+        activation = self._op.activation
+        if activation is None:
+            block = estimate.block(self._dtype, size=norm)
+        elif norm is None:
+            block = Block(activation(estimate.value))
+        else:
+            block = activation.block(estimate, norm, self._op.terms, self._dtype)
         if bounded and self._skips_padding:
             # An implementation may skip the padding on some sides only.
             padded = np.isnan(self._non_finite(chunk, False))
@@ -89,34 +94,40 @@ class FloatProducts:
         return self._op.is_padded and bool(self._has_non_finite[1]) and self._op.node.reads(PADDING_SKIPPED)
 
     def estimate(self, chunk: Chunk, bounded: bool) -> tuple[Estimate, Array | None]:
-        """The results, for a formula to go on with; if `bounded`, with their errors and the norm of their terms."""
+        """The results before any activation, for a formula to go on with.
+
+        If `bounded`, they come with their errors and the norm of their terms.
+        """
         op = self._op
-        added = spread_over(op.added(), chunk).astype(np.float64)
-        weighted = added * self._weight if self._weight else None
+        added = [(spread_over(addend, chunk).astype(np.float64), weight) for addend, weight in self._addends]
+        # As in BLAS, a weight of zero leaves the addend unread.
+        weighted = [addend * weight for addend, weight in added if weight]
         values = op.total(chunk, "values", self._cleaned)
         if self._has_non_finite.any():
             values = values + self._non_finite(chunk, self._skips_padding)
         values = values if op.scale == 1 else values * op.scale
-        values = np.asarray(values if weighted is None else values + weighted)
+        values = np.asarray(reduce(np.add, weighted, values))
         if not bounded:
             return Estimate(self._precision.tracking(False), values), None
 
         estimate, norm = self._estimate(chunk, values, weighted)
-        if self._has_non_finite.any() or not np.isfinite(added).all():
-            estimate = estimate.overflowing_at(lambda: ~np.isfinite(values) | ~np.isfinite(added), NON_FINITE_SPREADS)
+        non_finite_addends = [~np.isfinite(addend) for addend, _ in added]
+        if self._has_non_finite.any() or any(each.any() for each in non_finite_addends):
+            spreading = reduce(np.logical_or, non_finite_addends, ~np.isfinite(values))
+            estimate = estimate.overflowing_at(lambda: spreading, NON_FINITE_SPREADS)
         return estimate, norm
 
-    def _estimate(self, chunk: Chunk, values: Array, weighted: Array | None) -> tuple[Estimate, Array]:
-        """`values` with their error, and the norm of their terms. The addend is a term: a sum may start from it."""
+    def _estimate(self, chunk: Chunk, values: Array, weighted: list[Array]) -> tuple[Estimate, Array]:
+        """`values` with their error, and the norm of their terms. An addend is a term: a sum may start from it."""
         op, precision, scale = self._op, self._precision, abs(self._op.scale)
         squares = self._squares(chunk)
         magnitudes = partial(op.total, chunk, "magnitudes", lambda x: np.abs(self._cleaned(x)))
         unscaled = norm_from(squares, magnitudes if self._dtype == "float64" or len(op.factors) > 2 else None)
-        added = 0 if weighted is None else np.abs(finite_or_zero(weighted))
+        added = sum(np.abs(finite_or_zero(each)) for each in weighted)
         norm = unscaled if scale == 1 else unscaled * scale
-        if weighted is not None:
+        if weighted:
             norm = norm + added
-        count = op.terms if weighted is None else op.terms + 1
+        count = op.terms + len(weighted)
         sums = Sums(
             values,
             norm,
@@ -134,7 +145,7 @@ class FloatProducts:
         if op.is_staged:
             estimate = self._allow_for_stages(estimate, chunk)
         if precision.flushed_below:
-            flushed: Array | float = precision.flushed_below * abs(self._weight)
+            flushed: Array | float = precision.flushed_below * sum(abs(weight) for _, weight in self._addends)
             if self._flushes:
                 flushed = flushed + scale * self._flushed_products(chunk, magnitudes)
             estimate = replace(estimate, error=estimate.error + flushed)
@@ -184,10 +195,10 @@ class FloatProducts:
         def listing(positions: Array) -> Array:
             indices = np.unravel_index(positions, shape) if shape else ()
             terms = op.listed(indices) * op.scale
-            if self._weight:
-                # The addend goes first, so that one order starts from it and the reverse ends with it.
-                addends = np.broadcast_to(op.added(), shape)[indices].astype(float)
-                terms[(0,) * (terms.ndim - 1)] += addends * self._weight
+            for addend, weight in self._addends:
+                if weight:
+                    # An addend goes first, so that one order starts from it and the reverse ends with it.
+                    terms[(0,) * (terms.ndim - 1)] += np.broadcast_to(addend, shape)[indices].astype(float) * weight
             return terms
 
         may_be_scaled = op.scale != 1 or op.is_staged or self._precision.narrows(self._dtype)

@@ -62,7 +62,7 @@ class Contraction(SumOfProducts):
         """Validates, declares the output and plans the steps. `operands` has the labels of each factor's axes."""
         self.factors = list(factors)
         self.lengths: dict[str, int] = {}
-        for position, (tensor, labels) in enumerate(zip(factors, operands, strict=True)):
+        for position, tensor, labels in zip(self.factor_positions, factors, operands, strict=True):
             for axis, (label, length) in enumerate(zip(labels, tensor.shape, strict=True)):
                 if length != 1 and self.lengths.setdefault(label, length) != length:
                     self.node.refuse(position, f"axis {axis} of {tensor} must be {self.lengths[label]} long")
@@ -110,12 +110,12 @@ class Contraction(SumOfProducts):
 
     def contract(self, chunk: Chunk, name: str, prepare: Prepare, padding: float) -> Array:
         if 0 in self.lengths.values():
-            return np.zeros(chunk_shape(chunk), prepare(self.factors[0].numpy().ravel()[:0]).dtype)
+            return np.zeros(chunk_shape(chunk), prepare(self.elements(0).ravel()[:0]).dtype)
         cuts = dict(zip(self.output_labels, chunk, strict=True))
         lengths = self.lengths | dict(zip(self.output_labels, chunk_shape(chunk), strict=True))
         pending = [
-            within(tensor.numpy().squeeze(), tuple(cuts.get(label, slice(None)) for label in labels))
-            for tensor, labels in zip(self.factors, self.operands, strict=True)
+            within(self.elements(factor).squeeze(), tuple(cuts.get(label, slice(None)) for label in labels))
+            for factor, labels in enumerate(self.operands)
         ]
         if self.is_staged or len(pending) == 1:
             # Prepare the factors now, so that no step prepares a partial result again.
@@ -131,8 +131,8 @@ class Contraction(SumOfProducts):
         ranges = np.ix_(*(np.arange(self.lengths[label]) for label in summed), np.arange(1))[:-1]
         places = dict(zip(self.output_labels, indices, strict=True)) | dict(zip(summed, ranges, strict=True))
         terms = np.ones([1] * max(len(summed), 1) + [len(indices[0]) if indices else 1])
-        for tensor, labels in zip(self.factors, self.operands, strict=True):
-            terms = terms * tensor.numpy().squeeze()[*(places[label] for label in labels)].astype(np.float64)
+        for factor, labels in enumerate(self.operands):
+            terms = terms * self.elements(factor).squeeze()[*(places[label] for label in labels)].astype(np.float64)
         return terms
 
     def summed_axes(self, position: int) -> list[int]:

@@ -1,8 +1,8 @@
-"""Any operator that is `scale * (a sum of products) + weight * addend`."""
+"""Any operator that is `scale * (a sum of products) + weight * addend`, perhaps followed by an activation."""
 
 import math
 from abc import abstractmethod
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 
@@ -16,6 +16,7 @@ from opverify.oracle.core.node import Node
 from opverify.oracle.core.operator import Operator
 from opverify.oracle.judging.twins import Twins, product_twins
 from opverify.oracle.ops.products.contraction.float_products import FloatProducts
+from opverify.oracle.ops.products.contraction.fused_activation import FusedActivation
 from opverify.types.dtypes import Array, Shape, is_float
 from opverify.types.tensor import Tensor
 
@@ -47,11 +48,15 @@ class Addend:
 
 class SumOfProducts(Operator):
     factors: list[Tensor]
-    """The node's first inputs."""
+    factor_positions: Sequence[int] = (0, 1)
+    """Among the node's inputs."""
     terms: int
     """The most products in one output element."""
     scale = 1.0
     addend: Addend | None = None
+    residual: Addend | None = None
+    """A second addend, for floats."""
+    activation: FusedActivation | None = None
     is_staged = False
     """Whether a rounded partial result may be multiplied by a further factor."""
     is_padded = False
@@ -74,6 +79,10 @@ class SumOfProducts(Operator):
     @abstractmethod
     def summed_axes(self, position: int) -> list[int]:
         """The axes of the factor at `position` that are summed over."""
+
+    def elements(self, factor: int) -> Array:
+        """The numbers that the factor with this index contributes to the products."""
+        return self.factors[factor].numpy()
 
     @property
     def geometry(self) -> Hashable:
@@ -109,12 +118,12 @@ class SumOfProducts(Operator):
             self.kept[key] = result
         return result
 
-    def added(self) -> Array:
-        """The addend's elements, not yet weighted. They have the output's rank, and broadcast to it."""
+    def added(self, addend: Addend | None) -> Array:
+        """An addend's elements, not yet weighted. They have the output's rank, and broadcast to it."""
         (output,) = self.outputs
-        if self.addend is None:
+        if addend is None:
             return np.zeros((1,) * len(output.shape), float if is_float(output.dtype) else output.dtype)
-        return self.node.input(self.addend.position).numpy().reshape(with_rank(self.addend.shape, len(output.shape)))
+        return self.node.input(addend.position).numpy().reshape(with_rank(addend.shape, len(output.shape)))
 
     def answers(self) -> list[Answer]:
         (output,) = self.outputs
@@ -126,12 +135,15 @@ class SumOfProducts(Operator):
     def twins(self) -> Twins | None:
         weights = [self.scale] if self.addend is None else [self.scale, self.addend.weight]
         summed_axes = [self.summed_axes(position) for position in range(len(self.factors))]
-        return product_twins(self.node, summed_axes, self.terms, weights)
+        if self.activation is None:
+            return product_twins(self.node, summed_axes, self.terms, weights)
+        effect = self.activation.effect_of_term(abs(self.scale))
+        return None if effect is None else product_twins(self.node, summed_axes, self.terms, weights, effect)
 
     def _integers(self, chunk: Chunk, bounded: bool) -> Block:
         """Sums wrap around, so unsigned 64-bit arithmetic serves every type."""
         dtype, weight = self.outputs[0].dtype, self.addend.weight if self.addend else 0.0
-        sums, added = self.total(chunk, "values", np.asarray), spread_over(self.added(), chunk)
+        sums, added = self.total(chunk, "values", np.asarray), spread_over(self.added(self.addend), chunk)
         if self.scale.is_integer() and weight.is_integer():
             scale, factor = (np.uint64(int(each) % 2**64) for each in (self.scale, weight))
             return Block(np.asarray(sums * scale + added.astype(np.uint64) * factor).astype(dtype))

@@ -10,19 +10,19 @@ from opverify.oracle.core.operator import Operator
 from opverify.oracle.judging.diagnosis.operands import broadcast_lookups, input_name, rounded_inputs, stored_as
 from opverify.oracle.judging.diagnosis.trial import Change, Suspect, Trial, suspects_of
 from opverify.oracle.ops.products.contraction.labelled_axes import Contraction
-from opverify.oracle.ops.products.faults.sum_of_products import BIAS, SumOfProducts
-from opverify.oracle.ops.products.matmul import Gemm
+from opverify.oracle.ops.products.einsum import Einsum
+from opverify.oracle.ops.products.faults.sum_of_products import SumOfProducts
+from opverify.oracle.ops.products.matmul import Gemm, MatMul, MatrixProduct
 from opverify.types.dtypes import Array
 
 _SMALL_BYTES = 1 << 22
 
 
-class _Contracted(SumOfProducts):
+class Contracted(SumOfProducts):
     def __init__(self, trial: Trial, op: Contraction) -> None:
         self.op = op
         self.summed = [label for label in op.lengths if label not in op.result]
-        bias = op.node.optional(BIAS) if isinstance(op, Gemm) else None
-        super().__init__(trial, op, tuple(op.lengths[label] for label in self.summed), bias.numpy() if bias else None)
+        super().__init__(trial, op, tuple(op.lengths[label] for label in self.summed))
 
     def of(self, variant: Operator) -> Self:
         assert isinstance(variant, Contraction)
@@ -35,8 +35,8 @@ class _Contracted(SumOfProducts):
         at = {label: each[:, None] for label, each in zip(op.result, outputs, strict=False)}
         at |= dict(zip(self.summed, terms, strict=False))
         products = np.ones((len(indices), self.length))
-        for factor, labels in zip(op.factors, op.operands, strict=True):
-            products *= factor.numpy().squeeze()[tuple(at[label] for label in labels)].astype(np.float64)
+        for factor, labels in enumerate(op.operands):
+            products *= op.elements(factor).squeeze()[tuple(at[label] for label in labels)].astype(np.float64)
         return products
 
     def weighted(self, weights: Array) -> Operator | None:
@@ -53,7 +53,8 @@ class _Contracted(SumOfProducts):
 
     def changes(self) -> Iterator[Change]:
         node = self.op.node
-        for position, factor in enumerate(each.numpy() for each in self.op.factors):
+        for position in self.op.factor_positions:
+            factor = node.input(position).numpy()
             name, rank = input_name(node, position), factor.ndim
             if rank > 1 and min(factor.shape[-2:]) > 1:
                 misread = stored_as(factor, [*range(rank - 2), rank - 1, rank - 2])
@@ -62,9 +63,9 @@ class _Contracted(SumOfProducts):
             if math.prod(factor.shape[:-2]) > 1:
                 first = np.broadcast_to(factor[(0,) * (rank - 2)], factor.shape)
                 yield Change("first_batch_reused", f"every batch reads the first matrix of {name}", {position: first})
-            if node.op == "MatMul":
+            if isinstance(self.op, MatrixProduct) and not (node.flag("transBatchA") or node.flag("transBatchB")):
                 yield from self._batch_changes(position, factor)
-        yield from rounded_inputs(self.trial, range(len(self.op.factors)))
+        yield from rounded_inputs(self.trial, self.op.factor_positions)
 
     def _batch_changes(self, position: int, factor: Array) -> Iterator[Change]:
         if min(len(each.shape) for each in self.op.factors) < 2:
@@ -83,6 +84,6 @@ class _Contracted(SumOfProducts):
                 yield Change("wrong_broadcast", detail, {position: matrices[numbers]})
 
 
-@suspects_of(Contraction)
+@suspects_of(MatMul, Gemm, Einsum)
 def contraction_suspects(op: Contraction, trial: Trial) -> Iterator[Suspect]:
-    return _Contracted(trial, op).all_suspects()
+    return Contracted(trial, op).all_suspects()
