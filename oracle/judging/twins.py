@@ -106,8 +106,8 @@ def _signs(shape: Shape, *seed: int) -> Array:
     return np.asarray(bits.view(np.int8) * 2 - 1).reshape(shape)
 
 
-def _could_hide_a_term(node: Node, terms: int) -> bool:
-    x = node.input(0)
+def _could_hide_a_term(node: Node, terms: int, position: int = 0) -> bool:
+    x = node.input(position)
     return is_float(x.dtype) and x.size > 0 and terms > _LONGEST_VISIBLE[x.dtype]
 
 
@@ -237,22 +237,24 @@ class Counting(Enum):
     """Its value differs from SOFTMAX's only because equal values would make them one member."""
 
 
-def counting_twins(node: Node, view: Shape, axes: Sequence[int], kind: Counting) -> Twins | None:
-    """For a root, a logarithm or a quotient of a sum over `axes` of `view`, a reshaping of the first input.
+def counting_twins(
+    node: Node,
+    view: Shape,
+    axes: Sequence[int],
+    kind: Counting,
+    constants: Mapping[int, int] | None = None,
+    position: int = 0,
+) -> Twins | None:
+    """For a root, a logarithm or a quotient of a sum over `axes` of `view`, a reshaping of the input at `position`.
 
-    A normalisation's scale becomes 1 and its bias 0.
+    `constants` gives, by position, the value that fills each further input, such as 1 for a scale.
     """
-    x, terms = node.input(0), math.prod(view[axis] for axis in axes)
+    x, terms = node.input(position), math.prod(view[axis] for axis in axes)
     # A case's own tolerance may be meant for a coarser root or logarithm than WGSL's.
-    if not _could_hide_a_term(node, terms) or node.case.atol is not None or node.case.rtol is not None:
+    if not _could_hide_a_term(node, terms, position) or node.case.atol is not None or node.case.rtol is not None:
         return None
     count = _COUNTED_TERMS[x.dtype]
     comb = _Comb(view, axes, math.ceil(terms / count))
-    scale_and_bias = {}
-    for position, value in ((1, 1), (2, 0)):
-        tensor = node.optional(position)
-        if tensor is not None and is_float(tensor.dtype):
-            scale_and_bias[position] = np.full(tensor.shape, value, np.int8)
     counted, uncounted = kind.value
 
     def inputs(twin: int) -> dict[int, Array]:
@@ -260,7 +262,8 @@ def counting_twins(node: Node, view: Shape, axes: Sequence[int], kind: Counting)
         values = np.where(marks, np.int8(counted), np.int8(uncounted))
         if kind is Counting.NORM:
             values[marks] *= comb.alternation()[marks]
-        return {0: values.reshape(x.shape)} | scale_and_bias
+        others = {at: np.full(node.input(at).shape, value, np.int8) for at, value in (constants or {}).items()}
+        return {position: values.reshape(x.shape)} | others
 
     # One term is this share of the count. A root halves that, and a logarithm makes it absolute.
     share = _TERM_SHARE / (count + 1)

@@ -61,9 +61,10 @@ def fold_axes(
     axes: Collection[int],
     output: Storage | None,
     uniforms: Mapping[str, Scalar] | None = None,
+    source: Storage | None = None,
 ) -> Storage:
-    """Folds input 0, seen as `shape`, into `output`. Without an output, it returns the States."""
-    source, reads_elements = build.input(), True
+    """Folds `source` or else input 0, seen as `shape`, into `output`. Without an output, it returns the States."""
+    source, reads_elements = source or build.input(), True
     shared = {"count": math.prod(shape[axis] for axis in axes), **(uniforms or {})}
     pending = stretches(shape, axes)
     while pending:

@@ -68,7 +68,8 @@ class Normalization(Operator):
         return super().dtypes | {self.stash} if self.stash else super().dtypes
 
     def twins(self) -> Twins | None:
-        return counting_twins(self.node, self.view, self.axes, Counting.NORM)
+        neutral = dict([(1, 1), (2, 0)][: len(self.parameter_shapes)])
+        return counting_twins(self.node, self.view, self.axes, Counting.NORM, neutral)
 
     def answers(self) -> list[Answer]:
         return self._answers_for(self._elements, self.view, self._parameters(), self.outputs)
