@@ -78,6 +78,13 @@ class Operator(ABC):
         """Cases of the same shapes that show one dropped term, if the sums are long enough to hide it."""
         return None
 
+    def settled_by(self, outputs: Sequence[Array]) -> "Operator":
+        """Where a free choice changes the outputs' shapes: the operator that makes it as a candidate's `outputs` do.
+
+        Those have not been checked yet, and may be of any type.
+        """
+        return self
+
     def inconsistency(self, outputs: Sequence[Array]) -> str | None:
         """What is wrong between outputs that are each right on their own."""
         return None

@@ -21,7 +21,7 @@ _FIRST_ELEMENTS = 4096
 
 def judge(operator: Operator, outputs: Sequence[Array], with_tensors: bool = False) -> Verdict:
     """The status is `pass` under the case's own readings, `ambiguous` under further ones, and otherwise `fail`."""
-    tolerance = Tolerance.of(operator.node.case)
+    operator, tolerance = operator.settled_by(outputs), Tolerance.of(operator.node.case)
     verdict, checks = _compare(operator, outputs, tolerance)
     if verdict.ok:
         # A reading that the case itself names may still need a usable result.
@@ -34,7 +34,7 @@ def judge(operator: Operator, outputs: Sequence[Array], with_tensors: bool = Fal
         if readings and _try_to_excuse(operator, readings, outputs, verdict):
             # Report the errors as they are under those readings.
             relative_error = verdict.relative_error
-            operator = operator.under(readings)
+            operator = operator.under(readings).settled_by(outputs)
             verdict, checks = _compare(operator, outputs, tolerance)
             verdict.status = "ambiguous"
             verdict.relative_error = relative_error
@@ -102,6 +102,8 @@ def audit(operator: Operator) -> Verdict | None:
     """An `error` verdict if the outputs that the case declares or expects disagree with the oracle; else None."""
     case = operator.node.case
     parse_readings(case.excused, "excused")  # Raises InvalidCase for an unknown name.
+    if case.expected is not None:
+        operator = operator.settled_by([tensor.numpy() for tensor in case.expected])
     for field, claimed in (("declared", case.declared), ("expected", case.expected)):
         if claimed is not None and (problem := _type_mismatch(operator, claimed)):
             return Verdict(status="error", message=f"the case's `{field}` disagrees with the oracle: {problem}")
@@ -132,6 +134,7 @@ def matches(
     operator: Operator, outputs: Sequence[Array], tolerance: Tolerance | None, suspect: Sequence[int] = ()
 ) -> bool:
     """Whether the outputs are right for `operator`. It stops at the first miss, and looks at index `suspect` first."""
+    operator = operator.settled_by(outputs)
     if _type_mismatch(operator, [TensorType.of(output) for output in outputs]):
         return False
     each_fits = all(check.matches(suspect) for check in output_checks(operator, outputs, tolerance))

@@ -47,7 +47,7 @@ def diagnose(operator: Operator, outputs: Sequence[Array], worst: Sequence[int] 
     if len(outputs) != len(operator.outputs) or operator.nbytes > _LARGEST_BYTES:
         return []
     _load_suspects()
-    trial = Trial(operator, outputs, worst)
+    trial = Trial(operator.settled_by(outputs), outputs, worst)
     cost = operator.nbytes + operator.work // _MULTIPLICATIONS_PER_BYTE + 1
     affordable = max(_BUDGET // cost, _FEWEST_SUSPECTS)
     with np.errstate(all="ignore"):
