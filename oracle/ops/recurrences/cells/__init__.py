@@ -1,0 +1,1 @@
+"""What RNN, GRU and LSTM are made of: one step, and its repetition."""

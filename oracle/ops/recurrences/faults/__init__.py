@@ -1,0 +1,1 @@
+"""The faults that kernels of recurrences are known to have."""

@@ -1,0 +1,1 @@
+"""What the linear attentions share: one recurrence on a matrix."""
