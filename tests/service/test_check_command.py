@@ -28,7 +28,9 @@ def statuses(file):
 
 
 def test_remote_gives_the_local_verdicts_without_a_driver(server, tmp_path):
-    mixed = write_cases(tmp_path / "mixed.json", pad("good", [0, 1]), pad("bad", [1, 1]), node("LSTM"), node("Pad"))
+    mixed = write_cases(
+        tmp_path / "mixed.json", pad("good", [0, 1]), pad("bad", [1, 1]), node("TfIdfVectorizer"), node("Pad")
+    )
     assert check(SEEDS, mixed, "--json", tmp_path / "local.json") == 2
     remote = opverify("check", SEEDS, mixed, "--server", server.url, "--json", tmp_path / "remote.json", **NO_DRIVER)
     assert remote.returncode == 2

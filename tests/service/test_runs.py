@@ -59,7 +59,9 @@ def test_a_result_can_be_replayed(server, submission):
 
 
 def test_an_invalid_case_is_one_result_of_its_run(server):
-    run = server.post("/v1/runs", json={"cases": [PAD | {"op": "Padd"}, PAD | {"op": "LSTM"}, PAD]}).json()["id"]
+    run = server.post("/v1/runs", json={"cases": [PAD | {"op": "Padd"}, PAD | {"op": "TfIdfVectorizer"}, PAD]}).json()[
+        "id"
+    ]
     assert ended(server, run)["counts"] == {"error": 1, "unsupported": 1, "pass": 1}
 
 
