@@ -37,9 +37,59 @@ def _layer(call: Call) -> list[Array]:
     return [call.narrowed(y if bias is None else y + bias), mean.astype(np.float32), inverse.astype(np.float32)]
 
 
-def _root_mean_square(call: Call) -> Array:
-    mean_square = call.order.mean(call.x * call.x, _trailing_axes(call))
-    return np.asarray(call.x / np.sqrt(mean_square + call.number("epsilon")) * call.inputs[1])
+def _root_mean_square(call: Call) -> list[Array]:
+    root = np.sqrt(call.order.mean(call.x * call.x, _trailing_axes(call)) + call.number("epsilon"))
+    return [call.narrowed(call.x / root * call.inputs[1]), (1 / root).astype(np.float32)]
+
+
+def _skip_layer(call: Call) -> list[Array]:
+    is_centred = "Simplified" not in call.op
+    x, skip, gamma = call.inputs[:3]
+    beta, bias = (call.optional(3), call.optional(4)) if is_centred else (None, call.optional(3))
+    total = x + (skip if bias is None else skip + bias)
+    mean = call.order.mean(total, [x.ndim - 1]) if is_centred else np.zeros((*x.shape[:-1], 1), np.float32)
+    inverse = 1 / np.sqrt(call.order.mean(np.square(total - mean), [x.ndim - 1]) + call.number("epsilon"))
+    y = (total - mean) * inverse * gamma
+    return [call.narrowed(y if beta is None else y + beta), mean, inverse, call.narrowed(total)]
+
+
+def _embed_layer(call: Call) -> list[Array]:
+    ids, segment_ids, words, places, segments, gamma, beta, mask, positions = map(call.optional, range(9))
+    assert ids is not None and words is not None and places is not None
+    total = words[ids] + (places[: ids.shape[1]] if positions is None else places[positions])
+    if segments is not None:
+        total = total + segments[0 if segment_ids is None else segment_ids]
+    mean, variance = _moments(call, total, [2])
+    y = (total - mean) / np.sqrt(variance + np.float32(call.attributes["epsilon"])) * gamma + beta
+    lengths = [0] * len(ids) if mask is None else [[*row, 0].index(0) for row in mask.tolist()]
+    dtype = np.asarray(call.given[2]).dtype
+    return [y.astype(dtype), np.array(lengths, np.int32), total.astype(dtype)]
+
+
+def _gated(call: Call) -> Array:
+    x, scale, gate = call.inputs
+    heads = x.reshape(x.size // scale.size, scale.size)
+    y = heads / np.sqrt(call.order.mean(heads * heads, [1]) + call.number("epsilon")) * scale
+    sigmoid = 1 / (1 + np.exp(-gate))
+    return np.asarray(y.reshape(x.shape) * (sigmoid if call.attributes["activation"] == "sigmoid" else gate * sigmoid))
+
+
+def _image_group(call: Call) -> list[Array]:
+    """Works with the channels last. The sum passes through the tensors' dtype, as in ONNX Runtime's kernels."""
+    (gamma, beta), skip, bias = call.inputs[1:3], call.optional(3), call.optional(4)
+    to_last, back = ((0, 1, 2, 3),) * 2 if call.attributes["channels_last"] else ((0, 2, 3, 1), (0, 3, 1, 2))
+    total = call.x.transpose(to_last)
+    batch, height, width, channels = total.shape
+    if skip is not None:
+        total = total + (skip.transpose(to_last) if skip.shape == call.x.shape else skip.reshape(batch, 1, 1, channels))
+        total = call.narrowed(total if bias is None else total + bias).astype(np.float32)
+    groups = call.attributes["groups"]
+    grouped = total.reshape(batch, height * width, groups, channels // groups)
+    mean, variance = _moments(call, grouped, [1, 3])
+    y = ((grouped - mean) / np.sqrt(variance + call.number("epsilon"))).reshape(total.shape) * gamma + beta
+    if call.attributes["activation"]:
+        y = y / (1 + np.exp(-y))
+    return [call.narrowed(each.transpose(back)) for each in (y, total)]
 
 
 def _group(call: Call) -> Array:
@@ -93,6 +143,19 @@ def _softmax(call: Call) -> Array:
     return np.asarray(exponentials / total if call.op == "Softmax" else shifted - np.log(total))
 
 
+def _bias_softmax(call: Call) -> Array:
+    if not call.x.size:
+        return call.x
+    rows, biases = (each.reshape(-1, math.prod(call.x.shape[call.attributes["axis"] :])) for each in call.inputs)
+    repeats = len(rows) // len(biases)
+    scores = rows + (
+        biases.repeat(repeats, 0) if call.attributes["is_inner_broadcast"] else np.tile(biases, (repeats, 1))
+    )
+    exponentials = np.exp(scores - scores.max(1, keepdims=True))
+    return np.asarray(exponentials / call.order.total(exponentials, [1])).reshape(call.x.shape)
+
+
+ANY_DTYPE = ["com.microsoft.EmbedLayerNormalization"]
 IMPLEMENTATIONS: dict[str, Implementation] = {
     "LayerNormalization": _layer,
     "RMSNormalization": _root_mean_square,
@@ -104,4 +167,12 @@ IMPLEMENTATIONS: dict[str, Implementation] = {
     "Softmax": _softmax,
     "LogSoftmax": _softmax,
     "LRN": _local_response,
+    "SimplifiedLayerNormalization": _root_mean_square,
+    "com.microsoft.SkipLayerNormalization": _skip_layer,
+    "com.microsoft.SkipSimplifiedLayerNormalization": _skip_layer,
+    "com.microsoft.EmbedLayerNormalization": _embed_layer,
+    "com.microsoft.GatedRMSNorm": _gated,
+    "com.microsoft.GroupNorm": _image_group,
+    "com.microsoft.SkipGroupNorm": _image_group,
+    "com.microsoft.BiasSoftmax": _bias_softmax,
 }

@@ -1,16 +1,17 @@
-"""Plans normalize.wgsl, which folds each group of elements and then changes every element by what was found."""
+"""Plans the passes that fold each group of elements, and then change every element by what was found."""
 
 import math
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import NamedTuple
 
 from opverify.errors import Unsupported
-from opverify.gpu.codegen.builder import Builder, Scalar, Use
+from opverify.gpu.codegen.builder import Builder, Scalar, Storage, Use
 from opverify.gpu.codegen.index_runs import Runs
-from opverify.gpu.codegen.teams import next_power_of_two, team_for
-from opverify.gpu.codegen.units import lanes_within
+from opverify.gpu.codegen.teams import team_for
+from opverify.gpu.codegen.units import WORD_BYTES, lanes_within
+from opverify.gpu.kernels.elementwise.map import OPERAND_NAMES, Operand, apply
 from opverify.gpu.kernels.reductions.fold import Fold
 from opverify.gpu.kernels.reductions.fold_axes import fold_axes, stretches
 from opverify.oracle.ops.reductions.folds.groups import kept_shape
@@ -25,117 +26,183 @@ _FOLDS = {
     "l1": partial(Fold, "sum", power=1),
     "l2": partial(Fold, "sum", power=2),
 }
-_LARGEST_TEAM = 256
-_FEWEST_HELD = 4
+_USUAL_HELD = 4
 _MOST_HELD_ELEMENTS = 32
 _MOST_HELD_VECTORS = 16
 """These three count the loads that one invocation keeps in registers."""
+_LARGEST_TEAM = 256
 _LARGEST_STRIDED_TEAM = 4
 """Its members read far apart, and the neighbouring teams must still fill a memory transaction."""
+_USUAL_STRIDED_HELD = 4
+_Form = tuple[tuple[bool, bool], ...]
 
 
-class _Operand(NamedTuple):
-    """A tensor that normalize.wgsl broadcasts to the input."""
+class Broadcast(NamedTuple):
+    """A tensor, and the shape with which it broadcasts to the input."""
+
+    storage: Storage
+    shape: Shape
+
+
+class _Located(NamedTuple):
+    """How normalize_apply.wgsl finds an operand's element from the output's flat position."""
 
     name: str
-    form: tuple[tuple[bool, bool], ...]
+    form: _Form
     uniforms: str
     """The name under which the uniforms of its Runs are found."""
-    moves: bool
 
 
-@dataclass
+class _SplitForm(NamedTuple):
+    """How normalize_held.wgsl does: from the number of the group, and from the position within it."""
+
+    between: _Form
+    within: _Form
+
+
+@dataclass(frozen=True)
 class Normalize:
-    """Input 0, seen as `shape`, goes to output 0. Inputs 1 and 2 are a scale and a bias of `parameter_shapes`."""
+    """`source`, seen as `shape`, plus any `addends`, is normalised over `axes` into `target`."""
 
     build: Builder
     method: str
+    source: Storage
+    target: Storage
     shape: Shape
     axes: Sequence[int]
-    parameter_shapes: Sequence[Shape] = ()
+    operands: Mapping[str, Broadcast] = field(default_factory=dict)
+    """Any of `scale`, `bias` and `gate`."""
+    addends: Sequence[Broadcast] = ()
+    saved_sum: Storage | None = None
+    """Receives what is normalised."""
+    activation: str = ""
+    """`silu` or `sigmoid`. It is applied to the gate, or else to the result."""
     uniforms: Mapping[str, Scalar] = field(default_factory=lambda: {"epsilon": 0.0, "epsilon_after_root": 0.0})
     workgroup_size: int | None = None
 
     def __post_init__(self) -> None:
-        self._inputs = [self.build.input(position) for position in range(1 + len(self.parameter_shapes))]
-        if any(storage.itemsize == 8 for storage in self._inputs):
+        if any(storage.itemsize == 8 for storage in self._storages):
             raise Unsupported("WGSL has no arithmetic on float64")
-        self._fold = _FOLDS[self.method](self.build.input().dtype)
-        self._stretches = stretches(self.shape, self.axes)
-        count = math.prod(self.shape[axis] for axis in self.axes)
-        self._shared = {"count": count, "inner": self._stretches[0].inner, **self.uniforms}
-        self._dispatch = partial(self.build.dispatch, "normalize", fold=self._fold, method=self.method, finishes=False)
-        self._layouts = {
-            name: Runs.broadcasting(shape, self.shape)
-            for name, shape in zip(("scale", "bias"), self.parameter_shapes, strict=False)
-        }
 
     def add_passes(self, statistics: Mapping[str, Use] | None = None, folds: bool = True) -> None:
-        """`statistics` are further views for step "settle". Without `folds` they hold the mean and the variance."""
+        """`statistics` are further views for normalize_settle.wgsl. Without `folds` they hold the mean and variance."""
         if not statistics and self._try_one_pass():
             return
-        build, fold = self.build, self._fold
-        kept = kept_shape(self.shape, self.axes)
-        settled = build.scratch("uint64", math.prod(kept))  # Two words for each group.
-        uses = dict(statistics or {})
-        if folds:
-            uses["states"] = fold_axes(build, fold, self.shape, self.axes, None).read(fold.words)
-        self._dispatch(settled.size, uses | {"settled": settled.write()}, self._shared, step="settle", lifts="")
+        if self.saved_sum is not None:
+            self._add_up(self.saved_sum)
+        plan = self
+        if self.addends:
+            plan = replace(self, source=self.build.scratch("float32", self.source.size), addends=())
+            self._add_up(plan.source)
+        plan._apply(plan._settle(statistics or {}, folds))
 
-        layouts = {"settled": Runs.broadcasting(kept, self.shape), **self._layouts}
-        lanes = self._lanes(layouts)
-        threads = math.ceil(build.output().size / lanes)
-        self._write_output(threads, lanes, layouts, uses={"settled": settled.read()}, uniforms={}, step="apply")
+    @property
+    def _broadcasts(self) -> dict[str, Broadcast]:
+        return {**self.operands, **{f"addend{n}": addend for n, addend in enumerate(self.addends)}}
+
+    @property
+    def _storages(self) -> list[Storage]:
+        return [self.source, self.target, *(each.storage for each in self._broadcasts.values())]
+
+    @property
+    def _fold(self) -> Fold:
+        return _FOLDS[self.method](self.source.dtype)
+
+    def _add_up(self, target: Storage) -> None:
+        terms = [Operand.broadcast(*each, self.shape) for each in (Broadcast(self.source, self.shape), *self.addends)]
+        apply(self.build, " + ".join(OPERAND_NAMES[: len(terms)]), terms, target, self.shape)
+
+    def _settle(self, statistics: Mapping[str, Use], folds: bool) -> Broadcast:
+        kept = kept_shape(self.shape, self.axes)
+        settled = self.build.scratch("uint64", math.prod(kept))  # Two words for each group.
+        uses = {**statistics, "settled": settled.write()}
+        if folds:
+            states = fold_axes(self.build, self._fold, self.shape, self.axes, None, source=self.source)
+            uses["states"] = states.read(self._fold.words)
+        self._dispatch("normalize_settle", settled.size, uses, {}, lifts="")
+        return Broadcast(settled, kept)
+
+    def _apply(self, settled: Broadcast) -> None:
+        layouts = self._layouts({"settled": settled, **self.operands})
+        lanes = self._lanes(layouts.values())
+        # Operands of one layout share their uniforms, which lets the compiler divide once.
+        owners = {runs: name for name, runs in layouts.items()}
+        self._dispatch(
+            "normalize_apply",
+            math.ceil(self.target.size / lanes),
+            self._uses(lanes) | {"settled": settled.storage.read()},
+            {key: value for runs, name in owners.items() for key, value in runs.uniforms(name).items()},
+            operands=tuple(_Located(name, runs.form, owners[runs]) for name, runs in layouts.items()),
+            is_settled_by_lane=layouts["settled"].moves,
+        )
 
     def _try_one_pass(self) -> bool:
-        """Adds step "fused" and returns True, if a group is one stretch that fits a team's registers."""
-        if len(self._stretches) > 1:
+        """Adds normalize_held.wgsl and returns True, if a group is one stretch that fits a team's registers."""
+        (outer, length, inner), *others = stretches(self.shape, self.axes)
+        if others:
             return False
-        outer, length, inner = self._stretches[0]
-        lanes = self._lanes(self._layouts, length) if inner == 1 else 1
-        units = length // lanes
-        team = team_for(math.ceil(units / _FEWEST_HELD), self.workgroup_size or _LARGEST_TEAM)
-        if inner != 1:
-            team = min(team, _LARGEST_STRIDED_TEAM)
-        held = max(next_power_of_two(math.ceil(units / team)), _FEWEST_HELD)
-        if held > (_MOST_HELD_VECTORS if lanes > 1 else _MOST_HELD_ELEMENTS):
+        is_strided = inner > 1
+        if is_strided:
+            # Columns that share a word go together, since storing a part of one takes atomics.
+            lanes = 1 if self._broadcasts else lanes_within(self.source, inner, WORD_BYTES // self.source.itemsize)
+            units, usual, largest = length, _USUAL_STRIDED_HELD, _LARGEST_STRIDED_TEAM
+        else:
+            lanes = self._lanes(self._layouts(self._broadcasts).values(), length)
+            units, usual, largest = length // lanes, _USUAL_HELD, _LARGEST_TEAM
+        team = min(team_for(math.ceil(units / usual), self.workgroup_size or largest), largest)
+        held = math.ceil(units / team)
+        if held > (_MOST_HELD_VECTORS if lanes > 1 and not is_strided else _MOST_HELD_ELEMENTS):
             return False
-        self._write_output(
-            outer * inner * team,
-            lanes,
-            self._layouts,
-            uses={},
-            uniforms={"team": team, "units": units},
-            workgroup_size=self.workgroup_size or max(team, self.build.workgroup_size),
-            step="fused",
+        stride = inner // lanes if is_strided else 1
+        uniforms: dict[str, Scalar | Sequence[Scalar]] = {"team": team, "units": units, "stride": stride}
+        forms = []
+        for name, operand in self._broadcasts.items():
+            between, within = self._split_layout(operand)
+            uniforms |= between.uniforms(f"{name}_between") | within.uniforms(f"{name}_within")
+            forms.append((name, _SplitForm(between.form, within.form)))
+        self._dispatch(
+            "normalize_held",
+            outer * stride * team,
+            self._uses(lanes) | ({"saved_sum": self.saved_sum.write(lanes)} if self.saved_sum else {}),
+            uniforms,
+            self.workgroup_size or max(team, self.build.workgroup_size),
             held=held,
-            strided=inner > 1,
+            strided=is_strided,
+            forms=tuple(forms),
         )
         return True
 
-    def _lanes(self, layouts: Mapping[str, Runs], length: int = 0) -> int:
-        """The widest vector that divides `length`, and within which each operand is constant or a vector too."""
-        even = math.gcd(length, *(runs.stretch for runs in layouts.values()))
-        return min(lanes_within(storage, even) for storage in self._inputs)
+    def _layouts(self, operands: Mapping[str, Broadcast]) -> dict[str, Runs]:
+        return {name: Runs.broadcasting(each.shape, self.shape) for name, each in operands.items()}
 
-    def _write_output(
+    def _split_layout(self, operand: Broadcast) -> tuple[Runs, Runs]:
+        """The offset that the number of a group gives, and that which a position within the group adds."""
+        steps = Operand.broadcast(*operand, self.shape).strides
+        kept_axes = [axis for axis in range(len(self.shape)) if axis not in self.axes]
+        return Runs.of(kept_shape(self.shape, self.axes), steps), Runs.of(kept_shape(self.shape, kept_axes), steps)
+
+    def _lanes(self, layouts: Iterable[Runs], length: int = 0) -> int:
+        """The widest vector that divides `length`, and within which each operand is constant or a vector too."""
+        even = math.gcd(length, *(runs.stretch for runs in layouts))
+        return min(lanes_within(storage, even) for storage in self._storages)
+
+    def _uses(self, lanes: int) -> dict[str, Use]:
+        uses = {"x": self.source.read(lanes), "y": self.target.write(lanes)}
+        for name, runs in self._layouts(self._broadcasts).items():
+            uses[name] = self._broadcasts[name].storage.read(lanes if runs.moves else 1)
+        return uses
+
+    def _dispatch(
         self,
+        template: str,
         threads: int,
-        lanes: int,
-        layouts: Mapping[str, Runs],
-        uses: dict[str, Use],
-        uniforms: dict[str, Scalar | Sequence[Scalar]],
+        uses: Mapping[str, Use],
+        uniforms: Mapping[str, Scalar | Sequence[Scalar]],
         workgroup_size: int | None = None,
         **constants: object,
     ) -> None:
-        uses |= {"x": self.build.input().read(lanes), "y": self.build.output().write(lanes)}
-        for position, (name, runs) in enumerate(self._layouts.items(), 1):
-            uses[name] = self.build.input(position).read(lanes if runs.moves else 1)
-        # Operands of one layout share their uniforms, which lets the compiler divide once.
-        owners = {runs: name for name, runs in layouts.items()}
-        for runs, name in owners.items():
-            uniforms |= runs.uniforms(name)
-        operands = tuple(_Operand(name, runs.form, owners[runs], runs.moves) for name, runs in layouts.items())
-        self._dispatch(
-            threads, uses, uniforms | self._shared, workgroup_size, lifts="x", operands=operands, **constants
-        )
+        count = math.prod(self.shape[axis] for axis in self.axes)
+        shared = {"count": count, "inner": stretches(self.shape, self.axes)[0].inner, **self.uniforms}
+        common = {"fold": self._fold, "method": self.method, "activation": self.activation, "finishes": False}
+        constants = {**common, "lifts": "x", **constants}
+        self.build.dispatch(template, threads, uses, {**uniforms, **shared}, workgroup_size, **constants)

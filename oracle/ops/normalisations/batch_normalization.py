@@ -16,11 +16,11 @@ from opverify.oracle.ops.normalisations.standardize import Statistics
 from opverify.oracle.ops.reductions.folds.groups import AlongAxes, kept_shape, widened
 from opverify.types.case import Case
 from opverify.types.dtypes import round_floats
-from opverify.types.tensor import TensorType
 
 _TRAINING_MODE_SINCE = 14
 """Before this opset, asking for more than one output means training."""
 _MIXED_DTYPES_SINCE = 15
+_RUNNING_ROLES = ("running_mean", "running_variance")
 
 
 class BatchNormalization(Normalization, ops=["BatchNormalization"]):
@@ -34,20 +34,21 @@ class BatchNormalization(Normalization, ops=["BatchNormalization"]):
         self.axes = [0] if is_per_element else [0, *range(2, rank)]
         channels = (self.view[1:] if is_per_element else self.view[1:2]) or (1,)
         self._require_shape([1, 2, 3, 4], channels)
-        self.parameter_shapes = [kept_shape(self.view, self.axes)] * 2
+        self.parameter_shapes = dict.fromkeys([1, 2], kept_shape(self.view, self.axes))
         self.momentum: float = node.attributes["momentum"]
         self.is_training = node.flag("training_mode") if node.version >= _TRAINING_MODE_SINCE else (wanted or 1) > 1
         if node.version < _TRAINING_MODE_SINCE and (wanted or 1) > 3:
             raise NotCovered("output_count", "ONNX does not say what saved_mean and saved_var hold")
         if self.is_training:
-            self.outputs += [node.output(node.input(3).dtype, channels)] * min((wanted or 3) - 1, 2)
+            for role in _RUNNING_ROLES[: (wanted or 3) - 1]:
+                self._add_output(role, node.input(3).dtype, channels)
 
     def twins(self) -> Twins | None:
         return super().twins() if self.is_training else None
 
     def _given_statistics(self, precision: Precision) -> list[Estimate]:
         """The mean and the variance that are inputs 3 and 4."""
-        return [Estimate.read(precision, self.node.input(n).numpy().reshape(self.parameter_shapes[0])) for n in (3, 4)]
+        return [Estimate.read(precision, self.node.input(n).numpy().reshape(self.parameter_shapes[1])) for n in (3, 4)]
 
     def _statistics(self, groups: AlongAxes, precision: Precision) -> Statistics:
         if self.is_training:
@@ -59,18 +60,20 @@ class BatchNormalization(Normalization, ops=["BatchNormalization"]):
         # Nothing keeps a given variance from being negative.
         return super()._factor(spread) if self.is_training else functions.inverse_sqrt(spread + self.epsilon)
 
-    def _other_answers(self, statistics: Statistics, factor: Estimate, outputs: list[TensorType]) -> list[Answer]:
+    def _other_answers(self, statistics: Statistics, factor: Estimate) -> dict[str, Answer]:
         """The running mean and the running variance."""
         assert statistics.centre is not None
         momentum, answers = Estimate.constant(factor.precision, self.momentum), []
         current = (statistics.centre, statistics.spread)
-        for before, now, output in zip(self._given_statistics(factor.precision), current, outputs, strict=False):
+        for before, now, output in zip(
+            self._given_statistics(factor.precision), current, self.outputs[1:], strict=False
+        ):
             size = finite_or_zero(np.abs(before.value) + np.abs(now.value))
             # The form before + (now - before) * (1 - momentum) rounds at the size of both.
             running = before * momentum + now * (1 - momentum)
             running = replace(running, error=running.error + factor.precision.ulp * size)
             answers.append(running.answer(output, size))
-        return answers
+        return dict(zip(_RUNNING_ROLES, answers, strict=False))
 
     @classmethod
     def draw(cls, generator: CaseGenerator) -> Case:

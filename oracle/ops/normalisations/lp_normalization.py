@@ -28,7 +28,7 @@ class LpNormalization(Normalization, ops=["LpNormalization"]):
 
     @cached_property
     def _peaks(self) -> Array:
-        return AlongAxes(self.x.numpy(), self.axes).fold(np.maximum, lambda x: np.abs(widened(x)), 0)
+        return AlongAxes(self.node.input(0).numpy(), self.axes).fold(np.maximum, lambda x: np.abs(widened(x)), 0)
 
     @cached_property
     def _extreme_exponents(self) -> Array:
@@ -39,7 +39,8 @@ class LpNormalization(Normalization, ops=["LpNormalization"]):
     @cached_property
     def _elements(self) -> Array:
         """x with its extreme groups scaled into a safe range, which does not change the result."""
-        return np.ldexp(self.x.numpy(), -self._extreme_exponents) if self._extreme_exponents.any() else self.x.numpy()
+        x = self.node.input(0).numpy()
+        return np.ldexp(x, -self._extreme_exponents) if self._extreme_exponents.any() else x
 
     def _factor(self, spread: Estimate) -> Estimate:
         factor = 1 / spread if self.statistic == "l1" else functions.inverse_sqrt(spread, floor=0)

@@ -9,7 +9,7 @@ import numpy as np
 from opverify.oracle.bounds import functions
 from opverify.oracle.bounds.estimate import Estimate, finite_or_zero, relative
 from opverify.oracle.bounds.precision import Precision
-from opverify.oracle.compute.chunks import Chunk, spread_over
+from opverify.oracle.compute.chunks import Chunk, spread_over, whole_chunk
 from opverify.oracle.core.answer import Answer, Block
 from opverify.oracle.core.node import Node
 from opverify.oracle.core.operator import Operator
@@ -34,7 +34,7 @@ _LONG_COLUMN = 256
 class Softmax(Operator, ops=["Softmax", "LogSoftmax"]):
     def __init__(self, node: Node) -> None:
         super().__init__(node)
-        self.x = node.input("input")
+        self.x = node.input(0)
         rank = len(self.x.shape)
         (axis,) = node.axes("axis", [node.attributes["axis"]], rank)
         self.axes = [axis] if node.version >= _ONE_AXIS_SINCE else list(range(axis, rank))
@@ -48,15 +48,20 @@ class Softmax(Operator, ops=["Softmax", "LogSoftmax"]):
             axis=generator.axis(rank, negative=version >= NEGATIVE_AXES_SINCE),
         )
 
+    def logits(self, rows: Chunk) -> Array:
+        """What the softmax is taken of, within a chunk that holds all of `axes`."""
+        return self.x.numpy()[rows]
+
     def answers(self) -> list[Answer]:
-        x, uncut = self.x.numpy(), tuple(self.axes)
-        if uncut[-1] < x.ndim - 1 and x.shape[uncut[-1]] > _LONG_COLUMN:
-            return [self._answer(x, self.outputs[0])]
-        return [Answer.in_pieces(self.outputs[0], lambda chunk, output: self._answer(x[chunk], output), uncut)]
+        shape, uncut = self.x.shape, tuple(self.axes)
+        if uncut[-1] < len(shape) - 1 and shape[uncut[-1]] > _LONG_COLUMN:
+            return [self._answer(self.logits(whole_chunk(shape)), self.outputs[0])]
+        return [Answer.in_pieces(self.outputs[0], lambda rows, output: self._answer(self.logits(rows), output), uncut)]
 
     def twins(self) -> Twins | None:
-        kind = Counting.SOFTMAX if self.node.op == "Softmax" else Counting.LOG_OF_EXPONENTIALS
-        return counting_twins(self.node, self.x.shape, self.axes, kind)
+        kind = Counting.LOG_OF_EXPONENTIALS if self.node.op == "LogSoftmax" else Counting.SOFTMAX
+        no_bias = dict.fromkeys(range(1, len(self.node.inputs)), 0)
+        return counting_twins(self.node, self.x.shape, self.axes, kind, no_bias)
 
     @np.errstate(all="ignore")
     def _answer(self, x: Array, output: TensorType) -> Answer:

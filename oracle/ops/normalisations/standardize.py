@@ -1,16 +1,18 @@
 """The formula that all normalisations share: (x - centre) * factor * scale + bias."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
+from opverify.oracle.bounds import functions
 from opverify.oracle.bounds.estimate import Estimate, finite_or_zero, relative
 from opverify.oracle.bounds.precision import Precision
 from opverify.oracle.bounds.sums import summed
-from opverify.oracle.compute.chunks import Chunk, spread_over, within
+from opverify.oracle.compute.chunks import Chunk, spread_over
 from opverify.oracle.core.answer import Answer, Block
 from opverify.oracle.core.readings import ONE_PASS_VARIANCE
+from opverify.oracle.ops.normalisations.elements import Elements, GroupErrors
 from opverify.oracle.ops.reductions.folds.groups import AlongAxes, widened
 from opverify.oracle.ops.reductions.folds.totals import Totals, averaged
 from opverify.types.dtypes import Array, float_info
@@ -20,6 +22,16 @@ from opverify.types.tensor import TensorType
 _SQUARED_DEVIATION_ROUNDINGS = 3
 # Folding the centre into the bias rounds x * gain, centre * gain and the new bias at the size of the centre.
 _FOLDED_CENTRE_ULPS = 3
+_STEEPEST_SILU = 1.1
+
+Activation = Callable[[Estimate, Array, Chunk], tuple[Estimate, Array]]
+"""A last step. It turns the results within a chunk, and their natural sizes, into new ones."""
+
+
+def silu(x: Estimate) -> Estimate:
+    """x * sigmoid(x). The error of x goes through both factors at once, by the steepest slope of their product."""
+    exact = replace(x, error=0.0)
+    return (exact * functions.sigmoid(exact)).off_by(lambda: _STEEPEST_SILU * x.error)
 
 
 def _squared_deviations(x: Array, centre: Array) -> Array:
@@ -35,6 +47,20 @@ class Statistics:
     centre: Estimate | None = None
     centre_size: Array | None = None
     """The natural size of the centre, which may cancel to nothing."""
+
+    def of_inexact(self, errors: GroupErrors) -> "Statistics":
+        """For a variance or a mean square of elements that have these errors.
+
+        The root of either is a norm, and so moves by no more than the norm of the errors.
+        """
+
+        def moved(statistic: Estimate, distance: Array) -> Estimate:
+            overflows = statistic.overflows | errors.overflows
+            return replace(statistic, error=statistic.error + finite_or_zero(distance), overflows=overflows)
+
+        norm = errors.root_mean_square
+        spread = moved(self.spread, norm * (norm + 2 * np.sqrt(self.spread.value)))
+        return Statistics(spread, self.centre and moved(self.centre, errors.mean), self.centre_size)
 
 
 def moments(groups: AlongAxes, precision: Precision) -> Statistics:
@@ -65,17 +91,18 @@ def moments(groups: AlongAxes, precision: Precision) -> Statistics:
 class Standardized:
     """All arrays have the rank of `x`, and broadcast to it."""
 
-    x: Array
+    x: Elements
     centre: Estimate | None
     factor: Estimate
     parameters: Sequence[Array]
     """The scale and then the bias, as far as there are any."""
     casts: bool
     """Whether the operator's definition returns to the tensors' own dtypes before it applies `scale` and `bias`."""
+    activation: Activation | None
 
     @property
     def _cast_underflow(self) -> float:
-        smallest = float(float_info(self.x.dtype.name).smallest_subnormal)
+        smallest = float(float_info(self.x.dtype).smallest_subnormal)
         return max(smallest, self.factor.precision.flushed_below) if self.casts else 0.0
 
     def answer(self, output: TensorType) -> Answer:
@@ -85,24 +112,31 @@ class Standardized:
             centre = centre.off_by(lambda: folding)
 
         def block(chunk: Chunk, bounded: bool) -> Block:
-            working = precision.tracking(bounded)
-            x, gain = Estimate.read(working, within(self.x, chunk)), self.factor.over(chunk, bounded)
+            x, gain = self.x.read(precision.tracking(bounded), chunk), self.factor.over(chunk, bounded)
             centred = x if centre is None else x - centre.over(chunk, bounded)
             if not self.parameters:
                 return (centred * gain).block(output.dtype)
-            scale, *bias = (Estimate.read(working, spread_over(each, chunk)) for each in self.parameters)
-            size = np.abs(scale.value)
-            # A kernel may compute centred * gain first. Whatever underflows there is then multiplied by the scale.
-            lost = finite_or_zero(size) * max(working.underflow, self._cast_underflow)
-            y = centred * (gain * scale)
-            if self.casts:
-                y = y.stored_as(self.x.dtype.name)
-            if not bias:
-                return y.off_by(lambda: lost).block(output.dtype, size)
-            # A folded bias is rounded once more.
-            addend = bias[0].off_by(lambda: finite_or_zero(relative(bias[0].value, working.ulp)) + lost)
-            if self.casts:
-                y = y.stored_as(output.dtype)
-            return (y + addend).block(output.dtype, size)
+            y, size = self._scaled(centred, gain, chunk, output.dtype)
+            if self.activation is not None:
+                y, size = self.activation(y, size, chunk)
+            return y.block(output.dtype, size)
 
         return Answer(output, block)
+
+    def _scaled(self, centred: Estimate, gain: Estimate, chunk: Chunk, dtype: str) -> tuple[Estimate, Array]:
+        """The results, and their natural sizes."""
+        working = centred.precision
+        scale, *bias = (Estimate.read(working, spread_over(each, chunk)) for each in self.parameters)
+        size = np.abs(scale.value)
+        # A kernel may compute centred * gain first. Whatever underflows there is then multiplied by the scale.
+        lost = finite_or_zero(size) * max(working.underflow, self._cast_underflow)
+        y = centred * (gain * scale)
+        if self.casts:
+            y = y.stored_as(self.x.dtype)
+        if not bias:
+            return y.off_by(lambda: lost), size
+        # A folded bias is rounded once more.
+        addend = bias[0].off_by(lambda: finite_or_zero(relative(bias[0].value, working.ulp)) + lost)
+        if self.casts:
+            y = y.stored_as(dtype)
+        return y + addend, size

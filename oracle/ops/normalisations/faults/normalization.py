@@ -2,12 +2,13 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 
 from opverify.oracle.bounds.precision import FLOAT32_ROUNDOFF
+from opverify.oracle.compute.chunks import whole_chunk
 from opverify.oracle.judging.diagnosis.formula import Explanation, Grouping, Rows, WholeRows, row_sums
 from opverify.oracle.judging.diagnosis.miscounts import ObservedSums
 from opverify.oracle.judging.diagnosis.operands import input_name, rounded_inputs
@@ -27,7 +28,6 @@ from opverify.spec.attributes import default_attributes
 from opverify.types.dtypes import Array
 
 _USUAL_EPSILONS = (0.0, 1e-12, 1e-6, 1e-5, 1e-3)
-_SCALE, _BIAS = 1, 2
 _SCALE_PER_CHANNEL_SINCE = 21
 
 
@@ -53,8 +53,14 @@ class _Standardised(WholeRows):
     def __init__(self, trial: Trial, op: Normalization) -> None:
         self.op = op
         self.has_given_statistics = isinstance(op, BatchNormalization) and not op.is_training
-        shapes = op.parameter_shapes * (2 if self.has_given_statistics else 1)
-        given = [op.node.input(position).numpy().reshape(shape) for position, shape in enumerate(shapes, _SCALE)]
+        shapes = op.parameter_shapes
+        if self.has_given_statistics:
+            shapes = dict.fromkeys(range(1, 5), shapes[1])
+        given = [op.node.input(position).numpy().reshape(shape) for position, shape in shapes.items()]
+        if op.gate_position is not None:
+            # A gate acts as a scale of its own for each element.
+            gate = op.node.input(op.gate_position).numpy().reshape(op.view).astype(np.float32)
+            given[0] = given[0] * (gate if op.activation == "silu" else 1) / (1 + np.exp(-gate))
         neutral_scale_and_bias = [np.ones(()), np.zeros(())]
         super().__init__(trial, Grouping(op.view, op.axes), given + neutral_scale_and_bias[len(given) :])
         divisor = 1 if op.statistic in ("l1", "l2") else self.length
@@ -66,6 +72,16 @@ class _Standardised(WholeRows):
             epsilon=op.epsilon,
             epsilon_after_root=op.epsilon_after_root,
         )
+
+    @cached_property
+    def elements(self) -> Array:
+        return self.op.elements(whole_chunk(self.op.x.shape)).values
+
+    @property
+    def applies(self) -> bool:
+        """An activation of the results hides the statistics from a fit."""
+        is_activated = bool(self.op.activation) and self.op.gate_position is None
+        return not is_activated and super().applies
 
     def right(self, rows: Rows) -> Array:
         return self._computed(self.steps, rows)
@@ -214,17 +230,19 @@ def _normalised(rows: Rows, mean: Array, factor: Array) -> Array:
 
 def _parameter_changes(op: Normalization) -> Iterator[Change]:
     node = op.node
-    given = {position: node.input(position).numpy() for position in (_SCALE, _BIAS)[: len(op.parameter_shapes)]}
+    given = {position: node.input(position).numpy() for position in op.parameter_shapes}
     if not given:
         return
+    scale, *biases = given
     for position, array in given.items():
         name = input_name(node, position)
-        neutral = np.ones_like(array) if position == _SCALE else np.zeros_like(array)
+        neutral = np.ones_like(array) if position == scale else np.zeros_like(array)
         yield Change(f"{name}_ignored", f"computed as if the input {name} were left out", {position: neutral})
-    yield Change("scale_plus_one", "the scale is taken as its difference from 1", {_SCALE: given[_SCALE] + 1})
-    if _BIAS in given and given[_SCALE].shape == given[_BIAS].shape:
-        yield Change("bias_scaled", "the bias is added before the scale", {_BIAS: given[_BIAS] * given[_SCALE]})
-        yield Change("operands_swapped", "scale and bias are swapped", {_SCALE: given[_BIAS], _BIAS: given[_SCALE]})
+    yield Change("scale_plus_one", "the scale is taken as its difference from 1", {scale: given[scale] + 1})
+    for bias in biases:
+        if given[scale].shape == given[bias].shape:
+            yield Change("bias_scaled", "the bias is added before the scale", {bias: given[bias] * given[scale]})
+            yield Change("operands_swapped", "scale and bias are swapped", {scale: given[bias], bias: given[scale]})
     misreadings: dict[str, Callable[[Array], Array]] = {
         "give their first element to every output": lambda array: np.full_like(array, array.flat[0])
     }

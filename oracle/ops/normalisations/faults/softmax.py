@@ -3,10 +3,11 @@
 import math
 from collections.abc import Iterator
 from dataclasses import replace
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 
+from opverify.oracle.compute.chunks import whole_chunk
 from opverify.oracle.judging.diagnosis.formula import Explanation, Grouping, Rows, WholeRows, row_sums
 from opverify.oracle.judging.diagnosis.miscounts import ObservedSums
 from opverify.oracle.judging.diagnosis.operands import rounded_inputs
@@ -23,7 +24,11 @@ class _Exponentials(WholeRows):
 
     def __init__(self, trial: Trial, op: Softmax) -> None:
         super().__init__(trial, Grouping(op.x.shape, op.axes))
-        self._is_log = op.node.op == "LogSoftmax"
+        self._op, self._is_log = op, op.node.op == "LogSoftmax"
+
+    @cached_property
+    def elements(self) -> Array:
+        return self._op.logits(whole_chunk(self._op.x.shape))
 
     def right(self, rows: Rows) -> Array:
         return self._divided(rows, row_sums(_terms(rows)))
