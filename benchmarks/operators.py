@@ -20,8 +20,9 @@ _MOST_FIXED_INPUTS = 9
 # The range of the inputs, where the default would leave the function's domain or make a product overflow.
 _DOMAINS = {"Acosh": (1, 9), "ReduceProd": (0.9, 1.1)}
 _DOMAINS |= dict.fromkeys(["Log", "Sqrt", "Pow", "ReduceLogSum"], (0.1, 9))
-_DOMAINS |= dict.fromkeys(["Acos", "Asin", "Atanh"], (-0.99, 0.99))
+_DOMAINS |= dict.fromkeys(["Acos", "Asin", "Atanh", "Log1p"], (-0.99, 0.99))
 _ATTRIBUTES: dict[str, dict[str, Any]] = {
+    "BitCast": {"to": TYPE_CODES["int32"]},
     "BitShift": {"direction": "LEFT"},
     "Cast": {"to": TYPE_CODES["int32"]},
     "GroupNormalization": {"num_groups": 8},
@@ -34,19 +35,17 @@ _ATTRIBUTES: dict[str, dict[str, Any]] = {
 
 def _special_inputs() -> dict[str, list[Any]]:
     """The inputs of the operators that do not take tensors of one shape and dtype."""
-    picks, step, zero = np.random.default_rng(1).integers(0, 128, _SHAPE), np.float32(0.01), np.int8(3)
+    picks = np.random.default_rng(1).integers(0, 128, _SHAPE)
     return {
         "BitShift": [noise(_SHAPE, "int32"), (picks % 32).astype(np.int32)],
-        "CastLike": [noise(_SHAPE, "int64"), step],
+        "CastLike": [noise(_SHAPE, "int64"), np.float32(0)],
         "Clip": [_X, np.float32(-0.5), np.float32(0.5)],
         "ConstantOfShape": [int64s(_SHAPE)],
-        "DequantizeLinear": [noise(_SHAPE, "int8"), step, zero],
         "Expand": [noise([16, 1, 128, 128]), int64s(_SHAPE)],
         "EyeLike": [noise([4096, 4096])],
         "GatherND": [noise([128, 128, 128]), picks.reshape(-1, 2)[: 1 << 17]],
         "GroupNormalization": [_X, _CHANNELS, _CHANNELS],
         "OneHot": [picks[..., 0], np.int64(128), np.array([0, 1], np.float32)],
-        "QuantizeLinear": [_X, step, zero],
         "RMSNormalization": [_X, noise([128], seed=2)],
         "Range": [np.float32(0), np.float32(1 << 23), np.float32(0.5)],
         "Reshape": [_X, int64s([4096, -1])],

@@ -15,6 +15,7 @@ from opverify import Case, InvalidCase, Tensor
 from opverify.formats import native
 from opverify.oracle.core.operator import operators, resolve
 from opverify.oracle.generation.generator import CaseGenerator, Excluded
+from opverify.oracle.judging.diagnosis import diagnose
 from opverify.oracle.judging.judge import judge
 from opverify.service.candidates.local import open_candidate, parse_spec
 from opverify.service.settings import Settings
@@ -55,6 +56,12 @@ def right(case):
 
 def verdict_on(case, *outputs):
     return judge(resolve(case), [np.asarray(each) for each in outputs])
+
+
+def causes_of(case, *outputs):
+    """What the diagnosis says of outputs that must fail."""
+    assert verdict_on(case, *outputs).status == "fail"
+    return [finding.cause for finding in diagnose(resolve(case), [np.asarray(each) for each in outputs])]
 
 
 @st.composite

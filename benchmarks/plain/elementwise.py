@@ -36,6 +36,8 @@ _FUNCTIONS: dict[str, Callable[..., Array]] = {
     "Cosh": np.cosh,
     "Erf": _erf,
     "Exp": np.exp,
+    "Expm1": np.expm1,
+    "Log1p": np.log1p,
     "Floor": np.floor,
     "Log": np.log,
     "Neg": np.negative,
@@ -86,8 +88,35 @@ _ACTIVATIONS: dict[str, Callable[..., Array]] = {
 }
 
 
+def _bias_split_gelu(x: Array, bias: Array) -> Array:
+    left, right = np.split(x + bias, 2, axis=-1)
+    return np.asarray(left * _gelu(right, "none"))
+
+
+_FUSED: dict[str, Callable[..., Array]] = {
+    "SwiGLU": lambda a, b, alpha: a * _sigmoid(alpha * a) * b,
+    "com.microsoft.Gelu": lambda x: _gelu(x, "none"),
+    "com.microsoft.QuickGelu": _ACTIVATIONS["Swish"],
+    "com.microsoft.FastGelu": lambda x, bias=0: _gelu(x + np.resize(bias, x.shape).astype(x.dtype), "tanh"),
+    "com.microsoft.BiasGelu": lambda x, bias: _gelu(x + bias, "none"),
+    "com.microsoft.BiasAdd": lambda x, bias, skip: x + bias + skip,
+    "com.microsoft.BiasSplitGelu": _bias_split_gelu,
+}
+_FORMULAS = _FUNCTIONS | _ACTIVATIONS | _FUSED
+
+
+def _gated_add(call: Call) -> Array:
+    def stored(values: Array) -> Array:
+        return call.narrowed(values).astype(np.float32)
+
+    x, y, gate, *weight = call.inputs
+    if weight:
+        gate = stored(_sigmoid(stored(gate @ weight[0])))
+    return np.asarray(x + stored(y * gate))
+
+
 def _apply(call: Call) -> Array:
-    return (_FUNCTIONS | _ACTIVATIONS)[call.op](*call.inputs, **call.attributes)
+    return _FORMULAS[call.op](*call.inputs, **call.attributes)
 
 
-IMPLEMENTATIONS: dict[str, Implementation] = dict.fromkeys(_FUNCTIONS | _ACTIVATIONS, _apply)
+IMPLEMENTATIONS: dict[str, Implementation] = dict.fromkeys(_FORMULAS, _apply) | {"com.microsoft.GatedAdd": _gated_add}

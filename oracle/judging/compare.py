@@ -14,7 +14,7 @@ from opverify.oracle.core.readings import DIRECTED_ROUNDING, FLUSH_SUBNORMALS
 from opverify.oracle.judging.compare_loops import FloatFormat, Rule, find_worst, measure_floats
 from opverify.spec.schemas import allowed_dtypes
 from opverify.types.case import Case
-from opverify.types.dtypes import Array, float_info, is_float, round_floats, widened
+from opverify.types.dtypes import SMALL_FLOATS, Array, float_info, is_float, round_floats, widened
 from opverify.types.verdict import Diff, Element
 
 WORST_ELEMENTS = 8
@@ -189,7 +189,8 @@ class Comparison:
             rule = Rule(False, tolerance.either, float(tolerance.atol), float(tolerance.rtol), last_rounding_ulps=0.0)
         used, allowed = np.empty(actual.size), np.empty(actual.size)
         max_abs, max_ulp = measure_floats(loop_input(actual), exact, bound, dtype, rule, used, allowed)
-        if self._node.reads(FLUSH_SUBNORMALS):
+        # No device flushes the small floats, since shaders make their bits themselves.
+        if self._dtype not in SMALL_FLOATS and self._node.reads(FLUSH_SUBNORMALS):
             may_be_subnormal = np.abs(exact) - allowed < dtype.smallest_normal
             used[(actual == 0) & may_be_subnormal] = 0
         return _Errors(used, allowed, max_abs, max_ulp)

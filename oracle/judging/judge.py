@@ -10,7 +10,7 @@ from opverify.oracle.judging.compare import Tolerance
 from opverify.oracle.judging.output_check import OutputCheck, output_checks
 from opverify.oracle.judging.reading_search import Readings, explaining
 from opverify.oracle.judging.usability import limited_readings, usability
-from opverify.types.dtypes import Array, float_info, is_float
+from opverify.types.dtypes import SMALL_FLOATS, Array, float_info, is_float
 from opverify.types.tensor import Tensor, TensorType
 from opverify.types.verdict import Diff, Finding, OutputVerdict, Verdict
 
@@ -73,7 +73,7 @@ def _try_to_excuse(operator: Operator, readings: Readings, outputs: Sequence[Arr
 def _keeps_subnormals(operator: Operator, verdict: Verdict) -> bool:
     """Whether a wrong element is a subnormal number, which arithmetic that flushes them does not give."""
     for output, described in zip(verdict.outputs, operator.outputs, strict=True):
-        if output.diff and is_float(described.dtype):
+        if output.diff and is_float(described.dtype) and described.dtype not in SMALL_FLOATS:
             smallest_normal = float(float_info(described.dtype).smallest_normal)
             if any(each.used > 1 and 0 < abs(each.actual) < smallest_normal for each in output.diff.worst):
                 return True

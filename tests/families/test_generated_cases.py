@@ -16,6 +16,8 @@ from opverify.formats.onnx_model import to_model
 from opverify.oracle.core.operator import operators, peers_of, resolve
 from opverify.oracle.judging.judge import audit, judge
 from opverify.types.candidate import OutputsSpec
+from opverify.types.dtypes import COMPACT_DTYPES
+from opverify.types.packing import bit_width
 from tests.known import PEER_FAULTS
 from tests.support import EFFORT, cases, verdict_on
 
@@ -112,6 +114,12 @@ def test_each_peer_fault_is_shown(fault, request):
     assert fault.applies(fault.example, verdict)
 
 
+def far_from(x):
+    if x.dtype.name in COMPACT_DTYPES:
+        return (x.view(np.uint8) ^ 2 ** (bit_width(x.dtype.name) - 2)).view(x.dtype)
+    return ~x if x.dtype.kind in "biu" else np.where(np.isfinite(x), -3 * x - np.sign(x) - (x == 0), 1)
+
+
 @pytest.mark.parametrize("op", OPS)
 def test_the_right_output_passes_and_one_wrong_element_fails(op):
     failures = []
@@ -124,11 +132,7 @@ def test_the_right_output_passes_and_one_wrong_element_fails(op):
         if outputs[0].size:
             last = outputs[0].reshape(-1)[-1:]
             with np.errstate(all="ignore"):
-                last[:] = (
-                    ~last
-                    if last.dtype.kind in "biu"
-                    else np.where(np.isfinite(last), -3 * last - np.sign(last) - (last == 0), 1)
-                )
+                last[:] = far_from(last)
             failures.append(verdict_on(case, *outputs).status == "fail")
 
     check()

@@ -20,7 +20,7 @@ from opverify.oracle.core.operator import resolve
 from opverify.oracle.generation.patterns import make_tensor
 from opverify.oracle.judging.judge import judge
 from opverify.service.workers.gpu_host import make_job
-from opverify.types.dtypes import STANDARD_DTYPES
+from opverify.types.dtypes import NUMPY_DTYPES, STANDARD_DTYPES
 from tests.support import cases, f32, i64, node, noise
 
 
@@ -136,12 +136,14 @@ def test_path(name, run_as_large):
     assert any(mark in step.wgsl for step in program.passes)
 
 
-@pytest.mark.parametrize("dtype", STANDARD_DTYPES)
+@pytest.mark.parametrize("dtype", NUMPY_DTYPES)
 def test_data_movement_keeps_every_bit(dtype, run):
     x, value = make_tensor("wide", dtype, (3, 5, 7), 1), make_tensor("wide", dtype, (), 2)
     run(node("Pad", x, i64([0, 1, 2, 1, 0, 1]), value))
-    run(node("Resize", x, None, f32([1, 2, 1.5])))
     run(node("Reshape", x, i64([-1])))
+    run(node("Transpose", x))
+    if dtype in STANDARD_DTYPES:
+        run(node("Resize", x, None, f32([1, 2, 1.5])))
 
 
 @pytest.mark.parametrize("dtype", ["float16", "bfloat16", "float32", "float64"])

@@ -1,8 +1,11 @@
 """The elementwise operators."""
 
+import ml_dtypes
 import numpy as np
 
 from opverify.oracle.core.operator import resolve
+from opverify.oracle.core.type_codes import TYPE_CODES
+from opverify.types.dtypes import NUMPY_DTYPES
 from tests.known import Excepted, PeerFault
 from tests.known.conditions import magnitude, where_input
 from tests.support import example, f32, i64
@@ -21,7 +24,56 @@ def has_long_integer_power(case, verdict):
     return ((powers > 2**53) & (powers < 2**63)).any()
 
 
+def cast_example(expected, dtype, x, **attributes):
+    return example((np.array(expected, NUMPY_DTYPES[dtype]),), "Cast", x, opset=25, to=TYPE_CODES[dtype], **attributes)
+
+
+def casts_to(dtype, condition):
+    """`condition` receives the resolved operator, and its input in float64."""
+    return where_input(["Cast", "CastLike"], lambda op, x: op.dtype == dtype and condition(op, x).any())
+
+
+def overflows_within(low, high):
+    return lambda op, x: (np.abs(x) >= low) & (np.abs(x) < high) & (not op.narrowing.saturates)
+
+
 PEER_FAULTS = [
+    PeerFault(
+        "onnxruntime",
+        "Cast takes a float8's negative zero for true",
+        casts_to("bool", lambda op, x: (x == 0) & np.signbit(x) & ("float8" in op.operands[0].dtype)),
+        cast_example([False], "bool", np.array([-0.0], ml_dtypes.float8_e5m2)),
+    ),
+    PeerFault(
+        "onnxruntime",
+        "Cast saturates from 480 to 496 in float8_e4m3fn even when it is told not to",
+        casts_to("float8_e4m3fn", overflows_within(480, 496)),
+        cast_example([np.nan], "float8_e4m3fn", f32([480]), saturate=0),
+    ),
+    PeerFault(
+        "onnxruntime",
+        "Cast makes NaN of a number that rounds up to infinity in float8_e5m2",
+        casts_to("float8_e5m2", overflows_within(61440, 65536)),
+        cast_example([np.inf], "float8_e5m2", f32([61440]), saturate=0),
+    ),
+    PeerFault(
+        "onnxruntime",
+        "Cast copies a float8_e5m2 infinity instead of saturating it",
+        casts_to("float8_e5m2", lambda op, x: np.isinf(x) & (op.operands[0].dtype == op.dtype)),
+        cast_example([57344], "float8_e5m2", np.array([np.inf], ml_dtypes.float8_e5m2)),
+    ),
+    PeerFault(
+        "reference",
+        "Cast does not saturate an infinity in float8_e8m0fnu",
+        casts_to("float8_e8m0fnu", lambda op, x: np.isinf(x) & op.narrowing.saturates),
+        cast_example([2.0**127], "float8_e8m0fnu", f32([np.inf])),
+    ),
+    PeerFault(
+        "reference",
+        "Cast saturates in float8_e8m0fnu even when it is told not to, unless the number rounds up past the range",
+        casts_to("float8_e8m0fnu", lambda op, x: ((x < 2.0**-127) | (x > 2.0**127)) & (not op.narrowing.saturates)),
+        cast_example([np.nan], "float8_e8m0fnu", f32([0]), saturate=0, round_mode="nearest"),
+    ),
     PeerFault(
         "onnxruntime",
         "Shrink passes integers through float32",
@@ -57,4 +109,4 @@ PEER_FAULTS = [
         example([0], "PRelu", f32([0]), f32([np.inf])),
     ),
 ]
-EXCEPTIONS = [Excepted(r"test_mod_\w*float64\w*", "unsupported", "WGSL has no float64 arithmetic")]
+EXCEPTIONS = [Excepted(r"test_(mod|expm1|log1p)_\w*float64\w*", "unsupported", "WGSL has no float64 arithmetic")]

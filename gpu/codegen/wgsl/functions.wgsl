@@ -3,6 +3,7 @@ const LN_2 = 0.6931471805599453;
 const PI = 3.141592653589793;
 
 fn is_subnormal(x: f32) -> bool { return magnitude_bits(x) < SMALLEST_NORMAL_BITS; }
+fn is_tiny(x: f32) -> bool { return magnitude_bits(x) < 0x32000000u; }  // 2^-27
 // Drivers may flush a subnormal, so this gives its magnitude times 2^149, which is the value of its bits.
 fn scale_if_subnormal(x: f32) -> f32 { return select(x, f32(magnitude_bits(x)), is_subnormal(x)); }
 
@@ -16,6 +17,16 @@ fn logarithm(x: f32) -> f32 {
   let positive = select(x, y, float_is_finite(x));
   let not_zero = select(positive, nan(), has_sign(x));
   return select(not_zero, with_sign(infinity(), true), magnitude_bits(x) == 0u);
+}
+// Near 0 these two would cancel, so there they take series. The smallest numbers are their own results.
+fn exponential_less_one(x: f32) -> f32 {
+  let series = x + x * x * (1.0 / 2 + x * (1.0 / 6 + x * (1.0 / 24 + x * (1.0 / 120 + x * (1.0 / 720)))));
+  return select(select(exponential(x) - 1.0, series, abs(x) < 0.25), x, is_tiny(x) | float_is_nan(x));
+}
+fn logarithm_of_one_plus(x: f32) -> f32 {
+  let t = x / (2.0 + x);
+  let series = 2.0 * t * (1.0 + t * t * (1.0 / 3 + t * t * (1.0 / 5 + t * t * (1.0 / 7))));
+  return select(select(logarithm(1.0 + x), series, abs(x) < 0.25), x, is_tiny(x) | float_is_nan(x));
 }
 fn square_root(x: f32) -> f32 {
   const ROOT_OF_SMALLEST = 0x1.6a09e6p-75f;  // sqrt(2^-149)
@@ -101,6 +112,10 @@ fn softplus(x: f32) -> f32 {
 fn gated(x: f32, gate: f32) -> f32 {
   return select(x * gate, nan(), float_is_nan(x) | (!float_is_finite(x) & (magnitude_bits(gate) == 0u)));
 }
+fn swish(x: f32, alpha: f32) -> f32 { return gated(x, sigmoid(alpha * x)); }
+fn gelu(x: f32) -> f32 { return gated(x, normal_cdf(x)); }
+// (1 + tanh(z)) / 2 is sigmoid(2 z). The factors are 2 sqrt(2 / pi), and that times 0.044715.
+fn tanh_gelu(x: f32) -> f32 { return gated(x, sigmoid(x * (1.5957691216057308 + 0.07135481627260025 * x * x))); }
 
 // C's pow. WGSL's is undefined for a base that is not positive.
 fn power(base: f32, exponent: f32, is_odd: bool) -> f32 {

@@ -8,11 +8,14 @@ from opverify.errors import Unsupported
 from opverify.gpu.codegen.builder import Builder, Scalar
 from opverify.gpu.codegen.registry import kernel
 from opverify.gpu.kernels.elementwise.map import OPERAND_NAMES, Operand, apply, as_bits
+from opverify.gpu.kernels.elementwise.narrowing import narrowed
 from opverify.oracle.ops.elementwise.activations import Activation, PRelu, Shrink
 from opverify.oracle.ops.elementwise.arithmetic import AddSubMul, Div, MinOrMax, Mod, Pow, SumOrMean, Variadic
 from opverify.oracle.ops.elementwise.base import Elementwise
+from opverify.oracle.ops.elementwise.bit_cast import BitCast
 from opverify.oracle.ops.elementwise.cast import Cast
 from opverify.oracle.ops.elementwise.logic import BitShift, Classify, Logic
+from opverify.oracle.ops.elementwise.near_zero import NearZero
 from opverify.oracle.ops.elementwise.unary import ExactFunction, Function
 from opverify.oracle.ops.elementwise.where_clip import Clip, Where
 from opverify.types.dtypes import Array, is_float
@@ -56,6 +59,8 @@ _FLOAT_FORMULAS = {
     "Sqrt": "square_root(a)",
     "Exp": "exponential(a)",
     "Log": "logarithm(a)",
+    "Expm1": "exponential_less_one(a)",
+    "Log1p": "logarithm_of_one_plus(a)",
     "Sin": "sine(a)",
     "Cos": "cosine(a)",
     "Tan": "tangent(a)",
@@ -79,12 +84,12 @@ _FLOAT_FORMULAS = {
     "HardSwish": "gated(a, hard_sigmoid(a * (1.0 / 6.0) + 0.5))",
     "Softplus": "softplus(a)",
     "Softsign": "quotient(a, 1.0 + abs(a))",
-    "Gelu": "gated(a, normal_cdf(a))",
+    "Gelu": "gelu(a)",
     "Mish": "gated(a, hyperbolic_tangent(softplus(a)))",
-    "Swish": "gated(a, sigmoid(p.alpha * a))",
+    "Swish": "swish(a, p.alpha)",
+    "com.microsoft.Gelu": "gelu(a)",
+    "com.microsoft.QuickGelu": "swish(a, p.alpha)",
 }
-_TANH_GELU = "gated(a, sigmoid(a * (1.5957691216057308 + 0.07135481627260025 * a * a)))"
-"""(1 + tanh(z)) / 2 is sigmoid(2 z). The factors are 2 sqrt(2 / pi), and that times 0.044715."""
 _IS_INFINITE = "u32(!is_nan(a) & !is_finite(a) & select({positive}, {negative}, is_negative(a)))"
 _SHIFTS = {"LEFT": "shift_left(a, b)", "RIGHT": "shift_right(a, b)"}
 _SHRINK = "select(select(Number(), subtract(a, d), less(c, a)), add(a, d), less(a, b))"
@@ -98,16 +103,16 @@ _COMBINATIONS = {
 """By the number of operands."""
 
 
-def _operands(op: Elementwise, build: Builder) -> list[Operand]:
+def operands_of(op: Elementwise, build: Builder) -> list[Operand]:
     return [Operand.broadcast(build.input(n), shape, op.outputs[0].shape) for n, shape in enumerate(op.shapes)]
 
 
-def _map(
+def map_operands(
     op: Elementwise, build: Builder, formula: str, libraries: Sequence[str] = _NUMBERS, constants: Sequence[Array] = ()
 ) -> None:
     """`constants` follow the operands, and float attributes are uniforms."""
     shape = op.outputs[0].shape
-    operands = _operands(op, build) + [Operand.constant(build, each, shape) for each in constants]
+    operands = operands_of(op, build) + [Operand.constant(build, each, shape) for each in constants]
     uniforms: dict[str, Scalar] = {name: v for name, v in op.node.attributes.items() if isinstance(v, float)}
     apply(build, formula, operands, build.output(), shape, uniforms, libraries)
 
@@ -116,70 +121,86 @@ def _map(
 def exact(op: Elementwise, build: Builder) -> None:
     if op.node.op in _ROUNDINGS and op.dtype == "float64":
         raise Unsupported(f"the built-in {op.node.op} kernel does not take float64, which WGSL lacks")
-    _map(op, build, _FORMULAS[op.node.op])
+    map_operands(op, build, _FORMULAS[op.node.op])
 
 
 @kernel(AddSubMul, Div, PRelu, without=["float64"])
 def arithmetic(op: Elementwise, build: Builder) -> None:
-    _map(op, build, _FORMULAS[op.node.op])
+    map_operands(op, build, _FORMULAS[op.node.op])
 
 
 def unary_formula(name: str, attributes: Mapping[str, object]) -> str:
     """That of an ONNX operator on one float. It calls FUNCTIONS, and reads float attributes as uniforms."""
-    return _TANH_GELU if attributes.get("approximate") == "tanh" else (_FORMULAS | _FLOAT_FORMULAS)[name]
+    return "tanh_gelu(a)" if attributes.get("approximate") == "tanh" else (_FORMULAS | _FLOAT_FORMULAS)[name]
 
 
-@kernel(Function, Activation, without=["float64"])
+@kernel(Function, NearZero, Activation, without=["float64"])
 def float_function(op: Elementwise, build: Builder) -> None:
     if not is_float(op.dtype):
         raise Unsupported(f"the built-in {op.node.op} kernel takes only floats")
-    _map(op, build, unary_formula(op.node.op, op.node.attributes), FUNCTIONS)
+    map_operands(op, build, unary_formula(op.node.op, op.node.attributes), FUNCTIONS)
 
 
 @kernel(Classify)
 def classify(op: Classify, build: Builder) -> None:
     if op.node.op == "IsNaN":
-        _map(op, build, "u32(is_nan(a))")
+        map_operands(op, build, "u32(is_nan(a))")
     else:
-        _map(op, build, _IS_INFINITE.format(positive=str(op.positive).lower(), negative=str(op.negative).lower()))
+        map_operands(
+            op, build, _IS_INFINITE.format(positive=str(op.positive).lower(), negative=str(op.negative).lower())
+        )
 
 
 @kernel(BitShift)
 def bit_shift(op: BitShift, build: Builder) -> None:
-    _map(op, build, _SHIFTS[op.direction])
+    map_operands(op, build, _SHIFTS[op.direction])
 
 
 @kernel(Mod, without=["float64"])
 def mod(op: Mod, build: Builder) -> None:
-    _map(op, build, "remainder(a, b)" if op.truncates else "modulo(a, b)")
+    map_operands(op, build, "remainder(a, b)" if op.truncates else "modulo(a, b)")
 
 
 @kernel(Pow, without=["float64"], note="the exponent cannot be float64")
 def power(op: Pow, build: Builder) -> None:
     if op.operands[1].dtype == "float64":
         raise Unsupported("the built-in Pow kernel does not take a float64 exponent, which WGSL lacks")
-    _map(op, build, "raise(a, b)", [*FUNCTIONS, "pow"])
+    map_operands(op, build, "raise(a, b)", [*FUNCTIONS, "pow"])
 
 
 @kernel(Shrink, without=["float64"])
 def shrink(op: Shrink, build: Builder) -> None:
     dtype = "float32" if is_float(op.dtype) else op.dtype
-    _map(op, build, _SHRINK, constants=[np.array(number, dtype) for number in (op.below, op.above, op.bias)])
+    map_operands(op, build, _SHRINK, constants=[np.array(number, dtype) for number in (op.below, op.above, op.bias)])
 
 
 @kernel(Clip)
 def clip(op: Clip, build: Builder) -> None:
-    _map(op, build, "smaller(larger(a, b), c)", constants=[op.low, op.high])
+    map_operands(op, build, "smaller(larger(a, b), c)", constants=[op.low, op.high])
 
 
-@kernel(Cast)
+@kernel(Cast, note="not from float64 to integers of 2 or 4 bits")
 def cast(op: Cast, build: Builder) -> None:
-    _map(op, build, "convert(a)", ["floats", "cast"])
+    if op.narrowing:
+        map_operands(op, build, narrowed("convert(a)", op.narrowing), ["floats", "cast", "narrowing"])
+    elif op.rounds_to_integer:
+        if op.operands[0].dtype == "float64":
+            raise Unsupported(f"the built-in {op.node.op} kernel does not round float64, which WGSL lacks")
+        map_operands(op, build, "low_bits(a)", ["floats", "cast"])
+    else:
+        map_operands(op, build, "convert(a)", ["floats", "cast"])
+
+
+@kernel(BitCast)
+def bit_cast(op: BitCast, build: Builder) -> None:
+    x, y = as_bits(build.input()), build.output()
+    formula = "u32(a != 0u)" if y.dtype == "bool" else "a"
+    apply(build, formula, [Operand(x, (1,))], as_bits(y), (y.size,))
 
 
 @kernel(Where)
 def where(op: Where, build: Builder) -> None:
-    operands = [each.as_bits() for each in _operands(op, build)]
+    operands = [each.as_bits() for each in operands_of(op, build)]
     apply(build, "select(c, b, a != 0u)", operands, as_bits(build.output()), op.outputs[0].shape)
 
 
@@ -195,7 +216,7 @@ def sum_or_mean(op: SumOrMean, build: Builder) -> None:
 
 def _combine_all(op: Variadic, build: Builder, combine: str, partial_dtype: str, averages: bool = False) -> None:
     """Takes a few operands in each pass, since a device may bind only eight buffers."""
-    (output,), pending = op.outputs, _operands(op, build)
+    (output,), pending = op.outputs, operands_of(op, build)
     per_pass, uniforms = len(OPERAND_NAMES), {"share": 1 / len(op.operands)}
     # A pass cannot read the buffer that it writes, so two buffers take turns at holding the partial result.
     early_passes = (len(pending) - 2) // (per_pass - 1)

@@ -1,6 +1,6 @@
 {# A library for map.wgsl: `raise`, which is Pow for any pair of dtypes. Needs numbers.wgsl and functions.wgsl. #}
 {% from "conversion.wgsl" import conversion %}
-{% set float = {"dtype": "float32", "number": "f32", "itemsize": 4} %}
+{% set float = {"dtype": "float32", "number": "f32", "width": 32} %}
 {% if 8 in [a.itemsize, b.itemsize] %}
 {% include "float64.wgsl" +%}
 {% endif %}

@@ -23,14 +23,14 @@ def strided_copy(build: Builder, source: Operand, target: Storage, shape: Shape)
     assert source.storage is not None
     target = as_bits(target)
     *outer, inner = source.strides
-    per_word = WORD_BYTES // target.itemsize  # 0 for 64-bit elements, which take neither special path.
+    per_word = 8 * WORD_BYTES // target.width  # 0 for 64-bit elements, which take neither special path.
     rows_are_words = per_word > 0 and shape[-1] % per_word == 0
     if rows_are_words and inner == 1 and per_word > 1 and all(n % per_word == 0 for n in [source.start, *outer]):
         # Whole words move without being taken apart.
         word_strides = [stride // per_word for stride in outer]
         source = Operand(source.storage.viewed_as("uint32"), (*word_strides, 1), source.start // per_word)
         target, shape = target.viewed_as("uint32"), (*shape[:-1], shape[-1] // per_word)
-    elif rows_are_words and inner not in (0, 1) and 1 in outer:
+    elif rows_are_words and per_word <= WORD_BYTES and inner not in (0, 1) and 1 in outer:
         axis = outer.index(1)
         if min(shape[axis], shape[-1]) >= _SHORTEST_TILED:
             _transpose(build, source, target, shape, axis)

@@ -5,14 +5,11 @@ import numpy as np
 from opverify.gpu.codegen.builder import Builder, Storage
 from opverify.gpu.codegen.registry import kernel
 from opverify.gpu.kernels.elementwise.map import Operand, apply
+from opverify.gpu.kernels.elementwise.narrowing import narrowed
 from opverify.gpu.kernels.resampling.sample import copy_remapped
 from opverify.oracle.ops.quantisation.quantize import DequantizeLinear, QuantizeLinear, Scaled
 from opverify.oracle.ops.resampling.remap import Remap, Sources
-from opverify.types.dtypes import NUMPY_DTYPES, Shape
-
-# By the number of inputs: the zero point is optional.
-_QUANTIZE = {2: "quantize(f32(a), f32(b), 0)", 3: "quantize(f32(a), f32(b), c)"}
-_DEQUANTIZE = {2: "dequantize(a, b, 0)", 3: "dequantize(a, b, c)"}
+from opverify.types.dtypes import NUMPY_DTYPES, Shape, is_float
 
 
 @kernel(QuantizeLinear, DequantizeLinear)
@@ -30,8 +27,20 @@ def quantize_or_dequantize(op: Scaled, build: Builder) -> None:
         shape, parameter_shape = (*before, blocks, op.block, *after), (*before, blocks, 1, *after)
         shapes = [shape] + [parameter_shape] * (len(shapes) - 1)
     operands = [Operand.broadcast(storage, own, shape) for storage, own in zip(storages, shapes, strict=True)]
-    formulas = _QUANTIZE if isinstance(op, QuantizeLinear) else _DEQUANTIZE
-    apply(build, formulas[len(operands)], operands, build.output(), shape, libraries=["floats", "quantize"])
+    formula, libraries = _formula(op)
+    apply(build, formula, operands, build.output(), shape, libraries=["floats", *libraries])
+
+
+def _formula(op: Scaled) -> tuple[str, list[str]]:
+    """With the libraries that it calls."""
+    zero = "c" if len(op.operands) > 2 else "0"
+    if not isinstance(op, QuantizeLinear):
+        return (
+            (f"(a - {zero}) * b", []) if is_float(op.operands[0].dtype) else (f"dequantize(a, b, {zero})", ["quantize"])
+        )
+    if op.narrowing:
+        return narrowed(f"quotient(f32(a), f32(b)) + {zero}", op.narrowing), ["narrowing"]
+    return f"quantize(f32(a), f32(b), {zero})", ["quantize"]
 
 
 def _spread_blocks(op: Scaled, build: Builder, parameter: Storage, parameter_shape: Shape) -> Storage:

@@ -7,6 +7,7 @@ import numpy as np
 
 from opverify.gpu.codegen.builder import Builder, Scalar, Storage, Use
 from opverify.gpu.codegen.units import WORD_BYTES
+from opverify.gpu.kernels.elementwise.map import Operand, apply, as_bits
 from opverify.gpu.kernels.resampling.arithmetic import Arithmetic
 from opverify.gpu.kernels.resampling.axis_table import AxisTable
 from opverify.gpu.kernels.resampling.bands import Band
@@ -14,6 +15,7 @@ from opverify.gpu.kernels.resampling.blocks import Block, choose_block
 from opverify.gpu.kernels.resampling.levels import Levels, group_axes
 from opverify.oracle.ops.resampling.remap import OUTSIDE, Remap
 from opverify.types.dtypes import Array, Shape
+from opverify.types.packing import BYTE_BITS
 
 MAX_AXIS_TAPS = 4
 MAX_TAPS = 64
@@ -26,6 +28,13 @@ _OUTSIDE_BIT = 1 << 31
 
 def copy_remapped(build: Builder, source: Storage, target: Storage, shapes: tuple[Shape, Shape], remap: Remap) -> None:
     """Copies bits, so it serves every dtype and keeps NaNs and subnormals as they are."""
+    if target.width < BYTE_BITS:
+        # Narrower elements get a byte each for the move.
+        spread, moved = (build.scratch("uint8", each.size) for each in (source, target))
+        apply(build, "a", [Operand(as_bits(source), (1,))], spread, (source.size,))
+        copy_remapped(build, spread, moved, shapes, remap)
+        apply(build, "a", [Operand(moved, (1,))], as_bits(target), (target.size,))
+        return
     tables = []
     for length, resized, sources in zip(*shapes, remap.sources, strict=True):
         if sources is None:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -25,9 +26,11 @@ _APPROXIMATIONS = ("none", "tanh")
 _SATURATED = 20
 """Beyond this, a gate has reached 0 or 1 in any implementation, and its error stops growing with x."""
 _GELU_CUBIC = 0.044715
+_STEEPEST_GELU = 1.13
 _HAS_NO_GATE = ("LeakyRelu", "ThresholdedRelu", "Softsign")
 """These have relative errors. The other activations have absolute ones near 0, so 1 is their natural size."""
-_HAVE_LIMITS = ("HardSwish", "Softsign", "Gelu", "Mish", "Swish")
+_CONTRIBUTED = ("com.microsoft.Gelu", "com.microsoft.QuickGelu")
+_HAVE_LIMITS = ("HardSwish", "Softsign", "Gelu", "Mish", "Swish", *_CONTRIBUTED)
 _NAN_MAY_ACT_AS = {"HardSigmoid": (-math.inf, math.inf), "Celu": (0.0,)}
 
 
@@ -62,7 +65,16 @@ def _softsign(x: Estimate) -> Estimate:
     return rounded([x], y, 1 + DIVISION_ULPS)
 
 
-def _gelu(x: Estimate, approximate: str) -> Estimate:
+def gelu(x: Estimate, approximate: str) -> Estimate:
+    """Unlike the other activations, it takes an x that carries an error."""
+    y = _gelu_of_exact(Estimate(x.precision, x.value), approximate)
+    if x.is_exact:
+        return y
+    y = y.off_by(lambda: np.where(x.value + x.error < -_SATURATED, 0, _STEEPEST_GELU * x.error))
+    return y if x.overflows is False else replace(y, overflows=y.overflows | x.overflows)
+
+
+def _gelu_of_exact(x: Estimate, approximate: str) -> Estimate:
     if approximate == "none":
         return _gated(x, functions.normal_cdf(x))
     # The gate is so flat where the argument is large that rounding the argument costs less than an ulp of 1.
@@ -72,6 +84,10 @@ def _gelu(x: Estimate, approximate: str) -> Estimate:
 
 def _mish(x: Estimate) -> Estimate:
     return _gated(x, functions.tanh(functions.softplus(x)))
+
+
+def _swish(x: Estimate, alpha: float) -> Estimate:
+    return _gated(x, functions.sigmoid(x if alpha == 1 else x * alpha), alpha)
 
 
 ACTIVATIONS: dict[str, Callable[..., Estimate]] = {
@@ -85,14 +101,16 @@ ACTIVATIONS: dict[str, Callable[..., Estimate]] = {
     "HardSwish": lambda x: _gated(x, _hard_sigmoid(x, 1 / 6, 0.5)),
     "Softplus": functions.softplus,
     "Softsign": _softsign,
-    "Gelu": _gelu,
+    "Gelu": gelu,
     "Mish": _mish,
-    "Swish": lambda x, alpha: _gated(x, functions.sigmoid(x if alpha == 1 else x * alpha), alpha),
+    "Swish": _swish,
+    "com.microsoft.Gelu": lambda x: gelu(x, "none"),
+    "com.microsoft.QuickGelu": _swish,
 }
 """Each takes an exact x, and then the operator's attributes by name."""
 
 
-class Activation(Elementwise, ops=list(ACTIVATIONS)):
+class Activation(Elementwise, ops=[name for name in ACTIVATIONS if name not in _CONTRIBUTED]):
     breakdown = FORMULA_BREAKS_DOWN
 
     def __init__(self, node: Node) -> None:
@@ -119,6 +137,10 @@ class Activation(Elementwise, ops=list(ACTIVATIONS)):
         }
         attributes = {name: generator.pick(values, name) for name, values in options.items() if generator.has(name)}
         return generator.case(draw_operands(generator, 1), **attributes)
+
+
+class ContributedActivation(Activation, ops=list(_CONTRIBUTED)):
+    since = 1
 
 
 class PRelu(Elementwise, ops=["PRelu"]):

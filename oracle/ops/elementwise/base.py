@@ -1,7 +1,7 @@
 """Operators whose every output element depends on one element of each operand."""
 
 from abc import abstractmethod
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from functools import cached_property, partial
 
 import numpy as np
@@ -16,7 +16,7 @@ from opverify.oracle.core.operator import Operator
 from opverify.oracle.core.readings import FLOAT32_ARITHMETIC, FLUSH_SUBNORMALS, LOST_INTERMEDIATE, NAN_IGNORED, Reading
 from opverify.oracle.generation.generator import CaseGenerator
 from opverify.types.case import Case
-from opverify.types.dtypes import Array, float_info, is_float, round_floats, widened
+from opverify.types.dtypes import SMALL_FLOATS, STANDARD_DTYPES, Array, float_info, is_float, round_floats, widened
 from opverify.types.tensor import Tensor
 
 UNDEFINED_RESULT = Reading(
@@ -84,7 +84,7 @@ class Elementwise(Operator):
     def undefined_at(self, block: Block, undefined: Array) -> Block:
         """Under UNDEFINED_RESULT, lets `block` accept anything at the `undefined` elements."""
         if undefined.any() and self.node.reads(UNDEFINED_RESULT):
-            block.also_right = lambda actual: undefined
+            return block.also_accepting(lambda actual: undefined)
         return block
 
     def part(self, position: int, chunk: Chunk) -> Array:
@@ -138,18 +138,22 @@ class Elementwise(Operator):
         if is_float(self.dtype):
             bound = 0 if other.bound is None else np.nan_to_num(other.bound, posinf=0)
             low, high = (round_floats(np.asarray(end), self.dtype) for end in (low - bound, high + bound))
-        is_inside = ((actual >= low) & (actual <= high)) | (np.isnan(actual) & np.isnan(other.values))
-        return np.asarray(is_inside & (other.values != usual))
+        actual, values, low, high = map(widened, (actual, other.values, low, high))
+        is_inside = ((actual >= low) & (actual <= high)) | (np.isnan(actual) & np.isnan(values))
+        return np.asarray(is_inside & (values != widened(usual)))
 
 
-def draw_operands(generator: CaseGenerator, count: int, broadcasts: bool = True) -> list[Tensor]:
-    dtype = generator.dtype()
+def draw_operands(
+    generator: CaseGenerator, count: int, broadcasts: bool = True, among: Collection[str] = STANDARD_DTYPES
+) -> list[Tensor]:
+    dtype = generator.dtype(among=among)
     return [draw_operand(generator, dtype, shape) for shape in draw_shapes(generator, count, broadcasts)]
 
 
 def _flushed(x: Array, dtype: str) -> Array:
-    """Subnormal numbers become zeros of the same sign."""
-    return np.where(np.abs(x) < float(float_info(dtype).smallest_normal), x * 0, x)
+    """Subnormal numbers become zeros of the same sign. The small floats are decoded into float32 first."""
+    held_in = "float32" if dtype in SMALL_FLOATS else dtype
+    return np.where(np.abs(x) < float(float_info(held_in).smallest_normal), x * 0, x)
 
 
 def _without_nan(value: float, x: Array, dtype: str) -> Array:

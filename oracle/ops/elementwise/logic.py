@@ -71,7 +71,7 @@ class Classify(Elementwise, ops=["IsNaN", "IsInf"]):
     @classmethod
     def draw(cls, generator: CaseGenerator) -> Case:
         generator.opset()
-        (x,) = draw_operands(generator, 1)
+        (x,) = draw_operands(generator, 1, among=NUMPY_DTYPES)
         signs = {
             name: generator.pick([None, 0, 1], name)
             for name in ("detect_negative", "detect_positive")

@@ -10,6 +10,7 @@ from opverify.oracle.core.type_codes import permitted
 from opverify.oracle.generation.generator import CaseGenerator, int64s
 from opverify.oracle.ops.movement.rearrange import lengths
 from opverify.types.case import Case
+from opverify.types.dtypes import NUMPY_DTYPES
 from opverify.types.tensor import Tensor
 
 _INTEGER_CONSTANTS_SINCE = 9
@@ -41,7 +42,7 @@ class ShapeOrSize(KnownValue, ops=["Shape", "Size"]):
     @classmethod
     def draw(cls, generator: CaseGenerator) -> Case:
         generator.opset()
-        data = generator.tensor(generator.dtype(), generator.shape(generator.rank(0)))
+        data = generator.tensor(generator.dtype(among=NUMPY_DTYPES), generator.shape(generator.rank(0)))
         ends = {name: generator.pick([None, None, 1, -1, 2, -2, 0, 10, -10]) for name in ("start", "end")}
         return generator.case([data], **ends)
 
@@ -69,7 +70,7 @@ class Constant(KnownValue, ops=["Constant"]):
             forms += ["value_float", "value_floats", "value_int", "value_ints"]
         form = generator.pick(forms, "form")
         if form == "value":
-            tensor = generator.tensor(generator.output_dtype(), generator.shape(generator.rank(0)))
+            tensor = generator.tensor(generator.output_dtype(among=NUMPY_DTYPES), generator.shape(generator.rank(0)))
             return generator.case([], value=tensor)
         shape = [generator.integer(1, 9)] if form.endswith("s") else []
         value = generator.tensor("float32" if "float" in form else "int64", shape, ["ramp", "random", "wide"])
@@ -87,5 +88,9 @@ class ConstantOfShape(KnownValue, ops=["ConstantOfShape"]):
     @classmethod
     def draw(cls, generator: CaseGenerator) -> Case:
         generator.opset()
-        value = None if generator.flag("no_value", one_in=6) else generator.tensor(generator.output_dtype(), [1])
+        value = (
+            None
+            if generator.flag("no_value", one_in=6)
+            else generator.tensor(generator.output_dtype(among=NUMPY_DTYPES), [1])
+        )
         return generator.case([int64s(generator.shape(generator.rank(0)))], value=value)

@@ -40,7 +40,7 @@ class Dropout(SameData, ops=["Dropout"]):
     @classmethod
     def draw(cls, generator: CaseGenerator) -> Case:
         version = generator.opset()
-        data = generator.tensor(generator.dtype(), generator.shape(generator.rank(0)))
+        data = generator.tensor(generator.dtype(among=NUMPY_DTYPES), generator.shape(generator.rank(0)))
         count = generator.pick([1, 2], "outputs")
         ratio = generator.pick([None, 0.0, 0.3], "ratio")
         if version < _TRAINING_MODE_SINCE or ratio is None:

@@ -75,7 +75,7 @@ class Transpose(Rearrangement, ops=["Transpose"]):
                 shape[axis] = generator.integer(12, 140)
         left = list(range(rank))
         perm = [left.pop(generator.integer(0, len(left) - 1)) for _ in range(rank)]
-        data = generator.tensor(generator.dtype(), shape)
+        data = generator.tensor(generator.dtype(among=NUMPY_DTYPES), shape)
         omits_perm = rank == 0 or generator.flag(one_in=5)
         return generator.case([data], perm=None if omits_perm else perm)
 

@@ -8,7 +8,7 @@ from opverify.oracle.core.node import Node
 from opverify.oracle.core.operator import Operator
 from opverify.oracle.generation.generator import CaseGenerator, int64s
 from opverify.types.case import Case
-from opverify.types.dtypes import Shape
+from opverify.types.dtypes import NUMPY_DTYPES, Shape
 
 _HIGHEST_DRAWN_RANK = 8
 
@@ -55,7 +55,9 @@ class Reshape(Operator, ops=["Reshape"]):
                         target[axis] = 0
             if generator.flag():
                 target[generator.integer(0, len(target) - 1)] = -1
-        return generator.case([generator.tensor(generator.dtype(), shape), int64s(target)], allowzero=int(keeps_zeros))
+        return generator.case(
+            [generator.tensor(generator.dtype(among=NUMPY_DTYPES), shape), int64s(target)], allowzero=int(keeps_zeros)
+        )
 
     def answers(self) -> list[Answer]:
         return [Answer.whole(self.outputs[0], self.data.numpy())]

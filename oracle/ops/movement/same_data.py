@@ -8,6 +8,7 @@ from opverify.oracle.core.operator import Operator
 from opverify.oracle.generation.generator import CaseGenerator, int64s
 from opverify.oracle.ops import NEGATIVE_AXES_SINCE
 from opverify.types.case import Case
+from opverify.types.dtypes import NUMPY_DTYPES
 
 _AXES_INPUT_SINCE = 13
 
@@ -29,7 +30,9 @@ class SameData(Operator, ops=["Identity"]):
     @classmethod
     def draw(cls, generator: CaseGenerator) -> Case:
         generator.opset()
-        return generator.case([generator.tensor(generator.dtype(), generator.shape(generator.rank(0)))])
+        return generator.case(
+            [generator.tensor(generator.dtype(among=NUMPY_DTYPES), generator.shape(generator.rank(0)))]
+        )
 
 
 class Flatten(SameData, ops=["Flatten"]):
@@ -45,7 +48,7 @@ class Flatten(SameData, ops=["Flatten"]):
         axis = generator.integer(0, rank)
         if version >= NEGATIVE_AXES_SINCE and generator.flag(one_in=3):
             axis = -axis
-        return generator.case([generator.tensor(generator.dtype(), generator.shape(rank))], axis=axis)
+        return generator.case([generator.tensor(generator.dtype(among=NUMPY_DTYPES), generator.shape(rank))], axis=axis)
 
 
 class Squeeze(SameData, ops=["Squeeze"]):
@@ -93,6 +96,6 @@ def _draw_ones(generator: CaseGenerator) -> tuple[int, list[int], list[int]]:
 
 
 def _case_with_axes(generator: CaseGenerator, version: int, shape: list[int], axes: list[int] | None) -> Case:
-    data = generator.tensor(generator.dtype(), shape)
+    data = generator.tensor(generator.dtype(among=NUMPY_DTYPES), shape)
     axes_input = int64s(axes) if axes and version >= _AXES_INPUT_SINCE else None
     return generator.case([data, axes_input], axes=axes)

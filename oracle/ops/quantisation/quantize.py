@@ -1,25 +1,43 @@
 """QuantizeLinear and DequantizeLinear, for a whole tensor, along an axis, or in blocks."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from opverify.oracle.bounds.estimate import DIVISION_ULPS, relative
+from opverify.oracle.bounds.estimate import DIVISION_ULPS, finite_or_zero, relative
 from opverify.oracle.bounds.precision import Precision
 from opverify.oracle.compute.chunks import Chunk
 from opverify.oracle.compute.shapes import ceil_div, with_axis
 from opverify.oracle.core.answer import Block
 from opverify.oracle.core.node import Node
-from opverify.oracle.core.type_codes import TYPE_CODES, named_dtype, permitted
+from opverify.oracle.core.readings import Reading
+from opverify.oracle.core.type_codes import TYPE_CODES, named_dtype
 from opverify.oracle.generation.generator import CaseGenerator
+from opverify.oracle.generation.patterns import ORDINARY
 from opverify.oracle.ops import FLOAT32_INTEGERS
 from opverify.oracle.ops.elementwise.base import Elementwise, draw_operands
+from opverify.oracle.ops.elementwise.small_floats import Narrowing, draw_narrowing, is_among
 from opverify.types.case import Case
-from opverify.types.dtypes import Array, Shape, integer_range, is_float, round_floats, saturate
+from opverify.types.dtypes import (
+    EXPONENT_ONLY,
+    NUMPY_DTYPES,
+    Array,
+    Shape,
+    integer_range,
+    is_float,
+    round_floats,
+    saturate,
+    widened,
+)
 from opverify.types.tensor import Tensor
 
+FLOAT_ZERO_POINT_IGNORED = Reading(
+    "float_zero_point_ignored", "the zero point of a float8 or float4 counts as 0, whatever its value"
+)
 _FLOATS = ("float32", "float16", "bfloat16", "float64")
 _SCALE_HAS_X_DTYPE_SINCE = 19
+_EXPONENT_SCALE_SINCE = 24
 
 
 class Scaled(Elementwise):
@@ -51,6 +69,13 @@ class Scaled(Elementwise):
         self.block = max(min(block, length), 1)
         return wanted if block else (length,) + (1,) * len(after)
 
+    def zero_point(self, given: list[Array]) -> Array:
+        """From what is `given` after x and the scale."""
+        is_ignored = (
+            given and is_float(self.operands[2].dtype) and given[0].any() and self.node.reads(FLOAT_ZERO_POINT_IGNORED)
+        )
+        return given[0] if given and not is_ignored else np.zeros(1)
+
     def part(self, position: int, chunk: Chunk) -> Array:
         if position == 0 or self.block == 1:
             return super().part(position, chunk)
@@ -81,6 +106,15 @@ def _draw_scale(generator: CaseGenerator, shape: Shape, dtype: str) -> tuple[Arr
     return round_floats(scale, dtype) if is_float(dtype) else np.asarray(np.ceil(scale), dtype), attributes
 
 
+def _draw_zero_point(generator: CaseGenerator, dtype: str, shape: Shape) -> Tensor:
+    if not is_float(dtype):
+        return generator.tensor(dtype, shape)
+    # That of a float is nearly always 0.
+    if generator.flag("float_zero_point", one_in=4):
+        return generator.tensor(dtype, shape, ORDINARY)
+    return Tensor.model_validate({"dtype": dtype, "shape": shape, "generate": {"kind": "constant", "value": 0}})
+
+
 class QuantizeLinear(Scaled, ops=["QuantizeLinear"]):
     def __init__(self, node: Node) -> None:
         zero, named = node.optional(2), named_dtype(node, "output_dtype")
@@ -88,65 +122,82 @@ class QuantizeLinear(Scaled, ops=["QuantizeLinear"]):
             node.refuse("output_dtype", f"names {named}, but the zero point is {zero.dtype}")
         super().__init__(node, zero.dtype if zero else named or "uint8")
         scale = self.operands[1].dtype
-        self.divides_in = named_dtype(node, "precision", _FLOATS) or (scale if is_float(scale) else "float32")
+        self.divides_in = named_dtype(node, "precision", _FLOATS) or (scale if scale in _FLOATS else "float32")
+        self.narrowing = Narrowing.of(node, self.dtype) if is_float(self.dtype) else None
 
     def _quantized(self, quotient: Array, zero: Array) -> Array:
         """Rounds, adds the zero point and clips. float32 is wide enough, since it holds every level exactly."""
+        if self.narrowing:
+            return self.narrowing.apply(quotient.astype(np.float64) + zero)
         levels = np.rint(quotient, dtype=np.float64 if quotient.itemsize == 8 else np.float32)
         levels += zero.astype(levels.dtype)
         np.clip(levels, *integer_range(self.dtype), out=levels)
-        return saturate(levels, self.dtype) if np.isnan(levels.max()) else levels.astype(self.dtype)
+        return widened(saturate(levels, self.dtype) if np.isnan(levels.max()) else levels.astype(self.dtype))
 
     def compute(self, operands: list[Array], bounded: bool) -> Block:
         x, scale, *given_zero = (each.astype(np.float64, copy=False) for each in operands)
-        zero = given_zero[0] if given_zero else np.zeros(1)
+        zero = self.zero_point(given_zero)
         exact = x / scale
         quotient = round_floats(x, self.divides_in) / round_floats(scale, self.divides_in)
         block = Block(self._quantized(quotient, zero))
         if bounded:
-            block.span = self._allowed_levels(block.values, exact, x, scale, zero)
-        return self.undefined_at(block, np.isnan(exact))
+            ends = [block.values, *(self._quantized(end, zero) for end in self._quotient_ends(exact, x, scale, zero))]
+            if self.narrowing:
+                block.also_right = partial(is_among, allowed=ends)
+            else:
+                block.span = np.min(ends, axis=0), np.max(ends, axis=0)
+        return self.undefined_at(block, self.narrowing.is_undefined(exact) if self.narrowing else np.isnan(exact))
 
-    def _allowed_levels(self, levels: Array, exact: Array, x: Array, scale: Array, zero: Array) -> tuple[Array, Array]:
-        """The lowest and the highest level that an inexact division may give. `exact` is x / scale."""
+    def _quotient_ends(self, exact: Array, x: Array, scale: Array, zero: Array) -> list[Array]:
+        """The least and the greatest quotient that an inexact division may give. `exact` is x / scale."""
         ulp = 2 * Precision.of(self.node, "float32" if self.divides_in == "float64" else self.divides_in).roundoff
         # Dividing by a power of two is exact on every device, so a tie must go to the even side.
         # Only converting a large x to float32 may still round.
         is_power_of_two = np.abs(np.frexp(scale)[0]) == 0.5
         conversion_ulps = np.abs(x) > FLOAT32_INTEGERS
         ulps = np.where(is_power_of_two, conversion_ulps, 1 + DIVISION_ULPS)
-        ends = [levels, *(self._quantized(exact * (1 + side * ulps * ulp), zero) for side in (-1, 1))]
-        return np.min(ends, axis=0), np.max(ends, axis=0)
+        ends = [exact * (1 + side * ulps * ulp) for side in (-1, 1)]
+        if not self.narrowing or not zero.any():
+            return ends
+        # A float's zero point is added before the rounding, and that sum rounds too.
+        lost = finite_or_zero(relative(exact + zero, ulp * (zero != 0)))
+        return [np.minimum(*ends) - lost, np.maximum(*ends) + lost]
 
     @classmethod
     def draw(cls, generator: CaseGenerator) -> Case:
         version = generator.opset()
-        (x,), dtype = draw_operands(generator, 1), generator.output_dtype("to")
-        scale, attributes = _draw_scale(
-            generator, x.shape, x.dtype if version >= _SCALE_HAS_X_DTYPE_SINCE else "float32"
-        )
+        (x,), dtype = draw_operands(generator, 1), generator.output_dtype("to", NUMPY_DTYPES)
+        scale_dtype = x.dtype if version >= _SCALE_HAS_X_DTYPE_SINCE else "float32"
+        if version >= _EXPONENT_SCALE_SINCE and generator.flag("exponent_scale", one_in=8):
+            scale_dtype = EXPONENT_ONLY
+        scale, attributes = _draw_scale(generator, x.shape, scale_dtype)
+        attributes |= draw_narrowing(generator, dtype)
         if generator.flag("no_zero_point", one_in=4):
             return generator.case([x, scale], output_dtype=TYPE_CODES[dtype], **attributes)
-        return generator.case([x, scale, generator.tensor(dtype, scale.shape)], **attributes)
+        return generator.case([x, scale, _draw_zero_point(generator, dtype, scale.shape)], **attributes)
 
 
 class DequantizeLinear(Scaled, ops=["DequantizeLinear"]):
     def __init__(self, node: Node) -> None:
-        dtype = named_dtype(node, "output_dtype") or permitted(node, "x_scale", node.input(1).dtype)
+        dtype = named_dtype(node, "output_dtype") or node.input(1).dtype
+        if dtype == EXPONENT_ONLY:
+            node.refuse("output_dtype", f"is required, since the output cannot be {dtype} like the scale")
         super().__init__(node, dtype)
 
     def compute(self, operands: list[Array], bounded: bool) -> Block:
         x, scale, *zero = operands
-        y = (x.astype(np.float64) - (zero[0] if zero else 0)) * scale
+        y = (x.astype(np.float64) - self.zero_point(zero)) * scale
         # The difference is converted, the scale may be, and their product is rounded.
         return self.inexact(y, bounded, lambda: relative(y, 2 * self.precision.ulp))
 
     @classmethod
     def draw(cls, generator: CaseGenerator) -> Case:
         generator.opset()
-        (x,) = draw_operands(generator, 1)
-        scale, attributes = _draw_scale(generator, x.shape, generator.dtype(1))
-        if generator.has("output_dtype") and generator.flag("output_dtype", one_in=4):
+        (x,), scale_dtype = draw_operands(generator, 1, among=NUMPY_DTYPES), generator.dtype(1, NUMPY_DTYPES)
+        scale, attributes = _draw_scale(generator, x.shape, scale_dtype)
+        if scale_dtype == EXPONENT_ONLY or (generator.has("output_dtype") and generator.flag("output_dtype", one_in=4)):
             attributes["output_dtype"] = TYPE_CODES[generator.output_dtype("to")]
         has_zero = x.dtype != "int32" and not generator.flag("no_zero_point", one_in=4)
-        return generator.case([x, scale, generator.tensor(x.dtype, scale.shape) if has_zero else None], **attributes)
+        return generator.case(
+            [x, scale, _draw_zero_point(generator, x.dtype, scale.shape) if has_zero else None], **attributes
+        )

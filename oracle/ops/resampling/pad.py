@@ -70,7 +70,7 @@ class Pad(Operator, ops=["Pad"]):
     def draw(cls, generator: CaseGenerator) -> Case:
         version = generator.opset()
         mode = generator.pick(_modes(version), "mode")
-        rank, dtype = generator.rank(1), generator.dtype()
+        rank, dtype = generator.rank(1), generator.dtype(among=NUMPY_DTYPES)
         shape = generator.shape(rank, filled=() if mode == "constant" else range(rank))
         axes = generator.axes(rank) if generator.has("axes") and generator.flag("axes", one_in=3) else None
         crops, overshoots = generator.flag("negative_pads", one_in=3), generator.flag("long_pads", one_in=3)

@@ -1,5 +1,6 @@
 """How elementwise kernels go wrong."""
 
+import math
 from collections.abc import Iterator
 from functools import partial
 
@@ -21,10 +22,26 @@ _SIBLINGS = (
     ("Sum", "Mean"),
     ("Or", "Xor"),
     ("Sigmoid", "HardSigmoid"),
+    ("Exp", "Expm1"),
+    ("Log", "Log1p"),
+    ("com.microsoft.Gelu", "com.microsoft.FastGelu", "com.microsoft.QuickGelu"),
 )
 # The positions of two operands whose order matters.
 _SWAPPABLE = {"Where": (1, 2)} | dict.fromkeys(
-    ("Sub", "Div", "Pow", "Mod", "Less", "LessOrEqual", "Greater", "GreaterOrEqual", "BitShift"), (0, 1)
+    (
+        "SwiGLU",
+        "com.microsoft.GatedAdd",
+        "Sub",
+        "Div",
+        "Pow",
+        "Mod",
+        "Less",
+        "LessOrEqual",
+        "Greater",
+        "GreaterOrEqual",
+        "BitShift",
+    ),
+    (0, 1),
 )
 
 
@@ -56,7 +73,9 @@ def elementwise_suspects(op: Elementwise, trial: Trial) -> Iterator[Suspect]:
         yield Suspect(
             "wrong_signedness", f"{dtype} is read as {_other_sign(dtype)}", partial(_has_other_sign, op, trial)
         )
-    for position, operand in enumerate(op.operands):
+    for position, (operand, own_shape) in enumerate(zip(op.operands, op.shapes, strict=False)):
+        if operand.size != math.prod(own_shape):
+            continue  # The operator does not simply broadcast it.
         for words, lookup in broadcast_lookups(operand.numpy(), shape):
             detail = f"{input_name(node, position)} {words}"
             yield trial.suspect("wrong_broadcast", detail, kind=misreading(op, {position: lookup}))

@@ -11,10 +11,11 @@ from opverify.oracle.judging.diagnosis.operands import broadcast_lookups, input_
 from opverify.oracle.judging.diagnosis.trial import Suspect, Trial, suspects_of
 from opverify.oracle.ops.elementwise.faults.formulas import misreading
 from opverify.oracle.ops.quantisation.quantize import DequantizeLinear, QuantizeLinear, Scaled
-from opverify.types.dtypes import Array, integer_range
+from opverify.types.dtypes import Array, integer_range, is_float
+from opverify.types.packing import bit_width
 
 _ZERO_POINT = 2
-_ROUNDINGS: dict[str, Callable[[Array], Array]] = {
+ROUNDINGS: dict[str, Callable[[Array], Array]] = {
     "ties go away from zero": lambda x: np.copysign(np.floor(np.abs(x) + 0.5), x),
     "ties go up": lambda x: np.floor(x + 0.5),
     "the quotient is truncated": np.trunc,
@@ -92,7 +93,7 @@ def _quantize_rules(op: QuantizeLinear) -> Iterator[_Fault]:
         unbounded = levels(given)
         return np.where(np.abs(unbounded) < 2**31, (unbounded - low) % (high - low + 1) + low, np.nan)
 
-    for words, rounded in _ROUNDINGS.items():
+    for words, rounded in ROUNDINGS.items():
         yield "wrong_rounding", words, saturated(partial(levels, rounded=rounded))
     yield "saturation_missing", f"a level outside {op.dtype} wraps around", wrapped
     for lowest, highest in ((low + 1, high), (low, high - 1), (low, high // 2), (max(low, 0), high)):
@@ -111,6 +112,16 @@ def _quantize_rules(op: QuantizeLinear) -> Iterator[_Fault]:
     )
 
 
+def _float_rules(op: QuantizeLinear, narrow: Callable[[Array], Array]) -> Iterator[_Fault]:
+    """For an output of float8 or float4."""
+    yield (
+        "wrong_rounding",
+        "the quotient is rounded to an integer",
+        lambda given: narrow(np.rint(_quotient(op, given)) + given.zero),
+    )
+    yield "scale_inverted", "x is multiplied by the scale", lambda given: narrow(given.x * given.scale + given.zero)
+
+
 def _dequantize_rules(op: DequantizeLinear) -> Iterator[_Fault]:
     def wrapped(bits: int, given: _Operands) -> Array:
         return np.asarray((given.x - given.zero) % 2.0**bits * given.scale)
@@ -119,10 +130,11 @@ def _dequantize_rules(op: DequantizeLinear) -> Iterator[_Fault]:
         half = 2.0 ** (bits - 1)
         return np.asarray(((given.x - given.zero + half) % (2 * half) - half) * given.scale)
 
-    own_bits = 8 * op.operands[0].numpy().itemsize
-    for bits in sorted({own_bits, 32}):
-        yield "unsigned_wrap", f"x less the zero point wraps around in uint{bits}", partial(wrapped, bits)
-    yield "overflow", f"x less the zero point wraps around in int{own_bits}", partial(wrapped_signed, own_bits)
+    if not is_float(dtype := op.operands[0].dtype):
+        own_bits = bit_width(dtype)
+        for bits in sorted({own_bits, 32}):
+            yield "unsigned_wrap", f"x less the zero point wraps around in uint{bits}", partial(wrapped, bits)
+        yield "overflow", f"x less the zero point wraps around in int{own_bits}", partial(wrapped_signed, own_bits)
     yield "zero_point_misapplied", "the zero point is added", lambda given: (given.x + given.zero) * given.scale
     yield (
         "zero_point_misapplied",
@@ -136,7 +148,11 @@ def _dequantize_rules(op: DequantizeLinear) -> Iterator[_Fault]:
 def quantize_suspects(op: Scaled, trial: Trial) -> Iterator[Suspect]:
     if not trial.has_wrong_values:
         return
-    if isinstance(op, QuantizeLinear):
+    if isinstance(op, QuantizeLinear) and op.narrowing:
+        narrow = op.narrowing.apply
+        formula = _Levels(trial, op, lambda given: narrow(_quotient(op, given) + given.zero))
+        yield from formula.rule_suspects(_float_rules(op, narrow))
+    elif isinstance(op, QuantizeLinear):
         ends = integer_range(op.dtype)
         formula = _Levels(trial, op, lambda given: np.clip(np.rint(_quotient(op, given)) + given.zero, *ends))
         yield from formula.rule_suspects(_quantize_rules(op))
