@@ -13,6 +13,9 @@ Query head `h` uses key and value head `h // group`. Tensors are referred to by 
 
 from dataclasses import dataclass, field
 from enum import IntEnum
+from typing import Self
+
+import numpy as np
 
 from opverify.types.dtypes import Array
 
@@ -94,6 +97,8 @@ class Operand:
     """An output. Row `r` gets position `present_from[b] + r`; rows after the last position are not judged."""
     quantisation: Quantisation | None = None
     """Of `past` and `present`. New tokens too are attended to as the cache holds them."""
+    leading: int | None = None
+    """Set if the values are the first so many channels of the cached keys. The other fields are then the keys'."""
 
 
 @dataclass(frozen=True)
@@ -138,6 +143,15 @@ class Sequences:
     """Not 0 once a windowed cache has dropped keys. The window hides those."""
     present_from: Array
 
+    @classmethod
+    def of(
+        cls, batch: int, queries: Array | int, new: Array | int, past: Array | int = 0, **others: Array | int
+    ) -> Self:
+        """Unless `others` say otherwise, the queries begin where the new keys do, and no key is hidden or dropped."""
+        fields = {"first_token": 0, "query_position": past, "key_end": past + new, "past_from": 0, "present_from": 0}
+        fields |= {"queries": queries, "past": past, "new": new, **others}
+        return cls(**{name: np.broadcast_to(np.asarray(each, np.int64), batch) for name, each in fields.items()})
+
 
 @dataclass(frozen=True)
 class ScoreTable:
@@ -146,6 +160,7 @@ class ScoreTable:
     source: str
     strides: tuple[int, int, int, int]
     """In elements; 0 along an axis that is broadcast."""
+    offset: int = 0
 
 
 @dataclass(frozen=True)
@@ -236,6 +251,10 @@ class Attention:
     """
     pages: Pages | None = None
     scores: ScoreOutput | None = None
+    softmax_dtype: str | None = None
+    """Where the node names one, the scores and the probabilities may be rounded to it. A kernel need not do that."""
+    defines_empty_rows: bool = False
+    """Whether the operator's definition itself says that a query without keys gives zeros."""
 
     @property
     def batch(self) -> int:

@@ -1,0 +1,79 @@
+"""What the attention operators have in common, once each has described itself."""
+
+import math
+
+import numpy as np
+
+from opverify.oracle.core.answer import Answer
+from opverify.oracle.core.operator import Operator
+from opverify.oracle.ops.attention.answers import cache_answer, output_answer, scores_answer
+from opverify.oracle.ops.attention.description import Attention, Operand
+from opverify.oracle.ops.attention.operands import stored_layout
+from opverify.types.tensor import TensorType
+
+_WORK_PER_HEAD = 200_000
+"""Setting to work on one head of one sequence takes as long as this many multiplications."""
+
+
+class AttentionOperator(Operator):
+    """A subclass validates its node, and ends `__init__` with `describe`."""
+
+    attention: Attention
+    dtype: str
+    """Of the output, and of the arithmetic."""
+    output_names: list[str]
+    """The schema's names of `outputs`."""
+
+    def describe(self, attention: Attention, dtype: str, rank: int = 3) -> None:
+        """Declares the outputs in `output_names`, and the work. `rank` is that of the first output."""
+        self.attention, self.dtype = attention, dtype
+        self.outputs = [self._declared(name, rank) for name in self.output_names]
+        sequences, masking, query = attention.sequences, attention.masking, attention.query.new
+        keys = sequences.key_end - sequences.past_from
+        if masking.before is not None and masking.after is not None:
+            keys = np.minimum(keys, masking.before + masking.after + 1)
+        scores = query.heads * int(np.dot(sequences.queries.astype(float), keys))
+        self._products = scores * (query.width + attention.output.width)
+        if attention.projection is not None:
+            tokens = math.prod(self.node.input(attention.projection.input).shape[:-1])
+            self._products += tokens * self.node.input(attention.projection.weights).size
+        self.work = self._products + _WORK_PER_HEAD * attention.batch * attention.key.new.heads
+
+    def wanted(self, name: str) -> str | None:
+        """`name`, if the node has that output."""
+        return name if name in self.output_names else None
+
+    def _cached_in(self, name: str) -> list[Operand]:
+        return [
+            each for each in (self.attention.key, self.attention.value) if each.present and each.present.source == name
+        ]
+
+    def _declared(self, name: str, rank: int) -> TensorType:
+        node, attention = self.node, self.attention
+        batch, heads, tokens, width = attention.output.shape
+        if name == attention.output.source:
+            return node.output(
+                self.dtype, attention.output.shape if rank == 4 else (batch, tokens, heads * width)[-rank:]
+            )
+        if attention.scores is not None and name == attention.scores.name:
+            return node.output(self.dtype, (batch, heads, tokens, attention.scores.columns))
+        first, *others = self._cached_in(name)
+        assert first.present is not None
+        source = first.past or first.new
+        dtype = self.dtype if attention.projection else node.input(source.source).dtype
+        if attention.pages is not None:
+            return node.output(dtype, node.input(source.source).shape)
+        shape = stored_layout(first, first.present).shape
+        return node.output(dtype, (2, *shape) if others else shape)
+
+    def answers(self) -> list[Answer]:
+        node, attention = self.node, self.attention
+        answers = []
+        for name, described in zip(self.output_names, self.outputs, strict=True):
+            if name == attention.output.source:
+                answers.append(output_answer(node, attention, described, self._products))
+            elif attention.scores is not None and name == attention.scores.name:
+                answers.append(scores_answer(node, attention, attention.scores, described, self._products))
+            else:
+                answers.append(cache_answer(node, attention, self.dtype, self._cached_in(name), described))
+        return answers

@@ -1,0 +1,271 @@
+"""Computes attention a tile at a time, and puts the tiles together."""
+
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property, lru_cache, partial
+
+import numpy as np
+
+from opverify.oracle.bounds.estimate import Estimate
+from opverify.oracle.bounds.precision import SHORT_FLOATS, Precision
+from opverify.oracle.bounds.replay import Losses
+from opverify.oracle.bounds.sampled_replays import SampledReplays
+from opverify.oracle.compute.chunks import each_chunk, within
+from opverify.oracle.core.node import Node
+from opverify.oracle.core.readings import NON_FINITE_SPREADS
+from opverify.oracle.ops.attention.description import Attention, Stage
+from opverify.oracle.ops.attention.dot_products import Vectors
+from opverify.oracle.ops.attention.operands import Operands
+from opverify.oracle.ops.attention.scores import (
+    Tile,
+    as_slice,
+    capped_scores,
+    keys_in_reach,
+    masked_scores,
+    scaled_scores,
+)
+from opverify.oracle.ops.attention.weighting import Rounded, Values, Weights
+from opverify.types.dtypes import Array, float_info, is_float
+
+_TILE_SCORES = 1 << 17
+"""So many scores, with their temporaries, stay in the cache."""
+_FEWEST_ROWS = 32
+"""A product with fewer rows spends its time on reading the keys."""
+_HEADS_KEPT = 4
+"""Neighbouring chunks use the same keys and values, and a few chunks are at work at once."""
+_LEAST_REPLAY_COST = 2048
+"""Listing the terms of one sum takes as long as replaying this many."""
+Place = tuple[int, int, int, int]
+"""Sequence, head, query, channel."""
+
+
+@dataclass(frozen=True)
+class _Head:
+    """The keys and values of one head of one sequence."""
+
+    positions: range
+    exists: Array
+    keys: Vectors
+    values: Values
+
+
+@dataclass(frozen=True)
+class Part:
+    """The results of a tile, [head, query, channel or key]."""
+
+    estimate: Estimate
+    size: Array | None
+    is_empty: Array | bool = False
+    """Marks the queries that see no key."""
+    hidden: Array | bool = False
+
+
+class Evaluation:
+    def __init__(
+        self, node: Node, attention: Attention, dtype: str, place_of: Callable[[tuple[int, ...]], Place]
+    ) -> None:
+        """`place_of` takes the index of an element of the output that is being judged."""
+        self._node = node
+        self._attention = attention
+        self._dtype = dtype
+        self._place_of = place_of
+        self._operands = Operands(node, attention, dtype)
+        self._head = lru_cache(_HEADS_KEPT)(self._prepare)
+
+    def tiles(self, sequence: int, heads: range, queries: range) -> Iterator[Tile]:
+        """Covers those of the queries that are real."""
+        attention, group = self._attention, self._attention.group
+        queries = range(queries.start, min(queries.stop, int(attention.sequences.queries[sequence])))
+        for first in range(heads.start - heads.start % group, heads.stop, group):
+            sharing = range(max(first, heads.start), min(first + group, heads.stop))
+            rows = max(_TILE_SCORES // max(len(self._keys_of(sequence, queries)), 1), _FEWEST_ROWS)
+            step = math.ceil(rows / len(sharing))
+            for start in range(0, len(queries), step):
+                some = queries[start : start + step]
+                yield Tile(sequence, sharing, some, self._keys_of(sequence, some))
+
+    def _keys_of(self, sequence: int, queries: range) -> range:
+        """Scores that are put out before the mask are needed of every key."""
+        attention = self._attention
+        if attention.scores is not None and attention.scores.stage < Stage.MASKED:
+            return range(int(attention.sequences.past[sequence] + attention.sequences.new[sequence]))
+        return keys_in_reach(attention, sequence, queries)
+
+    def output(self, tile: Tile, channels: slice, bounded: bool) -> Part:
+        head = self._head_of(tile, bounded)
+        weights, _ = self._weights(tile, bounded)
+        losses = (partial(self._losses, tile, channels), partial(self._losses, tile, None))
+        mean, size = weights.mean(head.values, (as_slice(tile.keys, head.positions.start), channels), losses)
+        return _as_part(tile, mean, size, weights.is_empty)
+
+    def scores(self, tile: Tile, stage: Stage, bounded: bool) -> Part:
+        if stage is Stage.PROBABILITIES:
+            weights, hidden = self._weights(tile, bounded)
+            probabilities, size = weights.probabilities(partial(self._losses, tile, None))
+            return replace(_as_part(tile, probabilities, size, weights.is_empty), hidden=hidden)
+        scores = self._scaled(tile, bounded)
+        if stage >= Stage.CAPPED:
+            scores = capped_scores(self._attention, scores)
+        if stage < Stage.MASKED:
+            return Part(scores, None)
+        scores, hidden = self._masked(tile, scores)
+        return Part(scores, None, hidden=hidden)
+
+    def may_be_non_finite(self, part: Part) -> Array | bool:
+        """Where a NaN or an infinity may stand in for the result, under NON_FINITE_SPREADS.
+
+        A kernel that multiplies by a weight of zero spreads whatever is not finite, also from rows that no query sees.
+        """
+        is_open: Array | bool = self._has_non_finite_operand or ~np.isfinite(part.estimate.value)
+        if not self._attention.defines_empty_rows:
+            is_open = is_open | part.is_empty
+        return bool(np.any(is_open)) and self._node.reads(NON_FINITE_SPREADS) and is_open
+
+    @cached_property
+    def _has_non_finite_operand(self) -> bool:
+        bias = self._attention.masking.bias
+        skipped = None if bias is None else self._node.optional(bias.source)
+        tensors = [each for each in self._node.inputs if each is not None and each is not skipped]
+        return any(is_float(each.dtype) and not _is_finite(each.numpy()) for each in tensors)
+
+    @cached_property
+    def precision(self) -> Precision:
+        """A softmax in 16 bits may be computed in them, whatever the tensors' dtype is."""
+        named = self._attention.softmax_dtype
+        if named in SHORT_FLOATS and (of_softmax := Precision.of(self._node, named)).is_short:
+            return of_softmax
+        return Precision.of(self._node, self._dtype)
+
+    @cached_property
+    def _rounded(self) -> Rounded:
+        attention, precision = self._attention, self.precision
+        operands = (attention.query, attention.key, attention.value)
+        are_kept = any(each.quantisation or not self._operands.is_copied(each) for each in operands)
+        # WGSL allows tanh a large absolute error.
+        scatters = precision.is_short or bool(attention.softcap) or (are_kept and self._dtype in SHORT_FLOATS)
+        if attention.softmax_dtype is None:
+            return Rounded(scatters=scatters)
+        kinds = [float_info(dtype) for dtype in (attention.softmax_dtype, self._dtype)]
+        roundoff = max(float(kind.eps) for kind in kinds) / 2
+        underflow = max(float(kind.smallest_subnormal) for kind in kinds)
+        return Rounded(roundoff, underflow, scatters or roundoff > precision.roundoff)
+
+    def _head_of(self, tile: Tile, bounded: bool) -> _Head:
+        return self._head(tile.sequence, tile.heads.start // self._attention.group, bounded)
+
+    def _prepare(self, sequence: int, head: int, bounded: bool) -> _Head:
+        attention, precision = self._attention, self.precision.tracking(bounded)
+        positions = self._keys_of(sequence, range(int(attention.sequences.queries[sequence])))
+        origins = self._operands.origins(sequence, np.arange(positions.start, positions.stop))
+        keys = self._operands.attended(attention.key, head, origins, precision)
+        if attention.value.leading is None:
+            values = self._operands.attended(attention.value, head, origins, precision)
+        else:
+            values = keys.rearranged(lambda part: part[:, : attention.value.leading])
+        exists = origins.is_past | origins.is_new
+        return _Head(positions, exists, Vectors.of(keys), Values(values, keys.value, self._dtype))
+
+    def _scaled(self, tile: Tile, bounded: bool) -> Estimate:
+        head, precision = self._head_of(tile, bounded), self.precision.tracking(bounded)
+        tokens = np.arange(tile.queries.start, tile.queries.stop)
+        sequences = np.full(tokens.shape, tile.sequence)
+        queries = _stacked(
+            [self._operands.new(self._attention.query, each, sequences, tokens, precision) for each in tile.heads]
+        )
+        return scaled_scores(self._attention, tile, queries, head.keys[as_slice(tile.keys, head.positions.start)])
+
+    def _masked(self, tile: Tile, scores: Estimate) -> tuple[Estimate, Array]:
+        head = self._head_of(tile, scores.precision.tracks_errors)
+        exists = head.exists[as_slice(tile.keys, head.positions.start)]
+        return masked_scores(self._node, self._attention, tile, scores, exists)
+
+    def _weights(self, tile: Tile, bounded: bool) -> tuple[Weights, Array]:
+        """With a row for each head and query. Also gives the marks of the hidden keys."""
+        attention, (heads, queries, keys) = self._attention, tile.shape
+        scores, hidden = self._masked(tile, capped_scores(attention, self._scaled(tile, bounded)))
+        counts = np.broadcast_to(keys - np.count_nonzero(hidden, -1), (heads, queries)).reshape(-1, 1)
+        sinks = np.zeros((heads * queries, 1)) if attention.has_zero_sink else None
+        if attention.sinks is not None:
+            given = self._node.input(attention.sinks).numpy()[as_slice(tile.heads)]
+            sinks = np.repeat(given.astype(np.float64), queries)[:, None]
+        rows = scores.rearranged(lambda part: part.reshape(heads * queries, keys))
+        return Weights(rows, counts, sinks, self._rounded), hidden
+
+    def _losses(self, tile: Tile, channels: slice | None, total: Array, norm: Array) -> Losses:
+        """Of the sums of weighted values in these `channels`, or else of the sums of the weights."""
+        replays = self._replays_of_weights if channels is None else self._replays_of_values
+        chunk = (
+            slice(tile.sequence, tile.sequence + 1),
+            as_slice(tile.heads),
+            as_slice(tile.queries),
+            channels or slice(0, 1),
+        )
+        shape = (1, *tile.shape[:2], -1)
+        losses = replays.over(chunk, total.reshape(shape), norm.reshape(shape))
+        return Losses(*(each.reshape(total.shape) for each in losses.arrays))
+
+    @cached_property
+    def _replays_of_weights(self) -> SampledReplays:
+        return self._replays(with_values=False)
+
+    @cached_property
+    def _replays_of_values(self) -> SampledReplays:
+        return self._replays(with_values=True)
+
+    def _replays(self, with_values: bool) -> SampledReplays:
+        attention, look = self._attention, self._node.second_look
+        assert look is not None
+        sequences = attention.sequences
+        shape = (
+            *attention.output.shape[:2],
+            int(sequences.queries.max()),
+            attention.output.width if with_values else 1,
+        )
+        places = (self._place_of(index) for index in look.suspects)
+        suspects = tuple(
+            tuple(min(at, length - 1) for at, length in zip(place, shape, strict=True)) for place in places
+        )
+        precision = replace(self.precision, node=self._node.looked_at_again(replace(look, suspects=suspects)))
+        longest = max(len(self._keys_of(each, range(count))) for each, count in enumerate(sequences.queries)) + 1
+
+        def listing(positions: Array) -> Array:
+            terms = np.zeros((longest, positions.size))
+            rows, channels = np.divmod(positions, shape[3])
+            for row in np.unique(rows):
+                sequence, head, query = map(int, np.unravel_index(row, shape[:3]))
+                for tile in self.tiles(sequence, range(head, head + 1), range(query, query + 1)):
+                    of_row = self._weights(tile, False)[0].terms.T
+                    if with_values:
+                        prepared = self._head_of(tile, False)
+                        values = prepared.values.finite[as_slice(tile.keys, prepared.positions.start)]
+                        of_row = of_row[: len(values)] * values[:, channels[rows == row]]
+                    terms[: len(of_row), rows == row] = of_row
+            return terms
+
+        return SampledReplays(precision, listing, shape, max(longest, _LEAST_REPLAY_COST), may_be_scaled=True)
+
+
+def _as_part(tile: Tile, rows: Estimate, size: Array | None, is_empty: Array) -> Part:
+    def shaped(part: Array) -> Array:
+        return part.reshape(*tile.shape[:2], part.shape[1])
+
+    return Part(rows.rearranged(shaped), None if size is None else shaped(size), shaped(is_empty))
+
+
+def _stacked(parts: list[Estimate]) -> Estimate:
+    """Matrices of one shape, one below the other."""
+    first = parts[0]
+    if len(parts) == 1:
+        return first
+
+    def stacked(arrays: list[Array | float]) -> Array:
+        return np.concatenate([np.broadcast_to(each, first.value.shape) for each in arrays])
+
+    error = 0.0 if all(each.is_exact for each in parts) else stacked([each.error for each in parts])
+    overflows = any(each.overflows is not False for each in parts) and stacked([each.overflows for each in parts])
+    return Estimate(first.precision, stacked([each.value for each in parts]), error, overflows)
+
+
+def _is_finite(x: Array) -> bool:
+    return all(each_chunk(x.shape, lambda chunk: bool(np.isfinite(within(x, chunk)).all())))
