@@ -1,4 +1,4 @@
-"""Plans dot.wgsl, which sums each output by itself: vectors, integers, float64, and the parts of a long sum."""
+"""Plans dot.wgsl, which sums each output by itself: short sums, 64-bit numbers, and the parts of a long sum."""
 
 import math
 
@@ -45,7 +45,7 @@ def multiply_directly(build: Builder, product: Product) -> None:
     build.dispatch(
         "dot",
         parts * count * team,
-        {name: tensor.write() if name == "y" else tensor.read() for name, tensor in first.tensors.items()},
+        first.uses({}),
         product_uniforms(first, groups) | {"team": team, "part_length": math.ceil(terms_per_member / parts) * team},
         layout=offsets_layout(first, groups),
         arithmetic=sum_dtype(product.tensors["a"]),

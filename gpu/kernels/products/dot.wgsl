@@ -1,5 +1,6 @@
 {# Planned by dot.py. Without view b, the terms are the elements of a. #}
-{% set read = "get" if arithmetic == "float32" else "bits" %}
+{# An element as a Sum. A narrow integer is extended by its sign. #}
+{% macro element(name, index) %}Sum(get_{{ name }}({{ index }})){% endmacro %}
 // Each team of p.team neighbouring invocations adds up one part of one output's sum of products.
 {% if arithmetic == "float64" %}
 {% include "int64.wgsl" +%}
@@ -49,9 +50,9 @@ fn run(thread: u32, local: u32) {
 {% for n in range(4) %}
     let k{{ n }} = min(first + {{ n }}u * p.team, end - 1u);
 {% if b is defined %}
-    let term{{ n }} = times({{ read }}_a(a_start + inner_a(k{{ n }})), {{ read }}_b(b_start + inner_b(k{{ n }})));
+    let term{{ n }} = times({{ element("a", "a_start + inner_a(k%d)" % n) }}, {{ element("b", "b_start + inner_b(k%d)" % n) }});
 {% else %}
-    let term{{ n }} = {{ read }}_a(a_start + inner_a(k{{ n }}));
+    let term{{ n }} = {{ element("a", "a_start + inner_a(k%d)" % n) }};
 {% endif %}
 {% endfor %}
 {% for n in range(4) %}
@@ -70,7 +71,7 @@ fn run(thread: u32, local: u32) {
   if member != 0u || thread >= p.threads { return; }
   sum = times(sum, {{ factor("scale") }});
 {% if c is defined %}
-  sum = plus(sum, times({{ read }}_c(outputs_c(output)), {{ factor("weight") }}));
+  sum = plus(sum, times({{ element("c", "outputs_c(output)") }}, {{ factor("weight") }}));
 {% endif %}
   set_y(slot, bitcast<{{ y.number }}>(sum));
 }

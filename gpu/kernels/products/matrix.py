@@ -1,8 +1,8 @@
-"""Plans matrix.wgsl, which multiplies float matrices in tiles of workgroup memory."""
+"""Plans matrix.wgsl, which multiplies matrices in tiles of workgroup memory."""
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -11,16 +11,19 @@ from opverify.gpu.codegen.builder import Builder, Use
 from opverify.gpu.kernels.products.dot import multiply_directly
 from opverify.gpu.kernels.products.product import (
     LONGEST_LOOP,
+    QUAD,
     Product,
     Span,
-    merge_spans,
+    has_vectors,
     offsets_layout,
     product_uniforms,
     split_sum,
     total_length,
 )
 
-_QUAD = 4
+_WORD_BYTES = 4
+_QUADS_ACROSS_BANKS = 8
+"""So many neighbouring quads fill the banks of workgroup memory once."""
 _LONGEST_PART = 8 * LONGEST_LOOP
 """In terms. Every tile takes at least 8 in one turn of its loop."""
 _SHORTEST_PART = 64
@@ -53,11 +56,11 @@ class Tile(NamedTuple):
 
     @property
     def rows(self) -> int:
-        return _QUAD * self.down * self.tall
+        return QUAD * self.down * self.tall
 
     @property
     def columns(self) -> int:
-        return _QUAD * self.across * self.wide
+        return QUAD * self.across * self.wide
 
     @property
     def invocations(self) -> int:
@@ -76,7 +79,7 @@ TILES = (
 
 @dataclass(frozen=True)
 class _Side:
-    """How a workgroup brings one factor into its memory. Its invocations form lines along the contiguous direction."""
+    """How a workgroup brings one factor into its memory. Its invocations form lines, which take neighbouring quads."""
 
     name: str
     group: str
@@ -84,34 +87,36 @@ class _Side:
     quads: int
     """At each term."""
     loads_vectors: bool
+    """One load gives a quad."""
     along_sum: bool
-    """Neighbouring invocations load neighbouring terms, and not neighbouring quads."""
+    """The factor's terms are neighbours in memory. Lines are then short, and neighbouring ones take the same quads."""
+    terms: int = 1
+    """Those that one load gives, along the sum."""
     lanes_lie_apart: bool = False
     """A quad's lanes are `quads` apart, so that neighbouring invocations touch neighbouring elements."""
 
     @property
     def line(self) -> int:
         """The invocations in a line."""
-        return self.tile.depth if self.along_sum else self.quads
+        return min(self.quads, _QUADS_ACROSS_BANKS) if self.along_sum else self.quads
 
     @property
     def loads(self) -> int:
-        """The quads that one invocation loads in each turn."""
-        return math.ceil(self.quads * self.tile.depth / self.tile.invocations)
+        """How often one invocation loads `terms` quads in each turn."""
+        return math.ceil(self.quads * self.tile.depth / self.terms / self.tile.invocations)
 
     @property
     def quad_step(self) -> int:
         """From one of an invocation's loads to its next."""
-        return self.tile.invocations // self.line if self.along_sum else 0
+        return self.tile.invocations * self.terms // self.tile.depth if self.along_sum else 0
 
     @property
     def term_step(self) -> int:
         return 0 if self.along_sum else self.tile.invocations // self.line
 
     @property
-    def pitch(self) -> int:
-        """From one term to the next in workgroup memory. A spare quad spreads a line of terms over the banks."""
-        return self.quads + 1 if self.along_sum else self.quads
+    def lanes(self) -> int:
+        return QUAD if self.loads_vectors else self.terms
 
 
 def choose_tile(batch: int, rows: int, columns: int, terms: int) -> tuple[Tile, int]:
@@ -136,22 +141,18 @@ def multiply_in_tiles(build: Builder, product: Product) -> None:
     if product.taps is None and any(span.stride("y") == 1 and span.length > 1 for span in product.rows):
         # The kernel stores along the columns, so they should be the output's contiguous axis.
         product = product.swapped()
-    groups = {
-        "batch": merge_spans(product.batch),
-        "rows": merge_spans(product.rows),
-        "columns": merge_spans(product.columns),
-        "inner": merge_spans(product.inner),
-    }
+    groups = product.groups()
     batch, rows, columns, terms = map(total_length, groups.values())
     tile, parts = choose_tile(batch, rows, columns, terms)
     first, finish = split_sum(build, product, parts)
-    uses = _uses(build, first, groups)
-    left, right = _sides(tile, uses, groups["inner"][-1])
+    left, right = _side(first, groups, tile, "a"), _side(first, groups, tile, "b")
+    result_lanes = _result_lanes(first, groups)
+    right = replace(right, lanes_lie_apart=not right.loads_vectors and result_lanes == 1)
     tiles = [math.ceil(columns / tile.columns), math.ceil(rows / tile.rows), batch, parts]
     build.dispatch(
         "matrix",
         math.prod(tiles) * tile.invocations,
-        uses,
+        _uses(build, first, {"a": left.lanes, "b": right.lanes, "y": result_lanes}),
         {
             **product_uniforms(first, groups),
             "tiles": tiles,
@@ -171,46 +172,30 @@ def multiply_in_tiles(build: Builder, product: Product) -> None:
         multiply_directly(build, finish)
 
 
-def _uses(build: Builder, product: Product, groups: Mapping[str, Sequence[Span]]) -> dict[str, Use]:
-    def lanes(name: str, group: str) -> int:
-        """4 if the tensor holds the group's last axis as aligned vectors."""
-        last = groups[group][-1]
-        others = [span for spans in groups.values() for span in spans if span is not last]
-        is_aligned = last.length % _QUAD == 0 and all(span.stride(name) % _QUAD == 0 for span in others)
-        return _QUAD if last.stride(name) == 1 and is_aligned else 1
+def _side(product: Product, groups: Mapping[str, Sequence[Span]], tile: Tile, name: str) -> _Side:
+    group, quads = ("rows", tile.rows // QUAD) if name == "a" else ("columns", tile.columns // QUAD)
+    if name == "b" and product.taps is not None:
+        return _Side(name, group, tile, quads, loads_vectors=False, along_sum=False)
+    loads_vectors = has_vectors(groups, name, group, QUAD)
+    along_sum = not loads_vectors and groups["inner"][-1].stride(name) == 1
+    # As many terms at once as leave every invocation something to load, if they fill whole words.
+    terms = min(quads * tile.depth // tile.invocations, QUAD)
+    is_in_words = terms * product.tensors[name].itemsize >= _WORD_BYTES
+    if not (along_sum and is_in_words and has_vectors(groups, name, "inner", terms)):
+        terms = 1
+    return _Side(name, group, tile, quads, loads_vectors, along_sum, terms)
 
-    tensors, is_windowed = product.tensors, product.taps is not None
-    uses = {
-        "a": tensors["a"].read(lanes("a", "rows")),
-        "b": tensors["b"].read(1 if is_windowed else lanes("b", "columns")),
-        # Single stores let neighbouring invocations take neighbouring windows, whose loads then coalesce.
-        "y": tensors["y"].write(1 if is_windowed and tensors["y"].itemsize == 4 else lanes("y", "columns")),
-    }
-    if "c" in tensors:
-        uses["c"] = tensors["c"].read()
+
+def _result_lanes(product: Product, groups: Mapping[str, Sequence[Span]]) -> int:
+    # Single stores let neighbouring invocations take neighbouring windows, whose loads then coalesce.
+    if product.taps is not None and product.tensors["y"].itemsize == _WORD_BYTES:
+        return 1
+    return QUAD if has_vectors(groups, "y", "columns", QUAD) else 1
+
+
+def _uses(build: Builder, product: Product, lanes: Mapping[str, int]) -> dict[str, Use]:
+    uses = product.uses(lanes)
     if product.taps is not None:
-        in_whole_vectors = np.pad(product.taps, ((0, 0), (0, -product.taps.shape[1] % _QUAD)))
-        uses["taps"] = build.table(in_whole_vectors.astype(np.uint32)).read(_QUAD)
+        in_whole_vectors = np.pad(product.taps, ((0, 0), (0, -product.taps.shape[1] % QUAD)))
+        uses["taps"] = build.table(in_whole_vectors.astype(np.uint32)).read(QUAD)
     return uses
-
-
-def _sides(tile: Tile, uses: Mapping[str, Use], last_inner: Span) -> tuple[_Side, _Side]:
-    a_vectors, b_vectors, y_vectors = (uses[name].lanes == _QUAD for name in ("a", "b", "y"))
-    left = _Side(
-        "a",
-        "rows",
-        tile,
-        quads=tile.rows // _QUAD,
-        loads_vectors=a_vectors,
-        along_sum=last_inner.stride("a") == 1 and not a_vectors,
-    )
-    right = _Side(
-        "b",
-        "columns",
-        tile,
-        quads=tile.columns // _QUAD,
-        loads_vectors=b_vectors,
-        along_sum=last_inner.stride("b") == 1 and not b_vectors and "taps" not in uses,
-        lanes_lie_apart=not b_vectors and not y_vectors,
-    )
-    return left, right

@@ -4,7 +4,7 @@
 // Each workgroup computes one tile of a matrix product. A quad is four rows of a, or four columns of b, at one term.
 // While the quads in workgroup memory are multiplied, the next ones are on their way into registers.
 {% for side in sides %}
-var<workgroup> {{ side.name }}_tile: array<vec4<f32>, {{ side.pitch * depth }}>;
+var<workgroup> {{ side.name }}_tile: array<array<Quad, {{ side.quads }}>, {{ depth }}>;
 {% endfor %}
 {# The row or column that a lane of a quad stands for. #}
 {% macro position(side, quad, lane) %}
@@ -36,12 +36,21 @@ first_{{ side.group }} + 4u * ({{ quad }}) + {{ lane }}u
       let i = select(vec4(0u), b_start0 + tap0.x, inside);
 {% else %}
       let inside = k < p.inner;
-      let i = {{ name }}_start{{ n if side.along_sum else 0 }} + inner_{{ name }}(min(k, p.inner - 1u));
+      let i = {{ name }}_start{{ n if side.along_sum else 0 }} + inner_{{ name }}(min(k, p.inner - {{ side.terms }}u));
 {% endif %}
+{% set unit = (a if name == "a" else b).unit %}
 {% if side.loads_vectors %}
-      {{ name }}_next{{ n }} = select(vec4(0.0), quad_{{ name }}(i / 4u), inside);
+      let unit = select({{ unit }}(), load_{{ name }}(i / 4u), inside);
+      {{ name }}_next{{ n }}_0 = Quad({% for lane in range(4) %}number_{{ name }}(unit, {{ lane }}u), {% endfor %});
+{% elif side.terms > 1 %}
+{% for lane in "xyzw" %}
+      let unit_{{ lane }} = select({{ unit }}(), load_{{ name }}(i.{{ lane }} / {{ side.terms }}u), inside);
+{% endfor %}
+{% for term in range(side.terms) %}
+      {{ name }}_next{{ n }}_{{ term }} = Quad({% for lane in "xyzw" %}number_{{ name }}(unit_{{ lane }}, {{ term }}u), {% endfor %});
+{% endfor %}
 {% else %}
-      {{ name }}_next{{ n }} = select(vec4(0.0), vec4(get_{{ name }}(i.x), get_{{ name }}(i.y), get_{{ name }}(i.z), get_{{ name }}(i.w)), inside);
+      {{ name }}_next{{ n }}_0 = select(Quad(), Quad(vec4(get_{{ name }}(i.x), get_{{ name }}(i.y), get_{{ name }}(i.z), get_{{ name }}(i.w))), inside);
 {% endif %}
     }
 {% endfor %}
@@ -61,8 +70,8 @@ fn run(thread: u32, local: u32) {
 {% for side in sides %}
 {% set name, group = side.name, side.group %}
 {% if side.along_sum %}
-  let {{ name }}_term = local % {{ side.line }}u;
-  let {{ name }}_quad = local / {{ side.line }}u;
+  let {{ name }}_term = local / {{ side.line }}u % {{ depth // side.terms }}u * {{ side.terms }}u;
+  let {{ name }}_quad = local / {{ side.line * depth // side.terms }}u * {{ side.line }}u + local % {{ side.line }}u;
 {% else %}
   let {{ name }}_term = local / {{ side.line }}u;
   let {{ name }}_quad = local % {{ side.line }}u;
@@ -86,7 +95,9 @@ fn run(thread: u32, local: u32) {
 {% endif %}
 {% endfor %}
 {% for n in range(side.loads) %}
-  var {{ name }}_next{{ n }} = vec4(0.0);
+{% for term in range(side.terms) %}
+  var {{ name }}_next{{ n }}_{{ term }} = Quad();
+{% endfor %}
 {% endfor %}
 {% endfor %}
 {% for axis in range(padded_axes) %}
@@ -102,7 +113,7 @@ fn run(thread: u32, local: u32) {
   let across = local % {{ tile.across }}u;
 {% for row in range(4 * tile.tall) %}
 {% for j in range(tile.wide) %}
-  var sum{{ row }}_{{ j }} = vec4(0.0);
+  var sum{{ row }}_{{ j }} = Quad();
 {% endfor %}
 {% endfor %}
 {{ fetch() }}
@@ -110,13 +121,14 @@ fn run(thread: u32, local: u32) {
 {% for side in sides %}
 {% set name = side.name %}
 {% for n in range(side.loads) %}
-{% set ahead = n * (side.term_step * side.pitch + side.quad_step) %}
-{% set store %}{{ name }}_tile[{{ name }}_term * {{ side.pitch }}u + {{ name }}_quad + {{ ahead }}u] = {{ name }}_next{{ n }};{% endset %}
+{% for term in range(side.terms) %}
+{% set store %}{{ name }}_tile[{{ name }}_term + {{ n * side.term_step + term }}u][{{ name }}_quad + {{ n * side.quad_step }}u] = {{ name }}_next{{ n }}_{{ term }};{% endset %}
 {% if side.quads * depth < workgroup_size %}
     if local < {{ side.quads * depth }}u { {{ store }} }
 {% else %}
     {{ store }}
 {% endif %}
+{% endfor %}
 {% endfor %}
 {% endfor %}
     workgroupBarrier();
@@ -125,14 +137,14 @@ fn run(thread: u32, local: u32) {
 {% for k in range(depth) %}
     {
 {% for i in range(tile.tall) %}
-      let a{{ i }} = a_tile[down + {{ k * left.pitch + i * tile.down }}u];
+      let a{{ i }} = a_tile[{{ k }}u][down + {{ i * tile.down }}u];
 {% endfor %}
 {% for j in range(tile.wide) %}
-      let b{{ j }} = b_tile[across + {{ k * right.pitch + j * tile.across }}u];
+      let b{{ j }} = b_tile[{{ k }}u][across + {{ j * tile.across }}u];
 {% endfor %}
 {% for row in range(4 * tile.tall) %}
 {% for j in range(tile.wide) %}
-      sum{{ row }}_{{ j }} = fma(vec4(a{{ row // 4 }}[{{ row % 4 }}]), b{{ j }}, sum{{ row }}_{{ j }});
+      sum{{ row }}_{{ j }} = add_product(sum{{ row }}_{{ j }}, a{{ row // 4 }}[{{ row % 4 }}], b{{ j }});
 {% endfor %}
 {% endfor %}
     }
@@ -157,40 +169,4 @@ fn run(thread: u32, local: u32) {
 {% endfor %}
 }
 
-// Where four columns lie in the output and in the addend.
-struct Place { inside: vec4<bool>, y: vec4<u32>, c: vec4<u32> }
-
-fn place(matrix: u32, part: u32, columns: vec4<u32>) -> Place {
-  let kept = min(columns, vec4(p.columns - 1u));
-  var found = Place(columns == kept, vec4(part * p.part_size), vec4(0u));
-  found.y += batch_y(matrix) + vec4(columns_y(kept[0]), columns_y(kept[1]), columns_y(kept[2]), columns_y(kept[3]));
-{% if c is defined %}
-  found.c += batch_c(matrix) + vec4(columns_c(kept[0]), columns_c(kept[1]), columns_c(kept[2]), columns_c(kept[3]));
-{% endif %}
-  return found;
-}
-
-// Scales four sums of one row, adds the addend, and stores them.
-fn finish(row: u32, at: Place, sums: vec4<f32>) {
-  if row >= p.rows { return; }
-  var result = sums * p.scale;
-{% if c is defined %}
-  let j = at.c + rows_c(row);
-{% if adds_to_rows %}
-  result += p.weight * vec4(get_c(j.x));
-{% else %}
-  result += p.weight * vec4(get_c(j.x), get_c(j.y), get_c(j.z), get_c(j.w));
-{% endif %}
-{% endif %}
-  let i = at.y + rows_y(row);
-{% if y.lanes == 4 %}
-  if at.inside.x { set_quad_y(i.x / 4u, result); }
-{% else %}
-{% for lane in "xyzw" %}
-  if at.inside.{{ lane }} { set_y(i.{{ lane }}, result.{{ lane }}); }
-{% endfor %}
-{% endif %}
-}
-
-{% include "matrix_quads.wgsl" %}
-{% include "offsets.wgsl" %}
+{% include "matrix_results.wgsl" %}

@@ -1,27 +1,19 @@
-{# Part of matrix.wgsl. For each view with four lanes, `quad_NAME(i)` reads the i-th four floats, or
-   `set_quad_NAME(i, numbers)` writes them. #}
-{% from "lanes.wgsl" import packed_halves, packed_unit %}
-{% for view in views if view.lanes == 4 and "float" in view.dtype %}
+{# Part of matrix_results.wgsl. For each factor that is read in vectors, `number_NAME(unit, k)` is a unit's k-th
+   number. `set_quad_y(i, quad)` writes the i-th four results. #}
+{% from "lanes.wgsl" import store_numbers %}
+{% for view in (a, b) if view.lanes > 1 %}
 {% set name = view.name %}
-{% if view.writes %}
-fn set_quad_{{ name }}(i: u32, numbers: vec4<f32>) {
+fn number_{{ name }}(unit: {{ view.unit }}, k: u32) -> Number {
 {% if view.dtype == "float16" %}
-  store_{{ name }}(i, {{ packed_halves(view, "numbers[%d]") }});
+  return unpack2x16float({{ "unit" if view.words == 1 else "unit[k / 2u]" }})[k % 2u];
 {% else %}
-{% for k in range(4) %}
-  let bits{{ k }} = encode_{{ name }}(numbers[{{ k }}]);
-{% endfor %}
-  store_{{ name }}(i, {{ packed_unit(view, "bits%d") }});
+  return Number(decode_{{ name }}(lane_{{ name }}(unit, k)));
 {% endif %}
 }
-{% else %}
-fn quad_{{ name }}(i: u32) -> vec4<f32> {
-  let unit = load_{{ name }}(i);
-  return vec4(
-{% for k in range(4) %}
-    decode_{{ name }}(lane_{{ name }}(unit, {{ k }}u)),
 {% endfor %}
-  );
+{% if y.lanes == 4 %}
+fn set_quad_y(i: u32, quad: Quad) {
+  let numbers = vec4<{{ y.number }}>(quad);
+  {{ store_numbers(y, "i", "numbers[%d]") }}
 }
 {% endif %}
-{% endfor %}

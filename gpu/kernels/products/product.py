@@ -1,4 +1,4 @@
-"""A sum of products over strided operands, as dot.py and matrix.py take it."""
+"""A sum of products over strided operands, as dot.py, thin.py and matrix.py take it."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -7,11 +7,13 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from opverify.errors import Unsupported
-from opverify.gpu.codegen.builder import Builder, Scalar, Storage
+from opverify.gpu.codegen.builder import Builder, Scalar, Storage, Use
 from opverify.types.dtypes import Array, is_float
 
 LONGEST_LOOP = 2048
 """The most turns of one invocation's loop. A longer sum is cut into parts, which a further pass adds up."""
+QUAD = 4
+"""The sums that the kernels for matrices keep in one vector."""
 
 
 @dataclass(frozen=True)
@@ -49,6 +51,18 @@ class Product:
     @property
     def outputs(self) -> list[Span]:
         return [*self.batch, *self.rows, *self.columns]
+
+    def groups(self) -> dict[str, list[Span]]:
+        """The merged axes of a stack of matrix products."""
+        spans = {"batch": self.batch, "rows": self.rows, "columns": self.columns, "inner": self.inner}
+        return {name: merge_spans(each) for name, each in spans.items()}
+
+    def uses(self, lanes: Mapping[str, int]) -> dict[str, Use]:
+        """The tensors as a pass binds them. Those that `lanes` leaves out are accessed an element at a time."""
+        return {
+            name: (tensor.write if name == "y" else tensor.read)(lanes.get(name, 1))
+            for name, tensor in self.tensors.items()
+        }
 
     def swapped(self) -> "Product":
         """The same product with its factors exchanged, so that its rows become its columns."""
@@ -89,6 +103,14 @@ def merge_spans(spans: Sequence[Span]) -> list[Span]:
         else:
             merged.append(span)
     return merged or [Span(1)]
+
+
+def has_vectors(groups: Mapping[str, Sequence[Span]], tensor: str, group: str, lanes: int) -> bool:
+    """Whether the tensor holds the group's last axis as aligned vectors of so many lanes."""
+    last = groups[group][-1]
+    others = [span for spans in groups.values() for span in spans if span is not last]
+    is_aligned = last.length % lanes == 0 and all(span.stride(tensor) % lanes == 0 for span in others)
+    return last.stride(tensor) == 1 and is_aligned
 
 
 def split_sum(build: Builder, product: Product, parts: int) -> tuple[Product, Product | None]:
