@@ -45,6 +45,14 @@ def ordinary_case(op: str, dtype: str) -> Case:
             zeros = random.integers(-8, 8, _HIDDEN, np.int8)
             levels = random.integers(-128, 128, tokens.shape, np.int8)
             return case(tokens if op == "QuantizeLinear" else levels, scales, zeros)
+        case "MatMulInteger" | "QLinearMatMul" | "QLinearConv":
+            shapes = [_IMAGE, (channels, channels, 3, 3)] if op == "QLinearConv" else [tokens.shape, (_HIDDEN, 64)]
+            x, w = random.integers(0, 256, shapes[0], np.uint8), random.integers(-127, 128, shapes[1], np.int8)
+            middle, unit, lines = np.array(128, np.uint8), np.array(1, np.float32), len(w) if w.ndim > 2 else w.shape[1]
+            if op == "MatMulInteger":
+                return case(x, w, middle)
+            scales = random.uniform(5e-5, 1e-4, lines).astype(np.float32)
+            return case(x, unit, middle, w, scales, np.zeros(lines, np.int8), unit, middle)
         case "CumSum":
             return case(tokens, np.array(1))
         case _:

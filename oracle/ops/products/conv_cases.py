@@ -8,6 +8,7 @@ import numpy as np
 from opverify.oracle.generation.generator import LARGE_ELEMENTS, CaseGenerator
 from opverify.oracle.ops.windows.window_cases import draw_window
 from opverify.types.case import Case
+from opverify.types.dtypes import Shape
 from opverify.types.tensor import Tensor
 
 _WIDTHS = {"small": [1, 2, 3, 4, 5], "medium": [3, 8, 17, 64, 67]}
@@ -28,15 +29,23 @@ _ROW_TILE_POSITIONS = 65536 * 32
 _WINDOW_REACH = 6
 
 
+def draw_conv_shapes(generator: CaseGenerator) -> tuple[Shape, Shape, dict[str, Any]]:
+    """The shapes of X and W, and the attributes."""
+    x, filters, window = _draw_common(generator, fits=True)
+    return x, (filters, x[1] // window["group"], *window["kernel_shape"]), _with_optional_kernel(generator, window)
+
+
 def draw_conv(generator: CaseGenerator) -> Case:
-    dtype, x, filters, window = _draw_common(generator, fits=True)
-    one_filter = [x.shape[1] // window["group"], *window["kernel_shape"]]
-    w = generator.tensor(dtype, [filters, *one_filter], terms=math.prod(one_filter))
-    return _finish(generator, x, w, filters, window)
+    generator.opset()
+    dtype, (x, w, attributes) = generator.dtype(), draw_conv_shapes(generator)
+    factors = [generator.tensor(dtype, x), generator.tensor(dtype, w, terms=math.prod(w[1:]))]
+    return generator.case([*factors, _draw_bias(generator, dtype, w[0])], **attributes)
 
 
 def draw_conv_transpose(generator: CaseGenerator) -> Case:
-    dtype, x, filters, window = _draw_common(generator, fits=False)
+    generator.opset()
+    dtype, (shape, filters, window) = generator.dtype(), _draw_common(generator, fits=False)
+    x = generator.tensor(dtype, shape)
     kernel, ones = np.array(window["kernel_shape"]), [1] * (len(x.shape) - 2)
     strides, dilations = np.array(window["strides"] or ones), np.array(window["dilations"] or ones)
     full = (np.array(x.shape[2:]) - 1) * strides + (kernel - 1) * dilations + 1
@@ -48,13 +57,12 @@ def draw_conv_transpose(generator: CaseGenerator) -> Case:
         window |= {"output_shape": [max(n - generator.integer(0, 3), 1) for n in full.tolist()], "pads": None}
     terms = x.shape[1] // window["group"] * math.prod(window["kernel_shape"])
     w = generator.tensor(dtype, [x.shape[1], filters // window["group"], *window["kernel_shape"]], terms=terms)
-    return _finish(generator, x, w, filters, window)
+    attributes = _with_optional_kernel(generator, window)
+    return generator.case([x, w, _draw_bias(generator, dtype, filters)], **attributes)
 
 
-def _draw_common(generator: CaseGenerator, fits: bool) -> tuple[str, Tensor, int, dict[str, Any]]:
-    """The dtype, X, the number of filters, and the window's attributes."""
-    generator.opset()
-    dtype = generator.dtype()
+def _draw_common(generator: CaseGenerator, fits: bool) -> tuple[Shape, int, dict[str, Any]]:
+    """X's shape, the number of filters, and the window's attributes."""
     rank = generator.pick(_RANKS.get(generator.size, _USUAL_RANKS), "rank")
     layout = generator.pick(["dense", "dense", "depthwise", "grouped"], "layout")
     groups, channels, filters = _draw_widths(generator, layout)
@@ -68,7 +76,7 @@ def _draw_common(generator: CaseGenerator, fits: bool) -> tuple[str, Tensor, int
     if generator.size == "large":
         # Strides would leave too few outputs, or with a transposed convolution too many.
         window["strides"] = None
-    return dtype, generator.tensor(dtype, [batch, channels * groups, *lengths]), filters * groups, window
+    return (batch, channels * groups, *lengths), filters * groups, window
 
 
 def _draw_widths(generator: CaseGenerator, layout: str) -> tuple[int, int, int]:
@@ -99,8 +107,9 @@ def _draw_lengths(generator: CaseGenerator, rank: int, groups: int, channels: in
     return [generator.length(round(positions ** (1 / rank)) + margin + generator.integer(0, 3)) for _ in range(rank)]
 
 
-def _finish(generator: CaseGenerator, x: Tensor, w: Tensor, filters: int, attributes: dict[str, Any]) -> Case:
-    if generator.flag("kernel_shape_left_out"):
-        attributes["kernel_shape"] = None
-    bias = generator.tensor(x.dtype, [filters]) if generator.flag("bias") else None
-    return generator.case([x, w, bias], **attributes)
+def _with_optional_kernel(generator: CaseGenerator, window: dict[str, Any]) -> dict[str, Any]:
+    return window | {"kernel_shape": None} if generator.flag("kernel_shape_left_out") else window
+
+
+def _draw_bias(generator: CaseGenerator, dtype: str, filters: int) -> Tensor | None:
+    return generator.tensor(dtype, [filters]) if generator.flag("bias") else None

@@ -26,7 +26,7 @@ class SumOfProducts(LinearTotal):
 
     def __init__(self, trial: Trial, op: sum_of_products.SumOfProducts, term_shape: Shape) -> None:
         super().__init__(trial, op.outputs[0].size, term_shape)
-        self.shape, self.activation = op.outputs[0].shape, op.activation
+        self.operator, self.shape, self.activation = op, op.outputs[0].shape, op.activation
         self.bias = op.added(op.addend) if op.addend else None
         self.residual = op.added(op.residual)
         self.alpha, self.beta = op.scale, op.addend.weight if op.addend else 1.0

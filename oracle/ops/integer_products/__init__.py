@@ -1,0 +1,1 @@
+"""Matrix products and convolutions of quantised tensors."""
