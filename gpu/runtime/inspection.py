@@ -11,7 +11,7 @@ from opverify.gpu.runtime.job import POISONS, Job, JobOutcome, RawOutput
 from opverify.gpu.runtime.runner import Loaded, Runner
 from opverify.gpu.runtime.wgsl_text import Declarations, without_comments
 from opverify.types.dtypes import Array
-from opverify.types.packing import bit_width, from_bytes
+from opverify.types.packing import BYTE_BITS, bit_width, from_bytes
 from opverify.types.program import Binding, Buffer, Pass, Program
 from opverify.types.verdict import Finding
 
@@ -68,9 +68,15 @@ def unwritten(loaded: Loaded, outputs: list[RawOutput]) -> list[Finding]:
 
 def _holds(poison: int, output: RawOutput) -> Array:
     """Marks the elements whose bits are still those of a buffer filled with `poison`."""
-    unsigned = f"uint{bit_width(output.type.dtype)}"
+    width = bit_width(output.type.dtype)
+    unsigned = f"uint{width}"
     elements = from_bytes(output.content, unsigned, output.type.size)
-    return np.asarray(elements == from_bytes(bytes([poison]) * _WIDEST_ELEMENT_BYTES, unsigned, 1)[0])
+    # Elements that share a byte hold different parts of it.
+    pattern = from_bytes(bytes([poison]) * _WIDEST_ELEMENT_BYTES, unsigned, max(BYTE_BITS // width, 1))
+    marks = np.empty(elements.size, bool)
+    for place, part in enumerate(pattern):
+        marks[place :: pattern.size] = elements[place :: pattern.size] == part
+    return marks
 
 
 def changed_inputs(loaded: Loaded, job: Job) -> list[Finding]:

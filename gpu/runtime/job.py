@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from opverify.types.dtypes import Array, Shape
-from opverify.types.packing import from_bytes
+from opverify.types.packing import as_bytes, from_bytes
 from opverify.types.program import Program
 from opverify.types.tensor import TensorType
 from opverify.types.verdict import Finding
@@ -38,7 +38,8 @@ class RawOutput:
         return from_bytes(self.content, self.type.dtype, self.type.size).reshape(self.type.shape)
 
     def is_same_as(self, other: "RawOutput") -> bool:
-        return self.type.shape == other.type.shape and np.array_equal(self.content, other.content)
+        """The padding after an odd number of narrow elements may differ."""
+        return self.type.shape == other.type.shape and np.array_equal(as_bytes(self.numpy()), as_bytes(other.numpy()))
 
 
 @dataclass

@@ -1,9 +1,15 @@
 // Tensors as bytes.
 
-/** In bytes. A dtype's name holds its width in bits, except for bool. */
-export const itemSize = (dtype) => (dtype.match(/\d+/)?.[0] ?? 8) / 8;
-export const byteLength = ({ dtype, shape }) =>
-  Math.ceil(shape.reduce((size, length) => size * length, itemSize(dtype)));
+/** The first number in a dtype's name, except for bool. */
+export const bitWidth = (dtype) => Number(dtype.match(/\d+/)?.[0] ?? 8);
+export const elementCount = ({ shape }) => shape.reduce((size, length) => size * length, 1);
+export const byteLength = (type) => Math.ceil((elementCount(type) * bitWidth(type.dtype)) / 8);
+
+/** How a safetensors header describes a tensor. The compact dtypes go as plain bytes. */
+function described({ dtype, shape }, bytes) {
+  if (bitWidth(dtype) < 8 || dtype.startsWith("float8")) return { dtype: "U8", shape: [bytes.length] };
+  return { dtype: dtype.replace("float", "f").replace("uint", "u").replace("int", "i").toUpperCase(), shape };
+}
 
 /** A safetensors body: `message` with `outputs` that refer to the `results`, each a type and its bytes. */
 export function withOutputs(message, results) {
@@ -11,11 +17,10 @@ export function withOutputs(message, results) {
   const outputs = results.map(({ type }, n) => ({ ...type, ref: `y${n}` }));
   const header = { __metadata__: { case: JSON.stringify({ ...message, outputs }) } };
   let end = 0;
-  outputs.forEach(({ dtype, shape, ref }, n) => {
-    const code = dtype.replace("float", "f").replace("uint", "u").replace("int", "i").toUpperCase();
+  outputs.forEach((output, n) => {
     const start = end;
     end += contents[n].length;
-    header[ref] = { dtype: code, shape, data_offsets: [start, end] };
+    header[output.ref] = { ...described(output, contents[n]), data_offsets: [start, end] };
   });
   const text = new TextEncoder().encode(JSON.stringify(header));
   return new Blob([BigUint64Array.of(BigInt(text.length)), text, ...contents]);

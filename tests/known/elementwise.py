@@ -63,6 +63,19 @@ PEER_FAULTS = [
         cast_example([57344], "float8_e5m2", np.array([np.inf], ml_dtypes.float8_e5m2)),
     ),
     PeerFault(
+        "onnxruntime",
+        "CastLike ignores round_mode",
+        lambda case, verdict: case.op == "CastLike" and case.attributes.get("round_mode") in ("down", "nearest"),
+        example(
+            (np.array([2], ml_dtypes.float8_e8m0fnu),),
+            "CastLike",
+            f32([3]),
+            np.ones(1, ml_dtypes.float8_e8m0fnu),
+            opset=25,
+            round_mode="down",
+        ),
+    ),
+    PeerFault(
         "reference",
         "Cast does not saturate an infinity in float8_e8m0fnu",
         casts_to("float8_e8m0fnu", lambda op, x: np.isinf(x) & op.narrowing.saturates),
@@ -109,4 +122,11 @@ PEER_FAULTS = [
         example([0], "PRelu", f32([0]), f32([np.inf])),
     ),
 ]
-EXCEPTIONS = [Excepted(r"test_(mod|expm1|log1p)_\w*float64\w*", "unsupported", "WGSL has no float64 arithmetic")]
+EXCEPTIONS = [
+    Excepted(r"test_(mod|expm1|log1p)_\w*float64\w*", "unsupported", "WGSL has no float64 arithmetic"),
+    Excepted(
+        r"QuickGelu test: \[(2x4|3x5)\]",
+        "error",
+        "it expects x * (sigmoid(alpha * x) - 1) for its one negative x, a positive number that no Gelu has there",
+    ),
+]

@@ -1,5 +1,5 @@
 // Runs a Program with navigator.gpu, by the same rules as the server's runner.
-import { byteLength, itemSize } from "../tensors.js";
+import { bitWidth, byteLength, elementCount } from "../tensors.js";
 
 // Buffers start filled with one of these bytes, so that an element that was never written shows.
 const POISONS = [0x7b, 0x84];
@@ -25,8 +25,8 @@ export class Runner {
     // The poison may be the right value by chance, so a second run with another poison decides.
     const again = await this.#runOnce(program, inputs, outputTypes, POISONS[1]);
     const faults = suspects.flatMap((positions, n) => {
-      const size = itemSize(outputTypes[n].dtype);
-      const unwritten = positions.filter((position) => isPoison(again[n].bytes, position * size, size, POISONS[1]));
+      const width = bitWidth(outputTypes[n].dtype);
+      const unwritten = positions.filter((position) => isPoison(again[n].bytes, position, width, POISONS[1]));
       const detail = `${unwritten.length} elements of output ${n} were never written, from flat index ${unwritten[0]}`;
       return unwritten.length ? [{ cause: "unwritten_output", detail }] : [];
     });
@@ -143,14 +143,19 @@ function withFoundShape({ dtype, shape }, shapeCopy, pages) {
   return type;
 }
 
-function isPoison(bytes, start, size, poison) {
+function isPoison(bytes, position, width, poison) {
+  const size = width / 8;
+  const start = Math.floor(position * size);
+  if (width < 8) return (((bytes[start] ^ poison) >> ((position * width) % 8)) & (2 ** width - 1)) === 0;
   for (let at = start; at < start + size; at++) if (bytes[at] !== poison) return false;
   return true;
 }
 
-function poisonedElements(bytes, { dtype }, poison) {
-  const size = itemSize(dtype);
+function poisonedElements(bytes, type, poison) {
+  const [count, width] = [elementCount(type), bitWidth(type.dtype)];
   const positions = [];
-  for (let at = 0; at < bytes.length; at += size) if (isPoison(bytes, at, size, poison)) positions.push(at / size);
+  for (let position = 0; position < count; position++) {
+    if (isPoison(bytes, position, width, poison)) positions.push(position);
+  }
   return positions;
 }
