@@ -37,6 +37,8 @@ _DISTINCT_SUMS = 251
 """Stored weights repeat after at least so many sums, which spares spelling out a whole model's."""
 _MEAN_TERM = 64
 """The size of the terms of a mean. A long mean of ones would be subnormal in float16."""
+_WEIGHTS_SHARE = 0.05
+"""How far off the total of a mean's weights may be. The case itself holds that total more tightly."""
 _TERM_SHARE = 0.4
 """The error that a twin allows, as a share of one term's effect. It leaves room for Winograd and Fourier transforms."""
 
@@ -223,6 +225,16 @@ def sum_twins(node: Node, axes: Sequence[int], is_mean: bool = False, window: in
         return {0: _signs(x.shape, twin) * comb.marks(twin) * np.int8(size)}
 
     return _twins(node, comb.twins_needed, inputs, atol=_TERM_SHARE * size / divisor, rtol=0.0)
+
+
+def weighted_mean_twins(node: Node, terms: int, inputs: Callable[[int], Mapping[int, Array]]) -> Twins | None:
+    """One twin for means of up to `terms` terms, which a kernel weights by factors that it works out itself.
+
+    `inputs` gets the size of a term. It must make the weights equal, and all but a few of a mean's terms cancel.
+    """
+    if not _could_hide_a_term(node, terms):
+        return None
+    return _twins(node, 1, lambda _: inputs(_MEAN_TERM), _TERM_SHARE * _MEAN_TERM / terms, _WEIGHTS_SHARE)
 
 
 class Counting(Enum):
