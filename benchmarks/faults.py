@@ -76,10 +76,9 @@ class Controlled:
         self.set_aside = 0
 
     def __call__(self, case: Case) -> Verdict:
-        # These kernels give only the first output, since a function cannot tell how many are asked for.
-        case = case.model_copy(
-            update={"output_count": None, "declared": None, "expected": case.expected and case.expected[:1]}
-        )
+        # These kernels give only the first output.
+        first_only = {"output_count": 1, "output_names": None, "expected": case.expected and case.expected[:1]}
+        case = case.model_copy(update={**first_only, "declared": None})
         verdict = self._faulty(case)
         if verdict.status == "fail" and self._honest(case).status == "fail":
             self.set_aside += 1

@@ -57,7 +57,8 @@ class ChangedKernel:
             require(all(x.size for x in given if x is not None and x.dtype != np.int64), "tensors that are not empty")
             with np.errstate(all="ignore"):
                 inputs = [x.astype(np.float32) if x is not None and x.dtype == np.float16 else x for x in inputs]
-                y = getattr(kernel, self.op)(kernel.load(inputs[0]), *inputs[1:], opset=opset, **attributes)
+                method = getattr(kernel, self.op.rpartition(".")[2])
+                y = method(kernel.load(inputs[0]), *inputs[1:], opset=opset, **attributes)
                 y = kernel.store(np.array(y, order="C"))
                 return y.astype(self.dtype) if y.dtype.kind == "f" else y
 

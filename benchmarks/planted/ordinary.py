@@ -53,6 +53,11 @@ def ordinary_case(op: str, dtype: str) -> Case:
                 return case(x, w, middle)
             scales = random.uniform(5e-5, 1e-4, lines).astype(np.float32)
             return case(x, unit, middle, w, scales, np.zeros(lines, np.int8), unit, middle)
+        case "com.microsoft.GroupQueryAttention":
+            new = [noise(1, _TOKENS, heads * 64) for heads in (8, 2, 2)]
+            lengths = [np.array([length], np.int32) for length in (1023, 1024)]
+            caches = [noise(1, 2, 1024 - _TOKENS, 64) for _ in range(2)]
+            return case(*new, *caches, *lengths, num_heads=8, kv_num_heads=2).model_copy(update={"output_count": 1})
         case "CumSum":
             return case(tokens, np.array(1))
         case _:

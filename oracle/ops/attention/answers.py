@@ -1,8 +1,9 @@
 """The answers of attention: its output, its scores and its caches, each in the layout of its own tensor."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -20,6 +21,8 @@ from opverify.types.dtypes import NUMPY_DTYPES, Array, Shape
 from opverify.types.tensor import TensorType
 
 _CHUNK_ELEMENTS = 1 << 16
+Evaluate = Callable[[Callable[[tuple[int, ...]], Place]], Evaluation]
+"""Makes the Evaluation for one output, given the place of each of its elements."""
 _UNJUDGED_SIZE = 1e300
 """As the natural size of an element that is not judged, it keeps that element out of the relative error."""
 
@@ -92,17 +95,19 @@ def _head_chunks(attention: Attention, width: int, work: int) -> Iterator[tuple[
                 yield sequence, slice(head, head + step), slice(start, min(start + rows, count))
 
 
-def output_answer(node: Node, attention: Attention, described: TensorType, work: int) -> Answer:
+def place_in_output(attention: Attention, index: Sequence[int]) -> Place:
+    if len(index) == 4:
+        return index[0], index[1], index[2], index[3]
+    starts, (head, channel) = attention.sequences.first_token, divmod(index[-1], attention.output.width)
+    sequence = index[0] if len(index) == 3 else int(np.searchsorted(starts, index[0], side="right")) - 1
+    return sequence, head, index[-2] - int(starts[sequence]), channel
+
+
+def output_answer(evaluate: Evaluate, attention: Attention, described: TensorType, work: int) -> Answer:
     """The tensor is [batch, head, token, channel], [batch, token, head * channel] or [token, head * channel]."""
     rank, width, starts = len(described.shape), attention.output.width, attention.sequences.first_token
-
-    def place_of(index: tuple[int, ...]) -> Place:
-        if rank == 4:
-            return index[0], index[1], index[2], index[3]
-        sequence = index[0] if rank == 3 else int(np.searchsorted(starts, index[0], side="right")) - 1
-        return sequence, index[-1] // width, index[-2] - int(starts[sequence]), index[-1] % width
-
-    evaluation = Evaluation(node, attention, described.dtype, place_of)
+    place_of = partial(place_in_output, attention)
+    evaluation = evaluate(place_of)
 
     def block(chunk: Chunk, bounded: bool) -> Block:
         sequences, tokens = range(1) if rank == 2 else _steps(chunk[0]), _steps(chunk[-2])
@@ -124,7 +129,7 @@ def output_answer(node: Node, attention: Attention, described: TensorType, work:
                     as_slice(tile.heads, heads.start),
                     as_slice(tile.queries, origin),
                 )
-                canvas.fill_part(place, part, evaluation.may_be_non_finite(part))
+                canvas.fill_part(place, part, evaluation.may_be_non_finite(tile, part))
         if rank == 4:
             return canvas.block(np.asarray)
         return canvas.block(lambda each: each.swapaxes(1, 2).reshape(*chunk_shape(chunk)[:-1], -1)[..., columns])
@@ -139,8 +144,10 @@ def output_answer(node: Node, attention: Attention, described: TensorType, work:
     return _AnswerByHeads(described, block, chunks=_joined_if_small(chunks, described, work))
 
 
-def scores_answer(node: Node, attention: Attention, wanted: ScoreOutput, described: TensorType, work: int) -> Answer:
-    evaluation = Evaluation(node, attention, described.dtype, lambda index: (index[0], index[1], index[2], 0))
+def scores_answer(
+    evaluate: Evaluate, attention: Attention, wanted: ScoreOutput, described: TensorType, work: int
+) -> Answer:
+    evaluation = evaluate(lambda index: (index[0], index[1], index[2], 0))
     of_hidden = 0.0 if wanted.stage is Stage.PROBABILITIES else -np.inf
 
     def block(chunk: Chunk, bounded: bool) -> Block:
@@ -153,7 +160,7 @@ def scores_answer(node: Node, attention: Attention, wanted: ScoreOutput, describ
                 place = (*rows, as_slice(tile.keys))
                 if wanted.judges_hidden:
                     canvas.fill(rows, of_hidden)
-                canvas.fill_part(place, part, evaluation.may_be_non_finite(part))
+                canvas.fill_part(place, part, evaluation.may_be_non_finite(tile, part))
                 if not wanted.judges_hidden:
                     canvas.is_anything[place] |= part.hidden
                     np.copyto(canvas.values[place], 0, where=part.hidden)

@@ -1,14 +1,18 @@
 """What the attention operators have in common, once each has described itself."""
 
 import math
+from functools import partial
 
 import numpy as np
 
 from opverify.oracle.core.answer import Answer
 from opverify.oracle.core.operator import Operator
+from opverify.oracle.judging.twins import Twins
 from opverify.oracle.ops.attention.answers import cache_answer, output_answer, scores_answer
 from opverify.oracle.ops.attention.description import Attention, Operand
+from opverify.oracle.ops.attention.evaluation import Evaluation
 from opverify.oracle.ops.attention.operands import stored_layout
+from opverify.oracle.ops.attention.twin import attention_twins
 from opverify.types.tensor import TensorType
 
 _WORK_PER_HEAD = 200_000
@@ -23,21 +27,22 @@ class AttentionOperator(Operator):
     """Of the output, and of the arithmetic."""
     output_names: list[str]
     """The schema's names of `outputs`."""
+    evaluation = Evaluation
 
     def describe(self, attention: Attention, dtype: str, rank: int = 3) -> None:
         """Declares the outputs in `output_names`, and the work. `rank` is that of the first output."""
         self.attention, self.dtype = attention, dtype
         self.outputs = [self._declared(name, rank) for name in self.output_names]
-        sequences, masking, query = attention.sequences, attention.masking, attention.query.new
-        keys = sequences.key_end - sequences.past_from
-        if masking.before is not None and masking.after is not None:
-            keys = np.minimum(keys, masking.before + masking.after + 1)
-        scores = query.heads * int(np.dot(sequences.queries.astype(float), keys))
+        query = attention.query.new
+        scores = query.heads * int(np.dot(attention.sequences.queries.astype(float), attention.most_keys))
         self._products = scores * (query.width + attention.output.width)
         if attention.projection is not None:
             tokens = math.prod(self.node.input(attention.projection.input).shape[:-1])
             self._products += tokens * self.node.input(attention.projection.weights).size
         self.work = self._products + _WORK_PER_HEAD * attention.batch * attention.key.new.heads
+
+    def twins(self) -> Twins | None:
+        return attention_twins(self.node, self.attention) if self.outputs[0].size else None
 
     def wanted(self, name: str) -> str | None:
         """`name`, if the node has that output."""
@@ -68,12 +73,12 @@ class AttentionOperator(Operator):
 
     def answers(self) -> list[Answer]:
         node, attention = self.node, self.attention
-        answers = []
+        evaluate, answers = partial(self.evaluation, node, attention, self.dtype), []
         for name, described in zip(self.output_names, self.outputs, strict=True):
             if name == attention.output.source:
-                answers.append(output_answer(node, attention, described, self._products))
+                answers.append(output_answer(evaluate, attention, described, self._products))
             elif attention.scores is not None and name == attention.scores.name:
-                answers.append(scores_answer(node, attention, attention.scores, described, self._products))
+                answers.append(scores_answer(evaluate, attention, attention.scores, described, self._products))
             else:
                 answers.append(cache_answer(node, attention, self.dtype, self._cached_in(name), described))
         return answers

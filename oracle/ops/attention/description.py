@@ -261,6 +261,14 @@ class Attention:
         return self.query.new.shape[0]
 
     @property
+    def most_keys(self) -> Array:
+        """[batch]: no query of the sequence sees more keys than this."""
+        keys, masking = self.sequences.key_end - self.sequences.past_from, self.masking
+        if masking.before is None or masking.after is None:
+            return np.asarray(keys)
+        return np.asarray(np.minimum(keys, masking.before + masking.after + 1))
+
+    @property
     def group(self) -> int:
         """How many query heads share one head of keys and values."""
         return self.query.new.heads // self.key.new.heads

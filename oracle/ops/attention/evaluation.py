@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property, lru_cache, partial
+from functools import cache, cached_property, lru_cache, partial
 
 import numpy as np
 
@@ -11,7 +11,6 @@ from opverify.oracle.bounds.estimate import Estimate
 from opverify.oracle.bounds.precision import SHORT_FLOATS, Precision
 from opverify.oracle.bounds.replay import Losses
 from opverify.oracle.bounds.sampled_replays import SampledReplays
-from opverify.oracle.compute.chunks import each_chunk, within
 from opverify.oracle.core.node import Node
 from opverify.oracle.core.readings import NON_FINITE_SPREADS
 from opverify.oracle.ops.attention.description import Attention, Stage
@@ -26,7 +25,7 @@ from opverify.oracle.ops.attention.scores import (
     scaled_scores,
 )
 from opverify.oracle.ops.attention.weighting import Rounded, Values, Weights
-from opverify.types.dtypes import Array, float_info, is_float
+from opverify.types.dtypes import Array, float_info
 
 _TILE_SCORES = 1 << 17
 """So many scores, with their temporaries, stay in the cache."""
@@ -62,20 +61,23 @@ class Part:
 
 
 class Evaluation:
+    """The diagnosis overrides the public methods, to compute attention as faulty kernels do."""
+
     def __init__(
         self, node: Node, attention: Attention, dtype: str, place_of: Callable[[tuple[int, ...]], Place]
     ) -> None:
         """`place_of` takes the index of an element of the output that is being judged."""
         self._node = node
-        self._attention = attention
+        self.attention = attention
         self._dtype = dtype
         self._place_of = place_of
         self._operands = Operands(node, attention, dtype)
         self._head = lru_cache(_HEADS_KEPT)(self._prepare)
+        self._has_non_finite = cache(self._operands.has_non_finite)
 
     def tiles(self, sequence: int, heads: range, queries: range) -> Iterator[Tile]:
         """Covers those of the queries that are real."""
-        attention, group = self._attention, self._attention.group
+        attention, group = self.attention, self.attention.group
         queries = range(queries.start, min(queries.stop, int(attention.sequences.queries[sequence])))
         for first in range(heads.start - heads.start % group, heads.stop, group):
             sharing = range(max(first, heads.start), min(first + group, heads.stop))
@@ -87,7 +89,7 @@ class Evaluation:
 
     def _keys_of(self, sequence: int, queries: range) -> range:
         """Scores that are put out before the mask are needed of every key."""
-        attention = self._attention
+        attention = self.attention
         if attention.scores is not None and attention.scores.stage < Stage.MASKED:
             return range(int(attention.sequences.past[sequence] + attention.sequences.new[sequence]))
         return keys_in_reach(attention, sequence, queries)
@@ -106,40 +108,43 @@ class Evaluation:
             return replace(_as_part(tile, probabilities, size, weights.is_empty), hidden=hidden)
         scores = self._scaled(tile, bounded)
         if stage >= Stage.CAPPED:
-            scores = capped_scores(self._attention, scores)
+            scores = capped_scores(self.attention, scores)
         if stage < Stage.MASKED:
             return Part(scores, None)
-        scores, hidden = self._masked(tile, scores)
+        scores, hidden = self.masked(tile, scores)
         return Part(scores, None, hidden=hidden)
 
-    def may_be_non_finite(self, part: Part) -> Array | bool:
+    def may_be_non_finite(self, tile: Tile, part: Part) -> Array | bool:
         """Where a NaN or an infinity may stand in for the result, under NON_FINITE_SPREADS.
 
         A kernel that multiplies by a weight of zero spreads whatever is not finite, also from rows that no query sees.
         """
-        is_open: Array | bool = self._has_non_finite_operand or ~np.isfinite(part.estimate.value)
-        if not self._attention.defines_empty_rows:
+        is_open: Array | bool = self._has_non_finite(tile.sequence, self.key_head(tile.heads.start))
+        is_open = is_open | (~np.isfinite(part.estimate.value) & ~np.asarray(part.hidden))
+        if not self.attention.defines_empty_rows:
             is_open = is_open | part.is_empty
         return bool(np.any(is_open)) and self._node.reads(NON_FINITE_SPREADS) and is_open
 
-    @cached_property
-    def _has_non_finite_operand(self) -> bool:
-        bias = self._attention.masking.bias
-        skipped = None if bias is None else self._node.optional(bias.source)
-        tensors = [each for each in self._node.inputs if each is not None and each is not skipped]
-        return any(is_float(each.dtype) and not _is_finite(each.numpy()) for each in tensors)
+    def values(self, tile: Tile) -> Array:
+        """[key, channel], with 0 for any that is not finite."""
+        head = self._head_of(tile, False)
+        return np.asarray(head.values.finite[as_slice(tile.keys, head.positions.start)])
+
+    def key_head(self, head: int) -> int:
+        """The head of keys and values that a query head uses."""
+        return head // self.attention.group
 
     @cached_property
     def precision(self) -> Precision:
         """A softmax in 16 bits may be computed in them, whatever the tensors' dtype is."""
-        named = self._attention.softmax_dtype
+        named = self.attention.softmax_dtype
         if named in SHORT_FLOATS and (of_softmax := Precision.of(self._node, named)).is_short:
             return of_softmax
         return Precision.of(self._node, self._dtype)
 
     @cached_property
     def _rounded(self) -> Rounded:
-        attention, precision = self._attention, self.precision
+        attention, precision = self.attention, self.precision
         operands = (attention.query, attention.key, attention.value)
         are_kept = any(each.quantisation or not self._operands.is_copied(each) for each in operands)
         # WGSL allows tanh a large absolute error.
@@ -152,10 +157,10 @@ class Evaluation:
         return Rounded(roundoff, underflow, scatters or roundoff > precision.roundoff)
 
     def _head_of(self, tile: Tile, bounded: bool) -> _Head:
-        return self._head(tile.sequence, tile.heads.start // self._attention.group, bounded)
+        return self._head(tile.sequence, self.key_head(tile.heads.start), bounded)
 
     def _prepare(self, sequence: int, head: int, bounded: bool) -> _Head:
-        attention, precision = self._attention, self.precision.tracking(bounded)
+        attention, precision = self.attention, self.precision.tracking(bounded)
         positions = self._keys_of(sequence, range(int(attention.sequences.queries[sequence])))
         origins = self._operands.origins(sequence, np.arange(positions.start, positions.stop))
         keys = self._operands.attended(attention.key, head, origins, precision)
@@ -171,19 +176,19 @@ class Evaluation:
         tokens = np.arange(tile.queries.start, tile.queries.stop)
         sequences = np.full(tokens.shape, tile.sequence)
         queries = _stacked(
-            [self._operands.new(self._attention.query, each, sequences, tokens, precision) for each in tile.heads]
+            [self._operands.new(self.attention.query, each, sequences, tokens, precision) for each in tile.heads]
         )
-        return scaled_scores(self._attention, tile, queries, head.keys[as_slice(tile.keys, head.positions.start)])
+        return scaled_scores(self.attention, tile, queries, head.keys[as_slice(tile.keys, head.positions.start)])
 
-    def _masked(self, tile: Tile, scores: Estimate) -> tuple[Estimate, Array]:
+    def masked(self, tile: Tile, scores: Estimate) -> tuple[Estimate, Array]:
         head = self._head_of(tile, scores.precision.tracks_errors)
         exists = head.exists[as_slice(tile.keys, head.positions.start)]
-        return masked_scores(self._node, self._attention, tile, scores, exists)
+        return masked_scores(self._node, self.attention, tile, scores, exists)
 
     def _weights(self, tile: Tile, bounded: bool) -> tuple[Weights, Array]:
         """With a row for each head and query. Also gives the marks of the hidden keys."""
-        attention, (heads, queries, keys) = self._attention, tile.shape
-        scores, hidden = self._masked(tile, capped_scores(attention, self._scaled(tile, bounded)))
+        attention, (heads, queries, keys) = self.attention, tile.shape
+        scores, hidden = self.masked(tile, capped_scores(attention, self._scaled(tile, bounded)))
         counts = np.broadcast_to(keys - np.count_nonzero(hidden, -1), (heads, queries)).reshape(-1, 1)
         sinks = np.zeros((heads * queries, 1)) if attention.has_zero_sink else None
         if attention.sinks is not None:
@@ -214,7 +219,7 @@ class Evaluation:
         return self._replays(with_values=True)
 
     def _replays(self, with_values: bool) -> SampledReplays:
-        attention, look = self._attention, self._node.second_look
+        attention, look = self.attention, self._node.second_look
         assert look is not None
         sequences = attention.sequences
         shape = (
@@ -237,9 +242,7 @@ class Evaluation:
                 for tile in self.tiles(sequence, range(head, head + 1), range(query, query + 1)):
                     of_row = self._weights(tile, False)[0].terms.T
                     if with_values:
-                        prepared = self._head_of(tile, False)
-                        values = prepared.values.finite[as_slice(tile.keys, prepared.positions.start)]
-                        of_row = of_row[: len(values)] * values[:, channels[rows == row]]
+                        of_row = of_row[: len(tile.keys)] * self.values(tile)[:, channels[rows == row]]
                     terms[: len(of_row), rows == row] = of_row
             return terms
 
@@ -265,7 +268,3 @@ def _stacked(parts: list[Estimate]) -> Estimate:
     error = 0.0 if all(each.is_exact for each in parts) else stacked([each.error for each in parts])
     overflows = any(each.overflows is not False for each in parts) and stacked([each.overflows for each in parts])
     return Estimate(first.precision, stacked([each.value for each in parts]), error, overflows)
-
-
-def _is_finite(x: Array) -> bool:
-    return all(each_chunk(x.shape, lambda chunk: bool(np.isfinite(within(x, chunk)).all())))

@@ -13,10 +13,10 @@ from opverify.oracle.bounds.sums import worst_share
 from opverify.oracle.core.node import Node
 from opverify.oracle.core.readings import Reading
 from opverify.oracle.ops.attention.cache_codes import CodeFormat, Codes
-from opverify.oracle.ops.attention.description import ROTARY_BASE, Attention, Heads, Norm, Operand, Rotary
+from opverify.oracle.ops.attention.description import PROJECTED, ROTARY_BASE, Attention, Heads, Norm, Operand, Rotary
 from opverify.oracle.ops.attention.dot_products import Vectors, dot_products
 from opverify.oracle.ops.rotary.rotation import Rotation
-from opverify.types.dtypes import Array
+from opverify.types.dtypes import Array, is_float
 
 NEW_TOKENS_UNQUANTISED = Reading(
     "new_tokens_unquantised",
@@ -27,7 +27,7 @@ NEW_TOKENS_UNQUANTISED = Reading(
 def view_of(flat: Array, heads: Heads) -> Array:
     """The elements of a flat array as [batch, head, token, channel], without a copy."""
     strides = [flat.itemsize * stride for stride in (*heads.strides, 1)]
-    return np.lib.stride_tricks.as_strided(flat[heads.offset :], heads.shape, strides, writeable=False)
+    return np.lib.stride_tricks.as_strided(flat[heads.offset :], heads.shape, strides)
 
 
 def stored_layout(operand: Operand, cache: Heads) -> Heads:
@@ -100,6 +100,21 @@ class Operands:
         (tokens,) = np.nonzero(pages.slots >= 0)
         writers[pages.slots[tokens]] = tokens
         return writers
+
+    def has_non_finite(self, sequence: int, head: int) -> bool:
+        """Whether any row that a kernel may read for one head of keys and values has a NaN or an infinity."""
+        attention, arrays = self._attention, []
+        owners = sequence if attention.pages is None and attention.beams is None else slice(None)
+        for operand in (attention.query, attention.key, attention.value):
+            group = attention.group if operand is attention.query else 1
+            for heads, rows in ((operand.new, sequence), (operand.past, owners)):
+                if heads is not None and heads.source != PROJECTED and is_float(self._node.input(heads.source).dtype):
+                    view = view_of(self._array(heads.source).ravel(), heads)
+                    arrays.append(view[rows, head * group : (head + 1) * group])
+        if attention.projection is not None:
+            given = self._array(attention.projection.input)
+            arrays += [given[sequence] if given.ndim == 3 else given, self._array(attention.projection.weights)]
+        return not all(np.isfinite(each).all() for each in arrays)
 
     def is_copied(self, operand: Operand) -> bool:
         """Whether new tokens are used just as they are given."""
