@@ -9,6 +9,7 @@ from opverify.gpu.kernels.elementwise.map import Operand, apply
 from opverify.gpu.kernels.movement.strided_copy import strided_copy
 from opverify.gpu.kernels.products.multiply import multiply
 from opverify.gpu.kernels.products.product import Product, Span
+from opverify.gpu.kernels.recurrences.inputs import given
 from opverify.gpu.kernels.recurrences.turns import passes_over
 from opverify.gpu.kernels.reductions.fold_axes import fold_axes
 from opverify.gpu.kernels.reductions.reduce import FOLDS
@@ -84,30 +85,25 @@ def _project(op: Recurrent, build: Builder, x: Storage, w: Storage, steps: int) 
     return projected
 
 
-def _given(op: Recurrent, build: Builder, **names: str) -> dict[str, Use]:
-    """Those of the inputs that the node has, by their names in the shader."""
-    return {view: build.input(name).read() for view, name in names.items() if op.node.optional(name) is not None}
-
-
 def _run(op: Recurrent, build: Builder, projected: Storage, r: Storage, together: int) -> None:
     size = op.directions * op.batch * op.hidden
     states = build.scratch("float32", _PLANES * size)
     extents = {"directions": op.directions, "batch": op.batch, "hidden": op.hidden, "steps": op.steps}
     ends = list(zip(_STATE_PLANES, op.state_names, strict=False))
     for plane, (initial, _) in ends:
-        uses = {"states": states.write(), **_given(op, build, initial=initial)}
+        uses = {"states": states.write(), **given(op, build, initial=initial)}
         build.dispatch("cell_ends", size, uses, extents, plane=plane, is_batch_major=op.is_batch_major)
     _take_steps(op, build, {"projected": projected.read(), "r": r.read(), "states": states.write()}, extents, together)
     for plane, (_, final) in ends:
         if final in op.output_names:
             last = build.output(op.output_names.index(final))
-            uses = {"states": states.read(), "last": last.write(), **_given(op, build, lengths="sequence_lens")}
+            uses = {"states": states.read(), "last": last.write(), **given(op, build, lengths="sequence_lens")}
             uniforms = extents | {"fewest_steps": 0 if op.keeps_state_if_empty else 1}
             build.dispatch("cell_ends", size, uses, uniforms, plane=plane, is_batch_major=op.is_batch_major)
 
 
 def _take_steps(op: Recurrent, build: Builder, uses: dict[str, Use], extents: dict[str, int], together: int) -> None:
-    uses = uses | _given(op, build, lengths="sequence_lens", biases="B", peepholes="P")
+    uses = uses | given(op, build, lengths="sequence_lens", biases="B", peepholes="P")
     if "Y" in op.output_names:
         uses["y"] = build.output().write()
     units = together * op.hidden

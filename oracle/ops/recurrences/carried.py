@@ -4,6 +4,7 @@ import numpy as np
 
 from opverify.oracle.bounds.estimate import Error, finite_or_zero
 from opverify.oracle.bounds.precision import Precision
+from opverify.oracle.bounds.sums import worst_share
 from opverify.oracle.core.readings import Concern, Reading
 from opverify.types.dtypes import Array
 
@@ -14,7 +15,14 @@ _SPREADS = 2.5
 """Errors within their bounds, of either sign, add up to less than this many times the norm of those bounds."""
 _LARGEST_SHARE, _LARGEST_SHORT_SHARE = 2.0**-8, 2.0**-2
 """Of a result's natural size. In 16 bits a result that is off by more is unusable anyway."""
+_LARGEST_LEAN = 2.0**-6
+"""Sums in 16 bits could lean by so much that anything would pass."""
 _ANYTHING = float(np.finfo(np.float64).max) / 4
+
+
+def leaning_share(precision: Precision, terms: int) -> float:
+    """What a sum loses of its size if its roundings lean one way. The sums within a recurrence are not replayed."""
+    return min(worst_share(precision, terms), _LARGEST_LEAN)
 
 
 def through_sums(total: Array, norm: Array, errors_norm: Array) -> Array:

@@ -4,7 +4,11 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
 from opverify.oracle.generation.generator import CaseGenerator
+from opverify.oracle.ops.recurrences.shapes import MOST_SLOTS
+from opverify.types.dtypes import Array
 from opverify.types.tensor import Tensor
 
 MODERATE = ("random", "negative", "ties", "positive", "scaled", "constant", "sorted")
@@ -38,3 +42,16 @@ def short_lengths(generator: CaseGenerator, *options: Sequence[int]) -> list[int
             0, _MEDIUM_EXTRA
         )
     return [generator.length(each) for each in lengths]
+
+
+def draw_offsets(generator: CaseGenerator, batch: int, length: int, shortest: int) -> Array:
+    """Of packed sequences, of which the first has `length` tokens and no other has more."""
+    lengths = generator.random().integers(shortest, length + 1, batch)
+    lengths[0] = length
+    return np.concatenate([[0], lengths.cumsum()]).astype(np.int32)
+
+
+def draw_capture(generator: CaseGenerator, batch: int) -> tuple[int | None, Array | None]:
+    """`state_update_capacity`, and a `capture_count` that also goes beyond both of its limits."""
+    capacity = generator.pick([None, None, 1, 3, MOST_SLOTS], "state_update_capacity")
+    return capacity, None if capacity is None else generator.random().integers(-1, capacity + 2, batch).astype(np.int32)

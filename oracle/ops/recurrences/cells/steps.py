@@ -9,15 +9,13 @@ from functools import cached_property
 import numpy as np
 
 from opverify.oracle.bounds.estimate import Estimate, finite_or_zero, rounded
-from opverify.oracle.bounds.sums import norm_from, spread, worst_share
-from opverify.oracle.ops.recurrences.carried import through_sums
+from opverify.oracle.bounds.sums import norm_from, spread
+from opverify.oracle.ops.recurrences.carried import leaning_share, through_sums
 from opverify.oracle.ops.recurrences.cells.activations import Activation
 from opverify.types.dtypes import Array
 
 States = list[Estimate]
 """The hidden state, and for LSTM the cell state."""
-_LARGEST_LEAN = 2.0**-6
-"""As a share of a sum's size. Sums in 16 bits could lean by so much that anything would pass."""
 
 
 @dataclass(frozen=True)
@@ -47,7 +45,7 @@ class Weights:
         furthest = np.abs(products) + np.abs(self.bias)
 
         def own() -> Array:
-            leaning = min(worst_share(precision, self.terms), _LARGEST_LEAN) * (furthest + norm)
+            leaning = leaning_share(precision, self.terms) * (furthest + norm)
             error = spread(precision, furthest, norm, self.terms, roundings=1) + leaning
             if precision.flushed_below:
                 is_flushed = np.abs(self.matrix) < precision.flushed_below

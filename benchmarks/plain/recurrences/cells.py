@@ -1,4 +1,4 @@
-"""Recurrences, one step after the other."""
+"""RNN, GRU and LSTM, one step after the other."""
 
 from collections.abc import Callable
 from functools import partial
