@@ -1,10 +1,10 @@
-"""QuantizeLinear and DequantizeLinear."""
+"""QuantizeLinear, DequantizeLinear and DynamicQuantizeLinear."""
 
 import numpy as np
 from onnx.helper import tensor_dtype_to_np_dtype
 
 from benchmarks.plain.call import Call, Implementation
-from opverify.types.dtypes import Array
+from opverify.types.dtypes import Array, float_info, integer_range, is_float
 
 
 def _spread(call: Call, parameter: Array | None) -> Array:
@@ -26,11 +26,21 @@ def _output_dtype(call: Call, otherwise: np.dtype[np.generic]) -> np.dtype[np.ge
 
 
 def _quantize(call: Call) -> Array:
-    zero = call.optional(2)
+    zero = call.given[2] if len(call.given) > 2 else None
     dtype = _output_dtype(call, np.dtype(np.uint8) if zero is None else zero.dtype)
-    steps = np.rint(call.x.astype(np.float32) / _spread(call, call.inputs[1])) + _spread(call, zero)
-    limits = np.iinfo(dtype.name)
-    return np.asarray(np.clip(steps, limits.min, limits.max)).astype(dtype)
+    quotient = call.x.astype(np.float32) / _spread(call, call.inputs[1])
+    if not is_float(dtype.name):
+        return np.asarray(np.clip(np.rint(quotient) + _spread(call, zero), *integer_range(dtype.name))).astype(dtype)
+    limit = float(float_info(dtype.name).max) if call.attributes["saturate"] else np.inf
+    return np.asarray(np.clip(quotient + _spread(call, zero), -limit, limit)).astype(dtype)
+
+
+def _quantize_dynamically(call: Call) -> list[Array]:
+    low, high = call.x.min(initial=0), call.x.max(initial=0)
+    scale = np.float32(1) if low == high else (high - low) / np.float32(255)
+    zero = np.rint(np.clip(-low / scale, 0, 255))
+    y = np.clip(np.rint(call.x / scale) + zero, 0, 255)
+    return [np.asarray(y).astype(np.uint8), np.asarray(scale), np.asarray(zero).astype(np.uint8)]
 
 
 def _dequantize(call: Call) -> Array:
@@ -38,5 +48,9 @@ def _dequantize(call: Call) -> Array:
     return np.asarray(y).astype(_output_dtype(call, np.asarray(call.given[1]).dtype))
 
 
-IMPLEMENTATIONS: dict[str, Implementation] = {"QuantizeLinear": _quantize, "DequantizeLinear": _dequantize}
+IMPLEMENTATIONS: dict[str, Implementation] = {
+    "QuantizeLinear": _quantize,
+    "DequantizeLinear": _dequantize,
+    "DynamicQuantizeLinear": _quantize_dynamically,
+}
 ANY_DTYPE = list(IMPLEMENTATIONS)

@@ -12,7 +12,7 @@ from opverify.formats.entry import Entry, index_dtype, read_entry
 from opverify.formats.resemblance import holds_cases, is_spelt_like
 from opverify.spec.schemas import Schema, allowed_dtypes, find_schema, plain_name, qualified_name, versions
 from opverify.types.base import Strict, naming_the_field
-from opverify.types.dtypes import is_float
+from opverify.types.dtypes import integer_range, is_float
 from opverify.types.tensor import TensorType
 
 # Keys that these files use, and the lower-case name that ONNX may have for the same input.
@@ -167,7 +167,7 @@ def _range_of_made_up_data(dtype: str) -> tuple[float, float]:
     """Never zero: zeros would let a kernel that writes nothing pass."""
     if is_float(dtype):
         return 0.5, 2
-    return (1, 1) if dtype == "bool" else (1, 100)
+    return 1, min(integer_range(dtype)[1], 100)
 
 
 def _fixture_array(reference: object, file: _File) -> Any:

@@ -8,7 +8,7 @@ import numpy as np
 
 from benchmarks.planted import common
 from benchmarks.planted.numpy_kernel import F16, F32, Kernel, mistake, plant, require
-from opverify.types.dtypes import Array
+from opverify.types.dtypes import Array, integer_range, is_float
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -34,14 +34,15 @@ class Quantisation(Kernel):
     def QuantizeLinear(self, x: Array, scale: Array, zero: Array | None = None, **given: Any) -> Array:
         require(zero is not None and x.dtype.kind == "f", "floats, with a zero point")
         assert zero is not None
+        require(not is_float(zero.dtype.name), "integer levels")
         quotient = (x / self._spread(scale, x, given)).astype(self.quotient_dtype).astype(np.float32)
         levels = self.levels(quotient, self._spread(zero, x, given))
-        limits = np.iinfo(zero.dtype)
-        return np.asarray(self.saturate(levels, limits.min, limits.max)).astype(np.int64).astype(zero.dtype)
+        return np.asarray(self.saturate(levels, *integer_range(zero.dtype.name))).astype(np.int64).astype(zero.dtype)
 
     def DequantizeLinear(self, x: Array, scale: Array, zero: Array | None = None, **given: Any) -> Array:
         require(
-            x.itemsize <= 2 and not given.get("output_dtype"), "levels of 8 or 16 bits, restored to the scale's type"
+            x.itemsize <= 2 and not is_float(x.dtype.name) and not given.get("output_dtype"),
+            "integers of up to 16 bits, restored to the scale's type",
         )
         zeros = np.zeros((), np.int32) if zero is None else self._spread(zero, x, given).astype(np.int32)
         return self.restore(x.astype(np.int32), self._spread(scale, x, given), zeros)
@@ -57,6 +58,12 @@ def _without_sign_extension(x: Array) -> Array:
 
 def _bytes_reversed(x: Array) -> Array:
     return x.take(np.arange(x.size) ^ 3, mode="clip").reshape(x.shape) if x.itemsize == 1 else x
+
+
+def _high_nibble_first(x: Array) -> Array:
+    if x.dtype.name not in ("int4", "uint4"):
+        return x
+    return np.append(x, np.zeros(1, x.dtype)).take(np.arange(x.size) ^ 1).reshape(x.shape)
 
 
 def _whole_words_only(y: Array) -> Array:
@@ -112,6 +119,7 @@ FAULTS = [
         _U32,
         mistake("levels lack their sign extension", "wrong_signedness", load=_without_sign_extension),
         mistake("the zero point comes after the scale", "zero_point_misapplied", restore=lambda x, s, z: x * s - z),
+        mistake("the high nibble is unpacked first", "wrong_nibble_order", load=_high_nibble_first),
         mistake("a channel's index has 10 bits", None, block_of=lambda index, block: index // block % 1024),
     ),
     *plant(

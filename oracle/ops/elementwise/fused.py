@@ -42,24 +42,21 @@ class BiasedGelu(Elementwise, ops=["com.microsoft.FastGelu", "com.microsoft.Bias
     since = 1
     breakdown = FORMULA_BREAKS_DOWN
     has_limits = True
+    bias_repeats = False
+    """ONNX Runtime Web's FastGelu takes a bias of any length, and repeats it along the flattened input."""
 
     def __init__(self, node: Node) -> None:
         x, bias, is_fast = node.input(0), node.optional(1), node.op == "com.microsoft.FastGelu"
         super().__init__(node, operands=[x])
         self.approximate = "tanh" if is_fast else "none"
-        self.bias_repeats = (
-            bias is not None
-            and is_fast
-            and len(bias.shape) <= 1
-            and bias.size > 0
-            and (not x.shape or bias.shape != x.shape[-1:])
-        )
-        """ONNX Runtime Web's FastGelu takes a bias of any length, and repeats it along the flattened input."""
-        if bias is not None:
-            if not self.bias_repeats:
-                _require_bias(node)
-            self.operands.append(bias)
-            self.shapes.append(x.shape if self.bias_repeats else bias.shape)
+        if bias is None:
+            return
+        fits_last_axis = bool(x.shape) and bias.shape == x.shape[-1:]
+        self.bias_repeats = is_fast and not fits_last_axis and len(bias.shape) <= 1 and bias.size > 0
+        if not self.bias_repeats:
+            _require_bias(node)
+        self.operands.append(bias)
+        self.shapes.append(x.shape if self.bias_repeats else bias.shape)
 
     def part(self, position: int, chunk: Chunk) -> Array:
         if position == 0 or not self.bias_repeats:

@@ -48,9 +48,8 @@ class DynamicQuantizeLinear(Operator, ops=["DynamicQuantizeLinear"]):
     def _ends(self) -> tuple[Estimate, Estimate]:
         """Of the range that is covered, which includes 0."""
         x, precision = self.x.numpy(), Precision.of(self.node, "float32")
-        return Estimate.read(precision, np.asarray(x.min(initial=0))), Estimate.read(
-            precision, np.asarray(x.max(initial=0))
-        )
+        low, high = np.asarray(x.min(initial=0)), np.asarray(x.max(initial=0))
+        return Estimate.read(precision, low), Estimate.read(precision, high)
 
     @cached_property
     def _scale(self) -> Estimate:

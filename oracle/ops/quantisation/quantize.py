@@ -71,10 +71,10 @@ class Scaled(Elementwise):
 
     def zero_point(self, given: list[Array]) -> Array:
         """From what is `given` after x and the scale."""
-        is_ignored = (
-            given and is_float(self.operands[2].dtype) and given[0].any() and self.node.reads(FLOAT_ZERO_POINT_IGNORED)
-        )
-        return given[0] if given and not is_ignored else np.zeros(1)
+        if not given:
+            return np.zeros(1)
+        (zero,), is_of_floats = given, is_float(self.operands[2].dtype)
+        return np.zeros(1) if is_of_floats and zero.any() and self.node.reads(FLOAT_ZERO_POINT_IGNORED) else zero
 
     def part(self, position: int, chunk: Chunk) -> Array:
         if position == 0 or self.block == 1:
