@@ -16,7 +16,7 @@ from opverify.oracle.generation.patterns import make_tensor, patterns_for
 from opverify.oracle.judging.judge import audit
 from opverify.service.reports.export import export_case
 from opverify.types import wire
-from opverify.types.dtypes import NUMPY_DTYPES
+from opverify.types.dtypes import NUMPY_DTYPES, STANDARD_DTYPES
 from opverify.types.run import Result
 from tests.support import SEEDS, SHARED, cases, needs_shared, right
 
@@ -232,8 +232,11 @@ def test_external_data_cannot_point_outside_its_folder(tmp_path):
 
 @pytest.mark.parametrize("op", ["Resize", "Pad", "MaxUnpool"])
 def test_an_exported_case_reads_back_the_same_in_every_format(op, tmp_path_factory):
+    # ONNX Runtime Web's format has no other floats, and no integers of 2 bits.
+    dtypes = [each for each in (*STANDARD_DTYPES, "int4", "uint4") if each != "bfloat16"]
+
     @settings(max_examples=25)
-    @given(cases(op))
+    @given(cases(op, dtype=dtypes))
     def check(case):
         folder = tmp_path_factory.mktemp("export") / "finding"
         export_case(folder, case.model_copy(update={"name": "n"}), Result(position=0, name="n", op=op), None)
