@@ -21,3 +21,4 @@ def rows() -> Iterator[Case]:
     yield case("average_pool_7x7", "GlobalAveragePool", [noise([320, 2048, 7, 7])])
     yield case("argmax_of_vocabulary", "ArgMax", [noise([640, 50257])], axis=-1)
     yield case("cumsum_of_rows", "CumSum", [noise([4096, 4096]), np.array(-1)])
+    yield case("cumprod_of_rows", "CumProd", [noise([4096, 4096], low=0.99, high=1.01), np.array(-1)], 26)

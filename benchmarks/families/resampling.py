@@ -49,3 +49,7 @@ def fixed_rows(for_cpu: bool) -> Iterator[Case]:
 def rows() -> Iterator[Case]:
     yield case("upsample_nearest", "Upsample", [noise([8, 256, 80, 80])], 7, scales=[1.0, 1.0, 2.0, 2.0])
     yield case("grid_sample", "GridSample", [noise([4, 64, 256, 256]), _warp(4, 256)])
+    yield case("affine_grid", "AffineGrid", [noise([32, 2, 3]), int64s([32, 3, 512, 512])], 20)
+    corners = np.sort(np.random.default_rng(1).uniform(0, 800, (256, 2, 2)), 1).reshape(-1, 4).astype(np.float32)
+    regions = [noise([1, 256, 200, 200]), corners, np.zeros(len(corners), np.int64)]
+    yield case("roi_align", "RoiAlign", regions, output_height=7, output_width=7, sampling_ratio=2, spatial_scale=0.25)

@@ -35,3 +35,5 @@ def rows() -> Iterator[Case]:
     yield case("pool_max_5x5", "MaxPool", [noise([128, 512, 20, 20])], kernel_shape=[5, 5], pads=[2] * 4)
     yield case("pool_average_2x2", "AveragePool", [noise([128, 128, 56, 56])], kernel_shape=two, strides=two)
     yield case("pool_average_3x3", "AveragePool", [noise([64, 288, 35, 35])], kernel_shape=three, pads=[1] * 4)
+    patches = [noise([4, 32 * 9, 128 * 128]), np.array([128, 128]), np.array([3, 3])]
+    yield case("fold_3x3_patches", "Col2Im", patches, pads=[1] * 4)

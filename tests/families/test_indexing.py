@@ -1,4 +1,6 @@
-"""Gathers, scatters and OneHot: what is caught, what is refused, and every path through their kernels."""
+"""Gathers, scatters and selections: what is caught, what is refused, and every path through their kernels."""
+
+from itertools import permutations
 
 import numpy as np
 import pytest
@@ -6,7 +8,7 @@ import pytest
 from opverify import InvalidCase
 from opverify.oracle.core.operator import resolve
 from opverify.types.candidate import BuiltInSpec
-from tests.support import f32, i64, node, noise, right, verdict_on
+from tests.support import assert_refused, causes_of, f32, i64, node, noise, right, verdict_on
 
 
 def picks(highest, *shape):
@@ -102,3 +104,134 @@ def test_scatter_along_rows_in_workgroup_memory(engine, dtype, index_dtype, leng
     case = node("ScatterElements", noise(3, length, dtype=dtype), indices, noise(3, 700, dtype=dtype, seed=1), axis=-1)
     evaluation = engine.verify(case, BuiltInSpec(device="baseline"))
     assert (evaluation.verdict.status, [step.label for step in evaluation.program.passes]) == ("pass", ["scatter_rows"])
+
+
+def suppression(boxes, scores, threshold=0.5, least_score=None, most=99):
+    least = None if least_score is None else f32(least_score)
+    return node("NonMaxSuppression", f32([boxes]), f32([[scores]]), i64(most), f32(threshold), least)
+
+
+def selection(*boxes):
+    return i64([[0, 0, box] for box in boxes]).reshape(-1, 3)
+
+
+def strips(*starts, length=4):
+    return [[0, start, 1, start + length] for start in starts]
+
+
+CHAIN = suppression(strips(0, 1, 2, 9), [4, 3, 2, 1])
+# Each box of the first three overlaps the next by exactly a half.
+AT_THRESHOLD = suppression(strips(0, 1, 2, 9, length=3), [4, 3, 2, 1])
+CHOICES = {
+    "none": (CHAIN, [(0, 2, 3)]),
+    "equal scores": (suppression(strips(0, 1, 2, 9), [4, 4, 2, 1]), [(0, 2, 3), (1, 3)]),
+    "equal scores and a limit": (suppression(strips(0, 9, 20, 30), [4, 1, 1, 0], most=2), [(0, 1), (0, 2)]),
+    "overlaps at the threshold": (AT_THRESHOLD, [(0, 1, 2, 3), (0, 1, 3), (0, 2, 3)]),
+    "overlaps just below it": (suppression(strips(0, 1, 2, 9, length=3), [4, 3, 2, 1], 0.50001), [(0, 1, 2, 3)]),
+    "overlaps just above it": (suppression(strips(0, 1, 2, 9, length=3), [4, 3, 2, 1], 0.49999), [(0, 2, 3)]),
+    "touching boxes": (suppression(strips(0, 4, 7.999, 20), [4, 3, 2, 1], 0), [(0, 1, 3)]),
+    "a score of NaN": (suppression(strips(0, 9, 1, 1), [2, np.nan, 1, 0]), [(0,), (0, 1), (1, 0)]),
+}
+
+
+@pytest.mark.parametrize("choice", CHOICES)
+def test_suppression_allows_its_free_choices_and_no_other_selection(choice, on_kernels):
+    case, allowed = CHOICES[choice]
+    every = (boxes for count in range(5) for boxes in permutations(range(4), count))
+    assert {boxes for boxes in every if verdict_on(case, selection(*boxes)).ok} == set(allowed)
+    assert right(case).tolist() == selection(*allowed[0]).tolist()
+    assert on_kernels(case).status == "pass"
+
+
+@pytest.mark.parametrize(
+    "output", [selection(0, 2, 3, 3), selection(0, 2, 4), selection(0, 2, -1), selection(0, 2, 3) + 1, f32([0])]
+)
+def test_a_selection_that_names_no_box_or_one_twice_fails(output):
+    assert verdict_on(CHAIN, output).status == "fail"
+
+
+def test_a_score_at_the_threshold_is_dropped_by_a_reading():
+    case = suppression(strips(0, 9), [2, 1], least_score=1)
+    assert verdict_on(case, selection(0, 1)).status == "pass"
+    assert verdict_on(case, selection(0)).readings == ["drops_threshold_score"]
+
+
+def test_suppression_reaches_across_tiles_without_a_limit(on_kernels):
+    starts = np.random.default_rng(0).uniform(0, 9000, 5000)
+    case = suppression(strips(*starts), noise(5000), most=1 << 62)
+    assert len(right(case)) > 2048
+    assert on_kernels(case, "baseline").status == "pass"
+
+
+def unique(x, **attributes):
+    return node("Unique", x, **attributes).model_copy(update={"output_count": 4})
+
+
+def test_unique_merges_zeros_and_nans(on_kernels):
+    case = unique(f32([np.nan, -0.0, 3, 0, -np.nan, -1]))
+    assert verdict_on(case, f32([-1, 0, 3, np.nan]), i64([5, 1, 2, 0]), i64([3, 1, 2, 1, 3, 0]), i64([1, 2, 1, 2])).ok
+    apart = f32([-1, 0, 3, np.nan, np.nan]), i64([5, 1, 2, 0, 4]), i64([3, 1, 2, 1, 4, 0]), i64([1, 2, 1, 1, 1])
+    assert verdict_on(case, *apart).readings == ["distinct_nans"]
+    assert on_kernels(case).status == "pass"
+
+
+def test_unique_tells_long_slices_apart_by_their_last_element(on_kernels):
+    x = np.tile(noise(70_001), (4, 1))
+    x[2, -1] -= 1
+    assert resolve(unique(x, axis=0)).answers()[2].rounded().tolist() == [1, 1, 0, 1]
+    assert on_kernels(unique(x, axis=0), "baseline").status == "pass"
+
+
+@pytest.mark.parametrize("shape", [(0, 3), (3, 0)])
+def test_selecting_among_no_slices_or_empty_ones(shape, on_kernels):
+    assert on_kernels(unique(noise(*shape), axis=0)).status == "pass"
+    assert on_kernels(node("Compress", noise(*shape), np.ones(shape[0], bool), axis=0)).status == "pass"
+
+
+CACHE, UPDATE, SEQUENCES = noise(2, 5, 3), noise(2, 2, 3, seed=1), noise(5, 2)
+VALUES, STARTS = f32([3, -1, 3, 3, -2]), i64([1, 2])
+
+
+@pytest.mark.parametrize(
+    ("case", "field", "cause"),
+    [
+        (node("Compress", VALUES[:1], np.ones(2, bool)), "inputs[1]", "beyond the 1"),
+        (node("Compress", VALUES, np.ones((1, 5), bool)), "inputs[1]", "rank 1"),
+        (node("Unique", VALUES, axis=1), "attributes.axis", "out of range"),
+        (suppression(strips(0), [1], threshold=1.5), "inputs[3]", "from 0 to 1"),
+        (suppression(strips(0), [1, 2]), "inputs[1]", "[1, classes, 1]"),
+        (node("TensorScatter", CACHE, UPDATE, i64([0, 4])), "inputs[2]", "4 is outside 0 to 3"),
+        (node("TensorScatter", CACHE, UPDATE, i64([0, -1]), mode="circular"), "inputs[2]", "-1 is outside"),
+        (node("TensorScatter", CACHE, UPDATE, axis=0), "attributes.axis", "batch axis"),
+        (node("TensorScatter", UPDATE, CACHE), "inputs[1]", "shorter along axis 1"),
+        (node("ReverseSequence", SEQUENCES, i64([1, 6])), "inputs[1]", "6 is outside 0 to 5"),
+        (node("ReverseSequence", SEQUENCES, STARTS, batch_axis=0), "attributes.time_axis", "0 and 1"),
+    ],
+)
+def test_refusals_of_selections_and_sequences(case, field, cause):
+    assert_refused(case, field, cause)
+
+
+def appended(cache, starts):
+    return node("TensorScatter", cache, UPDATE, starts)
+
+
+MISTAKEN = {
+    "condition_misread": (node("Compress", VALUES, np.array([True, False])), [VALUES[[0, 2, 3, 4]]]),
+    "last_of_duplicates": (unique(VALUES), [f32([-2, -1, 3]), i64([4, 1, 3]), i64([2, 1, 2, 2, 0]), i64([1, 1, 3])]),
+    "only_neighbours_merged": (node("Unique", VALUES), [f32([3, -1, 3, -2])]),
+    "compared_as_bits": (node("Unique", f32([-2, 3, -1])), [f32([3, -1, -2])]),
+    "suppressed_boxes_suppress": (suppression(strips(0, 1, 2, 9, 12), [5, 4, 3, 2, 1]), [selection(0, 3, 4)]),
+    "corners_not_ordered": (suppression([[9, 9, 5, 5], [9, 9, 5, 5]], [2, 1]), [selection(0, 1)]),
+    "sides_one_longer": (suppression(strips(-9, -8, -7.1, length=2), [3, 2, 1], 0.4), [selection(0, 2)]),
+    "cache_not_copied": (appended(CACHE, STARTS), [right(appended(CACHE * 0, STARTS))]),
+    "first_batch_reused": (appended(CACHE, STARTS), [right(appended(CACHE, i64([1, 1])))]),
+    "off_by_one": (appended(CACHE, STARTS), [right(appended(CACHE, STARTS + 1))]),
+    "sequence_lens_ignored": (node("ReverseSequence", SEQUENCES, STARTS), [SEQUENCES[::-1].copy()]),
+}
+
+
+@pytest.mark.parametrize("cause", MISTAKEN)
+def test_the_cause_is_named(cause):
+    case, outputs = MISTAKEN[cause]
+    assert causes_of(case, *outputs) == [cause]

@@ -5,7 +5,7 @@ import pytest
 
 from opverify import InvalidCase
 from opverify.oracle.core.operator import resolve
-from tests.support import f32, i64, node, noise, right, verdict_on
+from tests.support import assert_refused, causes_of, f32, i64, node, noise, right, verdict_on
 
 ROWS = i64([-1])
 
@@ -145,4 +145,24 @@ def test_float64_is_added_to_the_last_bit(on_kernels):
     pairs = random.standard_normal((2, 20000)) * 2.0 ** random.integers(-30, 30, (2, 20000))
     pairs = np.concatenate([pairs, np.reshape(np.meshgrid(special, special), (2, -1))], 1)
     case = node("ReduceSum", pairs, i64([0])).model_copy(update={"atol": 0.0})
+    assert on_kernels(case).status == "pass"
+
+
+def test_a_running_product_that_loses_its_carry_or_one_factor_fails():
+    x = np.random.default_rng(0).uniform(0.98, 1.02, (2, 4096)).astype(np.float32)
+    case = node("CumProd", x, i64(1))
+    assert verdict_on(case, x.cumprod(1)).status == "pass"
+    assert causes_of(case, x.reshape(-1, 256).cumprod(1).reshape(x.shape)) == ["carry_lost"]
+    assert causes_of(case, x.cumsum(1)) == ["wrong_operator"]
+    skipping = np.where(np.arange(4096) == 4000 + np.abs(x[0, 4000:] - 1).argmax(), np.float32(1), x)
+    assert verdict_on(case, skipping.cumprod(1)).status == "fail"
+    assert_refused(node("CumProd", x, i64(2)), "inputs[1]", "out of range")
+
+
+@pytest.mark.parametrize("reverse", [0, 1])
+def test_a_running_product_carries_on_across_chunks(reverse, on_kernels):
+    signs = np.sign(noise(600_000))
+    case = node("CumProd", signs, i64(0), reverse=reverse)
+    order = slice(None, None, -1 if reverse else 1)
+    assert np.array_equal(right(case)[order], signs[order].cumprod())
     assert on_kernels(case).status == "pass"

@@ -4,9 +4,8 @@ import numpy as np
 import pytest
 
 from opverify.oracle.core.operator import resolve
-from opverify.oracle.judging.diagnosis import diagnose
 from opverify.types.candidate import BuiltInSpec
-from tests.support import assert_refused, f32, node, noise, right, verdict_on
+from tests.support import assert_refused, causes_of, f32, node, noise, right, verdict_on
 
 LINE, PAIRS = noise(1, 8, 1), noise(1, 8, 2)
 ONE = np.int64(1)
@@ -147,8 +146,7 @@ MISTAKEN = {
 @pytest.mark.parametrize("cause", MISTAKEN)
 def test_the_cause_is_named(cause):
     case, output = MISTAKEN[cause]
-    assert verdict_on(case, output()).status == "fail"
-    assert [finding.cause for finding in diagnose(resolve(case), [output()])] == [cause]
+    assert causes_of(case, output()) == [cause]
 
 
 def test_the_kernel_takes_every_short_length_along_an_inner_axis(engine):

@@ -6,7 +6,7 @@ import pytest
 from opverify import InvalidCase
 from opverify.gpu.kernels.windows import sliding as windows
 from opverify.oracle.core.operator import resolve
-from tests.support import f32, i64, node, noise, right, verdict_on
+from tests.support import assert_refused, causes_of, f32, i64, node, noise, right, verdict_on
 
 
 def with_indices(case):
@@ -99,3 +99,43 @@ def test_invalid_cases_name_their_field(case, field):
     with pytest.raises(InvalidCase) as raised:
         resolve(case)
     assert raised.value.field == field
+
+
+def folded(columns, image=(4,), block=(2,), **attributes):
+    return node("Col2Im", columns, i64(image), i64(block), **attributes)
+
+
+COLUMNS = f32([[[1, 2, 3], [10, 20, 30]]])
+
+
+def test_col2im_adds_overlaps_and_drops_what_falls_on_the_padding():
+    assert right(folded(COLUMNS)).tolist() == [[[1, 12, 23, 30]]]
+    assert right(folded(COLUMNS, [6], strides=[2], dilations=[2], pads=[1, 0])).tolist() == [[[0, 12, 0, 23, 0, 30]]]
+
+
+@pytest.mark.parametrize(
+    ("case", "field", "cause"),
+    [
+        (folded(COLUMNS, [5]), "inputs[0]", "the image has 4"),
+        (folded(COLUMNS, [5], [3]), "inputs[0]", "no multiple"),
+        (folded(COLUMNS, [1]), "inputs[2]", "longer than the padded image"),
+        (folded(COLUMNS, [4, 1]), "inputs[2]", "needs 2 lengths"),
+        (folded(COLUMNS, strides=[0]), "attributes.strides", "1 or more"),
+    ],
+)
+def test_refusals_of_col2im(case, field, cause):
+    assert_refused(case, field, cause)
+
+
+def test_the_faults_of_col2im_are_named():
+    assert causes_of(folded(COLUMNS), f32([[[1, 2, 3, 30]]])) == ["overlaps_overwritten"]
+    assert causes_of(folded(COLUMNS), f32([[[1, 10, 20, 30]]])) == ["overlaps_overwritten"]
+    assert causes_of(folded(COLUMNS), f32([[[10, 21, 32, 3]]])) == ["kernel_flipped"]
+    x = noise(1, 4, 3)
+    assert causes_of(folded(x), right(folded(x[:, [0, 2, 1, 3]]))) == ["channels_first_as_last"]
+
+
+def test_a_long_overlap_in_float16_gets_twins(on_kernels):
+    case = folded(noise(1, 200, 300, dtype="float16"), [499], [200])
+    assert resolve(case).twins() is not None
+    assert on_kernels(case).status == "pass"

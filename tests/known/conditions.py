@@ -6,7 +6,7 @@ import numpy as np
 
 from opverify.oracle.core.operator import resolve
 
-NO_FLOAT64 = "WGSL has no float64, and the kernels only add, compare and move it"
+NO_FLOAT64 = "WGSL has no float64, and the kernels only add, multiply, compare and move it"
 
 
 def where_input(ops, condition):

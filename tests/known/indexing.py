@@ -24,4 +24,10 @@ PEER_FAULTS = [
         where_input(["OneHot"], lambda op, x: has_fraction(x)),
         example([[0, 1]], "OneHot", f32([1.5]), f32(2), f32([0, 1])),
     ),
+    PeerFault(
+        "onnxruntime",
+        "Unique takes NaN to equal any number that it meets",
+        where_input(["Unique"], lambda op, x: np.isnan(x).any()),
+        example([1, 2, np.nan], "Unique", f32([1, np.nan, 2])),
+    ),
 ]

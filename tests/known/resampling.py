@@ -1,4 +1,4 @@
-"""Resize and GridSample."""
+"""Resize, GridSample, AffineGrid and RoiAlign."""
 
 import numpy as np
 
@@ -148,5 +148,26 @@ PEER_FAULTS = [
         "GridSample truncates its weights for integers",
         where_attributes(["GridSample"], lambda op, a: not is_float(op.x.dtype) and op.width > 1),
         example([[[15]]], "GridSample", np.int32([[[10, 20]]]), f32([[[0]]]), opset=20),
+    ),
+    PeerFault(
+        "reference",
+        "RoiAlign shifts by half a pixel at opset 10, which has no such mode",
+        where_attributes(["RoiAlign"], lambda op, a: op.node.version == 10),
+        example([[[[1.5]]]], "RoiAlign", f32([[[[0, 1, 2, 3]]]]), f32([[1, 0, 2, 1]]), i64([0]), opset=10),
+    ),
+    PeerFault(
+        "onnxruntime",
+        "float16 AffineGrid runs ONNX's function, which divides by 0 to align the corners of an axis of length 1",
+        where_attributes(
+            ["AffineGrid"], lambda op, a: op.theta.dtype == "float16" and op.aligns_corners and 1 in op.lengths
+        ),
+        example(
+            [[[[-1, 0], [1, 0]]]] * 2,
+            "AffineGrid",
+            np.float16([[[1, 0, 0], [0, 0, 0]]] * 2),
+            i64([2, 1, 1, 2]),
+            opset=20,
+            align_corners=1,
+        ),
     ),
 ]

@@ -1,4 +1,4 @@
-"""The pools."""
+"""The pools and Col2Im."""
 
 import numpy as np
 
@@ -12,6 +12,10 @@ from tests.known.conditions import (
 from tests.support import example, f32, i64
 
 POOLS = ("MaxPool", "AveragePool", "LpPool")
+
+
+def has_dilated_blocks_off_the_plane(op, attributes):
+    return len(op.slides) != 2 and any(each.kernel > 1 and each.dilation > 1 for each in op.slides)
 
 
 def line(*values):
@@ -113,6 +117,12 @@ REFERENCE = [
         "MaxPool rounds down and pads at the end for SAME_LOWER",
         where_attributes(["MaxPool"], lambda op, a: a["auto_pad"] == "SAME_LOWER" and not has_unit_steps(op)),
         example([[[1, 3]]], "MaxPool", line(1, 2, 3), kernel_shape=[2], strides=[2], auto_pad="SAME_LOWER"),
+    ),
+    PeerFault(
+        "onnxruntime",
+        "Col2Im on one or three axes reads its rows as if each block were as large as its dilated extent",
+        where_attributes(["Col2Im"], has_dilated_blocks_off_the_plane),
+        example([[[1, 0, 2], [3, 0, 4]]], "Col2Im", f32([[[1], [2], [3], [4]]]), i64([3]), i64([2]), dilations=[2]),
     ),
 ]
 PEER_FAULTS = ONNXRUNTIME + REFERENCE

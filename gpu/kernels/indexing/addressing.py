@@ -18,8 +18,9 @@ class Pieces(NamedTuple):
     per_slice: int
 
     @classmethod
-    def of(cls, data: Storage, addressing: Addressing) -> "Pieces":
-        slice_bytes = addressing.inner * data.itemsize
+    def of(cls, data: Storage, inner: int) -> "Pieces":
+        """For slices of `inner` elements."""
+        slice_bytes = inner * data.itemsize
         piece_bytes = math.gcd(slice_bytes, VECTOR_BYTES)
         return cls(*unit_of(piece_bytes), per_slice=slice_bytes // piece_bytes)
 

@@ -30,7 +30,7 @@ _LEADER_BITS = 8
 """Each level of folding makes a list 2 ** this times shorter."""
 
 
-@kernel(Scatter, note="no mul or mean of float64")
+@kernel(Scatter, note="no mean of float64")
 def scatter(op: Scatter, build: Builder) -> None:
     y, updates, addressing = build.output(), build.input(2), op.addressing
     if capacity := _row_capacity(op):
@@ -56,7 +56,7 @@ def scatter(op: Scatter, build: Builder) -> None:
     if is_dense:
         fetch_slices(build, addressing, marks)
     else:
-        pieces = Pieces.of(y, addressing)
+        pieces = Pieces.of(y, addressing.inner)
         uses = {"updates": pieces.read(updates), "y": pieces.write(y), "marks": marks.read()}
         dispatch(addressing.slots * pieces.per_slice, uses, pieces=pieces.per_slice, step="replace")
 

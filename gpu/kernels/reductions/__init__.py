@@ -1,1 +1,1 @@
-"""Reduce operators, global pools, ArgMax, CumSum and TopK."""
+"""Reduce operators, global pools, ArgMax, CumSum, CumProd and TopK."""

@@ -1,4 +1,4 @@
-"""CumSum."""
+"""CumSum and CumProd."""
 
 import math
 from functools import partial
@@ -9,7 +9,7 @@ from opverify.gpu.codegen.teams import BUSY_THREADS, team_for
 from opverify.gpu.codegen.units import lanes_within
 from opverify.gpu.kernels.reductions.fold import Fold
 from opverify.gpu.kernels.reductions.fold_axes import stretches
-from opverify.oracle.ops.reductions.cum_sum import CumSum
+from opverify.oracle.ops.reductions.cum_sum import CumProd, Scan
 
 _SPAN = 8
 """The neighbouring elements that one invocation takes in each turn. Those of a whole team are a tile."""
@@ -21,10 +21,11 @@ _FEWEST_THREADS = BUSY_THREADS // 4
 """Cutting lines into chunks means reading them twice, so it is only done to reach this many invocations."""
 
 
-@kernel(CumSum)
-def cum_sum(op: CumSum, build: Builder) -> None:
+@kernel(Scan)
+def scan(op: Scan, build: Builder) -> None:
     (stretch,) = stretches(op.x.shape, [op.axis])
-    _scan(build, Fold("sum", op.x.dtype), build.input(), build.output(), stretch, op)
+    fold = Fold("product" if isinstance(op, CumProd) else "sum", op.x.dtype)
+    _scan(build, fold, build.input(), build.output(), stretch, op)
 
 
 def exclusive_sums(build: Builder, counts: Storage) -> Storage:
@@ -35,7 +36,7 @@ def exclusive_sums(build: Builder, counts: Storage) -> Storage:
 
 
 def _scan(
-    build: Builder, fold: Fold, source: Storage, target: Storage, stretch: tuple[int, int, int], op: CumSum | None
+    build: Builder, fold: Fold, source: Storage, target: Storage, stretch: tuple[int, int, int], op: Scan | None
 ) -> None:
     """Without `op`, this scans the totals of another scan's chunks, which are States."""
     outer, length, inner = stretch

@@ -45,9 +45,9 @@ class Fold:
         if self.kind in ("exponentials", "moments"):
             return True
         if self.dtype == "float64":
-            # Plain sums of float64 are done in software.
+            # Products and plain sums of float64 are done in software.
             only_adds = self.kind == "sum" and not self.last_step and self.power != 2
-            return not only_adds
+            return not (only_adds or self.kind == "product")
         return self.is_float or self.last_step in ("sqrt", "log", "root")
 
     @property

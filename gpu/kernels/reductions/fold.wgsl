@@ -13,10 +13,16 @@
 {% include "fold_extremes.wgsl" %}
 {% elif fold.dtype == "float64" %}
 {% include "float64.wgsl" +%}
-{% include "float64_sum.wgsl" %}
 alias State = vec2<u32>;
+{% if fold.kind == "product" %}
+{% include "float64_product.wgsl" +%}
+fn identity() -> State { return State(0u, 0x3ff00000u); }
+fn merge(a: State, b: State) -> State { return multiply_doubles(a, b); }
+{% else %}
+{% include "float64_sum.wgsl" +%}
 fn identity() -> State { return State(); }
 fn merge(a: State, b: State) -> State { return add_doubles(a, b); }
+{% endif %}
 {% if fold.power == 1 %}
 fn lift(bits: vec2<u32>, position: u32) -> State { return bits & vec2(0xffffffffu, 0x7fffffffu); }
 {% else %}

@@ -26,7 +26,7 @@ FOLDS = {
 }
 
 
-@kernel(Reduce, note="float64 only in ReduceSum, L1, Max and Min; no 64-bit integers under a root or a logarithm")
+@kernel(Reduce, note="float64 only in ReduceSum, L1, Prod, Max and Min; no 64-bit integers under a root or logarithm")
 def reduce(op: Reduce, build: Builder) -> None:
     fold = FOLDS[op.kind](op.x.dtype, skips_nan=NAN_IGNORED in op.node.readings)
     fold_axes(build, fold, op.x.shape, op.axes, build.output(), {"power": float(op.p)})

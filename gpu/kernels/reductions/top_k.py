@@ -3,7 +3,7 @@
 import math
 from functools import partial
 
-from opverify.gpu.codegen.builder import Builder
+from opverify.gpu.codegen.builder import Builder, Storage
 from opverify.gpu.codegen.registry import kernel
 from opverify.gpu.codegen.units import lanes_within
 from opverify.gpu.kernels.reductions.fold import Fold
@@ -31,13 +31,27 @@ def _exchanges(count: int) -> tuple[tuple[int, int], ...]:
 def top_k(op: TopK, build: Builder) -> None:
     fold = Fold("rank", op.x.dtype, order="largest" if op.largest else "ascending")
     ((outer, length, inner),) = stretches(op.x.shape, [op.axis])
-    x, lines, words = build.input(), outer * inner, fold.words
-    shared = {"length": length, "inner": inner, "k": op.k}
+    states = best_first(build, fold, build.input(), (outer, length, inner), op.k)
+    uses = {
+        "x": build.input().read(),
+        "sorted": states.read(fold.words),
+        "y": build.output().write(),
+        "indices": build.output(1).write(),
+    }
+    uniforms = {"length": length, "inner": inner, "k": op.k}
+    build.dispatch("top_k", outer * inner * op.k, uses, uniforms, fold=fold, lifts="x", finishes=False, step="fetch")
+
+
+def best_first(build: Builder, fold: Fold, x: Storage, stretch: tuple[int, int, int], k: int) -> Storage:
+    """For each line along the middle axis of `stretch`, the States of its best `k` elements, in order."""
+    outer, length, inner = stretch
+    lines, words = outer * inner, fold.words
+    shared = {"length": length, "inner": inner, "k": k}
     dispatch = partial(build.dispatch, "top_k", fold=fold, lifts="x", finishes=False)
 
     # A run covers `covered` positions of its line, and has room for the States of the best `room` of them.
     covered = _FIRST_RUN
-    runs, room = math.ceil(length / covered), min(covered, op.k)
+    runs, room = math.ceil(length / covered), min(covered, k)
     states = fold.states(build, lines * runs * room)
     dispatch(
         lines * runs,
@@ -48,18 +62,11 @@ def top_k(op: TopK, build: Builder) -> None:
         exchanges=_exchanges(covered),
     )
     while runs > 1:
-        merged_runs, merged_room = math.ceil(runs / _FAN), min(covered * _FAN, op.k)
+        merged_runs, merged_room = math.ceil(runs / _FAN), min(covered * _FAN, k)
         merged = fold.states(build, lines * merged_runs * merged_room)
         sizes = {"runs": runs, "room": room, "covered": covered, "merged_runs": merged_runs, "merged_room": merged_room}
         uses = {"sorted": states.read(words), "y": merged.write(words)}
         dispatch(lines * runs * room, uses, shared | sizes, step="merge", fan=_FAN)
         states, runs, room = merged, merged_runs, merged_room
         covered *= _FAN
-
-    uses = {
-        "x": x.read(),
-        "sorted": states.read(words),
-        "y": build.output().write(),
-        "indices": build.output(1).write(),
-    }
-    dispatch(lines * op.k, uses, shared, step="fetch")
+    return states

@@ -175,6 +175,17 @@ def _keeps_length(node: Node, stride: int) -> bool:
     return node.version < _SAME_FOLLOWS_STRIDE_SINCE and stride > 1 and node.reads(SAME_KEEPS_LENGTH)
 
 
+def blocks_over(node: Node, lengths: Shape, block: Sequence[int]) -> list[Slide]:
+    """The blocks of a Col2Im over its image."""
+    slides = []
+    for axis, (length, taps, stride, dilation, before, after) in enumerate(_axis_attributes(node, lengths, block)):
+        room = length + before + after - (taps - 1) * dilation - 1
+        if room < 0:
+            node.refuse("block_shape", f"a block is longer than the padded image along spatial axis {axis}")
+        slides.append(Slide(length, room // stride + 1, taps, stride, dilation, before, after))
+    return _within_limits(slides)
+
+
 def transposed(node: Node, counts: Shape, kernel: Sequence[int]) -> list[Slide]:
     """The windows of a ConvTranspose over its output, one for each input position."""
     auto_pad, rank = node.choice("auto_pad", AUTO_PADS), len(counts)
@@ -210,7 +221,7 @@ def _axis_attributes(node: Node, lengths: Shape, kernel: Sequence[int]) -> Itera
     """For each axis: its length, kernel, stride, dilation, and the pads before and after."""
     rank = len(lengths)
     pads = per_axis(node, "pads", 2 * rank, 0)
-    if any(pads) and node.attributes["auto_pad"] != "NOTSET":
+    if any(pads) and node.attributes.get("auto_pad", "NOTSET") != "NOTSET":
         node.refuse("pads", "cannot be used together with auto_pad")
     strides, dilations = per_axis(node, "strides", rank, 1), per_axis(node, "dilations", rank, 1)
     return zip(lengths, kernel, strides, dilations, pads[:rank], pads[rank:], strict=True)

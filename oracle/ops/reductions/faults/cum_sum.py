@@ -1,4 +1,4 @@
-"""How CumSum kernels go wrong."""
+"""How CumSum and CumProd kernels go wrong."""
 
 from collections.abc import Iterator
 from functools import partial
@@ -11,7 +11,8 @@ from opverify.oracle.judging.diagnosis.formula import Explanation, Grouping, Row
 from opverify.oracle.judging.diagnosis.miscounts import WIDTHS
 from opverify.oracle.judging.diagnosis.totals import LinearTotal
 from opverify.oracle.judging.diagnosis.trial import Suspect, Trial, suspects_of
-from opverify.oracle.ops.reductions.cum_sum import CumSum
+from opverify.oracle.judging.judge import matches
+from opverify.oracle.ops.reductions.cum_sum import CumProd, CumSum
 from opverify.types.dtypes import Array
 
 
@@ -80,3 +81,24 @@ def cum_sum_suspects(op: CumSum, trial: Trial) -> Iterator[Suspect]:
     if (lines := _Lines(trial, op)).applies:
         yield from lines.suspects(lines.carry_faults())
         yield from _Prefixes(trial, op).summation_suspects()
+
+
+@suspects_of(CumProd)
+def cum_prod_suspects(op: CumProd, trial: Trial) -> Iterator[Suspect]:
+    if not trial.has_wrong_values:
+        return
+    yield trial.suspect("wrong_operator", "the elements are added, not multiplied", op="CumSum")
+
+    def restarts_after(width: int) -> bool:
+        def in_blocks(array: Array) -> Array:
+            """The whole blocks of each line, in the order of the scan."""
+            lines = np.moveaxis(array, op.axis, -1)[..., :: -1 if op.reverse else 1]
+            return np.ascontiguousarray(lines[..., : lines.shape[-1] // width * width]).reshape(-1, width)
+
+        alone = trial.variant({"x": in_blocks(op.x.numpy()), "axis": np.array(1)}, reverse=0)
+        return matches(alone, [in_blocks(trial.outputs[0])], trial.tolerance)
+
+    for width in WIDTHS:
+        if 2 * width <= op.x.shape[op.axis]:
+            detail = f"the scan starts again from 1 after every {width:,} elements"
+            yield Suspect("carry_lost", detail, partial(restarts_after, width))
