@@ -7,9 +7,9 @@ from benchmarks.rows import case, noise
 from opverify.types.case import Case
 
 
-def _conv(name: str, x: list[int], w: list[int], op: str = "Conv", **attributes: Any) -> Case:
-    bias = noise([w[0] if op == "Conv" else w[1]], seed=3)
-    return case(name, op, [noise(x), noise(w, seed=2), bias], **attributes)
+def _conv(name: str, x: list[int], w: list[int], op: str = "Conv", dtype: str = "float32", **attributes: Any) -> Case:
+    bias = noise([w[0] if op == "Conv" else w[1]], dtype, seed=3)
+    return case(name, op, [noise(x, dtype), noise(w, dtype, seed=2), bias], **attributes)
 
 
 def rows() -> Iterator[Case]:
@@ -39,3 +39,20 @@ def _fused_rows() -> Iterator[Case]:
     heads = [noise([8, 12, 384, 64], seed=seed) for seed in (1, 2)]
     for name, op in (("fused_scores", "FusedMatMul"), ("transposed_scores", "TransposeMatMul")):
         yield case(name, f"com.microsoft.{op}", heads, 1, transB=1, alpha=0.125)
+
+
+def float16_rows() -> Iterator[Case]:
+    """Layers of Llama 3 8B, the head of Llama 2 7B, and convolutions of Stable Diffusion's U-Net and decoder."""
+
+    def product(name: str, a: list[int], b: list[int], op: str = "MatMul", **attributes: Any) -> Case:
+        return case(name, op, [noise(a, "float16"), noise(b, "float16", seed=2)], **attributes)
+
+    for tokens in (1, 2, 4):
+        yield product(f"matmul_up_{tokens}", [tokens, 4096], [4096, 14336])
+    for tokens in (1, 4):
+        yield product(f"matmul_down_{tokens}", [tokens, 14336], [14336, 4096])
+        yield product(f"gemm_head_{tokens}", [tokens, 4096], [32000, 4096], "Gemm", transB=1)
+    yield product("matmul_prefill", [2048, 4096], [4096, 4096])
+    yield product("matmul_prefill_up", [512, 4096], [4096, 14336])
+    yield _conv("conv_unet", [2, 640, 32, 32], [640, 640, 3, 3], dtype="float16", pads=[1] * 4)
+    yield _conv("conv_decoder", [1, 512, 128, 128], [512, 512, 3, 3], dtype="float16", pads=[1] * 4)

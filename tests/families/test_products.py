@@ -169,6 +169,28 @@ def test_kernel_paths(case, passes, on_kernels):
     assert on_kernels(case).status == "pass"
 
 
+@pytest.mark.parametrize("device", [None, "baseline"])
+@pytest.mark.parametrize(
+    "case",
+    [
+        node("MatMul", noise(2, 3, 328, dtype="float16"), noise(2, 328, 72, dtype="float16", seed=1)),
+        node("Gemm", noise(4, 9000), noise(13, 9000, seed=1), noise(4, 13), transB=1, alpha=0.5, beta=2.0),
+        node("MatMul", noise(21, 64, dtype="float16"), noise(64, dtype="float16", seed=1)),
+    ],
+)
+def test_a_few_rows_take_the_thin_kernel(case, device, on_kernels):
+    assert build_program(resolve(case), Device(id="baseline", name="baseline")).passes[0].label == "thin"
+    assert on_kernels(case, device).status == "pass"
+
+
+@pytest.mark.parametrize("dtype", ["float16", "float32"])
+@pytest.mark.parametrize("tile", products.TILES[:2], ids=str)
+def test_tiles_load_several_terms_at_once(tile, dtype, on_kernels, monkeypatch):
+    monkeypatch.setattr(products, "choose_tile", lambda *extents: (tile, 2))
+    case = node("Gemm", noise(37, 44, dtype=dtype), noise(133, 44, dtype=dtype, seed=1), transB=1)
+    assert on_kernels(case, "baseline").status == "pass"
+
+
 @pytest.mark.parametrize("scales", [(1, 1), (1e-15, 1), (1e-25, 1e18), (6e4, 6e4), (1e15, 1e10), (0, 1)])
 def test_a_large_product_has_the_bound_of_each_of_its_rows(scales):
     """The large one sums its squares in float32 where that is safe, and a single row never does."""

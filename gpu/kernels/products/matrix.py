@@ -68,7 +68,7 @@ class Tile(NamedTuple):
 
 
 TILES = (
-    Tile(down=16, across=16, tall=2, wide=2, depth=8, cost=1.0),
+    Tile(down=16, across=16, tall=2, wide=2, depth=16, cost=1.0),
     Tile(down=8, across=16, tall=2, wide=2, depth=8, cost=1.1),
     Tile(down=16, across=8, tall=2, wide=2, depth=8, cost=1.1),
     Tile(down=16, across=16, tall=1, wide=1, depth=16, cost=1.5),

@@ -17,7 +17,17 @@ from opverify.gpu.kernels.products.product import (
 
 _MOST_ROWS = 4
 _FEWEST_TERMS = 32
-_WORKGROUP_SIZE = 256
+_LARGEST_WORKGROUP = 512
+_SUM_BYTES = 4 * QUAD
+_SMALLEST_TEAM = 8
+"""It has a member for each of the sums of four rows."""
+_USUAL_TEAM = 32
+_FEWEST_NEIGHBOURS = 4
+"""Invocations that read neighbouring vectors. Fewer leave most of each line of the cache unused."""
+_BUSY_ALONG_COLUMNS, _BUSY_ALONG_SUM = 1 << 15, 1 << 17
+"""Invocations that keep a large GPU's memory busy."""
+_FEWEST_STEPS = 8
+"""A sum is cut into parts only while each invocation keeps this many."""
 
 
 def _lanes(product: Product) -> int:
@@ -35,21 +45,35 @@ def is_thin(product: Product) -> bool:
     return rows <= _MOST_ROWS < columns and terms >= _FEWEST_TERMS and is_in_vectors
 
 
-def share_sums(strips: int, steps: int, along_sum: bool) -> tuple[int, int]:
+def _workgroup_size(build: Builder, sums: int) -> int:
+    """The largest whose memory holds so many `sums` for each invocation."""
+    limits = build.device.limits
+    fitting = limits["max-compute-workgroup-storage-size"] // (sums * _SUM_BYTES)
+    widest = min(limits["max-compute-invocations-per-workgroup"], limits["max-compute-workgroup-size-x"])
+    return 1 << (min(fitting, widest, _LARGEST_WORKGROUP).bit_length() - 1)
+
+
+def share_sums(strips: int, steps: int, along_sum: bool, workgroup_size: int) -> tuple[int, int]:
     """The invocations in a team, and the parts of the sum that further teams take."""
-    team = min(32 if along_sum else 64, 1 << steps.bit_length() - 1)
-    return team, math.ceil(steps / team / LONGEST_LOOP)
+    busy = _BUSY_ALONG_SUM if along_sum else _BUSY_ALONG_COLUMNS
+    largest = min(workgroup_size if along_sum else workgroup_size // _FEWEST_NEIGHBOURS, steps)
+    team = _SMALLEST_TEAM
+    while 2 * team <= largest and (team < _USUAL_TEAM or strips * team < busy):
+        team *= 2
+    useful_parts = min(busy // (strips * team), steps // (team * _FEWEST_STEPS))
+    return team, max(math.ceil(steps / team / LONGEST_LOOP), useful_parts)
 
 
 def multiply_thin(build: Builder, product: Product) -> None:
     groups, lanes = product.groups(), _lanes(product)
     batch, rows, columns, terms = map(total_length, groups.values())
     along_sum = has_vectors(groups, "b", "inner", lanes)
-    strips = math.ceil(columns / (QUAD if along_sum else lanes))
-    steps = terms // lanes
-    team, parts = share_sums(batch * strips, steps, along_sum)
+    strip_width = QUAD if along_sum else lanes
+    strips, steps = math.ceil(columns / strip_width), terms // lanes
+    workgroup_size = _workgroup_size(build, rows * strip_width // QUAD)
+    team, parts = share_sums(batch * strips, steps, along_sum, workgroup_size)
     # Neighbouring invocations read neighbouring vectors of b: as one team, or else as members of different teams.
-    apart = 1 if along_sum else _WORKGROUP_SIZE // team
+    apart = 1 if along_sum else workgroup_size // team
     first, finish = split_sum(build, product, parts)
     result_lanes = QUAD if has_vectors(groups, "y", "columns", QUAD) else 1
     build.dispatch(
@@ -66,10 +90,11 @@ def multiply_thin(build: Builder, product: Product) -> None:
             "part_steps": math.ceil(steps / parts),
             "part_size": product.tensors["y"].size,
         },
-        workgroup_size=_WORKGROUP_SIZE,
+        workgroup_size=workgroup_size,
         layout=offsets_layout(first, groups),
         rows=rows,
         along_sum=along_sum,
+        smallest_team=_SMALLEST_TEAM,
         adds_to_rows=False,
     )
     if finish:

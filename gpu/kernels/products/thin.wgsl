@@ -3,7 +3,7 @@
 {% set lanes = b.lanes %}
 {% set quads = 1 if along_sum else lanes // 4 %}
 // A team of p.team invocations, which lie p.apart from each other, multiplies all rows of a by one strip of b's columns.
-var<workgroup> partial: array<array<Quad, WORKGROUP_SIZE>, {{ quads }}>;
+var<workgroup> partial: array<array<Quad, WORKGROUP_SIZE>, {{ rows * quads }}>;
 
 fn run(thread: u32, local: u32) {
   let member = local / p.apart % p.team;
@@ -46,29 +46,24 @@ fn run(thread: u32, local: u32) {
 {% endfor %}
   }
 
-  // The team adds up its sums, a row at a time. Its first member gets the totals.
+  // Each of the team's first members adds up one of the sums, and stores it.
 {% for row in range(rows) %}
 {% for quad in range(quads) %}
-  partial[{{ quad }}][local] = sum{{ row }}_{{ quad }};
+  partial[{{ row * quads + quad }}][local] = sum{{ row }}_{{ quad }};
 {% endfor %}
-  for (var reach = p.team / 2u; reach > 0u; reach /= 2u) {
-    workgroupBarrier();
-    if member < reach {
-{% for quad in range(quads) %}
-      sum{{ row }}_{{ quad }} += partial[{{ quad }}][local + reach * p.apart];
-      partial[{{ quad }}][local] = sum{{ row }}_{{ quad }};
 {% endfor %}
-    }
-  }
   workgroupBarrier();
+  if member >= {{ rows * quads }}u || part >= p.parts { return; }
+  var total = Quad();
+  var other = local - member * p.apart;
+  for (var added = 0u; added < p.team; added += {{ smallest_team }}u) {
+{% for n in range(smallest_team) %}
+    total += partial[member][other];
+    other += p.apart;
 {% endfor %}
-  if member != 0u || part >= p.parts { return; }
-{% for quad in range(quads) %}
-  let place{{ quad }} = place(matrix, part, first_column + {{ 4 * quad }}u + vec4(0u, 1u, 2u, 3u));
-{% for row in range(rows) %}
-  finish({{ row }}u, place{{ quad }}, sum{{ row }}_{{ quad }});
-{% endfor %}
-{% endfor %}
+  }
+  let columns = first_column + member % {{ quads }}u * 4u + vec4(0u, 1u, 2u, 3u);
+  finish(member / {{ quads }}u, place(matrix, part, columns), total);
 }
 
 {% include "matrix_results.wgsl" %}
