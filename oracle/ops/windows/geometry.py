@@ -125,7 +125,8 @@ def per_axis(node: Node, name: str, count: int, lowest: int) -> list[int]:
 
 def sliding(node: Node, lengths: Shape, kernel: Sequence[int]) -> list[Slide]:
     """The windows of a Conv or a pool over its input."""
-    auto_pad, rounds_up = node.choice("auto_pad", AUTO_PADS), node.flag("ceil_mode")
+    auto_pad = node.choice("auto_pad", AUTO_PADS) if "auto_pad" in node.attributes else "NOTSET"
+    rounds_up = node.flag("ceil_mode")
     slides = []
     for axis, (length, taps, stride, dilation, before, after) in enumerate(_axis_attributes(node, lengths, kernel)):
         extent = (taps - 1) * dilation + 1

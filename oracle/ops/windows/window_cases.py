@@ -9,7 +9,9 @@ from opverify.types.dtypes import Shape
 
 def draw_window(generator: CaseGenerator, lengths: Shape, fits: bool = True) -> dict[str, Any]:
     """The attributes of a window over spatial axes of these `lengths`. `fits` keeps it within the padded input."""
-    auto_pad = generator.pick(["NOTSET"] * 5 + list(AUTO_PADS[1:]), "auto_pad")
+    auto_pad = "NOTSET"
+    if generator.has("auto_pad"):
+        auto_pad = generator.pick(["NOTSET"] * 5 + list(AUTO_PADS[1:]), "auto_pad")
     is_padded = auto_pad == "NOTSET" and generator.flag("pads")
     is_dilated = generator.has("dilations") and generator.flag("dilations", one_in=4)
     is_strided = generator.flag("strides")
