@@ -26,6 +26,9 @@ def rows() -> Iterator[Case]:
     yield _conv("conv_1x1", [16, 256, 56, 56], [64, 256, 1, 1])
     yield _conv("conv_depthwise", [32, 144, 56, 56], [144, 1, 3, 3], group=144, pads=[1] * 4)
     yield _conv("conv_transpose", [4, 256, 64, 64], [256, 128, 4, 4], "ConvTranspose", strides=[2, 2], pads=[1] * 4)
+    moves = [noise([2, 18, 64, 64], seed=3, low=-2, high=2), noise([128], seed=4), noise([2, 9, 64, 64], seed=5)]
+    deformed = [noise([2, 128, 64, 64]), noise([128, 128, 3, 3], seed=2), *moves]
+    yield case("conv_deformed", "DeformConv", deformed, pads=[1] * 4)
     yield from _fused_rows()
 
 

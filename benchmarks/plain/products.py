@@ -31,8 +31,8 @@ def _einsum(call: Call) -> Array:
     return np.asarray(np.einsum(call.attributes["equation"], *call.inputs, optimize=call.order.kind == "library"))
 
 
-def _with_bias(call: Call, y: Array) -> Array:
-    bias = call.optional(2)
+def _with_bias(call: Call, y: Array, position: int = 2) -> Array:
+    bias = call.optional(position)
     return y if bias is None else y + bias.reshape(-1, *[1] * (y.ndim - 2))
 
 
@@ -65,6 +65,31 @@ def _conv_transpose(call: Call) -> Array:
     return _with_bias(call, y[:, :, *map(slice, window.befores, full - window.afters)])
 
 
+def _deform_conv(call: Call) -> Array:
+    x, w, offsets = call.inputs[:3]
+    if not x.size:
+        raise NotImplementedError("only inputs that are not empty")
+    rank, counts, per_group = x.ndim - 2, offsets.shape[2:], x.shape[1] // call.attributes["offset_group"]
+    strides, dilations = (call.attributes.get(name, [1] * rank) for name in ("strides", "dilations"))
+    befores, taps = call.attributes.get("pads", [0] * rank), list(np.ndindex(w.shape[2:]))
+    offsets = offsets.reshape(len(x), -1, len(taps), rank, *counts).repeat(per_group, 1)
+    planes = [each.reshape(*each.shape, *[1] * rank) for each in np.ogrid[: len(x), : x.shape[1]]]
+    bordered, columns = np.pad(x, [(0, 0)] * 2 + [(1, 1)] * rank), np.zeros(offsets[:, :, :, 0].shape, x.dtype)
+    for number, tap in enumerate(taps):
+        origins = [grid * strides[n] + tap[n] * dilations[n] - befores[n] for n, grid in enumerate(np.indices(counts))]
+        places = [origin.astype(x.dtype) + offsets[:, :, number, n] for n, origin in enumerate(origins)]
+        for corner in np.ndindex((2,) * rank):
+            at = [np.floor(place) + side for place, side in zip(places, corner, strict=True)]
+            weight = math.prod(1 - np.abs(place - each) for place, each in zip(places, at, strict=True))
+            inside = [np.clip(each, -1, length).astype(int) + 1 for each, length in zip(at, x.shape[2:], strict=True)]
+            columns[:, :, number] += weight * bordered[*planes, *inside]
+    if (mask := call.optional(4)) is not None:
+        columns *= mask.reshape(len(x), -1, len(taps), *counts).repeat(per_group, 1)
+    groups, terms = call.attributes["group"], math.prod(w.shape[1:])
+    y = call.order.matmul(w.reshape(groups, -1, terms), columns.reshape(len(x), groups, terms, -1))
+    return _with_bias(call, y.reshape(len(x), len(w), *counts), position=3)
+
+
 def _fused_matmul(call: Call) -> Array:
     operands = []
     for name, x in zip("AB", call.inputs, strict=True):
@@ -85,6 +110,7 @@ IMPLEMENTATIONS: dict[str, Implementation] = {
     "Einsum": _einsum,
     "Conv": _conv,
     "ConvTranspose": _conv_transpose,
+    "DeformConv": _deform_conv,
     "com.microsoft.FusedMatMul": _fused_matmul,
     "com.microsoft.TransposeMatMul": _fused_matmul,
     "com.microsoft.GemmFastGelu": _gemm_fast_gelu,

@@ -136,7 +136,7 @@ class FloatProducts:
             roundings=self._roundings,
             magnitudes=lambda: magnitudes() * scale + added,
         )
-        estimate = summed(precision, sums)
+        estimate = op.with_errors_of_factors(summed(precision, sums), chunk)
         if scale > 1:
             estimate = estimate.off_by(lambda: count * scale * precision.underflow)
         elif scale < 1 and (np.sqrt(op.terms) * unscaled > precision.largest).any():

@@ -8,6 +8,7 @@ from fractions import Fraction
 
 import numpy as np
 
+from opverify.oracle.bounds.estimate import Estimate
 from opverify.oracle.compute.arrays import filled, store
 from opverify.oracle.compute.chunks import Chunk, fits_a_chunk, spread_over
 from opverify.oracle.core.answer import Answer, Block
@@ -83,6 +84,10 @@ class SumOfProducts(Operator):
     def elements(self, factor: int) -> Array:
         """The numbers that the factor with this index contributes to the products."""
         return self.factors[factor].numpy()
+
+    def with_errors_of_factors(self, sums: Estimate, chunk: Chunk) -> Estimate:
+        """For an operator that computes a factor, and does not just read it."""
+        return sums
 
     @property
     def geometry(self) -> Hashable:
