@@ -88,6 +88,8 @@ def test_random_dropout_is_not_covered():
         ((68, 33), [1, 0], "float32", "transpose"),
         ((66, 33), [1, 0], "float16", "transpose"),
         ((132, 13), [1, 0], "uint8", "transpose"),
+        ((3, 72, 70), [0, 2, 1], "float16", "transpose"),
+        ((72, 132), [1, 0], "uint8", "transpose"),
         ((67, 33), [1, 0], "float16", "map"),
         ((40, 33), [1, 0], "int64", "map"),
         ((3, 50), [1, 0], "float32", "map"),

@@ -3,12 +3,13 @@
 import math
 
 from opverify.gpu.codegen.builder import Builder, Scalar, Storage
-from opverify.gpu.codegen.units import WORD_BYTES
+from opverify.gpu.codegen.units import WORD_BYTES, lanes_within
 from opverify.gpu.kernels.elementwise.map import Operand, apply, as_bits, merge_axes
 from opverify.types.dtypes import Array, Shape
 
 _TILE_INVOCATIONS = 256
 _TILE_ACROSS, _TILE_DOWN = 64, 32
+_MOST_TILE_LANES = _TILE_ACROSS * _TILE_DOWN // _TILE_INVOCATIONS
 _SHORTEST_TILED = 12
 """Shorter axes leave most of a tile empty, and the cache serves their strided reads well enough."""
 
@@ -43,27 +44,32 @@ def _transpose(build: Builder, source: Operand, target: Storage, shape: Shape, a
     assert source.storage is not None
     strides = [math.prod(shape[each + 1 :]) for each in range(len(shape))]
     outer = [each for each in range(len(shape) - 1) if each != axis]
-    across, down = math.ceil(shape[-1] / _TILE_ACROSS), math.ceil(shape[axis] / _TILE_DOWN)
+    # Narrow elements go through the tile in whole words if those are aligned. A word then holds several rows.
+    stacked, loaded = WORD_BYTES // target.itemsize, source.storage.viewed_as("uint32")
+    if any(n % stacked for n in [shape[axis], source.start, *(source.strides[each] for each in [*outer, -1])]):
+        stacked, loaded = 1, source.storage
+    across, down = math.ceil(shape[-1] / _TILE_ACROSS), math.ceil(shape[axis] // stacked / _TILE_DOWN)
     uniforms: dict[str, Scalar | list[Scalar]] = {
-        "start": source.start,
+        "start": source.start // stacked,
         "across": shape[-1],
-        "down": shape[axis],
+        "down": shape[axis] // stacked,
         "tiles_across": across,
         "tiles_down": down,
-        "source_pitch": source.strides[-1] % 2**32,
+        "source_pitch": source.strides[-1] // stacked % 2**32,
         "target_pitch": strides[axis],
         "length": [shape[each] for each in outer],
-        "source_stride": [source.strides[each] % 2**32 for each in outer],
+        "source_stride": [source.strides[each] // stacked % 2**32 for each in outer],
         "target_stride": [strides[each] for each in outer],
     }
-    lanes = 4 if shape[-1] % 4 == 0 else WORD_BYTES // target.itemsize
+    lanes = lanes_within(target, shape[-1], _MOST_TILE_LANES)
     build.dispatch(
         "transpose",
         across * down * math.prod(shape[each] for each in outer) * _TILE_INVOCATIONS,
-        {"x": source.storage.read(), "y": target.write(lanes)},
+        {"x": loaded.read(), "y": target.write(lanes)},
         uniforms,
         _TILE_INVOCATIONS,
         across=_TILE_ACROSS,
         down=_TILE_DOWN,
         outer=len(outer),
+        stacked=stacked,
     )

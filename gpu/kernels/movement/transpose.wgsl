@@ -1,6 +1,6 @@
 {% from "lanes.wgsl" import packed_unit %}
 // A workgroup transposes one tile. It reads along the input's last axis ("down" the output) and writes along the
-// output's ("across"), so that both are contiguous.
+// output's ("across"), so that both are contiguous. An entry of the tile holds one column of {{ stacked }} of the output's rows.
 const ACROSS = {{ across }}u;
 const DOWN = {{ down }}u;
 const UNITS = ACROSS / {{ y.lanes }}u;
@@ -14,7 +14,7 @@ fn run(thread: u32, local: u32) {
   let top = rest % p.tiles_down * DOWN;
   rest /= p.tiles_down;
   var source = p.start + top + left * p.source_pitch;
-  var destination = left + top * p.target_pitch;
+  var destination = left + top * {{ stacked }}u * p.target_pitch;
 {% for axis in range(outer) | reverse %}
   source += rest % p.length{{ axis }} * p.source_stride{{ axis }};
   destination += rest % p.length{{ axis }} * p.target_stride{{ axis }};
@@ -41,11 +41,14 @@ fn run(thread: u32, local: u32) {
   {
     let row = local / UNITS + {{ k }}u * (WORKGROUP_SIZE / UNITS);
     if row < rows {
-      let at = (destination + row * p.target_pitch + column) / {{ y.lanes }}u;
 {% for lane in range(y.lanes) %}
-      let out{{ lane }} = tile[(column + {{ lane }}u) * (DOWN + 1u) + row];
+      let entry{{ lane }} = tile[(column + {{ lane }}u) * (DOWN + 1u) + row];
 {% endfor %}
-      store_y(at, {{ packed_unit(y, "out%d") }});
+{% for part in range(stacked) %}
+      let at{{ part }} = (destination + (row * {{ stacked }}u + {{ part }}u) * p.target_pitch + column) / {{ y.lanes }}u;
+{% set out = "entry%d" if stacked == 1 else "extractBits(entry%%d, %du, %du)" % (part * y.width, y.width) %}
+      store_y(at{{ part }}, {{ packed_unit(y, out) }});
+{% endfor %}
     }
   }
 {% endfor %}
