@@ -15,6 +15,7 @@ _MOST_LANES = 8
 _ROW_UNROLL = 2
 _ROW_TURNS = 2
 """The turns of one invocation's loop. A longer row is cut into chunks, whose States another pass folds."""
+_SHORT_ROW = 64
 _COLUMN_UNROLL = 4
 _FEWEST_COLUMN_STEPS = 16
 _MOST_COLUMN_STEPS = 256
@@ -66,7 +67,7 @@ def fold_axes(
     """Folds `source` or else input 0, seen as `shape`, into `output`. Without an output, it returns the States."""
     source, reads_elements = source or build.input(), True
     shared = {"count": math.prod(shape[axis] for axis in axes), **(uniforms or {})}
-    pending = stretches(shape, axes)
+    pending = _long_columns_first(stretches(shape, axes))
     while pending:
         stretch = pending.pop(0)
         is_row = stretch.inner == 1 and stretch.length > 1
@@ -96,6 +97,14 @@ def fold_axes(
         )
         source, reads_elements = y.storage, False
     return source
+
+
+def _long_columns_first(found: list[Stretch]) -> list[Stretch]:
+    """Folding short rows first would write almost as many States as it reads elements."""
+    if len(found) != 2 or found[0].inner != 1 or not found[0].length < _SHORT_ROW <= found[1].length:
+        return found
+    row, column = found
+    return [column._replace(inner=column.inner * row.length), row._replace(outer=column.outer * column.inner)]
 
 
 def _rows(stretch: Stretch, width: int, workgroup_size: int) -> _Layout:
