@@ -251,3 +251,11 @@ PATHS = {
 def test_kernel_paths(path, workgroup_size, on_kernels):
     verdict = on_kernels(PATHS[path].model_copy(update={"workgroup_size": workgroup_size}), "baseline")
     assert verdict.status == "pass", verdict.message
+
+
+@pytest.mark.parametrize("length", [1, 3, 197, 4099])
+@pytest.mark.parametrize("op", ["Softmax", "LogSoftmax"])
+def test_float16_rows_that_share_a_word_stay_apart(op, length, on_kernels):
+    x = noise(5, length, dtype="float16")
+    x[1, 0], x[2, -1] = np.nan, np.inf
+    assert on_kernels(node(op, x)).status == "pass"

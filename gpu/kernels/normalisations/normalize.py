@@ -26,14 +26,15 @@ _FOLDS = {
     "l1": partial(Fold, "sum", power=1),
     "l2": partial(Fold, "sum", power=2),
 }
-_USUAL_HELD = 4
-_MOST_HELD_ELEMENTS = 32
-_MOST_HELD_VECTORS = 16
-"""These three count the loads that one invocation keeps in registers."""
-_LARGEST_TEAM = 256
+_USUAL_HELD_ELEMENTS = 32
+_USUAL_LOADS = 8
+_USUAL_STRIDED_LOADS = 16
+_MOST_HELD_ELEMENTS = 64
+_MOST_LOADS = 32
+"""These five count what one invocation keeps in its registers."""
+_LARGEST_TEAM = 1024
 _LARGEST_STRIDED_TEAM = 4
 """Its members read far apart, and the neighbouring teams must still fill a memory transaction."""
-_USUAL_STRIDED_HELD = 4
 _Form = tuple[tuple[bool, bool], ...]
 
 
@@ -141,18 +142,21 @@ class Normalize:
         (outer, length, inner), *others = stretches(self.shape, self.axes)
         if others:
             return False
-        is_strided = inner > 1
+        is_strided, is_plain = inner > 1, not self._broadcasts
+        is_ragged = self.source.itemsize == 2 and length % 2 == 1 and not is_strided
+        is_ragged &= is_plain and self._fold.kind == "exponentials"
         if is_strided:
             # Columns that share a word go together, since storing a part of one takes atomics.
-            lanes = 1 if self._broadcasts else lanes_within(self.source, inner, WORD_BYTES // self.source.itemsize)
-            units, usual, largest = length, _USUAL_STRIDED_HELD, _LARGEST_STRIDED_TEAM
+            lanes = lanes_within(self.source, inner, WORD_BYTES // self.source.itemsize) if is_plain else 1
         else:
-            lanes = self._lanes(self._layouts(self._broadcasts).values(), length)
-            units, usual, largest = length // lanes, _USUAL_HELD, _LARGEST_TEAM
-        team = min(team_for(math.ceil(units / usual), self.workgroup_size or largest), largest)
-        held = math.ceil(units / team)
-        if held > (_MOST_HELD_VECTORS if lanes > 1 and not is_strided else _MOST_HELD_ELEMENTS):
+            lanes = 2 if is_ragged else self._lanes(self._layouts(self._broadcasts).values(), length)
+        units = length if is_strided else math.ceil(length / lanes)
+        team = self._team(units, lanes, is_strided)
+        if team is None:
             return False
+        uses = self._uses(lanes) | ({"saved_sum": self.saved_sum.write(lanes)} if self.saved_sum else {})
+        if is_ragged:
+            uses["y"] = Use(self.target, "atomic", lanes)
         stride = inner // lanes if is_strided else 1
         uniforms: dict[str, Scalar | Sequence[Scalar]] = {"team": team, "units": units, "stride": stride}
         forms = []
@@ -163,14 +167,28 @@ class Normalize:
         self._dispatch(
             "normalize_held",
             outer * stride * team,
-            self._uses(lanes) | ({"saved_sum": self.saved_sum.write(lanes)} if self.saved_sum else {}),
+            uses,
             uniforms,
             self.workgroup_size or max(team, self.build.workgroup_size),
-            held=held,
+            held=math.ceil(units / team),
+            ragged=is_ragged,
             strided=is_strided,
             forms=tuple(forms),
         )
         return True
+
+    def _team(self, units: int, lanes: int, is_strided: bool) -> int | None:
+        """How many invocations share the `units` of a group. None if their registers cannot hold it."""
+        limits = self.build.device.limits
+        widest = min(limits["max-compute-invocations-per-workgroup"], limits["max-compute-workgroup-size-x"])
+        largest = min(self.workgroup_size or widest, _LARGEST_STRIDED_TEAM if is_strided else _LARGEST_TEAM)
+        usual = _USUAL_STRIDED_LOADS if is_strided else min(_USUAL_HELD_ELEMENTS // lanes, _USUAL_LOADS)
+        if self.addends or "gate" in self.operands:
+            # A second large tensor takes registers too.
+            usual //= 2
+        team = team_for(min(math.ceil(units / usual), largest), self.workgroup_size or widest)
+        most = min(_MOST_HELD_ELEMENTS // lanes, _MOST_LOADS)
+        return team if units <= team * most else None
 
     def _layouts(self, operands: Mapping[str, Broadcast]) -> dict[str, Runs]:
         return {name: Runs.broadcasting(each.shape, self.shape) for name, each in operands.items()}

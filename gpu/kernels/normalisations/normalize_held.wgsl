@@ -21,6 +21,10 @@ fn run(thread: u32, local: u32) {
   let group = min(thread, p.threads - 1u) >> countTrailingZeros(p.team);
 {% if strided %}
   let base = group / p.stride * p.units * p.stride + group % p.stride;
+{% elif ragged %}
+  // Rows of an odd length share a word in pairs. The half that is the other row's counts as minus infinity.
+  let base = group * p.count / 2u;
+  let starts_midway = group % 2u == 1u;
 {% else %}
   let base = group * p.units;
 {% endif %}
@@ -39,12 +43,18 @@ fn run(thread: u32, local: u32) {
 {% endfor %}
 {% for n in range(held) %}
 {% for k in range(x.lanes) %}
-  let x{{ n }}_{{ k }} = decode_x({{ lane(x, "loaded%d" % n, k) }})
+  var x{{ n }}_{{ k }} = decode_x({{ lane(x, "loaded%d" % n, k) }})
 {%- for view in [addend0, addend1] if view is defined %}
  + decode_{{ view.name }}({{ lane(view, "%s_%d" % (view.name, n), k) }})
 {%- endfor %};
 {% endfor %}
 {% endfor %}
+{% if ragged %}
+  let shares_first = starts_midway && place0 == 0u;
+  let shares_last = !starts_midway && place{{ last }} == p.units - 1u;
+  x0_0 = select(x0_0, -infinity(), shares_first);
+  x{{ last }}_1 = select(x{{ last }}_1, -infinity(), shares_last);
+{% endif %}
 {% for c in columns %}
 {% set lanes = [c] if strided else range(x.lanes) %}
 
@@ -106,7 +116,17 @@ fn run(thread: u32, local: u32) {
     let normalised{{ k }} = apply(x{{ n }}_{{ k }}, settled{{ c }}, {{ position(n, k) }});
 {% endif %}
 {% endfor %}
+{% if ragged and n in (0, last) %}
+    if {{ "shares_first" if n == 0 else "false" }} {
+      merge_y(unit{{ n }}, encode_y(normalised1) << 16u, 0xffff0000u);
+    } else if {{ "shares_last" if n == last else "false" }} {
+      merge_y(unit{{ n }}, encode_y(normalised0), 0xffffu);
+    } else {
+      {{ finish_unit("unit%d" % n) | indent(6) }}
+    }
+{% else %}
     {{ finish_unit("unit%d" % n) | indent(4) }}
+{% endif %}
 {% if saved_sum is defined %}
     {{ store_numbers(saved_sum, "unit%d" % n, "x%d_%%d" % n) }}
 {% endif %}

@@ -34,12 +34,17 @@ def multimodal_rotary_embedding(op: MRotaryEmbedding, build: Builder) -> None:
 
 def _rotate_heads(op: RotaryOperator, build: Builder, cosines: Storage, sines: Storage, positioning: str) -> None:
     x, pairs = build.input(), op.rotation.pairs
-    lanes = lanes_within(x, math.gcd(op.head_size, pairs))
-    slots = (op.head_size - pairs) // lanes
+    is_interleaved = op.rotation.is_interleaved
+    lanes = lanes_within(x, math.gcd(op.head_size, 2 * pairs if is_interleaved else pairs))
+    # A vector of interleaved elements holds whole pairs. Otherwise their partners lie in a second unit.
+    span = 1 if is_interleaved and lanes > 1 else 2
+    pairs_each = lanes * span // 2
+    turning = pairs // pairs_each
+    slots = turning + (op.head_size - 2 * pairs) // lanes
     uses = {
         "x": x.read(lanes),
-        "cosines": cosines.read(lanes),
-        "sines": sines.read(lanes),
+        "cosines": cosines.read(pairs_each),
+        "sines": sines.read(pairs_each),
         "y": build.output().write(lanes),
     }
     if positioning != "implied":
@@ -48,8 +53,9 @@ def _rotate_heads(op: RotaryOperator, build: Builder, cosines: Storage, sines: S
         "rotate_heads",
         x.size // op.head_size * slots,
         uses,
-        {"slots": slots, "pair_units": pairs // lanes, "heads": op.heads, "sequence": op.sequence, "scale": op.scale},
-        is_interleaved=op.rotation.is_interleaved,
+        {"slots": slots, "turning": turning, "heads": op.heads, "sequence": op.sequence, "scale": op.scale},
+        span=span,
+        is_interleaved=is_interleaved,
         are_heads_first=op.are_heads_first,
         positioning=positioning,
     )
