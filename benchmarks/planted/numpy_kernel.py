@@ -23,7 +23,7 @@ def once_each(length: int) -> Array:
 
 @dataclass(frozen=True, kw_only=True)
 class Kernel:
-    """Computes in float32. A subclass has a method named after each of its operators."""
+    """Computes in float32. A subclass has a method for each of its operators, which gives one output or all by name."""
 
     load: Step = unchanged
     """Applied to the first input."""
@@ -51,7 +51,11 @@ class ChangedKernel:
     def function(self, is_faulty: bool) -> Function:
         kernel = replace(self.honest, **self.changes) if is_faulty else self.honest
 
-        def compute(*given: Array | None, opset: int, **attributes: Any) -> Array:
+        def stored(result: Array) -> Array:
+            y = kernel.store(np.array(result, order="C"))
+            return y.astype(self.dtype) if y.dtype.kind == "f" else y
+
+        def compute(*given: Array | None, opset: int, output_names: list[str], **attributes: Any) -> list[Array]:
             inputs: list[Any] = list(given)
             require(kernel.float_dtype(self.op, inputs) == self.dtype, self.dtype)
             require(all(x.size for x in given if x is not None and x.dtype != np.int64), "tensors that are not empty")
@@ -59,8 +63,10 @@ class ChangedKernel:
                 inputs = [x.astype(np.float32) if x is not None and x.dtype == np.float16 else x for x in inputs]
                 method = getattr(kernel, self.op.rpartition(".")[2])
                 y = method(kernel.load(inputs[0]), *inputs[1:], opset=opset, **attributes)
-                y = kernel.store(np.array(y, order="C"))
-                return y.astype(self.dtype) if y.dtype.kind == "f" else y
+                if not isinstance(y, dict):
+                    return [stored(y)]
+                require(y.keys() >= set(output_names), f"the outputs {', '.join(y)}")
+                return [stored(y[name]) for name in output_names]
 
         return compute
 

@@ -58,6 +58,13 @@ def ordinary_case(op: str, dtype: str) -> Case:
             lengths = [np.array([length], np.int32) for length in (1023, 1024)]
             caches = [noise(1, 2, 1024 - _TOKENS, 64) for _ in range(2)]
             return case(*new, *caches, *lengths, num_heads=8, kv_num_heads=2).model_copy(update={"output_count": 1})
+        case "com.microsoft.SkipLayerNormalization" | "com.microsoft.SkipSimplifiedLayerNormalization":
+            return case(tokens, noise(_TOKENS, _HIDDEN), noise(_HIDDEN), noise(_HIDDEN))
+        case "RotaryEmbedding" | "com.microsoft.RotaryEmbedding":
+            angles, positions = noise(_TOKENS, 64), np.arange(_TOKENS)[None]
+            caches = [np.cos(angles), np.sin(angles)]
+            others = [*caches, positions] if op == "RotaryEmbedding" else [positions, *caches]
+            return case(tokens[None], *others, num_heads=32)
         case "CumSum":
             return case(tokens, np.array(1))
         case _:
