@@ -64,6 +64,7 @@ def _convert(model: onnx.ModelProto, data_set: Path) -> dict[str, Any]:
     if unused := sorted({file.name for file in data_set.glob("*put_*.pb")} - used):
         raise InvalidCase(f"{data_set.name}/{unused[0]}", "the model has no input or output for this file")
     return node_fields(model, graph.node[0], arrays) | {
+        "constants": [position for position, name in enumerate(graph.node[0].input) if name and name not in fed],
         "expected": expected,
         "expected_tolerance": {"atol": 1e-7, "rtol": 1e-3},
     }

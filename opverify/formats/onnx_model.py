@@ -37,6 +37,12 @@ def node_fields(model: onnx.ModelProto, node: onnx.NodeProto, arrays: Mapping[st
     }
 
 
+def fed_inputs(case: Case) -> dict[str, Tensor]:
+    """What the model of `to_model` has to be given, by name."""
+    given = ((position, tensor) for position, tensor in enumerate(case.inputs) if position not in case.constants)
+    return {f"input{position}": tensor for position, tensor in given if tensor is not None}
+
+
 def to_model(case: Case, attributes: Mapping[str, Any], outputs: Sequence[TensorType]) -> onnx.ModelProto:
     """`attributes` are the case's in their resolved types. Tensors are named input0, output0 and so on."""
     schema = find_schema(case.op, case.opset)
@@ -58,7 +64,10 @@ def to_model(case: Case, attributes: Mapping[str, Any], outputs: Sequence[Tensor
             for name, each in tensors.items()
         ]
 
-    graph = helper.make_graph([node], schema.name, declare(inputs), declare(results))
+    # A runtime may repack weights, and then run another kernel than it does on inputs.
+    fed = fed_inputs(case)
+    weights = [numpy_helper.from_array(tensor.numpy(), name) for name, tensor in inputs.items() if name not in fed]
+    graph = helper.make_graph([node], schema.name, declare(fed), declare(results), weights)
     # The oldest opset with this definition is the one that most runtimes know.
     opset = helper.make_opsetid(schema.domain, schema.since_version)
     if (
@@ -71,4 +80,7 @@ def to_model(case: Case, attributes: Mapping[str, Any], outputs: Sequence[Tensor
     ir_version = helper.find_min_ir_version_for(
         [*opsets, helper.make_opsetid("", _OLDEST_COMMON_OPSET)], ignore_unknown=True
     )
+    if weights:
+        # Before this version, every initializer had to be an input too.
+        ir_version = max(ir_version, onnx.IR_VERSION_2019_1_22)
     return helper.make_model(graph, opset_imports=opsets, ir_version=ir_version, producer_name="opverify")

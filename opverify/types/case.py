@@ -44,6 +44,9 @@ class Case(Strict):
     opset: int | None = Field(default=None, description="Of the operator's domain. Defaults to the newest.")
     attributes: dict[str, Any] = Field(default_factory=dict)
     inputs: list[Tensor | None] = Field(description="In ONNX order; null for an omitted one.")
+    constants: list[Annotated[int, Field(ge=0)]] = Field(
+        default_factory=list, description="The positions of inputs that a runtime gets as a model's weights."
+    )
     output_count: int | None = Field(
         default=None, ge=1, le=1024, description="How many outputs the node has, where ONNX leaves a choice."
     )

@@ -17,6 +17,7 @@ from opverify.types.candidate import (
     ServedSpec,
 )
 from opverify.types.case import Case
+from opverify.types.model import ModelReport
 from opverify.types.program import Program
 from opverify.types.tensor import Tensor
 
@@ -62,8 +63,10 @@ class Submission(Strict):
     op: str | None = Field(default=None, description="For a result that has no case.")
     file: str | None = Field(default=None, description="Where the case came from. It is only recorded.")
     time: bool = False
-    in_graph: bool = Field(
-        default=False, description="A node of a model: overflow is looked for, and a large one that passes is not kept."
+    twins: bool = Field(default=True, description="Whether the server runs exact twins of WGSL that passes.")
+    in_graph: bool = Field(default=False, description="A node of a model: a large one that passes is not kept.")
+    model: ModelReport | None = Field(
+        default=None, description="In place of a case: what the caller's check of a whole model concludes."
     )
 
     @model_validator(mode="before")

@@ -9,6 +9,7 @@ from opverify.types.base import Strict
 from opverify.types.candidate import INVALID_CASE_CODES, ForManyCases
 from opverify.types.case import Case
 from opverify.types.device import Device
+from opverify.types.model import ModelReport
 from opverify.types.tensor import Tensor, TensorType
 from opverify.types.verdict import Finding, Reply, Status, Timing, Verdict
 
@@ -61,6 +62,7 @@ class Result(Reply):
     allowed_used: float | None = None
     timing: Timing | None = None
     seconds: float = 0.0
+    model: ModelReport | None = Field(default=None, description="In the last result of a model's run.")
 
     @property
     def ok(self) -> bool:

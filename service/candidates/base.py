@@ -76,27 +76,27 @@ class Candidate(ABC):
     @abstractmethod
     def compute(self, operator: Operator) -> Computed | NoOutputs: ...
 
-    def submission(self, case: Case, limits: Limits = DEFAULT_LIMITS) -> Submission:
+    def submission(self, case: Case, limits: Limits = DEFAULT_LIMITS, with_twins: bool = True) -> Submission:
         """What has this candidate judged on `case`, here or on a server. Its case may have more `excused` readings."""
         excused = list(dict.fromkeys([*case.excused, *self.scope.excused]))
         if excused != case.excused:
             case = case.model_copy(update={"excused": excused})
         try:
-            spec = self._served_spec(case, limits)
+            spec = self._served_spec(case, limits, with_twins)
         except InvalidCase as refusal:
             spec = self._problem_spec(Problem.of_case(refusal))
-        return Submission(case=case, candidate=spec)
+        return Submission(case=case, candidate=spec, twins=with_twins)
 
     def close(self) -> None:  # noqa: B027 (most kinds hold nothing)
         """Ends any process that it has started."""
 
-    def _served_spec(self, case: Case, limits: Limits) -> ServedSpec:
+    def _served_spec(self, case: Case, limits: Limits, with_twins: bool) -> ServedSpec:
         """By default the candidate computes here, and only its outputs travel."""
         computed = self.compute(resolve(case, limits))
         if isinstance(computed, NoOutputs):
             return self._problem_spec(computed.problem)
         remarks = list(computed.remarks)
-        twin = _first_failing_twin(computed, remarks)
+        twin = _first_failing_twin(computed, remarks) if with_twins else None
         outputs = [Tensor.from_numpy(each) for each in computed.outputs]
         return OutputsSpec(outputs=outputs, name=self.name, twin=twin, faults=computed.faults, remarks=remarks)
 

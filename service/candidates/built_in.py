@@ -15,5 +15,5 @@ class BuiltInKernels(WgslCandidate):
     def program_for(self, operator: Operator) -> Program:
         return build_program(operator, self._pick_adapter())
 
-    def _served_spec(self, case: Case, limits: Limits) -> BuiltInSpec:
+    def _served_spec(self, case: Case, limits: Limits, with_twins: bool) -> BuiltInSpec:
         return BuiltInSpec(device=self.device)

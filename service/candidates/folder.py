@@ -36,7 +36,7 @@ class Folder(WgslCandidate):
             # The case is valid, so it is the folder that made a Program which is not.
             raise CandidateError(str(malformed)) from None
 
-    def _served_spec(self, case: Case, limits: Limits) -> ProgramSpec | ProblemSpec:
+    def _served_spec(self, case: Case, limits: Limits, with_twins: bool) -> ProgramSpec | ProblemSpec:
         """The templates are rendered here, and only the Program travels."""
         operator = resolve(case, limits)
         try:

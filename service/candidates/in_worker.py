@@ -15,6 +15,9 @@ from opverify.types.verdict import Finding
 
 
 class WorkerCandidate(Candidate):
+    _method = "compute"
+    """Of the object in the worker."""
+
     def __init__(self, workers: WorkerPool) -> None:
         """Starts a worker at once, so that a candidate that cannot start is one error and not one for each case."""
         self._workers = workers
@@ -39,7 +42,7 @@ class WorkerCandidate(Candidate):
     def _compute_at(self, opset: int | None, operator: Operator) -> Computed:
         def run(case_or_twin: Operator) -> list[Array]:
             case = case_or_twin.node.case.model_copy(update={"opset": opset, "expected": None})
-            arrays = self._workers.call("compute", case, case_or_twin.outputs)
+            arrays = self._workers.call(self._method, case, case_or_twin.outputs)
             # Going through Tensor refuses what is no tensor of a known dtype, such as an array of objects.
             return [Tensor.from_numpy(each).numpy() for each in arrays]
 

@@ -2,34 +2,48 @@
 
 from collections.abc import Iterator
 from contextlib import nullcontext, suppress
+from copy import copy
+from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 from opverify.errors import InvalidCase, NoKernel
 from opverify.oracle.core.operator import Operator, resolve
 from opverify.oracle.judging.compare import Tolerance
 from opverify.oracle.judging.judge import matches
 from opverify.service.candidates.base import Computed
+from opverify.service.candidates.graph_runtime import GraphRuntime
 from opverify.service.candidates.in_worker import WorkerCandidate
 from opverify.service.workers.pool import DuringCall, WorkerPool
 from opverify.spec.schemas import versions
 from opverify.types.candidate import OnnxRuntimeSpec
-from opverify.types.dtypes import Array
 
 _EXECUTOR = "opverify.service.workers.executors.onnxruntime:OnnxRuntimeExecutor"
 _OLDEST_OPSET = 7
 """ONNX Runtime opens no model below this."""
 
 
-class OnnxRuntime(WorkerCandidate):
+class OnnxRuntime(WorkerCandidate, GraphRuntime):
     def __init__(
         self, spec: OnnxRuntimeSpec, timeout: float, workers: int = 1, during_call: DuringCall = nullcontext
     ) -> None:
         """Raises RuntimeUnavailable if it is not installed, or the provider does not start."""
+        self._provider = spec.provider
         super().__init__(WorkerPool(_EXECUTOR, spec.provider, size=workers, timeout=timeout, during_call=during_call))
 
-    def run_model(self, file: Path, inputs: dict[str, Array], *, optimise: bool) -> list[Array]:
-        """The outputs of a whole graph."""
-        return list(self._workers.call("run_model", str(file), inputs, optimise))
+    @cached_property
+    def fallback(self) -> "OnnxRuntime | None":
+        if self._provider == "cpu":
+            return None
+        cpu = copy(self)
+        cpu.name, cpu._method = f"{self.name}, left to the CPU", "compute_on_cpu"
+        return cpu
+
+    def run_model(self, model: str | bytes, inputs: dict[str, Any], *, optimise: bool) -> list[Any]:
+        return list(self._workers.call("run_model", model, inputs, optimise))
+
+    def save_optimised(self, file: Path, target: Path) -> None:
+        self._workers.call("save_optimised", str(file), str(target))
 
     def _compute(self, operator: Operator) -> Computed:
         try:

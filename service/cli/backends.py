@@ -6,6 +6,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
 from opverify.errors import InvalidCase, OpverifyError, Stopped
+from opverify.oracle.core.operator import Operator
+from opverify.service.candidates.base import Computed
 from opverify.service.settings import Settings
 from opverify.types.candidate import OutputsSpec, Problem, ProblemSpec, ServedSpec
 from opverify.types.case import Case
@@ -26,6 +28,10 @@ class Backend(ABC):
     @abstractmethod
     def verify(self, case: Case, spec: ServedSpec) -> Verdict:
         """Judges without recording."""
+
+    @abstractmethod
+    def outputs(self, operator: Operator, spec: ServedSpec) -> list[Array] | None:
+        """What the candidate gives, if anything. Nothing is recorded, and nothing need be judged."""
 
     @abstractmethod
     def start(self, request: RunRequest) -> None: ...
@@ -93,6 +99,10 @@ class Local(Backend):
     def verify(self, case: Case, spec: ServedSpec) -> Verdict:
         return self._engine.verify(case, spec).verdict
 
+    def outputs(self, operator: Operator, spec: ServedSpec) -> list[Array] | None:
+        computed = self._engine.candidates.open(spec).compute(operator)
+        return computed.outputs if isinstance(computed, Computed) else None
+
     def start(self, request: RunRequest) -> None:
         if self._store:
             with self._storing():
@@ -153,6 +163,12 @@ class Remote(Backend):
         if isinstance(spec, ProblemSpec):
             return spec.problem.verdict()
         return self._client.verify(case, candidate=spec, tensors=False)
+
+    def outputs(self, operator: Operator, spec: ServedSpec) -> list[Array] | None:
+        verdict = self._client.verify(operator.node.case, candidate=spec)
+        # After a twin's failure the tensors are the twin's.
+        given = [each.actual.numpy() for each in verdict.outputs if each.actual is not None and verdict.twin is None]
+        return given or None
 
     def start(self, request: RunRequest) -> None:
         self._run = self._client.start_run(request).id

@@ -23,13 +23,8 @@ class Background:
         for pending in queued:
             yield self._wait(pending)
 
-    def iterate(self, outcomes: Iterator[Outcome]) -> Iterator[Outcome]:
-        """For jobs that depend on each other. None of the outcomes may be None."""
-        while True:
-            outcome = self._wait(self._pool.apply_async(lambda: next(outcomes, None)))
-            if outcome is None:
-                return
-            yield outcome
+    def run(self, job: Callable[[], Outcome]) -> Outcome:
+        return self._wait(self._pool.apply_async(job))
 
     def close(self) -> None:
         """Drops the jobs that have not begun."""

@@ -1,73 +1,140 @@
 """opverify model."""
 
 from argparse import Namespace
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable
 from contextlib import closing
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from opverify.errors import InvalidCase
-from opverify.service.cli.session import open_session
+from opverify.service.cli.session import Session, open_session
 from opverify.service.cli.terminal import Terminal
-from opverify.service.model.check import WHOLE_GRAPH, ModelCheck
-from opverify.service.model.graph import open_model
-from opverify.service.model.inputs import model_inputs
-from opverify.service.model.overflow import FLOAT16_OVERFLOW
+from opverify.service.model.check import ModelCheck, exact_run
+from opverify.service.model.exact import Oracle
+from opverify.service.model.reference import Reference
+from opverify.service.model.repair.mend import CannotMend, Mender
+from opverify.service.model.scenario import Scenario
+from opverify.service.model.source import Source
+from opverify.service.model.stored import Model, data_file_of, open_model
+from opverify.service.model.visit import Visit
 from opverify.service.reports.export import export_case, free_folder
+from opverify.service.reports.model import model_lines, repair_lines
+from opverify.service.reports.report import Report
+from opverify.types.dtypes import Array
+from opverify.types.model import ModelReport
+from opverify.types.request import Submission
 from opverify.types.run import LONGEST_TITLE, Result, RunRequest
+
+WHOLE_MODEL = "whole model"
+_LABEL_WIDTH = 18
+
+
+@dataclass
+class _Run:
+    """One recorded check of a model. It is the check's Venue."""
+
+    session: Session
+    terminal: Terminal
+    results: list[Result] = field(default_factory=list)
+    folders: dict[int, Path] = field(default_factory=dict)
+    """For the position of each wrong node, where its case was saved."""
+
+    def __post_init__(self) -> None:
+        self.candidate, self.submission, self.outputs = (
+            self.session.candidate,
+            self.session.submission,
+            self.session.outputs,
+        )
+
+    def record(self, submission: Submission) -> tuple[Result, list[Array] | None]:
+        result, outputs = self.session.backend.submit_for_outputs(len(self.results), submission)
+        self.results.append(result)
+        if self.session.options.verbose and not result.model:
+            self.terminal.show(result)
+        return result, outputs
+
+    def save(self, visit: Visit, result: Result) -> None:
+        options, case = self.session.options, visit.case()
+        case.name, case.excused = result.name, options.excuse
+        folder = self.folders[result.position] = free_folder(options.out, f"{result.position}-{result.name}")
+        export_case(folder, case, result, options.candidate)
+
+    def check(
+        self, title: str, reference: Reference, oracle: Oracle, announce: Callable[[str], None], rank: int | None
+    ) -> tuple[ModelCheck, ModelReport]:
+        check = ModelCheck(self, oracle, announce, self.save)
+        with self.session.backend.recording(RunRequest(title=title[:LONGEST_TITLE], kind="model", total=1)):
+            report = check.run(reference, rank)
+            self.record(Submission(name=WHOLE_MODEL, op=WHOLE_MODEL, model=report))
+        return check, report
 
 
 def run(options: Namespace) -> int:
-    terminal, model = Terminal(options.verbose), open_model(options.model)
-    with open_session(options) as session:
-        inputs = model_inputs(model, options.inputs, _dims(options.dim), options.seed, session.settings.limits)
-        total, submit = len(model.graph.node), session.backend.submit_for_outputs
-        title = f"model {options.model.name}"[:LONGEST_TITLE]
-        folders: dict[int, Path] = {}
+    terminal, dims, source = Terminal(options.verbose), _dims(options.dim), Source(options.model)
+    _check_flags(options)
+    with (
+        open_session(options) as session,
+        open_model(source, session.settings.limits) as model,
+        closing(Oracle(session.settings.case_timeout)) as oracle,
+        session.background(threads=1) as background,
+    ):
+        _refuse_overwriting(options.repair, source)
+        scenario, first = Scenario(model, options.inputs, dims, options.seed), _Run(session, terminal)
+        with terminal.status(source.file.name) as announce:
+            announce("computing the model without rounding")
+            reference = background.run(lambda: exact_run(model, scenario, oracle))
+            title = f"model {source.file.name}"
+            check, conclusion = background.run(lambda: first.check(title, reference, oracle, announce, options.rank))
+        report = Report(first.results, options.strict, link=session.backend.link)
+        report.write(options)
+        _show(first, report, conclusion)
+        if options.repair is None:
+            return 0 if report.is_success else 1
+        if conclusion.ok:
+            terminal.say(f"There is nothing to mend, so {options.repair} was not written.")
+            return 0 if report.is_success else 1
+        try:
+            with terminal.status("mending") as check.announce:
 
-        def check_all(check: ModelCheck) -> Iterator[Result]:
-            has_wrong_node = False
-            for result, case in check.nodes(session.submission, submit):
-                has_wrong_node |= _is_wrong(result)
-                if _is_wrong(result) and case is not None:
-                    folder = folders[result.position] = free_folder(options.out, f"{result.position}-{result.name}")
-                    export_case(folder, case.model_copy(update={"name": result.name}), result, options.candidate)
-                yield result
-            # With a wrong node the graph's difference would say nothing new.
-            if not has_wrong_node:
-                yield from check.whole_graph(options.model, submit)
+                def check_again(changed: Model, fresh: Scenario) -> tuple[ModelCheck, ModelReport]:
+                    again, title = _Run(session, Terminal()), f"model {options.repair.name}"
+                    return again.check(title, exact_run(changed, fresh, oracle), oracle, check.announce, 0)
 
-        with (
-            closing(ModelCheck(model, inputs, session.candidate, session.settings)) as check,
-            session.backend.recording(RunRequest(title=title, kind="model", total=total)),
-            session.background(threads=1) as background,
-        ):
-            results = list(terminal.follow(background.iterate(check_all(check)), total))
-        for line in _conclusions(results, folders):
-            terminal.say(line, "bold")
-        return 0 if session.conclude(terminal, results).is_success else 1
+                mended, repair = background.run(lambda: Mender(model, check, check_again).mend(reference, conclusion))
+        except CannotMend as reason:
+            terminal.say(f"NOT MENDED: {reason}. Nothing was written.", "bold red")
+            return 1
+        options.repair.parent.mkdir(parents=True, exist_ok=True)
+        mended.save(options.repair)
+        if report.model:
+            report.model.repair = repair
+            report.write(options)
+        terminal.say(f"MENDED: {options.repair} passes on the same runtime", "green")
+        _show_lines(terminal, repair_lines(repair))
+        return 0
 
 
-def _is_wrong(result: Result) -> bool:
-    return result.status in ("fail", "error")
+def _show(run: _Run, report: Report, conclusion: ModelReport) -> None:
+    terminal, options = run.terminal, run.session.options
+    device = next((each.device for each in run.results if each.device), None)
+    status, style = ("PASS", "green") if report.is_success else ("FAIL", "bold red")
+    terminal.say(f"{status}: {conclusion.headline}", style)
+    lines = list(model_lines(conclusion, options.verbose))
+    if conclusion.node and (folder := run.folders.get(conclusion.node.position)):
+        lines.append(("saved case", str(folder / "report.md")))
+    if readings := ", ".join(f"{each.reading} ({each.count:,})" for each in report.ambiguous):
+        lines.append(("refused by --strict" if options.strict else "ambiguous", readings))
+    lines.append(("runtime", run.candidate.name or device or "none"))
+    if report.link:
+        lines.append(("run", report.link))
+    if conclusion.next_step and options.repair is None:
+        lines.append(("next", conclusion.next_step))
+    _show_lines(terminal, lines)
 
 
-def _conclusions(results: list[Result], folders: dict[int, Path]) -> Iterator[str]:
-    def named(result: Result) -> str:
-        return f"#{result.position} {result.op} {result.name}"
-
-    nodes = [result for result in results if result.op != WHOLE_GRAPH]
-    for order, result in enumerate(filter(_is_wrong, nodes)):
-        label = "First wrong node" if order == 0 else "Also wrong"
-        yield f"{label}: {named(result)} ({folders.get(result.position)})"
-    for result in nodes:
-        if any(warning.cause == FLOAT16_OVERFLOW for warning in result.warnings):
-            yield f"float16 overflows at {named(result)}"
-    if unchecked := [result for result in nodes if result.status == "unsupported"]:
-        ops = ", ".join(sorted({result.op for result in unchecked}))
-        yield f"{len(unchecked)} of {len(nodes)} nodes could not be checked: {ops}"
-    if any(not result.ok for result in results if result.op == WHOLE_GRAPH):
-        subject = "Every node that was checked" if unchecked else "Every node"
-        yield f"{subject} passes alone, but the whole graph does not."
+def _show_lines(terminal: Terminal, lines: Iterable[tuple[str, str]]) -> None:
+    for label, text in lines:
+        terminal.say(f"  {label + ':':<{_LABEL_WIDTH}}{' '.join(text.splitlines())}")
 
 
 def _dims(flags: list[str]) -> dict[str, int]:
@@ -75,3 +142,15 @@ def _dims(flags: list[str]) -> dict[str, int]:
     if not all(name and length.isdecimal() for name, _, length in pairs):
         raise InvalidCase("--dim", "write NAME=LENGTH, as in --dim batch_size=1")
     return {name: int(length) for name, _, length in pairs}
+
+
+def _check_flags(options: Namespace) -> None:
+    for flag in ("rank", "seed"):
+        if (getattr(options, flag) or 0) < 0:
+            raise InvalidCase(f"--{flag}", "it must not be negative")
+
+
+def _refuse_overwriting(target: Path | None, source: Source) -> None:
+    for file in [target, data_file_of(target)] if target else []:
+        if file.is_dir() or (file.exists() and any(file.samefile(each) for each in source.files)):
+            raise InvalidCase("--repair", f"{file} is a folder or a part of the model itself; name a new file")

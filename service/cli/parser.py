@@ -22,7 +22,7 @@ def make_parser() -> ArgumentParser:
     _add_server_flag(command("devices", "list the WebGPU adapters"))
     _add_check_flags(command("check", "verify case files, or the bundled fixtures"))
     _add_hunt_flags(command("hunt", "generate cases, and shrink the ones that fail"))
-    _add_model_flags(command("model", "find the nodes of a model that a runtime gets wrong"))
+    _add_model_flags(command("model", "find why a model is wrong on a runtime, and mend it"))
     _add_init_flags(command("init", "write a working kernel folder to start from"))
     return parser
 
@@ -102,11 +102,15 @@ def _add_hunt_flags(parser: ArgumentParser) -> None:
 
 
 def _add_model_flags(parser: ArgumentParser) -> None:
-    parser.add_argument("model", type=Path, metavar="MODEL.onnx")
+    parser.add_argument("model", metavar="MODEL.onnx", help="a file, or hf:OWNER/REPOSITORY/FILE")
     parser.add_argument("--inputs", type=Path, metavar="FILE.npz", help="inputs by name; the others are generated")
     parser.add_argument("--dim", action="append", default=[], metavar="NAME=LENGTH", help="a symbolic dimension")
     parser.add_argument("--seed", type=int, default=0, help="of the generated inputs")
-    parser.add_argument("-v", "--verbose", action="store_true", help="list passing nodes too")
+    parser.add_argument(
+        "--rank", type=int, metavar="N", help="measure the harm of N nodes; by default 3 if the model fails"
+    )
+    parser.add_argument("--repair", type=Path, metavar="OUT.onnx", help="write a mended model, if one is found")
+    parser.add_argument("-v", "--verbose", action="store_true", help="list every node, and every output")
     _add_out_flag(parser)
     _add_judging_flags(parser)
 

@@ -6,7 +6,7 @@ from contextlib import closing, contextmanager
 from dataclasses import dataclass
 
 from opverify.errors import InvalidCase, quote
-from opverify.oracle.core.operator import operators
+from opverify.oracle.core.operator import Operator, operators
 from opverify.oracle.core.readings import READINGS
 from opverify.service.candidates.base import Candidate
 from opverify.service.candidates.local import open_candidate, parse_spec
@@ -18,7 +18,9 @@ from opverify.service.cli.terminal import Terminal
 from opverify.service.reports.report import Report
 from opverify.service.settings import Settings
 from opverify.service.workers.gpu_host import GpuHost, pick_device
+from opverify.types.candidate import OutputsSpec, ProblemSpec
 from opverify.types.case import Case
+from opverify.types.dtypes import Array
 from opverify.types.request import Submission
 from opverify.types.run import Result
 from opverify.types.verdict import Verdict
@@ -31,10 +33,17 @@ class Session:
     candidate: Candidate
     backend: Backend
 
-    def submission(self, case: Case) -> Submission:
+    def submission(self, case: Case, candidate: Candidate | None = None, with_twins: bool = True) -> Submission:
         """Adds the readings of --excuse to `case` itself, so that it carries them when it is exported."""
         case.excused = list(dict.fromkeys([*case.excused, *self.options.excuse]))
-        return self.candidate.submission(case, self.settings.limits)
+        return (candidate or self.candidate).submission(case, self.settings.limits, with_twins)
+
+    def outputs(self, operator: Operator) -> list[Array] | None:
+        """The candidate's, unjudged. None if it gives none."""
+        spec = self.submission(operator.node.case, with_twins=False).candidate
+        if isinstance(spec, OutputsSpec):
+            return [tensor.numpy() for tensor in spec.outputs]
+        return None if isinstance(spec, ProblemSpec) else self.backend.outputs(operator, spec)
 
     def judge(self, case: Case) -> Verdict:
         submission = self.submission(case)

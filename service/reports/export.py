@@ -6,7 +6,7 @@ from pathlib import Path
 
 from opverify.errors import Unsupported
 from opverify.formats import onnx_folder, ort_web
-from opverify.formats.onnx_model import to_model
+from opverify.formats.onnx_model import fed_inputs, to_model
 from opverify.oracle.core.operator import resolve
 from opverify.service.reports.report import explanation
 from opverify.service.reports.templating import TEMPLATES
@@ -30,7 +30,7 @@ def export_case(folder: Path, case: Case, result: Result, spec: str | None) -> N
     # Without `expected`, which would take a side on the readings and so change the verdict.
     (folder / "case.json").write_text(case.model_dump_json(exclude_defaults=True) + "\n", encoding="utf-8")
     model = to_model(case, operator.node.attributes, operator.outputs)
-    onnx_folder.write(folder / "onnx", model, [each for each in case.inputs if each is not None], expected)
+    onnx_folder.write(folder / "onnx", model, list(fed_inputs(case).values()), expected)
     why_no_jsonc = None
     try:
         (folder / "case.jsonc").write_text(ort_web.write(case, model, expected), encoding="utf-8")

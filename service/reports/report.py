@@ -8,9 +8,11 @@ from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from opverify.errors import InvalidCase
 from opverify.service.reports.ambiguous import AmbiguousTally, ReadingCount
+from opverify.service.reports.model import model_lines
 from opverify.service.reports.templating import TEMPLATES, printable
 from opverify.service.runs.difference import difference
 from opverify.types import wire
+from opverify.types.model import ModelReport
 from opverify.types.run import Result, RunDifference
 from opverify.types.verdict import Reply, Status
 from opverify.version import __version__
@@ -23,6 +25,7 @@ class _JsonReport(Reply):
     run: str | None = None
     counts: dict[Status, int] | None = None
     ambiguous: list[ReadingCount] | None = None
+    model: ModelReport | None = None
     results: list[Result]
     changes: RunDifference | None = None
 
@@ -61,6 +64,10 @@ class Report:
         # No baseline excuses a case that could not be read.
         invalid = {result.position for result in results if result.is_invalid_case}
         self._blocking |= invalid
+        self.model = results[-1].model if results else None
+        if self.model:
+            # A runtime may leave nodes to the CPU. The model's own result fails for those that have no oracle.
+            self._blocking -= {each.position for each in results if each.status == "unsupported" and not each.model}
         self.has_invalid_cases = bool(invalid)
 
     @property
@@ -112,13 +119,21 @@ class Report:
                 file.write_text(render(), encoding="utf-8")
 
     def json(self) -> str:
+        results = [each.model_copy(update={"model": None}) if each.model else each for each in self.results]
         report = _JsonReport(
-            run=self.link, counts=self.counts, ambiguous=self.ambiguous, results=self.results, changes=self.changes
+            run=self.link,
+            counts=self.counts,
+            ambiguous=self.ambiguous,
+            model=self.model,
+            results=results,
+            changes=self.changes,
         )
         return report.model_dump_json(indent=1, exclude_none=True) + "\n"
 
     def markdown(self) -> str:
-        return TEMPLATES.get_template("report.md").render(report=self, statuses=STATUSES, explanation=explanation)
+        return TEMPLATES.get_template("report.md").render(
+            report=self, statuses=STATUSES, explanation=explanation, model_lines=model_lines
+        )
 
     def junit(self) -> str:
         root = Element("testsuites")

@@ -71,6 +71,7 @@ def summarise(position: int, submission: Submission, evaluation: Evaluation) -> 
         allowed_used=max((output.diff.allowed_used for output in verdict.outputs if output.diff), default=None),
         timing=verdict.timing,
         seconds=evaluation.seconds,
+        model=submission.model,
     )
 
 
@@ -114,7 +115,7 @@ def make_record(
 
 
 def _is_large_passing_node(result: Result, case: Case, outputs: list[Array]) -> bool:
-    if result.status != "pass" or result.warnings:
+    if not result.ok:
         return False
     nbytes = sum(each.nbytes for each in case.inputs if each is not None) + sum(each.nbytes for each in outputs)
     return nbytes > _LARGEST_PASSING_NODE

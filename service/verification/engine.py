@@ -7,8 +7,8 @@ from contextlib import contextmanager, nullcontext
 from opverify.errors import CandidateError, InvalidCase, Unsupported
 from opverify.oracle.compute.chunks import time_limit
 from opverify.oracle.core.operator import Operator, resolve
+from opverify.oracle.judging.judge import WEAK_CASE
 from opverify.service.candidates.served import ServedCandidates
-from opverify.service.model.overflow import overflow_findings
 from opverify.service.settings import Settings
 from opverify.service.verification.turns import Turns
 from opverify.service.verification.verify import Evaluation, verify
@@ -40,35 +40,37 @@ class Engine:
             yield operator
 
     def verify(
-        self, case: Case, spec: ServedSpec, *, with_tensors: bool = False, timed: bool = False, in_graph: bool = False
+        self, case: Case, spec: ServedSpec, *, with_tensors: bool = False, timed: bool = False, with_twins: bool = True
     ) -> Evaluation:
-        """Raises InvalidCase for a case that cannot be judged. `in_graph` says that it is a node of a model."""
+        """Raises InvalidCase for a case that cannot be judged."""
         with self.resolved(case) as operator:
             started = time.perf_counter()
             try:
                 candidate = self.candidates.open(spec)
             except (Unsupported, CandidateError) as failure:
                 return Evaluation(Problem.of_candidate(failure).verdict())
-            evaluation = verify(operator, candidate, with_tensors=with_tensors, timed=timed)
-            if in_graph and evaluation.outputs:
-                verdict = evaluation.verdict
-                # A weak case is a hint for the author of a test, and a node has none.
-                verdict.warnings = [each for each in verdict.warnings if each.cause != "weak_case"]
-                verdict.warnings += overflow_findings(operator, evaluation.outputs)
+            evaluation = verify(operator, candidate, with_tensors=with_tensors, timed=timed, with_twins=with_twins)
             evaluation.seconds = time.perf_counter() - started
             return evaluation
 
     def evaluate(self, submission: Submission) -> Evaluation:
         """For one case among many: one that cannot be judged is a result too."""
         case, spec = submission.case, submission.candidate
+        if case is None and submission.model is not None:
+            return Evaluation(submission.model.verdict())
         if case is None:
             if not isinstance(spec, ProblemSpec):
                 raise InvalidCase("case", "the run does not hold this case, so the submission must")
             return self._unjudged(spec.problem, spec)
         try:
-            return self.verify(case, spec, timed=submission.time, in_graph=submission.in_graph)
+            evaluation = self.verify(case, spec, timed=submission.time, with_twins=submission.twins)
         except InvalidCase as refusal:
             return self._unjudged(Problem.of_case(refusal), spec)
+        if submission.in_graph:
+            # A weak case is a hint for the author of a test, and a node has none.
+            verdict = evaluation.verdict
+            verdict.warnings = [each for each in verdict.warnings if each != WEAK_CASE]
+        return evaluation
 
     def close(self) -> None:
         self.candidates.close()

@@ -39,7 +39,14 @@ class Evaluation:
     seconds: float = 0.0
 
 
-def verify(operator: Operator, candidate: Candidate, *, with_tensors: bool = False, timed: bool = False) -> Evaluation:
+def verify(
+    operator: Operator,
+    candidate: Candidate,
+    *,
+    with_tensors: bool = False,
+    timed: bool = False,
+    with_twins: bool = True,
+) -> Evaluation:
     program = None
     try:
         if flaw_of_case := audit(operator):
@@ -48,7 +55,7 @@ def verify(operator: Operator, candidate: Candidate, *, with_tensors: bool = Fal
         else:
             computed = candidate.compute(operator)
             program = computed.program
-            evaluation = _evaluate(operator, computed, with_tensors, timed)
+            evaluation = _evaluate(operator, computed, with_tensors, timed, with_twins)
     except (Unsupported, CandidateError) as failure:
         evaluation = Evaluation(Problem.of_candidate(failure).verdict())
     evaluation.program, evaluation.adapter = program, candidate.adapter
@@ -56,14 +63,16 @@ def verify(operator: Operator, candidate: Candidate, *, with_tensors: bool = Fal
     return evaluation
 
 
-def _evaluate(operator: Operator, computed: Computed | NoOutputs, with_tensors: bool, timed: bool) -> Evaluation:
+def _evaluate(
+    operator: Operator, computed: Computed | NoOutputs, with_tensors: bool, timed: bool, with_twins: bool
+) -> Evaluation:
     if isinstance(computed, NoOutputs):
         return Evaluation(computed.problem.verdict())
     verdict, outputs = _judge_worst_run(operator, computed, with_tensors)
     failed_twin = None
-    if verdict.ok and (failure := _first_twin_failure(computed, verdict.warnings, with_tensors)):
+    if verdict.ok and with_twins and (failure := _first_twin_failure(computed, verdict.warnings, with_tensors)):
         verdict, failed_twin = failure
-    if computed.program is None:
+    if computed.program is None or not with_twins:
         _look_for_miscount(verdict, operator, outputs)
     if verdict.status == "fail" and (excuse := computed.excuse()):
         raise Unsupported(excuse)
@@ -95,7 +104,7 @@ def _first_twin_failure(
 def _look_for_miscount(verdict: Verdict, operator: Operator, outputs: list[Array]) -> None:
     """Fails outputs whose errors are as small as float16's rounding, yet equal a dropped or doubled term exactly.
 
-    This is for candidates other than WGSL that ran here, whose twins may not have been run.
+    This is for outputs whose twins may not have been run.
     """
     if FLOAT16_ARITHMETIC.name not in verdict.readings or operator.twins() is None:
         return

@@ -5,6 +5,7 @@ import math
 import os
 import re
 from functools import cache
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -55,10 +56,24 @@ def open_session(
 ) -> Any:
     """Raises Unsupported if the provider does not take the model."""
     options = runtime().SessionOptions()
-    options.log_severity_level = _ONLY_FATAL_LOGS
-    options.add_session_config_entry("session.intra_op.allow_spinning", "0")
     if not optimise:
         options.graph_optimization_level = runtime().GraphOptimizationLevel.ORT_DISABLE_ALL
+    return _open(model, provider, options, fallback, settings)
+
+
+def save_optimised(path: str, provider: str, target: Path) -> None:
+    """With its fusions, but in the model's own layouts: nodes of other layouts run only within the runtime."""
+    options = runtime().SessionOptions()
+    options.graph_optimization_level = runtime().GraphOptimizationLevel.ORT_ENABLE_EXTENDED
+    options.optimized_model_filepath = str(target)
+    options.add_session_config_entry("session.optimized_model_external_initializers_file_name", f"{target.name}.data")
+    options.add_session_config_entry("session.disable_prepacking", "1")
+    _open(path, provider, options, True, {"preferredLayout": "NCHW"})
+
+
+def _open(model: bytes | str, provider: str, options: Any, fallback: bool, settings: dict[str, str]) -> Any:
+    options.log_severity_level = _ONLY_FATAL_LOGS
+    options.add_session_config_entry("session.intra_op.allow_spinning", "0")
     if provider == "webgpu":
         options.add_provider_for_devices([_webgpu_device()], settings)
         options.add_session_config_entry("session.disable_cpu_ep_fallback", "0" if fallback else "1")
@@ -72,6 +87,9 @@ def open_session(
 def run_session(session: Any, feeds: dict[str, Array]) -> list[Array]:
     # Through OrtValues, since the plain call knows only numpy's own dtypes.
     try:
+        if any(not each.type.startswith("tensor(") for each in [*session.get_inputs(), *session.get_outputs()]):
+            # Only the plain call takes and gives sequences.
+            return list(session.run(None, feeds))
         values = {name: _to_value(array) for name, array in feeds.items()}
         return [_from_value(value) for value in session.run_with_ort_values(None, values)]
     except Exception as problem:

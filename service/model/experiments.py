@@ -1,0 +1,95 @@
+"""Runs a model again with one thing changed, to learn what its error comes from."""
+
+import math
+from collections.abc import Collection, Iterator
+from functools import cached_property
+
+import numpy as np
+
+from opverify.service.model.exact import Oracle, UnsuitableInputs, nudged
+from opverify.service.model.measures import misfit
+from opverify.service.model.reference import Reference, worst
+from opverify.service.model.values import Value, dtype_of, is_tensor, rounded
+from opverify.service.model.visit import Compute, Visit
+from opverify.types.dtypes import is_float
+from opverify.types.model import OutputError
+
+_TRIES = 3
+"""A rounding that tips a decision shows only now and then."""
+_FLOAT32_ROUNDINGS = 16
+"""What honest float32 sums lose in one node. A 16-bit result loses little more than its own last rounding."""
+
+
+class Experiments:
+    def __init__(self, reference: Reference, oracle: Oracle) -> None:
+        self._reference, self._oracle = reference, oracle
+        self._noisy: list[list[OutputError]] = []
+
+    def error_with_exact(self, keys: Collection[str], otherwise: Compute) -> float:
+        """With those nodes computed exactly, and so too the ones after them, until the values fit their dtype."""
+
+        def compute(visit: Visit) -> list[Value]:
+            is_spared = visit.key in keys or any(misfit(each) for each in visit.inputs)
+            return self._oracle.exact(visit) if is_spared else otherwise(visit)
+
+        return worst(self._errors(compute))
+
+    @cached_property
+    def ideal_error(self) -> float:
+        """On a runtime that rounds each result once, and makes no other error."""
+        return worst(self._errors(self._oracle.ideal))
+
+    def honest_errors(self) -> Iterator[list[OutputError]]:
+        """Of a few runs on which every node errs as little as a good kernel does. Each is made when it is asked for."""
+        for seed in range(_TRIES):
+            if seed == len(self._noisy):
+                self._noisy.append(self._errors(self._noisy_compute(np.random.default_rng(seed))))
+            yield self._noisy[seed]
+
+    def error_from_inputs(self) -> float:
+        """Without rounding, but with the float inputs and the embeddings off by one rounding.
+
+        That measures how sensitive the model's function is, apart from how its graph computes it.
+        """
+        random = np.random.default_rng(0)
+
+        def nudge(value: Value) -> Value:
+            return nudged(value, lambda dtype: 1, random)
+
+        def compute(visit: Visit) -> list[Value]:
+            outputs = self._oracle.exact(visit)
+            varying = [each for position, each in enumerate(visit.inputs) if position not in visit.constants]
+            takes_floats = any(is_tensor(each) and is_float(dtype_of(each)) for each in varying)
+            is_look_up = visit.op.rpartition(".")[2].startswith(("Gather", "Embed")) and not takes_floats
+            return [nudge(each) for each in outputs] if is_look_up else outputs
+
+        def run_pass(inputs: dict[str, Value], name: str) -> dict[str, Value]:
+            return self._reference.walk.run({key: nudge(each) for key, each in inputs.items()}, compute, name).values
+
+        try:
+            return worst(self._reference.errors(self._reference.scenario.run(run_pass)))
+        except UnsuitableInputs:
+            return math.inf
+
+    def _noisy_compute(self, random: np.random.Generator) -> Compute:
+        def roundings(dtype: str) -> float:
+            return _FLOAT32_ROUNDINGS if dtype == "float32" else 1
+
+        def compute(visit: Visit) -> list[Value]:
+            outputs = self._oracle.exact(visit)
+            # Moving elements, or choosing among them, loses nothing.
+            is_inexact = [is_tensor(each) and not _is_held_exactly(each) for each in outputs]
+            pairs = zip(outputs, is_inexact, strict=True)
+            return [rounded(nudged(each, roundings, random) if inexact else each) for each, inexact in pairs]
+
+        return compute
+
+    def _errors(self, compute: Compute) -> list[OutputError]:
+        try:
+            return self._reference.errors_of(compute)
+        except UnsuitableInputs as spoilt:
+            return [OutputError(name=spoilt.field, relative_error=math.inf, has_other_shape=True)]
+
+
+def _is_held_exactly(value: Value) -> bool:
+    return isinstance(value, np.ndarray) or bool((rounded(value) == value.values).all())

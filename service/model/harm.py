@@ -1,0 +1,42 @@
+"""Ranks nodes by how much of the final error goes when they are computed exactly."""
+
+import math
+from collections import defaultdict
+from collections.abc import Callable, Collection, Sequence
+
+from opverify.service.model.drift import Drift
+from opverify.service.model.nodes import Checked
+from opverify.types.model import Harm
+
+ErrorWithout = Callable[[Collection[str]], float]
+"""The final error once the nodes of these keys are exact."""
+_NODES_FOR_EACH_OPERATOR = 3
+
+
+def rank_by_harm(
+    nodes: Sequence[Checked], blamed: Checked | None, error: float, error_without: ErrorWithout, count: int
+) -> list[Harm]:
+    """Each measurement is a run of the model, so only `count` suspects are measured, and a few whole operators."""
+    if not (count and error):
+        return []
+    drift = Drift(nodes)
+    suspects: dict[str, Checked] = {}
+    for each in sorted(nodes, key=lambda node: (node is not blamed, not node.is_wrong, -drift.gain(node))):
+        suspects.setdefault(each.key, each)
+    harms = [
+        Harm(what=str(each.name), node=each.name, share=_share(error, error_without({each.key})))
+        for each in list(suspects.values())[:count]
+    ]
+    # Harm that is spread over the layers shows only in all nodes of one kind together.
+    by_operator: dict[str, set[str]] = defaultdict(set)
+    for each in suspects.values():
+        by_operator[each.result.op].add(each.key)
+    repeated = [(op, keys) for op, keys in by_operator.items() if len(keys) > 1]
+    for op, keys in repeated[: math.ceil(count / _NODES_FOR_EACH_OPERATOR)]:
+        harms.append(Harm(what=f"all {len(keys)} {op} nodes", share=_share(error, error_without(keys))))
+    return sorted(harms, key=lambda each: -each.share)
+
+
+def _share(before: float, after: float) -> float:
+    """An output that is not finite counts as wholly wrong."""
+    return max(0.0, 1 - after / (before if math.isfinite(before) else 1))

@@ -1,0 +1,1 @@
+"""Mends a model by changing as few of its nodes as will do."""

@@ -1,0 +1,130 @@
+"""Changes a model until it passes on the same runtime, also on inputs that the search has not seen."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import cache
+
+from opverify.errors import InvalidCase, OpverifyError
+from opverify.service.model.check import ModelCheck, exact_run
+from opverify.service.model.graphs import all_nodes, op_of, replace_nodes
+from opverify.service.model.pinning import pinned
+from opverify.service.model.reference import NodeTypes, Reference, worst
+from opverify.service.model.repair.forms import Form, working_form
+from opverify.service.model.repair.retyping import TO_FLOAT32, in_float32
+from opverify.service.model.repair.search import GOOD_ERROR, Keys, fewest, stretches
+from opverify.service.model.scenario import Scenario
+from opverify.service.model.stored import Model
+from opverify.service.model.walk import Walk
+from opverify.types.model import ModelReport, Repair
+
+_MOST_ROUNDS = 3
+_MENDABLE = ("wrong_kernel", "runtime_precision", "model_overflow", "model_underflow", "model_precision")
+CheckAgain = Callable[[Model, Scenario], tuple[ModelCheck, ModelReport]]
+
+
+class CannotMend(OpverifyError):
+    """No change that opverify knows makes the model pass."""
+
+
+@dataclass
+class Mender:
+    model: Model
+    """As the user wrote it, with its random operators."""
+    check: ModelCheck
+    check_again: CheckAgain
+    _forms: dict[str, Form] = field(default_factory=dict)
+    _needed: Keys = frozenset()
+    """The nodes that fail their own check for want of precision."""
+    _references: list[Reference] = field(default_factory=list)
+    """Of the original model, on each set of inputs that the search works with."""
+
+    def mend(self, reference: Reference, report: ModelReport) -> tuple[Model, Repair]:
+        """Raises CannotMend."""
+        if report.cause not in _MENDABLE:
+            raise CannotMend("no change to the model's own nodes reaches this cause")
+        self._references, latest = [reference], self.check
+        for round_number in range(1, _MOST_ROUNDS + 1):
+            self._mend_wrong_nodes(latest)
+            widened = self._nodes_to_widen()
+            mended, fresh = self._changed(widened), self._fresh_reference(round_number)
+            self.check.announce("checking the mended model")
+            latest, outcome = self.check_again(mended, fresh.scenario)
+            # The check holds the mended model to itself, and this holds it to the original.
+            after = self._error(mended, fresh)
+            if outcome.ok and after <= GOOD_ERROR:
+                return mended, self._described(
+                    widened, fresh, (worst(report.outputs), self._error(mended, reference)), after
+                )
+            self._references.append(fresh)
+        raise CannotMend(f"on fresh inputs the changed model is {after:.1%} off, and {outcome.headline}")
+
+    @property
+    def _types(self) -> dict[str, NodeTypes]:
+        return {key: types for each in self._references for key, types in each.types.items()}
+
+    def _mend_wrong_nodes(self, check: ModelCheck) -> None:
+        own_keys = dict(all_nodes(self.model.proto.graph)).keys() & self._types.keys()
+        for node in check.nodes:
+            if not node.is_wrong or node.key in self._forms or node.key in self._needed or node.key not in own_keys:
+                continue
+            self.check.announce(f"looking for another form of {node.name}")
+            form = working_form(check.wrong_visits[node.key], self._types[node.key], check.runner)
+            if form is None:
+                raise CannotMend(f"no other form of {node.name} is known that this runtime gets right")
+            if form.description == "in float32":
+                self._needed |= {node.key}
+            else:
+                self._forms[node.key] = form
+
+    def _nodes_to_widen(self) -> Keys:
+        own_keys = dict(all_nodes(self.model.proto.graph)).keys() - self._forms.keys()
+        narrow = [key for key, each in self._types.items() if TO_FLOAT32.keys() & {*each.inputs, *each.outputs}]
+        changeable = own_keys & set(narrow)
+        found = (
+            each & changeable for reference in self._references for each in stretches(reference, self.check.oracle)
+        )
+        likely = list(dict.fromkeys(filter(None, found)))
+        others = [frozenset({key}) for key in narrow if key in changeable]
+
+        @cache
+        def error_with(keys: Keys) -> float:
+            self.check.announce(f"trying {len(keys):,} nodes in float32")
+            changed = self._changed(keys)
+            return max(self._error(changed, each) for each in self._references)
+
+        if (keys := fewest(self._needed, likely, others, error_with)) is None:
+            raise CannotMend("its outputs are far off even with every node in float32")
+        return keys
+
+    def _changed(self, widened: Keys) -> Model:
+        changed = self.model.copy()
+        replace_nodes(changed.proto.graph, {key: form.nodes for key, form in self._forms.items()})
+        return in_float32(changed, widened, self._types)
+
+    def _error(self, model: Model, reference: Reference) -> float:
+        walk = Walk(pinned(model, reference.scenario.seed))
+        errors = reference.errors_of(self.check.runner.unjudged, walk)
+        # An output that can no longer be computed has no error to show, and is no better for it.
+        return worst(errors) if len(errors) == len(reference.errors(reference.outputs)) else float("inf")
+
+    def _fresh_reference(self, number: int) -> Reference:
+        scenario = self._references[0].scenario
+        try:
+            fresh = exact_run(self.model, scenario.afresh(number), self.check.oracle)
+        except InvalidCase:
+            fresh = None
+        if fresh is None or fresh.nan_origins():
+            # Generated values do not suit this model, so those that the user gave have to stay.
+            fresh = exact_run(self.model, scenario.afresh(number, keeps_given=True), self.check.oracle)
+        return fresh
+
+    def _described(self, widened: Keys, fresh: Reference, errors: tuple[float, float], fresh_after: float) -> Repair:
+        nodes = dict(all_nodes(self.model.proto.graph))
+        return Repair(
+            node_block_list=[node.name or key for key, node in nodes.items() if key in widened],
+            rewritten=[
+                f"{op_of(nodes[key])} {nodes[key].name or key} {form.description}" for key, form in self._forms.items()
+            ],
+            errors=errors,
+            fresh_errors=(self._error(self.model, fresh), fresh_after),
+        )

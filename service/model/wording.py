@@ -1,0 +1,36 @@
+"""What a report says for each cause: the verdict, and the next step."""
+
+from opverify.types.model import Cause
+
+_REPAIR = "add --repair OUT.onnx"
+_LOWER_OPTIMISATION = "set graphOptimizationLevel to 'basic', and report the fault to the runtime"
+
+WORDING: dict[Cause, tuple[str, str]] = {
+    "healthy": ("no node is wrong, and the outputs are close to the exact ones", ""),
+    "sensitive": (
+        "no node is wrong; the model is so sensitive that any rounding changes its outputs",
+        "judge its outputs by their use, and not by comparing numbers between devices",
+    ),
+    "wrong_kernel": (
+        "a kernel is wrong",
+        f"report the saved case to the runtime, and {_REPAIR} to get a model that avoids the kernel",
+    ),
+    "runtime_precision": (
+        "the runtime loses too much precision",
+        f"{_REPAIR} to run the nodes that need it in float32",
+    ),
+    "model_overflow": ("the model overflows by itself, on any runtime", f"{_REPAIR} to run those nodes in float32"),
+    "model_underflow": ("the model underflows by itself, on any runtime", f"{_REPAIR} to run those nodes in float32"),
+    "model_precision": (
+        "the model needs more digits than its types have, on any runtime",
+        f"{_REPAIR} to run the nodes that need it in float32",
+    ),
+    "model_nan": (
+        "the model gives NaN even without rounding",
+        "if the generated inputs do not suit it, give real ones with --inputs; else look for infinite constants",
+    ),
+    "wrong_fused_kernel": ("the kernel of a fused node is wrong", _LOWER_OPTIMISATION),
+    "graph_optimisation": ("every node passes alone, but the optimised graph does not", _LOWER_OPTIMISATION),
+    "graph_execution": ("every node passes alone, but the whole graph does not", "report the model to the runtime"),
+    "unchecked": ("the check is not whole", "-v lists the nodes that were not checked, with the reasons"),
+}
