@@ -16,7 +16,7 @@ from opverify.oracle.core.node import Node
 from opverify.oracle.ops.attention.description import Attention, Operand, ScoreOutput, Stage
 from opverify.oracle.ops.attention.evaluation import Evaluation, Part, Place
 from opverify.oracle.ops.attention.operands import Operands, Origins
-from opverify.oracle.ops.attention.scores import as_slice
+from opverify.oracle.ops.attention.scores import Tile, as_slice
 from opverify.types.dtypes import NUMPY_DTYPES, Array, Shape
 from opverify.types.tensor import TensorType
 
@@ -53,14 +53,20 @@ class _Canvas:
         if self.size is not None:
             self.size[place] = 0
 
-    def fill_part(self, place: Any, part: Part, may_be_non_finite: Array | bool = False) -> None:
+    def fill_part(self, place: Any, part: Part) -> None:
         estimate = part.estimate
         self.fill(place, estimate.value)
-        self.may_be_non_finite[place] = may_be_non_finite | estimate.overflows
+        self.may_be_non_finite[place] = estimate.overflows
         if self.bound is not None and self.size is not None:
             is_lost = np.isinf(estimate.error)
             self.bound[place], self.is_anything[place] = np.where(is_lost, 0, estimate.error), is_lost
             self.size[place] = _typical(estimate.value) if part.size is None else part.size
+
+    def leave_open(self, rows: Any, evaluation: Evaluation, tile: Tile, part: Part) -> None:
+        """Marks what the definition or a reading leaves open in whole rows."""
+        self.may_be_non_finite[rows] |= evaluation.may_be_non_finite(tile, part)
+        if not evaluation.attention.defines_empty_rows:
+            self.is_anything[rows] |= part.is_empty
 
     def block(self, arranged: Callable[[Array], Array]) -> Block:
         bound, size = (None if each is None else arranged(each) for each in (self.bound, self.size))
@@ -129,7 +135,8 @@ def output_answer(evaluate: Evaluate, attention: Attention, described: TensorTyp
                     as_slice(tile.heads, heads.start),
                     as_slice(tile.queries, origin),
                 )
-                canvas.fill_part(place, part, evaluation.may_be_non_finite(tile, part))
+                canvas.fill_part(place, part)
+                canvas.leave_open(place, evaluation, tile, part)
         if rank == 4:
             return canvas.block(np.asarray)
         return canvas.block(lambda each: each.swapaxes(1, 2).reshape(*chunk_shape(chunk)[:-1], -1)[..., columns])
@@ -160,7 +167,8 @@ def scores_answer(
                 place = (*rows, as_slice(tile.keys))
                 if wanted.judges_hidden:
                     canvas.fill(rows, of_hidden)
-                canvas.fill_part(place, part, evaluation.may_be_non_finite(tile, part))
+                canvas.fill_part(place, part)
+                canvas.leave_open(rows, evaluation, tile, part)
                 if not wanted.judges_hidden:
                     canvas.is_anything[place] |= part.hidden
                     np.copyto(canvas.values[place], 0, where=part.hidden)

@@ -254,7 +254,7 @@ class Attention:
     softmax_dtype: str | None = None
     """Where the node names one, the scores and the probabilities may be rounded to it. A kernel need not do that."""
     defines_empty_rows: bool = False
-    """Whether the operator's definition itself says that a query without keys gives zeros."""
+    """Whether the operator's definition says that a query without keys gives zeros. If not, its row is not judged."""
 
     @property
     def batch(self) -> int:

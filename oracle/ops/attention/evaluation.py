@@ -56,7 +56,7 @@ class Part:
     estimate: Estimate
     size: Array | None
     is_empty: Array | bool = False
-    """Marks the queries that see no key."""
+    """[head, query, 1]: marks the queries that see no key."""
     hidden: Array | bool = False
 
 
@@ -73,7 +73,7 @@ class Evaluation:
         self._place_of = place_of
         self._operands = Operands(node, attention, dtype)
         self._head = lru_cache(_HEADS_KEPT)(self._prepare)
-        self._has_non_finite = cache(self._operands.has_non_finite)
+        self._largest = cache(self._operands.largest_magnitudes)
 
     def tiles(self, sequence: int, heads: range, queries: range) -> Iterator[Tile]:
         """Covers those of the queries that are real."""
@@ -105,7 +105,11 @@ class Evaluation:
         if stage is Stage.PROBABILITIES:
             weights, hidden = self._weights(tile, bounded)
             probabilities, size = weights.probabilities(partial(self._losses, tile, None))
-            return replace(_as_part(tile, probabilities, size, weights.is_empty), hidden=hidden)
+            part = _as_part(tile, probabilities, size, weights.is_empty)
+            # Even in a row that is NaN, a hidden key has no weight.
+            return replace(
+                part, estimate=replace(part.estimate, value=np.where(hidden, 0, part.estimate.value)), hidden=hidden
+            )
         scores = self._scaled(tile, bounded)
         if stage >= Stage.CAPPED:
             scores = capped_scores(self.attention, scores)
@@ -115,15 +119,17 @@ class Evaluation:
         return Part(scores, None, hidden=hidden)
 
     def may_be_non_finite(self, tile: Tile, part: Part) -> Array | bool:
-        """Where a NaN or an infinity may stand in for the result, under NON_FINITE_SPREADS.
+        """[head, query, 1]: the rows in which a reading lets a NaN or an infinity stand in for any element.
 
-        A kernel that multiplies by a weight of zero spreads whatever is not finite, also from rows that no query sees.
+        A kernel that masks by adding, or multiplies by a weight of zero, spreads them from keys that no query sees.
         """
-        is_open: Array | bool = self._has_non_finite(tile.sequence, self.key_head(tile.heads.start))
-        is_open = is_open | (~np.isfinite(part.estimate.value) & ~np.asarray(part.hidden))
-        if not self.attention.defines_empty_rows:
-            is_open = is_open | part.is_empty
-        return bool(np.any(is_open)) and self._node.reads(NON_FINITE_SPREADS) and is_open
+        queries, keys, values = self._largest(tile.sequence, self.key_head(tile.heads.start))
+        is_spoilt = ~np.isfinite(part.estimate.value) & ~np.asarray(part.hidden)
+        is_open = is_spoilt.any(-1, keepdims=True) | (not math.isfinite(queries + keys + values))
+        largest_score = queries * keys * self.attention.query.new.width * max(abs(self.attention.scale), 1)
+        if self.precision.largest < largest_score < math.inf and self.precision.may_break_down():
+            return True
+        return bool(is_open.any()) and self._node.reads(NON_FINITE_SPREADS) and np.asarray(is_open)
 
     def values(self, tile: Tile) -> Array:
         """[key, channel], with 0 for any that is not finite."""
@@ -147,14 +153,15 @@ class Evaluation:
         attention, precision = self.attention, self.precision
         operands = (attention.query, attention.key, attention.value)
         are_kept = any(each.quantisation or not self._operands.is_copied(each) for each in operands)
-        # WGSL allows tanh a large absolute error.
-        scatters = precision.is_short or bool(attention.softcap) or (are_kept and self._dtype in SHORT_FLOATS)
+        # WGSL allows tanh, sin and cos large absolute errors.
+        has_functions = bool(attention.softcap) or (attention.rotary is not None and not attention.rotary.has_tables)
+        is_coarse = precision.is_short or has_functions or (are_kept and self._dtype in SHORT_FLOATS)
         if attention.softmax_dtype is None:
-            return Rounded(scatters=scatters)
+            return Rounded(is_coarse=is_coarse)
         kinds = [float_info(dtype) for dtype in (attention.softmax_dtype, self._dtype)]
         roundoff = max(float(kind.eps) for kind in kinds) / 2
         underflow = max(float(kind.smallest_subnormal) for kind in kinds)
-        return Rounded(roundoff, underflow, scatters or roundoff > precision.roundoff)
+        return Rounded(roundoff, underflow, is_coarse or roundoff > precision.roundoff)
 
     def _head_of(self, tile: Tile, bounded: bool) -> _Head:
         return self._head(tile.sequence, self.key_head(tile.heads.start), bounded)

@@ -13,10 +13,10 @@ from opverify.oracle.bounds.sums import worst_share
 from opverify.oracle.core.node import Node
 from opverify.oracle.core.readings import Reading
 from opverify.oracle.ops.attention.cache_codes import CodeFormat, Codes
-from opverify.oracle.ops.attention.description import PROJECTED, ROTARY_BASE, Attention, Heads, Norm, Operand, Rotary
+from opverify.oracle.ops.attention.description import ROTARY_BASE, Attention, Heads, Norm, Operand, Rotary
 from opverify.oracle.ops.attention.dot_products import Vectors, dot_products
 from opverify.oracle.ops.rotary.rotation import Rotation
-from opverify.types.dtypes import Array, is_float
+from opverify.types.dtypes import Array
 
 NEW_TOKENS_UNQUANTISED = Reading(
     "new_tokens_unquantised",
@@ -101,20 +101,26 @@ class Operands:
         writers[pages.slots[tokens]] = tokens
         return writers
 
-    def has_non_finite(self, sequence: int, head: int) -> bool:
-        """Whether any row that a kernel may read for one head of keys and values has a NaN or an infinity."""
-        attention, arrays = self._attention, []
+    def largest_magnitudes(self, sequence: int, head: int) -> list[float]:
+        """Of the queries, keys and values in all rows that a kernel may read for one head of keys, judged or not.
+
+        Each is NaN if an element is. Those that are projected are only estimated, from above.
+        """
+        attention, magnitudes = self._attention, []
         owners = sequence if attention.pages is None and attention.beams is None else slice(None)
-        for operand in (attention.query, attention.key, attention.value):
-            group = attention.group if operand is attention.query else 1
-            for heads, rows in ((operand.new, sequence), (operand.past, owners)):
-                if heads is not None and heads.source != PROJECTED and is_float(self._node.input(heads.source).dtype):
-                    view = view_of(self._array(heads.source).ravel(), heads)
-                    arrays.append(view[rows, head * group : (head + 1) * group])
-        if attention.projection is not None:
-            given = self._array(attention.projection.input)
-            arrays += [given[sequence] if given.ndim == 3 else given, self._array(attention.projection.weights)]
-        return not all(np.isfinite(each).all() for each in arrays)
+        for operand, group in ((attention.query, attention.group), (attention.key, 1), (attention.value, 1)):
+            heads = slice(head * group, (head + 1) * group)
+            if attention.projection is None:
+                largest = _largest(view_of(self._array(operand.new.source).ravel(), operand.new)[sequence, heads])
+            else:
+                given, weights = self._array(attention.projection.input), self._array(attention.projection.weights)
+                columns = weights[:, operand.new.offset + head * operand.new.width :][:, : operand.new.width]
+                largest = _largest(given[sequence] if given.ndim == 3 else given) * _largest(columns) * len(weights)
+            if operand.past is not None:
+                past = view_of(self._array(operand.past.source).ravel(), stored_layout(operand, operand.past))
+                largest = float(np.maximum(largest, _largest(past[owners, heads])))
+            magnitudes.append(largest)
+        return magnitudes
 
     def is_copied(self, operand: Operand) -> bool:
         """Whether new tokens are used just as they are given."""
@@ -264,6 +270,11 @@ class Operands:
         shifted = x.rearranged(lambda part: np.roll(part, -rotary.start, -1)) if rotary.start else x
         turned = Rotation(pairs, rotary.is_interleaved).apply(shifted, cos, sin)
         return turned.rearranged(lambda part: np.roll(part, rotary.start, -1)) if rotary.start else turned
+
+
+def _largest(x: Array) -> float:
+    # Comparing 16-bit floats is slow.
+    return float(np.abs(x.astype(np.float32) if x.itemsize < 4 else x).max(initial=0))
 
 
 def _merged(origins: Origins, past: Array, new: Array) -> Array:

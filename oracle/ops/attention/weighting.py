@@ -24,6 +24,8 @@ _WITH_SUBTRACTION = 1.25
 """Rounding score - peak loses a quarter of what WGSL allows exp for an argument of that size."""
 _SHORT_RESCALES = 2
 """In 16 bits, an online softmax's rescalings are charged as this many further exponentials."""
+_FINE_MARGIN = 6
+"""On what unrelated errors of float32's size add up to, for what they have in common, such as a bias of exp."""
 LossesOf = Callable[[Array, Array], Losses]
 """Replays the sums that have these totals and norms."""
 
@@ -95,8 +97,8 @@ class Rounded:
     roundoff: float = 0.0
     """Of the dtype that the scores and the probabilities are kept in."""
     underflow: float = 0.0
-    scatters: bool = False
-    """Whether the scores' errors are so large that only the bound for unrelated ones is of any use."""
+    is_coarse: bool = False
+    """Whether some step loses far more than float32 does. A margin on such errors could hide a fault."""
 
 
 class Weights:
@@ -221,22 +223,17 @@ class Weights:
 
     def _from_scores(self, y: Array, values: Values, part: tuple[slice, slice]) -> Array:
         """How far the errors of the weights move the means `y`."""
-        doubts = self._doubts
-        in_all = doubts.sum(1, keepdims=True)
-
-        def squared_distances(weights: Array) -> Array:
-            """The sums of `weights * (v - y) ** 2`."""
-            of_keys = weights[:, : self._keys]
-            total = of_keys @ values.squares[part] - 2 * y * (of_keys @ values.finite[part])
-            return np.asarray(np.maximum(total + np.square(y) * weights.sum(1, keepdims=True), 0))
-
-        if self._rounded.scatters:
-            error = np.sqrt(squared_distances(np.square(doubts)))
-            is_shared = 1 - self._squares.sum(1, keepdims=True) / np.square(self._total)
-            error += in_all * is_shared * values.likeness[part[1]]
-        else:
-            # By Cauchy and Schwarz, this is at least the sum of `doubts * |v - y|`.
-            error = np.sqrt(in_all * squared_distances(doubts))
+        squares = np.square(self._doubts)
+        of_keys = squares[:, : self._keys]
+        # The sums of `squares * (v - y) ** 2`, multiplied out.
+        spread = of_keys @ values.squares[part] - 2 * y * (of_keys @ values.finite[part])
+        spread += np.square(y) * squares.sum(1, keepdims=True)
+        error = np.sqrt(np.maximum(spread, 0))
+        is_shared = 1 - self._squares.sum(1, keepdims=True) / np.square(self._total)
+        error += self._doubts.sum(1, keepdims=True) * is_shared * values.likeness[part[1]]
+        if not self._rounded.is_coarse:
+            # The root of the count would cover errors that all pull one way.
+            error *= np.minimum(np.sqrt(self._counts), _FINE_MARGIN)
         lowest, highest = (end[part[1]] for end in values.extremes)
         return np.asarray(np.fmin(error, np.maximum(highest - y, y - lowest)))
 
@@ -246,7 +243,7 @@ class Weights:
             return 0.0
         cut = np.s_[:, : self._keys]
         error = self.terms[cut] @ values.error[part] / self._total
-        if self._rounded.scatters:
+        if self._rounded.is_coarse:
             scattered = SCATTER * np.sqrt(self._squares[cut] @ np.square(values.error[part]))
             scattered += np.abs(self.terms[cut] @ values.rounding[part])
             error = np.minimum(error, scattered / self._total + values.common_share[part[1]] * np.abs(y))

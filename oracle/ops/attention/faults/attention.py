@@ -178,12 +178,15 @@ def _skipped_run(op: AttentionOperator, index: list[int], actual: Array) -> Iter
             )
 
 
-def _having(op: AttentionOperator, fault: _Fault) -> type[AttentionOperator]:
-    """The operator as a kernel with the fault computes its first output."""
+def _having(op: AttentionOperator, fault: _Fault, outputs: int) -> type[AttentionOperator]:
+    """The operator as a kernel with the fault computes it, with only so many outputs."""
 
     def describe(self: AttentionOperator, attention: Attention, *others: Any, **named: Any) -> None:
-        self.output_names = self.output_names[:1]
-        AttentionOperator.describe(self, fault.attention or attention, *others, **named)
+        self.output_names = self.output_names[:outputs]
+        # A fault that hides all keys must not explain every output.
+        AttentionOperator.describe(
+            self, replace(fault.attention or attention, defines_empty_rows=True), *others, **named
+        )
 
     return type("Faulty", (type(op),), {"describe": describe, "evaluation": fault.evaluation})
 
@@ -200,7 +203,10 @@ def attention_suspects(op: AttentionOperator, trial: Trial) -> Iterator[Suspect]
     faults = [fault for find in (_masks, _caches, _scales, _heads, _loops) for fault in find(attention)]
     faults += _rotations(attention, op.node.optional("cos_cache"))
     faults += _skipped_run(op, index, output[row].astype(np.float64).ravel())
+    # A kernel may write its caches rightly and still misread them.
+    others = enumerate(trial.outputs[1:], 1)
+    outputs = trial.outputs if any(trial.wrong(trial.variant(), each, at).any() for at, each in others) else [output]
     for fault in faults:
-        variant = trial.variant(kind=_having(op, fault))
+        variant = trial.variant(kind=_having(op, fault, len(outputs)))
         if distance(variant.answers()[0].block(row, False).values, output[row]) < _LEFT_IN_THE_ROW * error:
-            yield Suspect(fault.cause, fault.detail, partial(trial.fits, variant, [output]))
+            yield Suspect(fault.cause, fault.detail, partial(trial.fits, variant, outputs))
