@@ -140,7 +140,7 @@ def _twins(node: Node, needed: int, inputs: Callable[[int], Mapping[int, Array]]
             typed = values if values.dtype == table.dtype else table[values.view(np.uint8)]
             tensors[position] = Tensor.from_numpy(np.asarray(typed))
         kept = node.case.model_dump(
-            include={"op", "opset", "attributes", "output_count", "output_names", "workgroup_size"}
+            include={"op", "opset", "attributes", "constants", "output_count", "output_names", "workgroup_size"}
         )
         name = f"{node.case.name or node.op}, exact twin {number + 1}"
         return Case(**kept, name=name, inputs=tensors, atol=atol, rtol=rtol)
