@@ -1,0 +1,1 @@
+"""Softmax attention: one core for every operator of the family."""

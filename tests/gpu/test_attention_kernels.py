@@ -1,0 +1,90 @@
+"""Forces the paths of the attention kernels that only large tensors take, and tries the limits of devices."""
+
+from unittest.mock import patch
+
+import numpy as np
+import pytest
+
+from opverify import Unsupported
+from opverify.gpu.codegen.registry import build_program
+from opverify.gpu.kernels.attention import decode, tiles
+from opverify.oracle.core.operator import resolve
+from opverify.oracle.judging.judge import judge
+from opverify.service.workers.gpu_host import make_job
+from tests.support import node, noise
+
+
+@pytest.fixture(scope="module")
+def run(engine):
+    """Runs a case, which must pass. Returns the labels of its passes, without the family's prefix."""
+
+    def run_on(case, device=None):
+        chosen, operator = engine.gpus.pick(device), resolve(case)
+        program = build_program(operator, chosen)
+        result = engine.gpus.run(chosen, make_job(operator, program, strict=True))
+        verdict = judge(operator, [each.numpy() for each in result.outputs])
+        assert verdict.status == "pass", verdict.message
+        assert not result.faults
+        return [step.label.removeprefix("attention_") for step in program.passes]
+
+    return run_on
+
+
+def grouped(width, tokens, pasts=(0,), capacity=None, heads=(4, 2), dtype="float16", **attributes):
+    """GroupQueryAttention, with NaN in the rows of the caches that a sequence does not use."""
+    batch, total = len(pasts), max(pasts) + tokens
+    new = [noise(batch, tokens, each * width, dtype=dtype, seed=n) for n, each in enumerate((*heads, heads[1]))]
+    caches = [noise(batch, heads[1], capacity or max(pasts), width, dtype=dtype, seed=seed) for seed in (3, 4)]
+    for cache in caches:
+        for rows, past in zip(cache, pasts, strict=True):
+            rows[:, past:] = np.nan
+    inputs = [*new, *(caches if any(pasts) else [None, None]), np.int32(pasts) + np.int32(tokens - 1), np.int32(total)]
+    return node("com.microsoft.GroupQueryAttention", *inputs, num_heads=heads[0], kv_num_heads=heads[1], **attributes)
+
+
+@pytest.mark.parametrize(
+    ("width", "dtype", "device"),
+    [(64, "float16", "baseline"), (88, "float32", None), (128, "float16", "baseline"), (256, "float16", None)],
+)
+def test_large_tiles_cover_whole_and_masked_blocks(run, width, dtype, device):
+    case = grouped(width, tokens=70, pasts=(300,), dtype=dtype, local_window_size=290)
+    with patch.object(tiles, "_BUSY_INVOCATIONS", 1):
+        assert run(case, device)[-1] == "tiles"
+
+
+def test_values_wider_than_a_tile_are_cut_into_slices(run):
+    case = node("Attention", noise(1, 2, 5, 300), noise(1, 1, 70, 300, seed=1), noise(1, 1, 70, 530, seed=2), opset=23)
+    assert "tiles" in run(case, "baseline")
+
+
+@pytest.mark.parametrize(
+    ("width", "device", "passes"),
+    [(24, None, ["decode"]), (200, None, ["decode"]), (128, "baseline", ["join", "join", "decode"])],
+)
+def test_decoding_writes_the_caches_itself_where_it_can_bind_them(run, width, device, passes):
+    case = grouped(width, tokens=1, pasts=(150, 64, 0), capacity=170, heads=(7, 1))
+    with patch.object(decode, "_BUSY_WORKGROUPS", 12):
+        assert run(case, device) == [*passes, "merge"]
+
+
+@pytest.mark.parametrize(("planner", "queries"), [(decode, 1), (tiles, 17)], ids=["decode", "tiles"])
+def test_keys_that_would_make_a_loop_too_long_are_cut_into_parts(run, planner, queries):
+    case = node("Attention", noise(1, 1, queries, 8), noise(1, 1, 500, 8, seed=1), noise(1, 1, 500, 8, seed=2))
+    with patch.object(decode, "_BUSY_WORKGROUPS", 1), patch.object(tiles, "_BUSY_INVOCATIONS", 1):
+        assert "merge" not in run(case)
+        with patch.object(planner, "LONGEST_LOOP", 8):
+            assert run(case)[-1] == "merge"
+
+
+@pytest.mark.parametrize("queries", [2, 20])
+def test_a_query_that_sees_no_key_gives_zeros(run, queries):
+    mask = noise(queries, 100) > 0
+    mask[0] = False
+    mask[1, :70] = False
+    run(node("Attention", noise(1, 1, queries, 8), noise(1, 1, 100, 8, seed=1), noise(1, 1, 100, 8, seed=2), mask))
+
+
+def test_float64_values_are_unsupported(engine):
+    case = node("Attention", noise(1, 1, 2, 4), noise(1, 1, 3, 4), noise(1, 1, 3, 4, dtype="float64"), opset=23)
+    with pytest.raises(Unsupported, match="does not take float64"):
+        build_program(resolve(case), engine.gpus.pick(None))
