@@ -124,6 +124,9 @@ def _tensor(tensor: _Tensor) -> dict[str, Any] | None:
     # With neither dims nor data it is an empty vector, and not a scalar.
     shape = tensor.dims if tensor.dims or tensor.data else [0]
     values = [int(each) if isinstance(each, str) and _DECIMAL.fullmatch(each) else each for each in tensor.data]
+    if tensor.type == "uint8":
+        # The runner fills a Uint8Array, and its tests of packed weights count on past 255.
+        values = [each % 256 if type(each) is int else each for each in values]
     return {"dtype": tensor.type, "shape": shape, "values": values}
 
 

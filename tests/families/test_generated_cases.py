@@ -114,10 +114,14 @@ def test_each_peer_fault_is_shown(fault, request):
     assert fault.applies(fault.example, verdict)
 
 
-def far_from(x):
+def far_from(x, output):
     if x.dtype.name in COMPACT_DTYPES:
         return (x.view(np.uint8) ^ 2 ** (bit_width(x.dtype.name) - 2)).view(x.dtype)
-    return ~x if x.dtype.kind in "biu" else np.where(np.isfinite(x), -3 * x - np.sign(x) - (x == 0), 1)
+    if x.dtype.kind in "biu":
+        return ~x
+    # A sum that happens to cancel is known no better than its larger neighbours.
+    step = np.abs(output[np.isfinite(output)].astype(float)).max(initial=1)
+    return np.where(np.isfinite(x), -3 * x - step * (np.sign(x) + (x == 0)), 1)
 
 
 @pytest.mark.parametrize("op", OPS)
@@ -132,7 +136,7 @@ def test_the_right_output_passes_and_one_wrong_element_fails(op):
         if outputs[0].size:
             last = outputs[0].reshape(-1)[-1:]
             with np.errstate(all="ignore"):
-                last[:] = far_from(last)
+                last[:] = far_from(last, outputs[0])
             failures.append(verdict_on(case, *outputs).status == "fail")
 
     check()

@@ -1,0 +1,1 @@
+"""The known faults of kernels that read block-quantised weights."""

@@ -1,0 +1,41 @@
+"""How MatMulNBitsMlp and MatMulNBitsQkv kernels go wrong."""
+
+from collections.abc import Callable, Iterator
+
+import numpy as np
+
+from opverify.oracle.judging.diagnosis.trial import Suspect, Trial, suspects_of
+from opverify.oracle.ops.block_quantised.projections import Projections
+from opverify.oracle.ops.block_quantised.weights import middle_level, pack, reversed_in_bytes
+from opverify.types.dtypes import Array
+from opverify.types.packing import BYTE_BITS
+
+
+@suspects_of(Projections)
+def projection_suspects(op: Projections, trial: Trial) -> Iterator[Suspect]:
+    node, bits = op.node, op.projections[0].bits
+
+    def in_all(name: str, change: Callable[[Array], Array]) -> dict[str | int, Array]:
+        return {each.prefix + name: change(node.input(each.prefix + name).numpy()) for each in op.projections}
+
+    if bits < BYTE_BITS:
+        swapped = in_all("B", lambda levels: reversed_in_bytes(levels, bits))
+        yield trial.suspect("nibble_order", "a byte's levels are read from its high bits down", swapped)
+    top_bits = pack(np.full(BYTE_BITS, middle_level(bits)), bits)[0]
+    detail = "levels are read as two's complement, without a zero point"
+    yield trial.suspect("signed_levels", detail, in_all("B", lambda levels: levels ^ top_bits))
+
+    *_, first, second = (each.prefix for each in op.projections)
+    exchanged: dict[str | int, Array | None] = {}
+    for name in ("B", "scales", "bias"):
+        for own, other in ((first, second), (second, first)):
+            tensor = node.optional(other + name)
+            exchanged[own + name] = tensor.numpy() if tensor else None
+    yield trial.suspect(
+        "projections_swapped", f"the {first[:-1]} and {second[:-1]} projections change places", exchanged
+    )
+    if op.gain is not None:
+        gain = op.gain.numpy()
+        yield trial.suspect(
+            "norm_scale_ignored", "the normalised rows are not scaled", {"norm_scale": np.ones_like(gain)}
+        )

@@ -1,0 +1,173 @@
+"""A product with quantised weights, which are restored a few rows at a time and never all at once."""
+
+import math
+from abc import abstractmethod
+from collections.abc import Callable, Mapping
+from functools import cached_property, partial
+
+import numpy as np
+
+from opverify.oracle.bounds.estimate import Estimate, finite_or_zero
+from opverify.oracle.compute.blas import each_product
+from opverify.oracle.compute.chunks import Chunk, chunk_shape, run_all
+from opverify.oracle.core.answer import Answer, Block
+from opverify.oracle.core.node import Node
+from opverify.oracle.core.readings import NON_FINITE_SPREADS
+from opverify.oracle.judging.twins import Twins, weight_twins
+from opverify.oracle.ops.block_quantised.weights import Rows
+from opverify.oracle.ops.products.contraction.float_products import FloatProducts
+from opverify.oracle.ops.products.contraction.sum_of_products import Prepare, SumOfProducts
+from opverify.types.dtypes import Array, Shape
+
+Signs = Callable[[Shape], Array]
+_CACHED_WEIGHTS, _MOST_WEIGHTS = 1 << 16, 1 << 21
+"""Restored at a time: so few that they stay in the cache, or more if a product with many rows repays that."""
+_MOST_UNCUT_ROWS = 1024
+"""Up to so many rows of A share one restoring of the weights."""
+_SCATTERED_REACH = 3
+"""In roundoffs of the terms' norm. One rounding of each term scatters by 0.43, so this is 7 standard deviations."""
+
+
+def read_length(node: Node, name: str) -> int:
+    length: int = node.attributes[name]
+    if length < 1:
+        node.refuse(name, f"must be at least 1, not {length}")
+    return length
+
+
+def from_rounded_terms(total: Array, norm: Array, roundings: int) -> Array:
+    """How far a sum moves, in roundoffs, if every term is rounded so often. Equal factors all round the same way."""
+    return np.asarray(roundings * np.abs(finite_or_zero(total)) + _SCATTERED_REACH * math.sqrt(roundings) * norm)
+
+
+class QuantisedProduct(SumOfProducts):
+    """A @ weights.T + addend. The factors are A, and then the floats that the weights are made from."""
+
+    columns: int
+    block_size: int
+    weight_roundings: int
+    """How often a weight may have been rounded by the time that it is restored."""
+    largest_level: int
+    """In magnitude, before it is scaled."""
+
+    def declare(self, terms: int, columns: int) -> None:
+        """Checks A against the weights, and declares the output."""
+        a = self.node.input("A")
+        if a.shape[-1:] != (terms,):
+            self.node.refuse("A", f"the last axis of {a} must be {terms} long, like the weights")
+        self.terms, self.columns, self.row_count = terms, columns, math.prod(a.shape[:-1])
+        self.outputs = [self.node.output(a.dtype, (*a.shape[:-1], columns))]
+        self.work = self.row_count * terms * columns
+        if self.row_count <= _MOST_UNCUT_ROWS:
+            self.uncut = tuple(range(len(a.shape) - 1))
+
+    @abstractmethod
+    def weight_rows(self, columns: Rows) -> Array:
+        """For each of these columns of the output, its weights in float64."""
+
+    @abstractmethod
+    def stored(self, weights: Array, signs: Signs) -> Mapping[int, Array]:
+        """For a twin: the inputs other than A whose weights repeat these rows of -1, 0 and 1."""
+
+    def bound(self) -> "QuantisedBound":
+        return QuantisedBound(self)
+
+    def answers(self) -> list[Answer]:
+        for tensor in filter(None, self.node.inputs):
+            tensor.numpy()  # Generated data is made here, once, and not in each thread.
+        return [self.answer(self.bound().block)]
+
+    def answer(self, block: Callable[[Chunk, bool], Block]) -> Answer:
+        return Answer(self.outputs[0], block, uncut=self.uncut, is_product=True)
+
+    def twins(self) -> Twins | None:
+        def inputs(weights: Array, signs: Signs) -> Mapping[int, Array]:
+            return {0: signs(self.factors[0].shape), **self.stored(weights, signs)}
+
+        is_exact = not self.node.attributes.get("accuracy_level")
+        return weight_twins(self.node, self.columns, self.terms, inputs, is_exact)
+
+    def summed_axes(self, position: int) -> list[int]:
+        return [len(self.factors[position].shape) - 1]
+
+    def left(self, chunk: Chunk) -> Array:
+        """The rows of A that a chunk of the output needs, as a matrix."""
+        rows = self.factors[0].numpy()[chunk[:-1]]
+        return rows.reshape(-1, rows.shape[-1])[:, : self.terms]
+
+    def contract(self, chunk: Chunk, name: str, prepare: Prepare, padding: float) -> Array:
+        return self.times(prepare(self.left(chunk)), lambda columns: prepare(self.weight_rows(columns)), chunk)
+
+    def times(self, left: Array, right: Callable[[slice], Array], chunk: Chunk) -> Array:
+        """`left @ right(columns).T` in the shape of a chunk. `right` is asked for a few of its columns at a time."""
+        (rows, terms), first, last = left.shape, chunk[-1].start, chunk[-1].stop
+        result = np.zeros((rows, last - first), left.dtype)
+
+        def tile(cuts: Chunk) -> None:
+            result[:, cuts[0].start - first : cuts[0].stop - first] = (right(cuts[0]) @ left.T).T
+
+        if terms:
+            step = max(_CACHED_WEIGHTS // terms, min(rows, _MOST_WEIGHTS // terms), 1)
+            run_all(each_product([(slice(at, min(at + step, last)),) for at in range(first, last, step)], tile))
+        return result.reshape(chunk_shape(chunk))
+
+    def finite_rows(self, columns: Rows) -> Array:
+        return finite_or_zero(self.weight_rows(columns))
+
+    def weight_magnitudes(self, chunk: Chunk) -> Array:
+        """For each column of a chunk, the sum of its weights' magnitudes."""
+        row, ones = (slice(0, 1), chunk[-1]), np.ones((1, self.terms))
+        compute = partial(self.times, ones, lambda columns: np.abs(self.finite_rows(columns)), row)
+        return np.asarray(self.remembered(row, "weight magnitudes", compute)[0])
+
+    def listed(self, indices: tuple[Array, ...]) -> Array:
+        left = self.factors[0].numpy()[indices[:-1]].astype(np.float64)
+        return np.asarray(left * self.weight_rows(indices[-1])).T
+
+
+def by_row(values: Array, chunk: Chunk) -> Array:
+    """One value for each row of A, shaped to broadcast to a chunk of the output."""
+    return values.reshape(*chunk_shape(chunk[:-1]), 1)
+
+
+class QuantisedBound(FloatProducts):
+    """The bound of a plain product, and what restoring the weights adds to it."""
+
+    def __init__(self, op: QuantisedProduct, working: str | None = None) -> None:
+        super().__init__(op, working)
+        self._product = op
+
+    def estimate(self, chunk: Chunk, bounded: bool) -> tuple[Estimate, Array | None]:
+        estimate, norm = super().estimate(chunk, bounded)
+        if norm is None or not self._product.terms:
+            return estimate, norm
+        return self._with_weights_restored(estimate, chunk, norm), norm
+
+    def _with_weights_restored(self, estimate: Estimate, chunk: Chunk, norm: Array) -> Estimate:
+        op, precision = self._product, estimate.precision
+        magnitudes, block_magnitudes = self._row_magnitudes(chunk)
+        rounding = precision.roundoff * from_rounded_terms(estimate.value, norm, op.weight_roundings)
+        estimate = estimate.off_by(lambda: rounding + precision.underflow * magnitudes)
+        # A kernel may add up a block before it scales the sum, or restore a weight that is too large to hold.
+        reach = np.maximum(block_magnitudes, self._largest_scale) * op.largest_level
+        return estimate.overflowing_at(partial(np.greater, reach, precision.largest), NON_FINITE_SPREADS)
+
+    def _row_magnitudes(self, chunk: Chunk) -> tuple[Array, Array]:
+        """For each row of A, the sum of its magnitudes, and the largest such sum within one block."""
+        op = self._product
+
+        def compute() -> Array:
+            magnitudes = np.abs(finite_or_zero(op.left(chunk).astype(np.float64)))
+            blocks = np.add.reduceat(magnitudes, np.arange(0, op.terms, op.block_size), axis=1)
+            return np.array([blocks.sum(1), blocks.max(1)])
+
+        whole, largest_block = op.remembered(chunk[:-1], "row magnitudes", compute)
+        return by_row(whole, chunk), by_row(largest_block, chunk)
+
+    @cached_property
+    def _largest_scale(self) -> Array:
+        def compute() -> Array:
+            scales = self._product.factors[1].numpy()
+            return np.asarray(np.abs(finite_or_zero(scales.astype(np.float32))).max(initial=0), np.float64)
+
+        return self._product.remembered((), "largest scale", compute)

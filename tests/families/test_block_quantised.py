@@ -1,0 +1,78 @@
+"""Block-quantised weights: how they are stored, what `accuracy_level` allows, and the faults that are named."""
+
+import numpy as np
+import pytest
+
+from opverify.oracle.ops.block_quantised.weights import pack, unpack
+from tests.support import assert_refused, f32, node, noise, right, verdict_on
+
+N_BITS, GATHER = "com.microsoft.MatMulNBits", "com.microsoft.GatherBlockQuantized"
+
+
+def product(rows=3, terms=256, columns=40, dtype="float32", zeros=None, **attributes):
+    levels = noise(columns, terms // 32, 16, dtype="uint8", seed=1)
+    scales = noise(columns, terms // 32, dtype=dtype, seed=2) / 64
+    inputs = [noise(rows, terms, dtype=dtype), levels, scales, zeros]
+    return node(N_BITS, *inputs, K=terms, N=columns, block_size=32, **attributes)
+
+
+@pytest.mark.parametrize(("bits", "levels"), [(2, [0, 1, 2, 3]), (4, [4, 14]), (8, [228])])
+def test_a_bytes_first_level_lies_in_its_lowest_bits(bits, levels):
+    assert unpack(np.uint8([0b11100100]), bits).tolist() == levels
+    assert pack(np.array(levels), bits).tolist() == [0b11100100]
+
+
+@pytest.mark.parametrize(("zeros", "zero"), [(None, 8), (np.uint8([[0xF3]]), 3), (f32([[2.5]]), 2.5)])
+def test_each_form_of_zero_point(zeros, zero):
+    levels = pack(np.arange(16), 4).reshape(1, 1, 8)
+    case = node(N_BITS, np.eye(16, dtype=np.float32), levels, f32([[0.5]]), zeros, K=16, N=1, block_size=16)
+    assert right(case).ravel().tolist() == [(level - zero) / 2 for level in range(16)]
+
+
+def through_int8(a, block):
+    blocks = a.reshape(len(a), -1, block)
+    steps = np.abs(blocks).max(-1, keepdims=True) / 127
+    return (np.rint(blocks / steps) * steps).reshape(a.shape)
+
+
+def with_a(case, change):
+    a, *others = (tensor and tensor.numpy() for tensor in case.inputs)
+    return node(case.op, change(a).astype(a.dtype), *others, **case.attributes)
+
+
+@pytest.mark.parametrize(
+    ("narrow", "least_level"),
+    [
+        (lambda a: a.astype("float16"), 2),
+        (lambda a: a.astype("bfloat16"), 3),
+        (lambda a: through_int8(a, 32), 4),
+        (lambda a: a.round(), 5),
+    ],
+)
+def test_accuracy_level_sets_the_precision_that_is_allowed(narrow, least_level):
+    # Every block has a large element, so that int8 loses more than bfloat16.
+    cases = [with_a(product(accuracy_level=level), lambda a: a + 20 * (np.arange(256) % 32 == 0)) for level in range(5)]
+    output = right(with_a(cases[0], narrow))
+    statuses = [verdict_on(case, output).status for case in cases]
+    assert [status == "pass" for status in statuses] == [level >= least_level for level in range(5)]
+    assert statuses[0] == "fail"
+
+
+@pytest.mark.parametrize(
+    ("change", "field", "cause"),
+    [
+        ({"bits": 3}, "attributes.bits", "2, 4 or 8"),
+        ({"accuracy_level": 5}, "attributes.accuracy_level", "from 0 to 4"),
+        ({"bits": 8}, "inputs[1]", "must have shape [40, 8, 32]"),
+        ({"zeros": np.zeros((40, 8), np.uint8)}, "inputs[3]", "must have shape [40, 4]"),
+        ({"zeros": np.zeros((40, 8), np.float16)}, "inputs[3]", "like A"),
+    ],
+)
+def test_a_bad_product_is_refused(change, field, cause):
+    assert_refused(product(**change), field, cause)
+
+
+def test_an_index_out_of_range_gathers_zeros():
+    data = np.uint8([[0x9A] * 8, [0x07] * 8])
+    case = node(GATHER, data, np.int64([-1, 2, 0]), f32([[2], [3]]), block_size=16)
+    assert right(case)[:, :2].tolist() == [[-3, -24], [0, 0], [4, 2]]
