@@ -150,10 +150,11 @@ def test_a_selection_that_names_no_box_or_one_twice_fails(output):
     assert verdict_on(CHAIN, output).status == "fail"
 
 
-def test_a_score_at_the_threshold_is_dropped_by_a_reading():
+def test_a_score_at_the_threshold_is_kept_only_by_a_reading(on_kernels):
     case = suppression(strips(0, 9), [2, 1], least_score=1)
-    assert verdict_on(case, selection(0, 1)).status == "pass"
-    assert verdict_on(case, selection(0)).readings == ["drops_threshold_score"]
+    assert verdict_on(case, selection(0)).status == "pass"
+    assert verdict_on(case, selection(0, 1)).readings == ["keeps_threshold_score"]
+    assert on_kernels(case).status == "pass"
 
 
 def test_suppression_reaches_across_tiles_without_a_limit(on_kernels):

@@ -10,7 +10,7 @@ from opverify.gpu.kernels.indexing.selection import Count, report_shape
 from opverify.gpu.kernels.reductions.cum_sum import exclusive_sums
 from opverify.gpu.kernels.reductions.fold import Fold
 from opverify.gpu.kernels.reductions.top_k import best_first
-from opverify.oracle.ops.indexing.non_max_suppression import DROPS_THRESHOLD_SCORE, NonMaxSuppression
+from opverify.oracle.ops.indexing.non_max_suppression import KEEPS_THRESHOLD_SCORE, NonMaxSuppression
 
 _TILE, _TEAM = 1024, 64
 """A team settles a tile in at most _TILE ** 2 / _TEAM turns of its loops."""
@@ -35,7 +35,7 @@ def non_max_suppression(op: NonMaxSuppression, build: Builder) -> None:
         sizes | {"least_score": float(-np.inf if op.score_threshold is None else op.score_threshold)},
         step="queue",
         fold=fold,
-        drops_equal=op.score_threshold is not None and DROPS_THRESHOLD_SCORE in op.node.readings,
+        drops_equal=op.score_threshold is not None and KEEPS_THRESHOLD_SCORE not in op.node.readings,
     )
 
     earlier = build.scratch("uint32", lines)

@@ -19,8 +19,8 @@ from opverify.types.case import Case
 from opverify.types.dtypes import Array, Shape
 from opverify.types.tensor import TensorType
 
-DROPS_THRESHOLD_SCORE = Reading(
-    "drops_threshold_score", "NonMaxSuppression drops a score that equals score_threshold, as runtimes do"
+KEEPS_THRESHOLD_SCORE = Reading(
+    "keeps_threshold_score", "a score equal to score_threshold is kept, as in ONNX's text and unlike its reference"
 )
 _NO_GUIDE = np.array([-1])
 _CENTRED_SIDE_ERROR = 4 * FLOAT32_ROUNDOFF
@@ -91,9 +91,9 @@ class NonMaxSuppression(DataShapedOperator, ops=["NonMaxSuppression"]):
         is_dropped = np.zeros(scores.shape, bool)
         if self.score_threshold is not None:
             threshold = as_compared(self.node, self.score_threshold)
-            is_dropped = scores < threshold
-            if (scores == threshold).any() and self.node.reads(DROPS_THRESHOLD_SCORE):
-                is_dropped = scores <= threshold
+            is_dropped = scores <= threshold
+            if (scores == threshold).any() and self.node.reads(KEEPS_THRESHOLD_SCORE):
+                is_dropped = scores < threshold
         (kept,) = np.nonzero(~is_dropped)
         return kept[np.argsort(-scores[kept], kind="stable")]
 
