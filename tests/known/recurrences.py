@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from tests.known import PeerFault
-from tests.known.conditions import where_attributes
+from tests.known.conditions import has_non_finite, where_attributes, worst
 from tests.support import example, f32
 
 CELLS = ("RNN", "GRU", "LSTM", "com.microsoft.DynamicQuantizeLSTM")
@@ -22,6 +22,12 @@ def takes_default_alpha(op, attributes):
 
 def clips_to_threshold(op, attributes):
     return any(each.name == "ThresholdedRelu" and each.clip == each.parameters["alpha"] for each in activations(op))
+
+
+def loses_nan_beside_bias(case, verdict):
+    if case.op not in ("GRU", "LSTM") or len(case.inputs) < 4 or case.inputs[3] is None:
+        return False
+    return has_non_finite(case.inputs[0]) and all(math.isnan(each.oracle) for each in worst(verdict))
 
 
 def is_plain_for_reference(op, attributes):
@@ -49,6 +55,12 @@ PEER_FAULTS = [
         "ThresholdedRelu in a cell drops a value that equals its threshold",
         where_attributes(CELLS, clips_to_threshold),
         one_unit([0.5], [2], activations=["ThresholdedRelu"], activation_alpha=[0.5], clip=0.5),
+    ),
+    PeerFault(
+        "onnxruntime",
+        "GRU and LSTM with a bias turn NaN into a number",
+        loses_nan_beside_bias,
+        example([[[[np.nan]]]], "GRU", f32([[[np.nan]]]), *np.ones((2, 1, 3, 1), "f"), f32([[0] * 6]), hidden_size=1),
     ),
     PeerFault(
         "reference",

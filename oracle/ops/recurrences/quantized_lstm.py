@@ -8,9 +8,11 @@ import numpy as np
 
 from opverify.oracle.bounds.estimate import DIVISION_ULPS, Estimate, finite_or_zero
 from opverify.oracle.bounds.precision import Precision
+from opverify.oracle.core.answer import Block
 from opverify.oracle.core.node import Node
 from opverify.oracle.core.readings import Concern, Reading
 from opverify.oracle.generation.generator import CaseGenerator
+from opverify.oracle.ops.elementwise.base import UNDEFINED_RESULT
 from opverify.oracle.ops.recurrences.cells.steps import Weights
 from opverify.oracle.ops.recurrences.drawing import noise, uniform
 from opverify.oracle.ops.recurrences.recurrent import LSTM
@@ -93,6 +95,13 @@ class DynamicQuantizeLSTM(LSTM, ops=["com.microsoft.DynamicQuantizeLSTM"]):
 
     def read_x(self, precision: Precision, x: Array) -> Estimate:
         return on_levels(super().read_x(precision, x), *self._range_of_x)
+
+    def block_of(self, part: Estimate) -> Block:
+        """A range that is not finite has no levels."""
+        block = super().block_of(part)
+        if (is_undefined := np.isnan(part.value)).any() and self.node.reads(UNDEFINED_RESULT):
+            return block.also_accepting(lambda actual: is_undefined)
+        return block
 
     @property
     def longest(self) -> int:

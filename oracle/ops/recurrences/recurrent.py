@@ -148,10 +148,13 @@ class Recurrent(Operator):
         followed = cache(lambda: self._unroll(self._precision, self.step_major(outputs[0])))
         return self._answers(lambda bounded: followed())
 
+    def block_of(self, part: Estimate) -> Block:
+        return part.block(self.dtype)
+
     def _answers(self, results: Callable[[bool], list[Estimate]]) -> list[Answer]:
         def answer(position: int) -> Answer:
             def block(chunk: Chunk, bounded: bool) -> Block:
-                return results(bounded)[position].over(chunk, bounded).block(self.dtype)
+                return self.block_of(results(bounded)[position].over(chunk, bounded))
 
             return Answer(self.outputs[position], block, shares_work=True)
 

@@ -17,6 +17,8 @@ _MOST_UNBOUNDED_STEPS = 3
 """Gates without a bound multiply the state by itself, so it soon overflows."""
 _GAIN, _UNBOUNDED_GAIN = 0.7, 0.3
 """How much R enlarges a state."""
+_SATURATING = ("ramp", "offset", "channels", "subnormal", "non_finite")
+"""Patterns for X that only the default activations are sure to cope with."""
 _LARGE_BATCH = 65536
 """One more than the workgroups that a dimension can have."""
 
@@ -41,10 +43,10 @@ def draw_recurrent(generator: CaseGenerator, gates: int, activations: int) -> Dr
         if generator.has(name) and generator.flag(name, one_in=3):
             attributes[name] = 1
     attributes["clip"] = generator.pick([None, None, None, None, 0.5, 3.0], "clip")
-    gain = _GAIN
+    gain, patterns = _GAIN, (*MODERATE, *_SATURATING)
     if generator.flag("activations", one_in=4):
         attributes |= _draw_activations(generator, activations, directions, steps)
-        gain = _UNBOUNDED_GAIN
+        gain, patterns = _UNBOUNDED_GAIN, MODERATE
 
     def optional(name: str, shape: tuple[int, ...], deviation: float) -> Tensor | None:
         return noise(generator, dtype, shape, deviation) if generator.has(name) and generator.flag(name) else None
@@ -53,7 +55,7 @@ def draw_recurrent(generator: CaseGenerator, gates: int, activations: int) -> Dr
     x_shape = (batch, steps, features) if is_batch_major else (steps, batch, features)
     state_shape = (batch, directions, hidden) if is_batch_major else (directions, batch, hidden)
     inputs: list[Tensor | Array | None] = [
-        generator.tensor(dtype, x_shape, MODERATE),
+        generator.tensor(dtype, x_shape, patterns),
         noise(generator, dtype, (directions, gates * hidden, features), 1 / math.sqrt(features)),
         noise(generator, dtype, (directions, gates * hidden, hidden), gain / math.sqrt(hidden)),
         optional("B", (directions, 2 * gates * hidden), 0.5),
