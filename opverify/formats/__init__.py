@@ -71,9 +71,16 @@ def collect(paths: Iterable[Path], op: str | None = None, max_nesting: int = MAX
     return found
 
 
-def read_text(content: bytes, file: Path, op: str | None = None, max_nesting: int = MAX_NESTING) -> list[Entry]:
-    """The cases in the bytes of a JSON, JSONC or JSON5 file, whose format is told by its structure."""
+def read_text(
+    content: bytes, file: Path, op: str | None = None, max_nesting: int = MAX_NESTING, *, is_on_disk: bool = False
+) -> list[Entry]:
+    """The cases in the bytes of a JSON, JSONC or JSON5 file, whose format is told by its structure.
+
+    Only for a file that `is_on_disk`, unlike an upload, is a manifest looked for beside it.
+    """
     document = json5.parse(content, max_nesting)
+    if hugging_face.is_manifest(document) or hugging_face.is_benchmarks(document, file):
+        raise _NoCases("", "the file is a kernel's manifest or its benchmarks; its cases are in test.json")
     may_hold_cases = _may_hold_cases(document)
     # A repeated key is harmless in another tool's file, but not where the value that it hides could be a case.
     if may_hold_cases or b"inputs" in content:
@@ -85,7 +92,8 @@ def read_text(content: bytes, file: Path, op: str | None = None, max_nesting: in
             return ort_web.read(document, file)
         return native.read({"cases": document}, file)
     if _has_named_inputs(document.get("cases")):
-        return hugging_face.read(document, file, op)
+        manifest = hugging_face.manifest_beside(file, max_nesting) if is_on_disk else None
+        return hugging_face.read(document, file, op, manifest)
     return native.read(document, file)
 
 
@@ -120,6 +128,6 @@ def _read_file(file: Path, op: str | None, max_nesting: int, was_named: bool) ->
         content = file.read_bytes()
         if not was_named and suffix not in JSON_SUFFIXES and b"inputs" not in content:
             raise _NoCases("", "the file is in a relative of JSON, such as JSON Lines, and mentions no inputs")
-        return read_text(content, file, op, max_nesting)
+        return read_text(content, file, op, max_nesting, is_on_disk=True)
     except OSError as problem:
         raise InvalidCase("", f"cannot be read: {problem.strerror}") from None

@@ -1,5 +1,6 @@
 """One case of a file, or the reason it could not be read."""
 
+import re
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,6 +10,8 @@ from opverify.errors import InvalidCase, quote
 from opverify.spec.schemas import Schema, allowed_dtypes, plain_name
 from opverify.types.base import naming_the_field
 from opverify.types.case import Case
+
+_DECIMAL = re.compile(r"-?[0-9]{1,20}")
 
 
 @dataclass(frozen=True)
@@ -25,6 +28,13 @@ def index_dtype(schema: Schema, position: int, dtype: str) -> str:
         return dtype
     allowed = allowed_dtypes(schema, schema.inputs[position].type_str)
     return "int64" if dtype not in allowed and "int64" in allowed else dtype
+
+
+def with_whole_numbers(value: Any) -> Any:
+    """JavaScript writes 64-bit integers as decimal text. This reads one, or those in a list."""
+    if isinstance(value, list):
+        return [with_whole_numbers(item) if isinstance(item, str) else item for item in value]
+    return int(value) if isinstance(value, str) and _DECIMAL.fullmatch(value) else value
 
 
 def attributes_by_name(pairs: Iterable[tuple[str, Any]]) -> dict[str, Any]:

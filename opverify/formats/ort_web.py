@@ -12,7 +12,7 @@ import onnx
 from pydantic import Field, RootModel
 
 from opverify.errors import InvalidCase, Unsupported
-from opverify.formats.entry import Entry, attributes_by_name, index_dtype, read_entry
+from opverify.formats.entry import Entry, attributes_by_name, index_dtype, read_entry, with_whole_numbers
 from opverify.spec.attributes import plain_attribute
 from opverify.spec.outputs import output_fields
 from opverify.spec.schemas import find_schema
@@ -34,7 +34,6 @@ _TENSOR_TYPES = (
 _MOST_ELEMENTS = 1 << 20
 _LARGEST_SAFE_INTEGER = 2**53 - 1
 """Of JavaScript's numbers."""
-_DECIMAL = re.compile(r"-?[0-9]{1,20}")
 
 
 class _Tensor(Strict):
@@ -123,7 +122,7 @@ def _tensor(tensor: _Tensor) -> dict[str, Any] | None:
         return None
     # With neither dims nor data it is an empty vector, and not a scalar.
     shape = tensor.dims if tensor.dims or tensor.data else [0]
-    values = [int(each) if isinstance(each, str) and _DECIMAL.fullmatch(each) else each for each in tensor.data]
+    values = with_whole_numbers(tensor.data)
     if tensor.type == "uint8":
         # The runner fills a Uint8Array, and its tests of packed weights count on past 255.
         values = [each % 256 if type(each) is int else each for each in values]

@@ -30,6 +30,13 @@ class PrintedTolerance(Strict):
     rtol: NonNegative
 
 
+class OutputTolerance(Strict):
+    """Of one output. With neither, that output has the derived bound."""
+
+    atol: NonNegative | None = None
+    rtol: NonNegative | None = None
+
+
 class Case(Strict):
     """An operator, its attributes and its inputs. A numpy array is accepted wherever a tensor is."""
 
@@ -56,13 +63,18 @@ class Case(Strict):
         max_length=64,
         description="Which outputs the node has, by the schema's names, if it leaves out one before another.",
     )
-    expected: list[Tensor] | None = Field(default=None, description="Checked against the oracle.")
+    expected: list[Tensor | None] | None = Field(
+        default=None, description="Checked against the oracle; null for an output that is left open."
+    )
     expected_tolerance: PrintedTolerance | None = None
     declared: list[TensorType] | None = Field(
         default=None, description="The outputs' dtypes and shapes, checked against the oracle."
     )
     atol: NonNegative | None = Field(default=None, description="With `rtol`, replaces the derived bound.")
     rtol: NonNegative | None = None
+    output_tolerances: list[OutputTolerance] | None = Field(
+        default=None, max_length=1024, description="Instead of `atol` and `rtol`: one for each output."
+    )
     readings: list[str] | None = Field(
         default=None, description="Takes a side: these readings hold, and the defaults otherwise."
     )
@@ -70,6 +82,7 @@ class Case(Strict):
         default_factory=list, description="Readings that stay `ambiguous` in a case that has taken a side."
     )
     workgroup_size: int | None = Field(default=None, ge=1, description="For the built-in kernels.")
+    caveat: str | None = Field(default=None, description="Every verdict on the case repeats it as a warning.")
     note: str | None = None
     source: str | None = Field(default=None, description="Credit for where the case comes from.")
 
@@ -88,6 +101,10 @@ class Case(Strict):
             self.op = f"{self.domain}.{self.op}"
         self.domain = None
         return self
+
+    @property
+    def has_tolerance(self) -> bool:
+        return self.atol is not None or self.rtol is not None or self.output_tolerances is not None
 
     @property
     def has_taken_a_side(self) -> bool:

@@ -121,10 +121,18 @@ class FillFloat32(_Generator):
     cosStep: FiniteFloat
     scale: FiniteFloat = 1.0
     offset: FiniteFloat = 0.0
+    nanStart: int | None = Field(default=None, ge=0, lt=2**62, description="The first of `nanCount` NaNs in a row.")
+    nanCount: int | None = Field(default=None, ge=0, lt=2**62)
+
+    def check(self, count: int, dtype: str) -> None:
+        if (self.nanStart is None) != (self.nanCount is None):
+            raise ValueError("give both nanStart and nanCount, or neither")
 
     def fill(self, count: int, dtype: str) -> Array:
         def part(index: Array) -> Array:
             wave = np.sin((index + 1) * self.sinStep) + 0.67 * np.cos((index + 3) * self.cosStep)
+            if self.nanStart is not None and self.nanCount is not None:
+                wave[(self.nanStart <= index) & (index < self.nanStart + self.nanCount)] = np.nan
             return round_floats(self.offset + self.scale * wave, "float32")
 
         return _chunked(count, dtype, part)

@@ -13,7 +13,7 @@ from opverify.oracle.core.node import Node
 from opverify.oracle.core.readings import DIRECTED_ROUNDING, FLUSH_SUBNORMALS
 from opverify.oracle.judging.compare_loops import FloatFormat, Rule, find_worst, measure_floats
 from opverify.spec.schemas import allowed_dtypes
-from opverify.types.case import Case
+from opverify.types.case import Case, OutputTolerance
 from opverify.types.dtypes import SMALL_FLOATS, Array, float_info, is_float, round_floats, widened
 from opverify.types.verdict import Diff, Element
 
@@ -33,9 +33,15 @@ class Tolerance:
     """Allow the larger of the two, not their sum."""
 
     @classmethod
-    def of(cls, case: Case) -> "Tolerance | None":
-        """The case's own tolerance; None stands for the derived bound."""
-        return None if case.atol is None and case.rtol is None else cls(case.atol or 0.0, case.rtol or 0.0)
+    def of(cls, given: Case | OutputTolerance) -> "Tolerance | None":
+        """What `atol` and `rtol` say. None leaves it to `of_output`, and then to the derived bound."""
+        return None if given.atol is None and given.rtol is None else cls(given.atol or 0.0, given.rtol or 0.0)
+
+    @classmethod
+    def of_output(cls, case: Case, position: int) -> "Tolerance | None":
+        """The tolerance that the case gives to this output alone."""
+        tolerances = case.output_tolerances or []
+        return cls.of(tolerances[position]) if position < len(tolerances) else None
 
 
 @dataclass

@@ -1,9 +1,11 @@
 """Turns a candidate's outputs into a Verdict."""
 
 from collections.abc import Sequence
+from copy import copy
 
 import numpy as np
 
+from opverify.errors import InvalidCase
 from opverify.oracle.core.operator import Operator
 from opverify.oracle.core.readings import FLUSH_SUBNORMALS, parse_readings
 from opverify.oracle.judging.compare import Tolerance
@@ -102,24 +104,56 @@ def audit(operator: Operator) -> Verdict | None:
     """An `error` verdict if the outputs that the case declares or expects disagree with the oracle; else None."""
     case = operator.node.case
     parse_readings(case.excused, "excused")  # Raises InvalidCase for an unknown name.
-    if case.expected is not None:
-        operator = operator.settled_by([tensor.numpy() for tensor in case.expected])
-    for field, claimed in (("declared", case.declared), ("expected", case.expected)):
+    _check_output_tolerances(operator)
+    expected = _expected_outputs(operator)
+    if expected is not None:
+        operator = operator.settled_by(expected)
+    expected_types = None if expected is None else [TensorType.of(output) for output in expected]
+    for field, claimed in (("declared", case.declared), ("expected", expected_types)):
         if claimed is not None and (problem := _type_mismatch(operator, claimed)):
             return Verdict(status="error", message=f"the case's `{field}` disagrees with the oracle: {problem}")
-    if case.expected is None:
+    if expected is None:
         return None
     stated = case.expected_tolerance
     tolerance = Tolerance(stated.atol, stated.rtol, either=True) if stated else Tolerance.of(case)
-    expected = [tensor.numpy() for tensor in case.expected]
     if matches(operator, expected, tolerance):
         return None
     verdict, _ = _compare(operator, expected, tolerance)
     message = f"the case's `expected` disagrees with the oracle: {verdict.message}"
+    if case.has_tolerance and not stated and matches(_without_tolerance(operator), expected, None):
+        advice = "it is within the derived bound, which the case's tolerance replaces; widen that, or remove it"
+        return Verdict(status="error", message=f"{message}; {advice}")
     readings = explaining(operator, lambda other: matches(other, expected, tolerance))
     if readings:
         message += f"; to take its side, set `readings` to {sorted(reading.name for reading in readings)}"
     return Verdict(status="error", message=message, diagnosis=_findings(readings))
+
+
+def _check_output_tolerances(operator: Operator) -> None:
+    case, count = operator.node.case, len(operator.outputs)
+    if case.output_tolerances is None:
+        return
+    if Tolerance.of(case) is not None:
+        raise InvalidCase("output_tolerances", "give either these, or `atol` and `rtol`")
+    if len(case.output_tolerances) != count:
+        raise InvalidCase("output_tolerances", f"there are {len(case.output_tolerances)}, for {count} outputs")
+
+
+def _expected_outputs(operator: Operator) -> list[Array] | None:
+    """The case's `expected`, with the oracle's own output in the place of each that is left open."""
+    expected = operator.node.case.expected
+    if expected is None:
+        return None
+    answers = operator.answers() if any(tensor is None for tensor in expected) else []
+    if answers and len(answers) != len(expected):
+        raise InvalidCase("expected", f"there are {len(expected)}, for {len(answers)} outputs")
+    return [answers[n].rounded() if tensor is None else tensor.numpy() for n, tensor in enumerate(expected)]
+
+
+def _without_tolerance(operator: Operator) -> Operator:
+    node = copy(operator.node)
+    node.case = node.case.model_copy(update={"atol": None, "rtol": None, "output_tolerances": None})
+    return operator.redone(node)
 
 
 def worst_index(verdict: Verdict) -> list[int]:

@@ -32,7 +32,7 @@ class OutputCheck:
     def __init__(self, operator: Operator, position: int, answer: Answer, actual: Array, tolerance: Tolerance | None):
         self._operator = operator
         self._position = position
-        self._tolerance = tolerance
+        self._tolerance = tolerance or Tolerance.of_output(operator.node.case, position)
         self.answer = answer
         self.actual = actual
 
@@ -155,5 +155,8 @@ def output_checks(operator: Operator, outputs: Sequence[Array], tolerance: Toler
     """The outputs must have the operator's dtypes and shapes."""
     # A tolerance is a distance from the exact output, whatever led to the candidate's.
     answers = operator.answers_following(outputs) if tolerance is None else operator.answers()
+    if tolerance is None and operator.node.case.output_tolerances:
+        both = enumerate(zip(operator.answers(), answers, strict=True))
+        answers = [exact if Tolerance.of_output(operator.node.case, n) else other for n, (exact, other) in both]
     pairs = enumerate(zip(answers, outputs, strict=True))
     return [OutputCheck(operator, position, answer, actual, tolerance) for position, (answer, actual) in pairs]

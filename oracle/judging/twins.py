@@ -263,7 +263,7 @@ def counting_twins(
     """
     x, terms = node.input(position), math.prod(view[axis] for axis in axes)
     # A case's own tolerance may be meant for a coarser root or logarithm than WGSL's.
-    if not _could_hide_a_term(node, terms, position) or node.case.atol is not None or node.case.rtol is not None:
+    if not _could_hide_a_term(node, terms, position) or node.case.has_tolerance:
         return None
     count = _COUNTED_TERMS[x.dtype]
     comb = _Comb(view, axes, math.ceil(terms / count))

@@ -43,7 +43,8 @@ def usability(operator: Operator, outputs: Sequence[Array], tolerance: Tolerance
     if limited:
         unexcused = operator.redone(operator.node.without(limited))
         strict = [
-            Comparison(unexcused.node, *pair, tolerance) for pair in zip(unexcused.answers(), outputs, strict=True)
+            Comparison(unexcused.node, *pair, tolerance or Tolerance.of_output(operator.node.case, position))
+            for position, pair in enumerate(zip(unexcused.answers(), outputs, strict=True))
         ]
     results = [
         _of_output(answer, comparison, actual)

@@ -58,6 +58,8 @@ def verify(
             evaluation = _evaluate(operator, computed, with_tensors, timed, with_twins)
     except (Unsupported, CandidateError) as failure:
         evaluation = Evaluation(Problem.of_candidate(failure).verdict())
+    if caveat := operator.node.case.caveat:
+        evaluation.verdict.warnings.append(Finding(cause="caveat", detail=caveat))
     evaluation.program, evaluation.adapter = program, candidate.adapter
     evaluation.verdict.device = candidate.adapter.name if candidate.adapter else candidate.name
     return evaluation

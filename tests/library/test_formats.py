@@ -160,45 +160,6 @@ def test_a_folder_reports_other_json_and_keeps_going_past_a_bad_case(tmp_path):
     assert [type(entry.case) for entry in found.entries] == [InvalidCase, Case]
 
 
-def hub_file(**changes):
-    case = {
-        "name": "twice",
-        "attrs": {"mode": "nearest"},
-        "inputs": {
-            "x": {"dtype": "float32", "shape": [2], "data": {"kind": "values", "values": {"$ref": "#/fixtureArrays/a"}}}
-        },
-        "outputs": {"y": {"dtype": "float32", "shape": [4], "relTolerance": 0.5}},
-        "tolerance": 0.25,
-    }
-    return {"fixtureArrays": {"a": [1, 2], "self": {"$ref": "#/fixtureArrays/self"}}, "cases": [case | changes]}
-
-
-def test_test_json(tmp_path):
-    (case,) = load(tmp_path, hub_file(), "ai.onnx.Resize/build/webgpu/test.json")
-    assert (case.op, case.atol, case.rtol, case.readings) == ("Resize", 0.25, 0.5, [])
-    assert right(case).tolist() == [1, 1, 2, 2]
-
-
-def test_test_json_needs_its_operator_from_somewhere(tmp_path):
-    with pytest.raises(InvalidCase, match="--op"):
-        load(tmp_path, hub_file(), "test.json")
-    assert load_cases(tmp_path / "test.json", op="Resize")[0].op == "Resize"
-
-
-def test_test_json_fills_an_input_without_data_and_checks_the_declared_output(tmp_path):
-    changes = {"inputs": {"x": {"dtype": "float32", "shape": [2]}}, "attrs": {"scales": [3]}}
-    (case,) = load(tmp_path, hub_file(**changes) | {"op": "Resize"})
-    assert case.inputs[0].numpy().all()
-    assert "float32[6]" in audit(resolve(case)).message
-
-
-@pytest.mark.parametrize(("name", "message"), [("self", "must point to a list"), ("b", "unknown fixture array")])
-def test_a_bad_reference_is_refused(name, message, tmp_path):
-    text = json.dumps(hub_file() | {"op": "Resize"}).replace("fixtureArrays/a", f"fixtureArrays/{name}")
-    with pytest.raises(InvalidCase, match=message):
-        load(tmp_path, text.encode())
-
-
 def test_jsonc_holds_expected_values_to_their_printed_digits_but_not_to_a_ratio(tmp_path):
     def status(expected):
         inputs = [

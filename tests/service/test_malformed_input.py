@@ -24,7 +24,7 @@ from opverify.types import wire
 from opverify.types.request import VerifyRequest
 from opverify.types.run import Result
 from tests.conftest import serving
-from tests.library.test_formats import hub_file
+from tests.library.test_hugging_face import hub_file
 from tests.support import EFFORT, SEEDS
 
 SMALL = Limits(max_case_bytes=1 << 22, max_elements=1 << 18, max_work=10**7)

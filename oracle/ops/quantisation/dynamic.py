@@ -108,7 +108,7 @@ class DynamicQuantizeLinear(Operator, ops=["DynamicQuantizeLinear"]):
     def inconsistency(self, outputs: Sequence[Array]) -> str | None:
         """A zero point near a tie may go either way, but y must be counted from the one that is put out."""
         case, (y, scale, zero), (low, high) = self.node.case, outputs, self._ends
-        if self._is_open or case.atol is not None or case.rtol is not None or not y.size:
+        if self._is_open or case.has_tolerance or not y.size:
             return None
         # Dividing by a power of two is exact on every device, so a tie must go to the even side.
         is_exact = float(scale) * HIGHEST_LEVEL == high.value - low.value and np.frexp(scale)[0] == 0.5

@@ -130,10 +130,11 @@ function specCard(spec) {
     tensor.values && ` = ${valueText(tensor.values)}`,
     tensor.generate && `, ${tensor.generate.kind}`,
   ];
-  const tolerance =
-    spec.atol == null && spec.rtol == null
-      ? "derived for each element"
-      : `atol ${spec.atol ?? 0}, rtol ${spec.rtol ?? 0}`;
+  const tolerance = (spec.output_tolerances ?? [spec])
+    .map(({ atol, rtol }) =>
+      atol == null && rtol == null ? "derived for each element" : `atol ${atol ?? 0}, rtol ${rtol ?? 0}`,
+    )
+    .join("; ");
   const rows = [
     ["operator", `${spec.op}, opset ${spec.opset ?? "newest"}`],
     ...Object.entries(spec.attributes ?? {}).map(([name, value]) => [name, valueText(value)]),

@@ -55,7 +55,7 @@ class Interpolation:
         magnitudes = np.abs(x) if needs_error else None
         block = Block(*self._passes(chunk, reach, x, magnitudes))
         # A reading about non-finite values counts under a case's own tolerance too.
-        has_tolerance = self._node.case.atol is not None or self._node.case.rtol is not None
+        has_tolerance = self._node.case.has_tolerance
         if is_integer:
             block = integer_block(self._node, self._x, self._filters, chunk, block, self._largest)
         elif bounded or has_tolerance:
