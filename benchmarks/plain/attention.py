@@ -347,10 +347,23 @@ def _standard(call: Call) -> list[Array]:
     return [call.narrowed(y), call.narrowed(k), v.astype(node.dtype_of("V")), call.narrowed(scores)]
 
 
+def _gated_position_bias(call: Call) -> Array:
+    node = _Node(call)
+    query, offsets = node["query_layer"], node["token_offset"]
+    if offsets is not None:
+        padded = np.zeros((offsets.size, query.shape[1]), query.dtype)
+        padded[offsets.ravel()[: len(query)]] = query
+        query = padded.reshape(*offsets.shape, query.shape[1])
+    projected = call.order.matmul(_split(query + node["query_bias"], node.get("num_heads")), node["weight"])
+    u, r = (1 / (1 + np.exp(-call.order.total(half))) for half in np.split(projected + node["bias"], 2, -1))
+    return np.asarray((u * (r * node["eco_a"] - 1) + 2) * node["rel_pos"])
+
+
 IMPLEMENTATIONS: dict[str, Implementation] = {
     "Attention": _standard,
     "com.microsoft.Attention": _attention,
     "com.microsoft.DecoderMaskedMultiHeadAttention": _multi_head,
+    "com.microsoft.GatedRelativePositionBias": _gated_position_bias,
     "com.microsoft.GroupQueryAttention": _group_query,
     "com.microsoft.MultiHeadAttention": _multi_head,
     "com.microsoft.PackedAttention": _packed(_projected),

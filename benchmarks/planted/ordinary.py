@@ -53,6 +53,9 @@ def ordinary_case(op: str, dtype: str) -> Case:
                 return case(x, w, middle)
             scales = random.uniform(5e-5, 1e-4, lines).astype(np.float32)
             return case(x, unit, middle, w, scales, np.zeros(lines, np.int8), unit, middle)
+        case "com.microsoft.GatedRelativePositionBias":
+            projection = [noise(64, 8, terms=512), noise(8, terms=8), noise(1, 12, 1, 1)]
+            return case(noise(1, _TOKENS, 768), noise(768), noise(1, 12, _TOKENS, _TOKENS), *projection, num_heads=12)
         case "com.microsoft.GroupQueryAttention":
             new = [noise(1, _TOKENS, heads * 64) for heads in (8, 2, 2)]
             lengths = [np.array([length], np.int32) for length in (1023, 1024)]

@@ -61,7 +61,7 @@ class PackedMultiHeadAttention(AttentionOperator, ops=["com.microsoft.PackedMult
     @classmethod
     def draw(cls, generator: CaseGenerator) -> Case:
         generator.opset()
-        dtype, (sizes, tokens, packing) = generator.dtype(), _draw_packing(generator)
+        dtype, (sizes, tokens, packing) = generator.dtype(), draw_packing(generator)
         heads, width, is_packed = sizes.heads, sizes.width, generator.flag("packed", one_in=3)
         widths = (width, width, width if is_packed else generator.pick((width, width, width // 2 + 1)))
         shapes = [(tokens, heads, 3, width), None, None] if is_packed else [(tokens, heads * each) for each in widths]
@@ -86,7 +86,7 @@ class PackedAttention(PackedMultiHeadAttention, ops=["com.microsoft.PackedAttent
     @classmethod
     def draw(cls, generator: CaseGenerator) -> Case:
         generator.opset()
-        dtype, (sizes, tokens, packing) = generator.dtype(), _draw_packing(generator)
+        dtype, (sizes, tokens, packing) = generator.dtype(), draw_packing(generator)
         width = sizes.width
         hidden = [sizes.heads * each for each in (width, width, generator.pick((width, width, width // 2 + 1)))]
         return generator.case(
@@ -107,7 +107,7 @@ def _token_offsets(counts: Array, padded: int) -> Array:
     return np.argsort((np.arange(padded) >= counts[:, None]).ravel(), kind="stable")
 
 
-def _draw_packing(generator: CaseGenerator) -> tuple[cases.Sizes, int, list[Array]]:
+def draw_packing(generator: CaseGenerator) -> tuple[cases.Sizes, int, list[Array]]:
     """Sizes whose queries are the padded length, the number of tokens, and the two inputs that say where those lie."""
     sizes = cases.draw_sizes(generator, phases=("prompt",))
     counts = cases.draw_lengths(generator, sizes.batch, 1, sizes.queries)
