@@ -12,7 +12,7 @@ from opverify.oracle.compute.chunks import Chunk, Returned, in_parallel
 
 _LOCK = threading.RLock()
 _limits: list[Any] = []
-"""A stack with one limit for each user of `_one_thread`.
+"""A stack with one limit for each user of `one_blas_thread`.
 
 Users leave in any order, so each pops the top limit and not its own. The last one out then restores the original.
 """
@@ -24,12 +24,12 @@ def each_product(chunks: list[Chunk], job: Callable[[Chunk], Returned]) -> Itera
     if len(chunks) < 2:
         yield from in_parallel(chunks, job)
         return
-    with _one_thread():
+    with one_blas_thread():
         yield from in_parallel(chunks, job)
 
 
 @contextmanager
-def _one_thread() -> Iterator[None]:
+def one_blas_thread() -> Iterator[None]:
     """OpenBLAS runs one threaded product at a time, and its idle threads spin on the cores that others need."""
     with _LOCK:
         _limits.append(_controller().limit(limits=1, user_api="blas"))

@@ -30,9 +30,9 @@ _COARSENESS = 8
 _LONGEST_RUN = 8
 """The most adjacent chunks that one thread is given at once."""
 _TEMPORARY_BYTES_PER_ELEMENT = 64
-_THREADS = min(os.cpu_count() or 1, 8)
+THREADS = min(os.cpu_count() or 1, 8)
 _THREAD_NAME = "oracle chunks"
-_POOL = ThreadPoolExecutor(_THREADS, thread_name_prefix=_THREAD_NAME)
+_POOL = ThreadPoolExecutor(THREADS, thread_name_prefix=_THREAD_NAME)
 _DEADLINE = ContextVar("deadline", default=math.inf)
 Returned = TypeVar("Returned")
 
@@ -70,7 +70,7 @@ def split(shape: Shape, coarse: bool = False, uncut: Sequence[int] = ()) -> Iter
 
 def _chunk_size(shape: Shape, coarse: bool) -> int:
     # A modest output may still read a large input, so it too is shared among the threads.
-    threads = 1 if _is_nested() else _THREADS
+    threads = 1 if _is_nested() else THREADS
     share = max(math.ceil(math.prod(shape) / threads), _SMALLEST_CHUNK)
     return min(share, _LARGEST_CHUNK * _COARSENESS if coarse else _LARGEST_CHUNK)
 
@@ -152,7 +152,7 @@ def in_parallel(chunks: list[Chunk], job: Callable[[Chunk], Returned], longest_r
     try:
         for neighbours in _runs(chunks, longest_run):
             pending.append(_POOL.submit(list, map(run, neighbours)))
-            if len(pending) > 2 * _THREADS:
+            if len(pending) > 2 * THREADS:
                 yield from pending.popleft().result()
         while pending:
             yield from pending.popleft().result()
@@ -183,7 +183,7 @@ def _runs(chunks: list[Chunk], longest: int) -> Iterator[list[Chunk]]:
     """
     start = 0
     while start < len(chunks):
-        growing, shrinking = start // _THREADS, (len(chunks) - start) // (2 * _THREADS)
+        growing, shrinking = start // THREADS, (len(chunks) - start) // (2 * THREADS)
         length = max(min(growing, shrinking, longest), 1)
         yield chunks[start : start + length]
         start += length

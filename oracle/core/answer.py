@@ -17,12 +17,15 @@ from opverify.oracle.compute.chunks import (
     fits_a_chunk,
     is_shared,
     run_all,
+    split,
     tiles,
     whole_chunk,
     within,
 )
 from opverify.types.dtypes import NUMPY_DTYPES, Array, is_float
 from opverify.types.tensor import TensorType
+
+_MANY_ELEMENTS = 1 << 16
 
 
 @dataclass
@@ -105,6 +108,15 @@ class Answer:
             return piece(around, described.model_copy(update={"shape": chunk_shape(around)})).block(inside, bounded)
 
         return cls(described, block, uncut=uncut)
+
+    @property
+    def is_costly(self) -> bool:
+        """Whether it pays to test one likely miss before all the other elements."""
+        return self.type.size > _MANY_ELEMENTS
+
+    def first_chunk(self) -> Chunk:
+        """A sample of the output that costs little."""
+        return next(split(self.type.shape, uncut=self.uncut))
 
     def each_chunk(self, job: Callable[[Chunk], Returned], bounded: bool) -> Iterator[Returned]:
         """Yields `job` of every chunk, cut to suit this answer. `bounded` is what `job` will pass to `block`."""

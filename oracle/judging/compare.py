@@ -19,8 +19,6 @@ from opverify.types.verdict import Diff, Element
 
 WORST_ELEMENTS = 8
 """How many a Diff lists."""
-_WORTH_A_FIRST_LOOK = 1 << 16
-"""In an output of more elements, it pays to test one likely miss before all the others."""
 _JUST_ABOVE_ONE = 1.000001
 _NO_BOUND = loop_input(np.empty(0))
 
@@ -103,7 +101,7 @@ class Comparison:
         """Stops soon after the first mismatch. The element at `suspect`, if there is one, is looked at first."""
         shape = self._actual.shape
         is_inside = len(suspect) == len(shape) and all(at < length for at, length in zip(suspect, shape, strict=True))
-        if is_inside and self._actual.size > _WORTH_A_FIRST_LOOK and (miss := self.miss_at(suspect)):
+        if is_inside and self._answer.is_costly and (miss := self.miss_at(suspect)):
             return miss
         return next((part.worst_miss for part in self._each_chunk(self._summarise) if part.mismatches), None)
 

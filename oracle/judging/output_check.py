@@ -12,7 +12,7 @@ from functools import cached_property
 import numpy as np
 
 from opverify.oracle.bounds.rounding import Rounding, SecondLook
-from opverify.oracle.compute.chunks import Chunk, split, within
+from opverify.oracle.compute.chunks import Chunk, within
 from opverify.oracle.core.answer import Answer, Block
 from opverify.oracle.core.operator import Operator
 from opverify.oracle.core.readings import FLOAT16_ARITHMETIC
@@ -86,7 +86,7 @@ class OutputCheck:
 
         A 16-bit sum can stall, and the bound for that is wide enough for garbage. But a stall only scales the results.
         """
-        chunk = next(split(self.actual.shape, uncut=self.answer.uncut))
+        chunk = self.answer.first_chunk()
         with np.errstate(all="ignore"):
             block, actual = self.answer.block(chunk, True), within(self.actual, chunk).astype(np.float64)
             # Results that cancel say nothing about a direction.

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from opverify.oracle.bounds.precision import Precision
-from opverify.oracle.compute.blas import each_product
+from opverify.oracle.compute.blas import each_product, one_blas_thread
 from opverify.oracle.compute.chunks import Chunk, Returned, chunk_shape, fits_a_chunk, whole_chunk
 from opverify.oracle.core.answer import Answer, Block
 from opverify.oracle.core.node import Node
@@ -35,6 +35,13 @@ class _AnswerByHeads(Answer):
 
     def each_chunk(self, job: Callable[[Chunk], Returned], bounded: bool) -> Iterator[Returned]:
         return each_product(self.chunks, job)
+
+    @property
+    def is_costly(self) -> bool:
+        return len(self.chunks) > 1
+
+    def first_chunk(self) -> Chunk:
+        return self.chunks[0]
 
 
 class _Canvas:
@@ -115,6 +122,7 @@ def output_answer(evaluate: Evaluate, attention: Attention, described: TensorTyp
     place_of = partial(place_in_output, attention)
     evaluation = evaluate(place_of)
 
+    @one_blas_thread()
     def block(chunk: Chunk, bounded: bool) -> Block:
         sequences, tokens = range(1) if rank == 2 else _steps(chunk[0]), _steps(chunk[-2])
         heads, channels, columns = _steps(chunk[1]), chunk[-1], slice(None)
@@ -157,6 +165,7 @@ def scores_answer(
     evaluation = evaluate(lambda index: (index[0], index[1], index[2], 0))
     of_hidden = 0.0 if wanted.stage is Stage.PROBABILITIES else -np.inf
 
+    @one_blas_thread()
     def block(chunk: Chunk, bounded: bool) -> Block:
         sequences, heads, queries = map(_steps, chunk[:3])
         canvas = _Canvas((*chunk_shape(chunk)[:3], wanted.columns), bounded)

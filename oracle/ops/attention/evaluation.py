@@ -1,6 +1,7 @@
 """Computes attention a tile at a time, and puts the tiles together."""
 
 import math
+import weakref
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cache, cached_property, lru_cache, partial
@@ -11,6 +12,7 @@ from opverify.oracle.bounds.estimate import Estimate
 from opverify.oracle.bounds.precision import SHORT_FLOATS, Precision
 from opverify.oracle.bounds.replay import Losses
 from opverify.oracle.bounds.sampled_replays import SampledReplays
+from opverify.oracle.compute.chunks import THREADS
 from opverify.oracle.core.node import Node
 from opverify.oracle.core.readings import NON_FINITE_SPREADS
 from opverify.oracle.ops.attention.description import Attention, Stage
@@ -25,14 +27,14 @@ from opverify.oracle.ops.attention.scores import (
     scaled_scores,
 )
 from opverify.oracle.ops.attention.weighting import Rounded, Values, Weights
-from opverify.types.dtypes import Array, float_info
+from opverify.types.dtypes import Array, Shape, float_info
 
 _TILE_SCORES = 1 << 17
 """So many scores, with their temporaries, stay in the cache."""
 _FEWEST_ROWS = 32
 """A product with fewer rows spends its time on reading the keys."""
-_HEADS_KEPT = 4
-"""Neighbouring chunks use the same keys and values, and a few chunks are at work at once."""
+_HEADS_KEPT = max(THREADS, 2)
+"""Neighbouring chunks use the same keys and values, and each thread is at work on a chunk."""
 _LEAST_REPLAY_COST = 2048
 """Listing the terms of one sum takes as long as replaying this many."""
 Place = tuple[int, int, int, int]
@@ -72,7 +74,9 @@ class Evaluation:
         self._dtype = dtype
         self._place_of = place_of
         self._operands = Operands(node, attention, dtype)
-        self._head = lru_cache(_HEADS_KEPT)(self._prepare)
+        # Heads are large, so no cycle of references may keep them until the next collection.
+        self._weak_self: Evaluation = weakref.proxy(self)
+        self._head = lru_cache(_HEADS_KEPT)(partial(Evaluation._prepare, self._weak_self))
         self._largest = cache(self._operands.largest_magnitudes)
 
     def tiles(self, sequence: int, heads: range, queries: range) -> Iterator[Tile]:
@@ -240,20 +244,21 @@ class Evaluation:
         )
         precision = replace(self.precision, node=self._node.looked_at_again(replace(look, suspects=suspects)))
         longest = max(len(self._keys_of(each, range(count))) for each, count in enumerate(sequences.queries)) + 1
-
-        def listing(positions: Array) -> Array:
-            terms = np.zeros((longest, positions.size))
-            rows, channels = np.divmod(positions, shape[3])
-            for row in np.unique(rows):
-                sequence, head, query = map(int, np.unravel_index(row, shape[:3]))
-                for tile in self.tiles(sequence, range(head, head + 1), range(query, query + 1)):
-                    of_row = self._weights(tile, False)[0].terms.T
-                    if with_values:
-                        of_row = of_row[: len(tile.keys)] * self.values(tile)[:, channels[rows == row]]
-                    terms[: len(of_row), rows == row] = of_row
-            return terms
-
+        listing = partial(Evaluation._terms, self._weak_self, shape, longest, with_values)
         return SampledReplays(precision, listing, shape, max(longest, _LEAST_REPLAY_COST), may_be_scaled=True)
+
+    def _terms(self, shape: Shape, longest: int, with_values: bool, positions: Array) -> Array:
+        """[term, sum], for the sums at these flat positions of `shape`."""
+        terms = np.zeros((longest, positions.size))
+        rows, channels = np.divmod(positions, shape[3])
+        for row in np.unique(rows):
+            sequence, head, query = map(int, np.unravel_index(row, shape[:3]))
+            for tile in self.tiles(sequence, range(head, head + 1), range(query, query + 1)):
+                of_row = self._weights(tile, False)[0].terms.T
+                if with_values:
+                    of_row = of_row[: len(tile.keys)] * self.values(tile)[:, channels[rows == row]]
+                terms[: len(of_row), rows == row] = of_row
+        return terms
 
 
 def _as_part(tile: Tile, rows: Estimate, size: Array | None, is_empty: Array) -> Part:

@@ -9,8 +9,9 @@ from typing import Any
 import numpy as np
 
 from opverify.oracle.compute.chunks import Chunk
+from opverify.oracle.judging.compare import Comparison
 from opverify.oracle.judging.diagnosis.scanning import distance
-from opverify.oracle.judging.diagnosis.trial import Suspect, Trial, suspects_of
+from opverify.oracle.judging.diagnosis.trial import Suspect, Trial, has_type, suspects_of
 from opverify.oracle.ops.attention.answers import place_in_output
 from opverify.oracle.ops.attention.base import AttentionOperator
 from opverify.oracle.ops.attention.description import Attention, Heads, Operand, Stage
@@ -191,12 +192,23 @@ def _having(op: AttentionOperator, fault: _Fault, outputs: int) -> type[Attentio
     return type("Faulty", (type(op),), {"describe": describe, "evaluation": fault.evaluation})
 
 
+def _wrong_index(op: AttentionOperator, trial: Trial) -> list[int] | None:
+    """Of a wrong element of the first output. Finding them all costs as much as judging, so the worst goes first."""
+    output, worst = trial.outputs[0], list(trial.worst)
+    if not has_type(output, op.outputs[0]):
+        return None
+    # The worst element may be that of another output.
+    is_inside = len(worst) == output.ndim and np.less(worst, output.shape).all()
+    if is_inside and Comparison(op.node, op.answers()[0], output, trial.tolerance).miss_at(worst):
+        return worst
+    return list(map(int, np.unravel_index(trial.mask().argmax(), output.shape))) if trial.has_wrong_values else None
+
+
 @suspects_of(AttentionOperator)
 def attention_suspects(op: AttentionOperator, trial: Trial) -> Iterator[Suspect]:
-    if not trial.has_wrong_values:
+    if (index := _wrong_index(op, trial)) is None:
         return
     attention, output, width = op.attention, trial.outputs[0], op.attention.output.width
-    index = list(trial.worst) or [int(at) for at in np.unravel_index(trial.mask().argmax(), output.shape)]
     start = index[-1] - index[-1] % width
     row: Chunk = (*(slice(at, at + 1) for at in index[:-1]), slice(start, start + width))
     error = distance(op.answers()[0].block(row, False).values, output[row])
