@@ -21,7 +21,15 @@ _SIGNS_OF_LOST_PRECISION = frozenset(
     | {"all_zeros", "scaled", "offset", "factor_per_row", "wrong_statistics", "wrong_divisor", "wrong_epsilon"}
 )
 """Causes that also fit what a reading about precision does. Any other shows that the reading is not what happened."""
-_MISCOUNTS = ("terms_dropped", "terms_doubled")
+_MISCOUNTS = (
+    "terms_dropped",
+    "terms_doubled",
+    "mask_off_by_one",
+    "window_off_by_one",
+    "wrong_cache_offset",
+    "padding_leaks",
+)
+"""The causes that amount to a few terms more or fewer in a long sum."""
 _BEST_TO_WORST = ("pass", "ambiguous", "fail")
 
 
