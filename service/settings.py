@@ -29,6 +29,8 @@ class Settings(BaseSettings):
     """For cases that name none."""
     workers: PositiveInt = 2
     """Processes for the built-in kernels; as many again for users' WGSL, and for each provider of ONNX Runtime."""
+    resume: bool = True
+    """Whether a server takes up the runs that an earlier one left unfinished."""
 
     max_disk: ByteSize = ByteSize(4 * _GIB)
     max_body: ByteSize = ByteSize(2 * _GIB)

@@ -10,6 +10,7 @@ from pydantic import BeforeValidator, Field
 from opverify.errors import CandidateError, InvalidCase, LimitExceeded, NotCovered, OpverifyError, Unsupported, unknown
 from opverify.types.base import Strict
 from opverify.types.case import Case
+from opverify.types.device import Device
 from opverify.types.program import Program
 from opverify.types.tensor import Tensor
 from opverify.types.verdict import Finding, Verdict
@@ -82,6 +83,11 @@ class OnnxRuntimeSpec(Strict):
 
     kind: Literal["onnxruntime"] = "onnxruntime"
     provider: Provider
+    device: DeviceName = Field(default=None, description="Only in a fleet: the hosts of these devices run it.")
+
+    def heading_on(self, device: Device) -> str:
+        """Under which a host's results are listed. It names no adapter, because the runtime picks its own."""
+        return f"{device.host}/onnxruntime:{self.provider}"
 
 
 class OutputsSpec(Strict):

@@ -29,6 +29,13 @@ class Device(BaseModel):
     software: bool = False
     features: list[str] = Field(default_factory=list)
     limits: dict[str, int] = Field(default_factory=BASELINE_LIMITS.copy)
+    host: str | None = Field(default=None, description="The host of a fleet that has it. The id then begins HOST/.")
+    runtimes: dict[str, str] = Field(default_factory=dict, description="The versions of that host's runtimes.")
+
+    @property
+    def kind(self) -> str:
+        """Equal for devices that can stand in for each other."""
+        return ", ".join(part for part in (self.name, self.backend, self.driver) if part)
 
     def baseline(self) -> "Device":
         """The same adapter with default limits and no optional shader feature."""

@@ -32,7 +32,9 @@ class RunRequest(Strict):
     candidate: ForManyCases | None = Field(
         default=None, description="What the server runs, such as onnxruntime:cpu; by default the built-in kernels."
     )
-    devices: list[str] = Field(default_factory=list, max_length=16, description="Default: the first device.")
+    devices: list[str] = Field(
+        default_factory=list, max_length=256, description="Default: the first device. `all` is one of every kind."
+    )
     time: bool = False
     external: Device | None = Field(
         default=None, description="The caller's own device: it fetches each Program and submits the outputs."
@@ -51,6 +53,8 @@ class Result(Reply):
     file: str | None = None
     case_digest: str | None = Field(default=None, description="Equal for equal cases, whatever their names.")
     device: str | None = None
+    device_kind: str | None = Field(default=None, description="The adapter's name, backend and driver.")
+    host: str | None = Field(default=None, description="The host of a fleet that judged it.")
     status: Status | None = Field(default=None, description="Null while the case waits.")
     message: str = ""
     code: str | None = Field(default=None, description="As in the verdict.")

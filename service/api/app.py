@@ -23,6 +23,8 @@ def create_app(settings: Settings) -> FastAPI:
     @asynccontextmanager
     async def lifespan(app: FastAPI) -> AsyncIterator[None]:
         app.state.context, app.state.intake = Context(settings), Intake(settings)
+        if settings.resume:
+            app.state.context.resume_runs()
         try:
             yield
         finally:

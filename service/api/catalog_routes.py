@@ -57,7 +57,7 @@ def ops() -> Operators:
 
 @router.get("/v1/devices")
 def devices(request: Request) -> Devices:
-    found = Context.of(request).engine.gpus.devices()
+    found = Context.of(request).dispatcher.devices()
     return Devices(devices=found, hint=None if found else HOW_TO_GET_AN_ADAPTER)
 
 

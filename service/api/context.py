@@ -1,21 +1,28 @@
 """What the routes work with."""
 
+import logging
 from functools import cached_property
 from threading import Lock
 
 from starlette.requests import Request
 
+from opverify.errors import OpverifyError
+from opverify.service.runs.database import FILE_NAME
 from opverify.service.runs.heatmaps import Heatmaps
 from opverify.service.runs.manager import RunManager
 from opverify.service.runs.store import Store
 from opverify.service.settings import Settings
+from opverify.service.verification.dispatch import Dispatcher
 from opverify.service.verification.engine import Engine
+
+_log = logging.getLogger(__name__)
 
 
 class Context:
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
         self.engine = Engine(settings)
+        self.dispatcher = Dispatcher(self.engine)
         self._opening = Lock()
 
     @staticmethod
@@ -31,11 +38,18 @@ class Context:
 
     @cached_property
     def _runs(self) -> RunManager:
-        return RunManager(self.engine, Store(self.settings.data_dir, self.settings.max_disk))
+        return RunManager(self.dispatcher, Store(self.settings.data_dir, self.settings.max_disk))
 
     @cached_property
     def heatmaps(self) -> Heatmaps:
         return Heatmaps(self.engine, self.runs.store)
+
+    def resume_runs(self) -> None:
+        try:
+            if (self.settings.data_dir / FILE_NAME).exists():
+                self.runs.resume()
+        except (OpverifyError, OSError) as problem:
+            _log.warning("unfinished runs were not resumed: %s", problem)
 
     def close(self) -> None:
         has_opened_runs = "_runs" in vars(self)
@@ -43,4 +57,5 @@ class Context:
             self.runs.close()
             # Before the workers go, so that a case they were running is not stored as a crash.
             self.runs.store.close()
+        self.dispatcher.close()
         self.engine.close()

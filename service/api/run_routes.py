@@ -146,7 +146,7 @@ async def submit_result(
     """Judges and stores one case. Repeating the call is harmless; another body for the same position is a 409."""
 
     def work(submission: Submission) -> Response:
-        judged = Context.of(request).runs.submit(run, position, submission)
+        judged = Context.of(request).runs.submit(run, position, submission, with_outputs=outputs)
         if not outputs or judged.outputs is None:
             return as_json(judged.result)
         tensors = [Tensor.from_numpy(each) for each in judged.outputs]

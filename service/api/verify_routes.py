@@ -22,9 +22,9 @@ async def verify(
     """Judges the built-in kernels, `outputs`, a `program` or another `candidate`. Every verdict is a 200."""
 
     def work(body: VerifyRequest) -> Response:
-        engine = Context.of(request).engine
-        evaluation = engine.verify(body, body.candidate_spec(), with_tensors=outputs, timed=body.time)
-        return as_accepted(request, evaluation.verdict)
+        dispatcher = Context.of(request).dispatcher
+        verdict = dispatcher.verify(body, body.candidate_spec(), with_tensors=outputs, timed=body.time)
+        return as_accepted(request, verdict)
 
     return await Intake.of(request).handle(request, VerifyRequest, work)
 

@@ -23,6 +23,9 @@ _TOKEN_BYTES = 24
 
 def run(options: Namespace) -> int:
     settings = Settings.from_flags(vars(options))
+    if options.private:
+        # It shares the user's data folder, but lives only as long as one script.
+        settings.resume = False
     # Behind a proxy the address is loopback, but the allowed names show that others can reach the server.
     is_exposed = not all(map(is_loopback, {settings.host, *settings.allowed_host_names}))
     if is_exposed and not settings.token:

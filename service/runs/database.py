@@ -8,7 +8,9 @@ from pathlib import Path
 
 from opverify.errors import OpverifyError
 
-SCHEMA_VERSION = 1
+SCHEMA_VERSION = 2
+"""schema/N.sql takes a store from version N - 1 to version N."""
+FILE_NAME = "runs.sqlite3"
 _PAGE_BYTES = 4096
 # Room that only `reserve=True` may use, so that a full store can still end and delete runs.
 _RESERVE_PAGES = 64
@@ -22,10 +24,10 @@ class StoreError(OpverifyError):
     code = "store_error"
 
 
-def _schema_statements() -> Iterator[str]:
+def _schema_statements(version: int) -> Iterator[str]:
     """One by one, because `executescript` would commit the transaction around them."""
     statement = ""
-    for line in Path(__file__).with_name("schema.sql").read_text().splitlines(keepends=True):
+    for line in (Path(__file__).parent / "schema" / f"{version}.sql").read_text().splitlines(keepends=True):
         statement += line
         if sqlite3.complete_statement(statement):
             yield statement
@@ -34,7 +36,7 @@ def _schema_statements() -> Iterator[str]:
 
 class Database:
     def __init__(self, folder: Path, max_bytes: int) -> None:
-        self.path = folder / "runs.sqlite3"
+        self.path = folder / FILE_NAME
         self._max_bytes = max_bytes
         self._write_lock, self._read_lock = threading.Lock(), threading.Lock()
         with self._as_store_errors():
@@ -48,8 +50,8 @@ class Database:
             self._writer.execute("PRAGMA synchronous = NORMAL")
             self._writer.execute(f"PRAGMA journal_size_limit = {_JOURNAL_BYTES}")
             self._writer.execute("PRAGMA foreign_keys = ON")
-        if self._check_version() == 0:
-            self._create()
+        if self._check_version() < SCHEMA_VERSION:
+            self._migrate()
 
     @contextmanager
     def reading(self) -> Iterator[sqlite3.Connection]:
@@ -96,13 +98,14 @@ class Database:
             raise StoreError(f"{self.path} has schema version {version}, from a newer opverify; upgrade to open it")
         return version
 
-    def _create(self) -> None:
+    def _migrate(self) -> None:
+        """In one transaction, so that a store is never left between two versions."""
         with self.writing(reserve=True) as connection:
             # Another process may have got here first.
-            if self._check_version() == 0:
-                for statement in _schema_statements():
+            for version in range(self._check_version() + 1, SCHEMA_VERSION + 1):
+                for statement in _schema_statements(version):
                     connection.execute(statement)
-                connection.execute(f"PRAGMA user_version = {SCHEMA_VERSION}")
+                connection.execute(f"PRAGMA user_version = {version}")
 
     @contextmanager
     def _as_store_errors(self) -> Iterator[None]:

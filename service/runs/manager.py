@@ -1,29 +1,28 @@
-"""Starts runs, and works through the ones that the server computes itself."""
+"""Starts and resumes runs, and takes the results that callers submit."""
 
-import logging
 import threading
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from functools import partial
 from typing import NamedTuple
 
-from opverify.errors import InvalidCase, LimitExceeded, OpverifyError, Stopped
+from opverify.errors import InvalidCase, LimitExceeded, OpverifyError
 from opverify.formats.selection import may_be_operator
 from opverify.gpu.codegen.registry import build_program
 from opverify.service.fixtures import bundled_cases
-from opverify.service.runs.database import StoreError
+from opverify.service.runs.jobs import judge_submission
+from opverify.service.runs.plan import Plan, columns_for
 from opverify.service.runs.records import Record, case_digest, make_record, pack_case, summarise, waiting_result
+from opverify.service.runs.runner import Runner
 from opverify.service.runs.store import Conflict, NotFound, Store
-from opverify.service.verification.engine import Engine
+from opverify.service.verification.dispatch import Dispatcher
 from opverify.types import wire
-from opverify.types.candidate import BuiltInSpec, OnnxRuntimeSpec, OutputsSpec, ProblemSpec, ServedSpec
+from opverify.types.candidate import OutputsSpec, ProblemSpec
 from opverify.types.case import Case
+from opverify.types.device import Device
 from opverify.types.dtypes import Array
 from opverify.types.program import Program
 from opverify.types.request import Submission
 from opverify.types.run import Result, Run, RunRequest
-
-_CONCURRENT_RUNS = 2
-_log = logging.getLogger(__name__)
 
 
 class Busy(OpverifyError):
@@ -38,19 +37,11 @@ class Judged(NamedTuple):
     """The candidate's outputs for the case, as they were judged."""
 
 
-class _Column(NamedTuple):
-    """One candidate on one device. A run takes each of its cases through each of its columns."""
-
-    name: str
-    spec: ServedSpec
-
-
 class RunManager:
-    def __init__(self, engine: Engine, store: Store) -> None:
-        self._engine, self.store = engine, store
-        self._threads = ThreadPoolExecutor(_CONCURRENT_RUNS, thread_name_prefix="run")
-        self._queue_places = threading.Semaphore(engine.settings.max_queue)
-        self._closing = False
+    def __init__(self, dispatcher: Dispatcher, store: Store) -> None:
+        self._dispatcher, self._engine, self.store = dispatcher, dispatcher.engine, store
+        self._runner = Runner(dispatcher, store)
+        self._queue_places = threading.Semaphore(self._engine.settings.max_queue)
 
     def start(self, request: RunRequest) -> Run:
         _refuse_contradictions(request)
@@ -61,26 +52,33 @@ class RunManager:
             return self.store.create(request, request.total, owned=False)
         cases = self._select(request)
         if request.external is not None:
-            return self._create(request, cases, [request.external.name], owned=False)
+            return self._create(request, cases, [request.external.name])
 
-        columns = self._columns(request)
+        plan = Plan(columns=columns_for(request, self._dispatcher), rows=len(cases), is_timed=request.time)
         if not self._queue_places.acquire(blocking=False):
-            raise Busy(f"{self._engine.settings.max_queue} runs are waiting, which is the limit (max_queue)")
+            raise Busy(f"{self._engine.settings.max_queue} runs are in progress, which is the limit (max_queue)")
         try:
-            run = self._create(request, cases, [column.name for column in columns], owned=True)
+            run = self._create(request, cases, [column.heading for column in plan.columns], plan)
         except BaseException:
             self._queue_places.release()
             raise
-        self._threads.submit(self._work, run.id, [column.spec for column in columns for _ in cases], request.time)
+        self._runner.start(run.id, plan, self._queue_places.release)
         return run
 
-    def submit(self, run: str, position: int, submission: Submission) -> Judged:
+    def resume(self) -> None:
+        """Takes up the runs that an earlier server left unfinished."""
+        for run, plan in self.store.adopt_unfinished().items():
+            # The run was admitted once, so it goes on even if the limit has been lowered since.
+            has_place = self._queue_places.acquire(blocking=False)
+            self._runner.start(run, plan, self._queue_places.release if has_place else lambda: None, is_resumed=True)
+
+    def submit(self, run: str, position: int, submission: Submission, with_outputs: bool = False) -> Judged:
         """Judges and stores a caller's case. Repeating a submission gives its result again; another is refused."""
         self._check_count(position + 1, "position")
         if self.store.is_owned(run):
             raise Conflict("this run computes its own results, and takes none from a caller")
         digest = wire.digest(submission)
-        if judged := self._judge(run, position, submission, digest):
+        if judged := self._judge(run, position, submission, digest, with_outputs):
             return judged
         if self.store.detail(run, position).submission_digest != digest:
             raise Conflict(f"result {position} is stored already, from a different submission; start a new run")
@@ -99,10 +97,9 @@ class RunManager:
             return build_program(operator, device)
 
     def close(self) -> None:
-        self._closing = True
-        self._threads.shutdown(wait=False, cancel_futures=True)
+        self._runner.close()
 
-    def _judge(self, run: str, position: int, submission: Submission, digest: str | None = None) -> Judged | None:
+    def _judge(self, run: str, position: int, submission: Submission, digest: str, with_outputs: bool) -> Judged | None:
         """Stores the result. None if the position has one already."""
         external = self.store.external_device(run)
         planned = None
@@ -112,21 +109,27 @@ class RunManager:
             if planned.status is not None:
                 return None
             submission = self._with_planned_case(run, position, submission)
-        if external is not None and not isinstance(submission.candidate, OutputsSpec | ProblemSpec):
-            raise InvalidCase("outputs", "this run is on the caller's device, so it needs outputs or a problem")
+        if external is None:
+            job = partial(judge_submission, position, submission, digest, with_outputs)
+            ((record, outputs),) = self._dispatcher.run(submission.candidate, [job], is_timed=submission.time)
+            if record.lacks_own_case and submission.case:
+                record.case = pack_case(submission.case)
+        else:
+            record, outputs = self._judge_external(run, position, submission, digest, external)
+        return Judged(record.result, outputs) if self.store.put(run, record) else None
 
+    def _judge_external(
+        self, run: str, position: int, submission: Submission, digest: str, device: Device
+    ) -> tuple[Record, list[Array] | None]:
+        if not isinstance(submission.candidate, OutputsSpec | ProblemSpec):
+            raise InvalidCase("outputs", "this run is on the caller's device, so it needs outputs or a problem")
         evaluation = self._engine.evaluate(submission)
-        if external is not None:
-            evaluation.adapter, evaluation.verdict.device = external, external.name
-            with suppress(OpverifyError):
-                evaluation.program = self.program(run, position)
+        evaluation.adapter, evaluation.verdict.device = device, device.name
+        with suppress(OpverifyError):
+            evaluation.program = self.program(run, position)
         result = summarise(position, submission, evaluation)
-        if planned is not None:
-            result.device = planned.device
-        elif external is not None:
-            result.device = external.name
-        is_stored = self.store.put(run, make_record(result, submission, evaluation, digest))
-        return Judged(result, evaluation.outputs) if is_stored else None
+        result.device = device.name
+        return make_record(result, submission, evaluation, digest), evaluation.outputs
 
     def _with_planned_case(self, run: str, position: int, submission: Submission) -> Submission:
         case = self.store.case(run, position)
@@ -139,23 +142,23 @@ class RunManager:
         is_same = (run.title, run.kind) == (request.title, request.kind)
         is_same &= self.store.external_device(run.id) == request.external
         if request.total is None:
-            names = [request.external.name] if request.external else [each.name for each in self._columns(request)]
             digests = [case_digest(case) for case in self._select(request)]
-            asked = [(name, digest) for name in names for digest in digests]
-            is_same &= asked == [(result.device, result.case_digest) for result in self.store.results(run.id)]
+            asked = [(heading, digest) for heading in self._headings(request) for digest in digests]
+            plan = self.store.plan(run.id)
+            is_same &= asked == [
+                (plan.column_of(result.position).heading if plan else result.device, result.case_digest)
+                for result in self.store.results(run.id)
+            ]
         else:
             is_same &= request.total <= run.total and not self.store.is_owned(run.id)
         if not is_same:
             raise Conflict(f"run {run.id} exists already, and was started by a different request")
         return run
 
-    def _columns(self, request: RunRequest) -> list[_Column]:
-        """Raises Unsupported if this machine lacks the adapter or the runtime, before any run is made."""
-        spec = request.candidate or BuiltInSpec()
-        if isinstance(spec, OnnxRuntimeSpec):
-            return [_Column(self._engine.candidates.open(spec).name or spec.kind, spec)]
-        devices = [self._engine.gpus.pick(each or spec.device) for each in request.devices or [""]]
-        return [_Column(device.name, BuiltInSpec(device=device.id)) for device in devices]
+    def _headings(self, request: RunRequest) -> list[str]:
+        if request.external:
+            return [request.external.name]
+        return [column.heading for column in columns_for(request, self._dispatcher)]
 
     def _select(self, request: RunRequest) -> list[Case]:
         cases = list(bundled_cases() if request.cases is None else request.cases)
@@ -167,39 +170,23 @@ class RunManager:
             raise InvalidCase("cases", "no case is left to run")
         return cases
 
-    def _create(self, request: RunRequest, cases: list[Case], devices: list[str], owned: bool) -> Run:
+    def _create(self, request: RunRequest, cases: list[Case], devices: list[str], plan: Plan | None = None) -> Run:
         self._check_count(len(cases) * len(devices), "cases")
         packed = [pack_case(case) for case in cases]
         if None in packed:
             raise LimitExceeded("cases", "a case is too large to be stored; submit it on its own")
+        # A case without a name is called after its row, so that it has the same name on every device.
+        waiting = [waiting_result(row, case) for row, case in enumerate(cases)]
         planned = (
-            Record(waiting_result(column * len(cases) + row, case, device), packed[row])
+            Record(result.model_copy(update={"position": column * len(cases) + row, "device": device}), packed[row])
             for column, device in enumerate(devices)
-            for row, case in enumerate(cases)
+            for row, result in enumerate(waiting)
         )
-        return self.store.create(request, len(cases) * len(devices), owned, planned)
+        return self.store.create(request, len(cases) * len(devices), plan is not None, planned, plan)
 
     def _check_count(self, count: int, field: str) -> None:
         if count > (limit := self._engine.settings.max_run_cases):
             raise LimitExceeded(field, f"{count:,} results is above the limit of {limit:,} (max_run_cases)")
-
-    def _work(self, run: str, specs: list[ServedSpec], timed: bool) -> None:
-        """`specs` has the candidate of each position."""
-        try:
-            for position, spec in enumerate(specs):
-                if self._closing:
-                    return
-                self._judge(run, position, Submission(candidate=spec, time=timed))
-            self.store.end(run, "done")
-        except (Conflict, NotFound, Stopped):
-            pass  # Cancelled or deleted meanwhile, or the server is shutting down.
-        except Exception as problem:
-            if not isinstance(problem, StoreError):
-                _log.exception("run %s stopped", run)
-            with suppress(OpverifyError):
-                self.store.end(run, "interrupted", str(problem))
-        finally:
-            self._queue_places.release()
 
 
 def _refuse_contradictions(request: RunRequest) -> None:
@@ -207,5 +194,3 @@ def _refuse_contradictions(request: RunRequest) -> None:
         raise InvalidCase("total", "is for cases that are submitted one by one; leave it out here")
     if request.candidate is not None and (request.total is not None or request.external is not None):
         raise InvalidCase("candidate", "is for a run that the server computes; here each submission names its own")
-    if isinstance(request.candidate, OnnxRuntimeSpec) and request.devices:
-        raise InvalidCase("devices", "ONNX Runtime picks its own device; leave this out")

@@ -18,7 +18,7 @@ def pair(before: Sequence[Result], after: Sequence[Result]) -> list[Change]:
     """One Change for each result of `after`, then one for each of `before` that has no partner."""
     sides = before, after
     # With one device on each side the devices are what is compared, so they do not identify a case.
-    by_device = any(len({result.device for result in side} - {None}) > 1 for side in sides)
+    by_device = any(len({_column(result) for result in side} - {None}) > 1 for side in sides)
     # Older reports and stores have no digests.
     by_content = all(any(result.case_digest for result in side) for side in sides)
     unpaired_before = dict(enumerate(_identities(before, by_device, by_content)))
@@ -38,9 +38,14 @@ def pair(before: Sequence[Result], after: Sequence[Result]) -> list[Change]:
     return paired + [Change(before=before[old], after=None) for old in unpaired_before]
 
 
+def _column(result: Result) -> str | None:
+    """Which of several like hosts gets a case is chance, so they count as one device."""
+    return result.device_kind if result.host else result.device
+
+
 def _identities(results: Sequence[Result], by_device: bool, by_content: bool) -> list[dict[str, Hashable]]:
     """For each result, the clues that may identify it."""
-    scopes = [(result.op, result.device if by_device else None) for result in results]
+    scopes = [(result.op, _column(result) if by_device else None) for result in results]
     names = [(scope, result.name) for scope, result in zip(scopes, results, strict=True)]
     files = [os.path.realpath(result.file) if result.file else None for result in results]
     places = list(zip(names, files, strict=True))

@@ -30,6 +30,8 @@ class Record:
     program: bytes | None = None
     outputs: bytes | None = None
     detail: str | None = None
+    lacks_own_case: bool = False
+    """The submitted case is to be stored, but was left for the caller to add."""
 
 
 def pack_case(case: Case) -> bytes | None:
@@ -45,21 +47,27 @@ def case_digest(case: Case) -> str:
     return wire.digest(case, exclude={"name", "note", "source", "excused"})
 
 
-def waiting_result(position: int, case: Case, device: str | None) -> Result:
-    name = case.name or f"case {position}"
-    return Result(position=position, name=name, op=plain_name(case.op), case_digest=case_digest(case), device=device)
+def name_of(case: Case | None, number: int) -> str:
+    return (case.name if case else None) or f"case {number}"
+
+
+def waiting_result(position: int, case: Case) -> Result:
+    return Result(
+        position=position, name=name_of(case, position), op=plain_name(case.op), case_digest=case_digest(case)
+    )
 
 
 def summarise(position: int, submission: Submission, evaluation: Evaluation) -> Result:
     case, verdict = submission.case, evaluation.verdict
     return Result(
         position=position,
-        name=submission.name or (case.name if case else None) or f"case {position}",
+        name=submission.name or name_of(case, position),
         op=plain_name(submission.op or (case.op if case else "")),
         file=submission.file,
         # A node is known by its name: its inputs change with every node before it.
         case_digest=case_digest(case) if case and not submission.in_graph else None,
         device=_computed_by(submission.candidate, evaluation),
+        device_kind=evaluation.adapter.kind if evaluation.adapter else None,
         status=verdict.status,
         message=verdict.message,
         code=verdict.code,
@@ -92,7 +100,13 @@ def is_identical_to_oracle(detail: ResultDetail) -> bool:
 
 
 def make_record(
-    result: Result, submission: Submission, evaluation: Evaluation, submission_digest: str | None = None
+    result: Result,
+    submission: Submission,
+    evaluation: Evaluation,
+    submission_digest: str | None = None,
+    *,
+    packs_own_case: bool = True,
+    largest_outputs: int = _LARGEST_OUTPUTS,
 ) -> Record:
     case, outputs = submission.case, evaluation.outputs
     if twin := evaluation.failed_twin:
@@ -105,10 +119,13 @@ def make_record(
     if submission.in_graph and case and _is_large_passing_node(result, case, outputs or []):
         # Keeping every weight and activation would make each run of a model several times its size.
         return record
-    record.case = pack_case(case) if case else None
+    if case and (packs_own_case or twin):
+        record.case = pack_case(case)
+    else:
+        record.lacks_own_case = case is not None
     if evaluation.program is not None:
         record.program = evaluation.program.model_dump_json(exclude_none=True).encode()
-    if outputs and sum(each.nbytes for each in outputs) <= _LARGEST_OUTPUTS and not is_identical_to_oracle(detail):
+    if outputs and sum(each.nbytes for each in outputs) <= largest_outputs and not is_identical_to_oracle(detail):
         reply = OracleReply(outputs=[Tensor.from_numpy(each) for each in outputs])
         record.outputs = wire.to_safetensors(reply, wire.REPLY_KEY)
     return record

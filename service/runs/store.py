@@ -15,6 +15,7 @@ from filelock import FileLock, Timeout
 
 from opverify.errors import OpverifyError, quote
 from opverify.service.runs.database import Database, StoreError
+from opverify.service.runs.plan import Plan
 from opverify.service.runs.records import Record, is_identical_to_oracle
 from opverify.types import wire
 from opverify.types.case import Case
@@ -27,6 +28,8 @@ from opverify.version import __version__
 # A client that has been silent for this long is taken to be gone. Its next result revives the run.
 _ABANDONED_AFTER_SECONDS = 180.0
 _MATRIX_RUNS = 100
+_MOST_FRUITLESS_RESUMPTIONS = 3
+_LOCK_PROBE_SECONDS = 0.1
 Part = Literal["case", "program", "outputs"]
 
 
@@ -48,17 +51,25 @@ class Store:
         self._locks = folder / "locks"
         self._held: dict[str, FileLock] = {}
 
-    def create(self, request: RunRequest, total: int, owned: bool, planned: Iterable[Record] = ()) -> Run:
-        """An `owned` run is computed by this process, and counts as interrupted as soon as the process is gone."""
+    def create(
+        self, request: RunRequest, total: int, owned: bool, planned: Iterable[Record] = (), plan: Plan | None = None
+    ) -> Run:
+        """An `owned` run is computed by this process, and counts as interrupted as soon as the process is gone.
+
+        If it has a `plan`, another process can then adopt it.
+        """
         run, now = request.id or uuid.uuid4().hex[:12], time.time()
         external = request.external.model_dump_json() if request.external else None
         with self._database.writing() as connection:
             if connection.execute("SELECT 1 FROM runs WHERE id = ?", (run,)).fetchone():
                 raise Conflict(f"run {run} exists already")
             connection.execute(
-                "INSERT INTO runs VALUES (?, ?, ?, 'running', '', ?, ?, ?, ?, ?, ?)",
+                "INSERT INTO runs (id, title, kind, state, owned, created, updated, version, total, external) "
+                "VALUES (?, ?, ?, 'running', ?, ?, ?, ?, ?, ?)",
                 (run, request.title, request.kind, owned, now, now, __version__, total, external),
             )
+            if plan:
+                _write_plan(connection, run, plan)
             for record in planned:
                 self._insert(connection, run, record, None)
             if owned:
@@ -68,26 +79,58 @@ class Store:
 
     def put(self, run: str, record: Record) -> bool:
         """False if the position has a result already, which is never replaced."""
+        return self.put_all(run, [record]) == 1
+
+    def put_all(self, run: str, records: list[Record]) -> int:
+        """In one transaction. Returns how many were new."""
+        finished = "SELECT 1 FROM results WHERE run = ? AND position = ? AND status NOT NULL"
         with self._database.writing() as connection:
-            if (state := _run_row(connection, run)["state"]) != "running":
-                raise Conflict(f"the run is {state}")
-            finished = "SELECT 1 FROM results WHERE run = ? AND position = ? AND status NOT NULL"
-            if connection.execute(finished, (run, record.result.position)).fetchone():
-                return False
+            _check_running(connection, run)
             (last,) = connection.execute("SELECT max(sequence) FROM results WHERE run = ?", (run,)).fetchone()
-            self._insert(connection, run, record, (last or 0) + 1)
+            stored = 0
+            for record in records:
+                if not connection.execute(finished, (run, record.result.position)).fetchone():
+                    stored += 1
+                    self._insert(connection, run, record, (last or 0) + stored)
             connection.execute(
                 "UPDATE runs SET updated = ?, total = max(total, ?) WHERE id = ?",
-                (time.time(), record.result.position + 1, run),
+                (time.time(), max(record.result.position for record in records) + 1, run),
             )
-        return True
+        return stored
+
+    def adopt_unfinished(self) -> dict[str, Plan]:
+        """Makes this process the owner of the planned runs whose process is gone. The oldest come first."""
+        query = "SELECT id FROM runs WHERE state = 'running' AND plan NOT NULL ORDER BY created"
+        with self._database.reading() as connection:
+            runs = [run for (run,) in connection.execute(query) if run not in self._held]
+        adopted = {}
+        for run in runs:
+            lock = self._lock(run)
+            with suppress(Timeout):
+                # Whoever only looks whether the run is abandoned holds the lock for a moment.
+                lock.acquire(timeout=_LOCK_PROBE_SECONDS, blocking=True)
+                self._held[run] = lock
+                if plan := self._count_resumption(run):
+                    adopted[run] = plan
+        return adopted
+
+    def leave(self, run: str, reason: str) -> None:
+        """Gives an adopted run up. It shows as interrupted, and a later process may adopt it again."""
+        try:
+            with self._database.writing(reserve=True) as connection:
+                _check_running(connection, run)
+                plan = Plan.model_validate_json(_run_row(connection, run)["plan"])
+                plan.fruitless_resumptions = 0
+                _write_plan(connection, run, plan, reason)
+        finally:
+            self._release(run)
 
     def end(self, run: str, state: RunState, message: str = "") -> Run:
         """Does nothing to a run that has ended already. One that lacks results is `interrupted`, never `done`."""
         try:
             with self._database.writing(reserve=True) as connection:
                 total = _run_row(connection, run)["total"]
-                (done,) = connection.execute("SELECT count(status) FROM results WHERE run = ?", (run,)).fetchone()
+                done = _count_done(connection, run)
                 if state == "done" and done < total:
                     state, message = "interrupted", f"ended with {total - done:,} of {total:,} cases not run"
                 connection.execute(
@@ -145,6 +188,37 @@ class Store:
         with self._database.reading() as connection:
             return bool(_run_row(connection, run)["owned"])
 
+    def is_running(self, run: str) -> bool:
+        """Whether it takes results. Quicker than `run`, which counts them."""
+        with self._database.reading() as connection:
+            return bool(_run_row(connection, run)["state"] == "running")
+
+    def plan(self, run: str) -> Plan | None:
+        with self._database.reading() as connection:
+            stored = _run_row(connection, run)["plan"]
+        return Plan.model_validate_json(stored) if stored else None
+
+    def waiting(self, run: str) -> list[int]:
+        """The positions that have no result yet."""
+        query = "SELECT position FROM results WHERE run = ? AND status IS NULL ORDER BY position"
+        with self._database.reading() as connection:
+            return [position for (position,) in connection.execute(query, (run,))]
+
+    def packed_cases(self, run: str, positions: list[int], enough_bytes: int) -> dict[int, bytes]:
+        """Of the first of these waiting positions: at least one, and no further once they reach `enough_bytes`."""
+        query = "SELECT content FROM results JOIN blobs ON hash = case_hash WHERE run = ? AND position = ?"
+        cases, nbytes = {}, 0
+        with self._database.reading() as connection:
+            _check_running(connection, run)
+            for position in positions:
+                if (row := connection.execute(query, (run, position)).fetchone()) is None:
+                    raise NotFound(f"run {run} has no case {position}")
+                cases[position] = row[0]
+                nbytes += len(row[0])
+                if nbytes >= enough_bytes:
+                    break
+        return cases
+
     def summaries(self, run: str) -> list[str]:
         """Each Result as JSON, in order, waiting ones included."""
         with self._database.reading() as connection:
@@ -193,6 +267,26 @@ class Store:
             self._release(run)
         self._database.close()
 
+    def _count_resumption(self, run: str) -> Plan | None:
+        """Ends the run instead if it must not go on."""
+        with self._database.writing(reserve=True) as connection:
+            row = _run_row(connection, run)
+            if row["version"] == __version__:
+                plan, done = Plan.model_validate_json(row["plan"]), _count_done(connection, run)
+                plan.fruitless_resumptions = plan.fruitless_resumptions + 1 if done == plan.done_when_resumed else 1
+                plan.done_when_resumed = done
+                # A case that brings the server down must not do so at every start.
+                if plan.fruitless_resumptions <= _MOST_FRUITLESS_RESUMPTIONS and row["state"] == "running":
+                    _write_plan(connection, run, plan)
+                    return plan
+                reason = (
+                    f"{_MOST_FRUITLESS_RESUMPTIONS} servers in a row resumed it, and stopped before the next result"
+                )
+            else:
+                reason = f"opverify {row['version']} began it, and another version does not resume it"
+        self.end(run, "interrupted", reason)
+        return None
+
     def _result_row(self, run: str, position: int) -> sqlite3.Row:
         with self._database.reading() as connection:
             _run_row(connection, run)
@@ -221,7 +315,7 @@ class Store:
             run.state, run.message, run.total = latest["state"], latest["message"], latest["total"]
             if run.state == "running":
                 gone = "the process that ran it stopped" if row["owned"] else "its client stopped sending results"
-                run.state, run.message = "interrupted", gone
+                run.state, run.message = "interrupted", run.message or gone
         query = "SELECT status, device, count(*) FROM results WHERE run = ? GROUP BY status, device"
         for status, device, count in connection.execute(query, (run.id,)):
             if status is not None:
@@ -258,6 +352,19 @@ def _insert_blob(connection: sqlite3.Connection, content: bytes | None) -> bytes
     digest = hashlib.sha256(content).digest()
     connection.execute("INSERT OR IGNORE INTO blobs VALUES (?, ?)", (digest, content))
     return digest
+
+
+def _write_plan(connection: sqlite3.Connection, run: str, plan: Plan, message: str = "") -> None:
+    connection.execute("UPDATE runs SET plan = ?, message = ? WHERE id = ?", (plan.model_dump_json(), message, run))
+
+
+def _count_done(connection: sqlite3.Connection, run: str) -> int:
+    return int(connection.execute("SELECT count(status) FROM results WHERE run = ?", (run,)).fetchone()[0])
+
+
+def _check_running(connection: sqlite3.Connection, run: str) -> None:
+    if (state := _run_row(connection, run)["state"]) != "running":
+        raise Conflict(f"the run is {state}")
 
 
 def _run_row(connection: sqlite3.Connection, run: str) -> sqlite3.Row:

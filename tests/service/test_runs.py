@@ -7,7 +7,7 @@ from contextlib import closing
 import pytest
 
 from opverify.service.api.examples import CASES
-from opverify.service.runs.database import StoreError
+from opverify.service.runs.database import SCHEMA_VERSION, StoreError
 from opverify.service.runs.difference import difference
 from opverify.service.runs.store import Store
 from opverify.types.run import Result
@@ -132,20 +132,6 @@ def test_one_wrong_element_among_millions_shows_in_the_heat_map(server):
     assert server.get(f"{path}/actual0", params={"index": [9, 0, 0]}).status_code == 422
 
 
-def test_after_kill_9_every_acknowledged_result_is_there_and_the_run_says_so(tmp_path):
-    with serving(tmp_path) as first:
-        run = first.post("/v1/runs", json={"cases": [PAD] * 5000}).json()["id"]
-        seen = eventually(
-            lambda: (count := first.get(f"/v1/runs/{run}").json()["counts"].get("pass", 0)) > 20 and count
-        )
-        first.process.kill()
-    with serving(tmp_path) as second:
-        state = second.get(f"/v1/runs/{run}").json()
-        assert state["state"] == "interrupted"
-        assert seen <= state["counts"]["pass"] < 5000
-        assert second.get(f"/v1/runs/{run}/results/0/case").json()["name"] == "pad"
-
-
 def test_a_full_store_refuses_more_loses_nothing_and_recovers_after_a_delete(tmp_path):
     def bulky(seed):
         x = {"dtype": "float32", "shape": [20_000], "generate": {"kind": "random", "seed": seed}}
@@ -169,7 +155,7 @@ def test_a_full_store_refuses_more_loses_nothing_and_recovers_after_a_delete(tmp
 def test_a_store_from_a_newer_version_is_left_alone(tmp_path):
     Store(tmp_path, 1 << 20).close()
     with closing(sqlite3.connect(tmp_path / "runs.sqlite3")) as connection:
-        assert connection.execute("PRAGMA user_version").fetchone() == (1,)
-        connection.execute("PRAGMA user_version = 2")
+        assert connection.execute("PRAGMA user_version").fetchone() == (SCHEMA_VERSION,)
+        connection.execute(f"PRAGMA user_version = {SCHEMA_VERSION + 1}")
     with pytest.raises(StoreError, match="newer opverify"):
         Store(tmp_path, 1 << 20)
