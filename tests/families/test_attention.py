@@ -9,9 +9,12 @@ import pytest
 from benchmarks.planted import NUMPY_FAULTS
 from opverify import Case, Tensor
 from opverify.client.callables import call
+from opverify.formats import collect
 from opverify.oracle.core.operator import resolve
+from opverify.oracle.judging.judge import audit
 from opverify.oracle.ops.attention import answers, evaluation
 from opverify.types.candidate import OutputsSpec
+from tests.known import expected_status
 from tests.known.attention import GROUPED, MULTI_HEAD, column, i32, zeros
 from tests.support import SHARED, assert_refused, causes_of, f32, i64, needs_shared, node, noise, right, verdict_on
 
@@ -167,3 +170,12 @@ def test_chunks_and_tiles_do_not_change_the_values(monkeypatch):
     answer = resolve(case).answers()[0]
     assert len(answer.chunks) > 4
     np.testing.assert_allclose(answer.unrounded(), whole, atol=1e-12)
+
+
+@needs_shared
+def test_the_excepted_cases_of_onnx_runtime_web_expect_the_past_to_be_ignored():
+    entries = collect([SHARED / "ort-web-ops" / "multihead-attention.jsonc"]).entries
+    excepted = [entry.case for entry in entries if expected_status(entry.name) == "error"]
+    assert len(excepted) == 2
+    for case in excepted:
+        assert audit(resolve(case.model_copy(update={"inputs": case.inputs[:3]}))) is None

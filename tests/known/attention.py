@@ -3,7 +3,7 @@
 import numpy as np
 
 from opverify.oracle.ops.attention.description import Stage
-from tests.known import PeerFault
+from tests.known import Excepted, PeerFault
 from tests.known.conditions import diagnosed, where_attributes, worst
 from tests.support import example, f32
 
@@ -184,5 +184,18 @@ PEER_FAULTS = [
             num_heads=1,
             do_rotary=1,
         ),
+    ),
+]
+
+EXCEPTIONS = [
+    Excepted(
+        r"test_attention_\w*(causal|padded_kv)_bf16",
+        "error",
+        "onnx.reference rounds each step to bfloat16, which leaves them up to 2 ulps off where the test allows none",
+    ),
+    Excepted(
+        r"MultiHeadAttention Basic, one head and head-size=[14] with pastKey and pastValue: T\[0\]",
+        "error",
+        "it expects the new value alone, as if there were no past, because the node has no present outputs",
     ),
 ]

@@ -67,8 +67,6 @@ class MultiHeadAttention(AttentionOperator, ops=["com.microsoft.MultiHeadAttenti
                     "key", inputs.shaped(node, "key", batch, "kv_sequence_length", heads, 2, width)
                 )
             case 4:
-                if node.optional("past_key") is not None:
-                    node.refuse("past_key", "cannot be given with a key of rank 4, which is a cache already")
                 _, _, tokens, _ = inputs.shaped(node, "key", batch, heads, "kv_sequence_length", width)
                 value_width = inputs.head_width(
                     node, "value", inputs.shaped(node, "value", batch, heads, tokens, "v_head_size")[3], 1
@@ -105,16 +103,18 @@ class MultiHeadAttention(AttentionOperator, ops=["com.microsoft.MultiHeadAttenti
         generator.opset()
         dtype, sizes = generator.dtype(), cases.draw_sizes(generator)
         batch, heads, width, queries = sizes.batch, sizes.heads, sizes.width, sizes.queries
-        with_past = ("grown", "grown", "shared", "cross", "cross", "cross_cached", "packed_kv")
+        with_past = ("grown", "grown", "shared", "grown_by_head", "cross", "cross", "cross_cached", "packed_kv")
         layout = generator.pick(with_past if sizes.past else ("self",) * 5 + ("packed_qkv",), "layout")
-        has_cache = layout in ("grown", "shared")
+        has_cache = layout in ("grown", "grown_by_head", "shared")
         new = queries if has_cache or not sizes.past else sizes.past
         keys = sizes.total if has_cache else new
         value_width = generator.pick((width, width, width, width // 2 + 1)) if layout in ("self", "cross") else width
+        by_head = [(batch, queries, heads * width), (batch, heads, new, width), (batch, heads, new, width)]
         shapes: dict[str, Sequence[Shape | None]] = {
             "packed_qkv": [(batch, queries, heads, 3, width), None, None],
             "packed_kv": [(batch, queries, heads * width), (batch, new, heads, 2, width), None],
-            "cross_cached": [(batch, queries, heads * width), (batch, heads, new, width), (batch, heads, new, width)],
+            "cross_cached": by_head,
+            "grown_by_head": by_head,
         }
         separate = [(batch, queries, heads * width), (batch, new, heads * width), (batch, new, heads * value_width)]
         tensors = cases.draw_tensors(generator, dtype, shapes.get(layout, separate))
