@@ -101,6 +101,12 @@ class Stopped(OpverifyError):
     code = "stopped"
 
 
+class NoBrowser(OpverifyError):
+    """The browser did not come, or went away for good, which says nothing about the candidate."""
+
+    code = "no_browser"
+
+
 class ServerError(OpverifyError):
     """The server could not be reached, or turned the call away."""
 

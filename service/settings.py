@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from platformdirs import user_data_path
-from pydantic import ByteSize, Field, PositiveFloat, PositiveInt
+from pydantic import ByteSize, Field, FilePath, PositiveFloat, PositiveInt
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from opverify.formats import MAX_NESTING
@@ -31,6 +31,13 @@ class Settings(BaseSettings):
     """Processes for the built-in kernels; as many again for users' WGSL, and for each provider of ONNX Runtime."""
     resume: bool = True
     """Whether a server takes up the runs that an earlier one left unfinished."""
+
+    chromium_flags: str = ""
+    link_listen: str = "127.0.0.1"
+    link_url: str | None = None
+    link_certificate: FilePath | None = None
+    """A PEM file with a private key and its chain of certificates."""
+    link_expiry: PositiveFloat = 1800.0
 
     max_disk: ByteSize = ByteSize(4 * _GIB)
     max_body: ByteSize = ByteSize(2 * _GIB)

@@ -17,18 +17,7 @@ class Executor:
         return list_devices()
 
     def run(self, device: Device, job: Job) -> JobOutcome:
-        runner = self._runner(device)
-        with runner.load(job) as loaded:
-            result = JobOutcome(loaded.run())
-            if job.strict:
-                result.faults += inspection.changed_inputs(loaded, job)
-            result.faults += inspection.impossible_shapes(result.outputs)
-            result.faults += inspection.unwritten(loaded, result.outputs)
-            if job.strict and not result.faults:
-                inspection.repeat(loaded, result)
-        if job.strict:
-            inspection.overruns(runner, job, result)
-        return result
+        return inspection.run(self._runner(device), job)
 
     def meets_loop_cap(self, device: Device, job: Job) -> bool:
         return inspection.meets_loop_cap(self._runner(device), job)

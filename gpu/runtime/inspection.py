@@ -1,4 +1,4 @@
-"""Checks beyond values, made by running a program again under other conditions. Runs in the worker."""
+"""Checks beyond values, made by running a program again under other conditions."""
 
 import re
 from dataclasses import replace
@@ -8,7 +8,7 @@ import numpy as np
 
 from opverify.errors import CandidateError
 from opverify.gpu.runtime.job import POISONS, Job, JobOutcome, RawOutput
-from opverify.gpu.runtime.runner import Loaded, Runner
+from opverify.gpu.runtime.loaded import JobRunner, LoadedJob
 from opverify.gpu.runtime.wgsl_text import Declarations, without_comments
 from opverify.types.dtypes import Array
 from opverify.types.packing import BYTE_BITS, bit_width, from_bytes
@@ -40,6 +40,21 @@ _PROBE = """
 """
 
 
+def run(runner: JobRunner, job: Job) -> JobOutcome:
+    """The outputs, and what the checks that the job asks for have found."""
+    with runner.load(job) as loaded:
+        result = JobOutcome(loaded.run())
+        if job.strict:
+            result.faults += changed_inputs(loaded, job)
+        result.faults += impossible_shapes(result.outputs)
+        result.faults += unwritten(loaded, result.outputs)
+        if job.strict and not result.faults:
+            repeat(loaded, result)
+    if job.strict:
+        overruns(runner, job, result)
+    return result
+
+
 def impossible_shapes(outputs: list[RawOutput]) -> list[Finding]:
     return [
         Finding(
@@ -51,7 +66,7 @@ def impossible_shapes(outputs: list[RawOutput]) -> list[Finding]:
     ]
 
 
-def unwritten(loaded: Loaded, outputs: list[RawOutput]) -> list[Finding]:
+def unwritten(loaded: LoadedJob, outputs: list[RawOutput]) -> list[Finding]:
     """The poison may be the right value by chance, so a second run with another poison decides."""
     suspects = [_holds(POISONS[0], output) for output in outputs]
     if not any(mask.any() for mask in suspects):
@@ -79,7 +94,7 @@ def _holds(poison: int, output: RawOutput) -> Array:
     return marks
 
 
-def changed_inputs(loaded: Loaded, job: Job) -> list[Finding]:
+def changed_inputs(loaded: LoadedJob, job: Job) -> list[Finding]:
     exposed = [buffer for buffer in job.program.buffers if buffer.role == "input" and buffer.name in loaded.written]
     findings = []
     for buffer, content in zip(exposed, loaded.read(exposed), strict=True):
@@ -90,7 +105,7 @@ def changed_inputs(loaded: Loaded, job: Job) -> list[Finding]:
     return findings
 
 
-def repeat(loaded: Loaded, result: JobOutcome) -> None:
+def repeat(loaded: LoadedJob, result: JobOutcome) -> None:
     """One repeat starts from another poison, which shows up a read of memory that nothing wrote."""
     for poison in reversed(POISONS):
         again = loaded.run(poison)
@@ -98,7 +113,7 @@ def repeat(loaded: Loaded, result: JobOutcome) -> None:
             result.other_outputs.append(again)
 
 
-def overruns(runner: Runner, job: Job, result: JobOutcome) -> None:
+def overruns(runner: JobRunner, job: Job, result: JobOutcome) -> None:
     """Drivers drop such writes or clamp them onto the last element; larger buffers show them."""
     program = job.program.model_copy(deep=True)
     asks_length = any(_ARRAY_LENGTH.search(without_comments(step.wgsl)) for step in program.passes)
@@ -130,7 +145,7 @@ def overruns(runner: Runner, job: Job, result: JobOutcome) -> None:
 
 
 @cache
-def _caps_loops(runner: Runner) -> bool:
+def _caps_loops(runner: JobRunner) -> bool:
     turns = 100_000
     state = Buffer(name="state", role="scratch", size=8, data=np.array([turns, 0], np.uint32).tobytes())
     probe = Program(
@@ -141,7 +156,7 @@ def _caps_loops(runner: Runner) -> bool:
         return bool(loaded.read([state])[0].view(np.uint32)[1] < turns)
 
 
-def meets_loop_cap(runner: Runner, job: Job) -> bool:
+def meets_loop_cap(runner: JobRunner, job: Job) -> bool:
     """Whether the driver ends loops early, as lavapipe 22 does, and this job loops enough to be cut short."""
     if not _caps_loops(runner):
         return False

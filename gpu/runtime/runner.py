@@ -1,6 +1,5 @@
 """Runs a Program on one wgpu device. Lives in the worker process."""
 
-import math
 import statistics
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -15,11 +14,11 @@ from opverify.errors import CandidateError, DeviceLost, Unsupported
 from opverify.gpu.runtime.adapters import open_device
 from opverify.gpu.runtime.clock import SPIN, Clock
 from opverify.gpu.runtime.job import POISONS, Job, RawOutput
+from opverify.gpu.runtime.loaded import LoadedJob
 from opverify.gpu.runtime.transfer import Transfers
 from opverify.types.device import Device
 from opverify.types.dtypes import Array
 from opverify.types.program import Buffer, Pass
-from opverify.types.tensor import TensorType
 
 _PIPELINES = 512
 _SPINS = 8
@@ -73,20 +72,17 @@ class Runner:
         return pipeline, layout
 
 
-class Loaded:
+class Loaded(LoadedJob):
     """A job whose buffers and pipelines are on the device."""
 
     def __init__(self, runner: Runner, job: Job, buffers: dict[str, Any]) -> None:
-        self._runner, self._job, self._buffers = runner, job, buffers
+        super().__init__(job)
+        self._runner, self._buffers = runner, buffers
         self._device = runner.device
         self._steps = [self._bind(step) for step in job.program.passes]
-        self.written = {
-            binding.buffer for step in job.program.passes for binding in step.bindings if binding.access == "read_write"
-        }
         self._has_run = False
 
     def run(self, poison: int = POISONS[0]) -> list[RawOutput]:
-        """Runs the passes from the program's initial state, and returns its outputs."""
         encoder = self._device.create_command_encoder()
         for buffer in self._job.program.buffers:
             target = self._buffers[buffer.name]
@@ -113,20 +109,9 @@ class Loaded:
             encoder = None
             for buffer, content in zip(shape_buffers, self.read(shape_buffers), strict=True):
                 shapes[buffer.tensor] = content.view(np.uint32).tolist()
-        outputs, targets = [], []
-        for position, described in enumerate(self._job.outputs):
-            pages = [each for each in self._job.program.buffers if (each.role, each.tensor) == ("output", position)]
-            output = _allocate(described, shapes.get(position), sum(page.size for page in pages))
-            outputs.append(output)
-            targets += [(self._buffers[page.name], output.content[page.offset :][: page.size]) for page in pages]
-        self._runner.transfers.download(encoder, targets)
+        outputs, places = self._allocate_outputs(shapes)
+        self._runner.transfers.download(encoder, [(self._buffers[name], place) for name, place in places])
         return outputs
-
-    def initial(self, buffer: Buffer) -> Array | None:
-        """The bytes that a buffer starts with, zeros following them; None if it starts poisoned."""
-        if buffer.role == "input" and buffer.tensor is not None:
-            return self._job.inputs[buffer.tensor][buffer.offset : buffer.offset + buffer.size]
-        return None if buffer.data is None else np.frombuffer(buffer.data, np.uint8)
 
     def read(self, buffers: Sequence[Buffer]) -> list[Array]:
         contents = [np.empty(buffer.size, np.uint8) for buffer in buffers]
@@ -183,15 +168,3 @@ def _failure(problem: Exception, context: str = "") -> CandidateError:
     text = str(problem).strip()[:4000]
     is_lost = any(sign in text.lower() for sign in ("out of memory", "not enough memory", "is lost"))
     return DeviceLost(context + text) if is_lost else CandidateError(context + text)
-
-
-def _allocate(described: TensorType, found_shape: list[int] | None, capacity: int) -> RawOutput:
-    """`found_shape` is what the program wrote to the output's shape buffer, if it has one."""
-    if found_shape is not None:
-        rank = len(described.shape)
-        described = described.model_copy(update={"shape": tuple(found_shape[:rank])})
-        # A zero on one axis must not hide garbage on the others, for which numpy would refuse the shape.
-        if described.nbytes > capacity or math.prod(filter(None, described.shape)) >= 1 << 32:
-            empty = described.model_copy(update={"shape": (0,) * rank})
-            return RawOutput(empty, np.empty(0, np.uint8), impossible_shape=described.shape)
-    return RawOutput(described, np.empty(described.nbytes, np.uint8))

@@ -30,13 +30,7 @@ def call(function: Function, case: Case, output_count: int | None = None) -> lis
         if value is not None
     }
     # A function learns more about the node by having parameters of these names.
-    count = output_count or case.output_count or len(case.output_names or []) or max(schema.min_output, 1)
-    offered = {
-        "op": qualified_name(schema),
-        "opset": schema.since_version,
-        "output_count": count,
-        "output_names": case.output_names or [formal.name for formal in schema.outputs[:count]],
-    }
+    offered = describe_node(case, output_count)
     parameters = inspect.signature(function).parameters if inspect.isfunction(function) else {}
     attributes |= {name: value for name, value in offered.items() if name in parameters}
     try:
@@ -45,3 +39,15 @@ def call(function: Function, case: Case, output_count: int | None = None) -> lis
         raise Unsupported(str(refusal) or "the function raised NotImplementedError") from None
     outputs = result if isinstance(result, tuple | list) else [result]
     return [np.asarray(each) for each in outputs]
+
+
+def describe_node(case: Case, output_count: int | None) -> dict[str, Any]:
+    """What a kernel may want to know besides its inputs and attributes."""
+    schema = find_schema(case.op, case.opset)
+    count = output_count or case.output_count or len(case.output_names or []) or max(schema.min_output, 1)
+    return {
+        "op": qualified_name(schema),
+        "opset": schema.since_version,
+        "output_count": count,
+        "output_names": case.output_names or [formal.name for formal in schema.outputs[:count]],
+    }

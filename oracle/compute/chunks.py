@@ -47,6 +47,16 @@ def time_limit(seconds: float) -> Iterator[None]:
         _DEADLINE.reset(token)
 
 
+@contextmanager
+def off_the_clock() -> Iterator[None]:
+    """The time that the block takes does not count against `time_limit`."""
+    started = time.monotonic()
+    try:
+        yield
+    finally:
+        _DEADLINE.set(_DEADLINE.get() + time.monotonic() - started)
+
+
 def split(shape: Shape, coarse: bool = False, uncut: Sequence[int] = ()) -> Iterator[Chunk]:
     """Cuts `shape` into chunks. Each holds all of the `uncut` axes, however large that makes it."""
     if 0 in shape:

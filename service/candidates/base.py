@@ -87,6 +87,9 @@ class Candidate(ABC):
             spec = self._problem_spec(Problem.of_case(refusal))
         return Submission(case=case, candidate=spec, twins=with_twins)
 
+    def start(self) -> None:  # noqa: B027 (most kinds are ready once they are made)
+        """Called before the first case, once a browser that it needs is there. Raises if it cannot work at all."""
+
     def close(self) -> None:  # noqa: B027 (most kinds hold nothing)
         """Ends any process that it has started."""
 

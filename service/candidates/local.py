@@ -7,19 +7,24 @@ from typing import Annotated, assert_never
 from pydantic import Field
 
 from opverify.errors import OpverifyError, unknown
+from opverify.service.browser.ort_build import PACKAGE, OnnxRuntimeWebSpec
+from opverify.service.browser.page import Page
 from opverify.service.candidates.base import Candidate
 from opverify.service.candidates.built_in import BuiltInKernels
 from opverify.service.candidates.command import Command, CommandSpec
 from opverify.service.candidates.folder import Folder, FolderSpec
+from opverify.service.candidates.javascript import JavaScriptModule, JavaScriptSpec
 from opverify.service.candidates.kernel_folder import MANIFEST
 from opverify.service.candidates.onnxruntime import OnnxRuntime
+from opverify.service.candidates.onnxruntime_web import OnnxRuntimeWeb
 from opverify.service.candidates.python import PythonFunction, PythonSpec
 from opverify.service.settings import Settings
 from opverify.service.workers.gpu_host import GpuHost
 from opverify.types.candidate import BY_SHORT_NAME, PROVIDERS, BuiltInSpec, OnnxRuntimeSpec
 
 LocalSpec = Annotated[
-    BuiltInSpec | FolderSpec | OnnxRuntimeSpec | PythonSpec | CommandSpec, Field(discriminator="kind")
+    BuiltInSpec | FolderSpec | OnnxRuntimeSpec | PythonSpec | CommandSpec | OnnxRuntimeWebSpec | JavaScriptSpec,
+    Field(discriminator="kind"),
 ]
 
 
@@ -32,7 +37,11 @@ def parse_spec(text: str | None, device: str | None = None) -> LocalSpec:
     with suppress(OSError):
         if path.is_dir():
             return FolderSpec(path=path, device=device)
+    if text.startswith(PACKAGE):
+        return OnnxRuntimeWebSpec.parse(text)
     kind, _, argument = text.partition(":")
+    if kind == "js":
+        return JavaScriptSpec(file=Path(argument))
     if kind == "onnxruntime":
         if argument not in PROVIDERS:
             raise OpverifyError(unknown("provider", argument, PROVIDERS))
@@ -43,12 +52,12 @@ def parse_spec(text: str | None, device: str | None = None) -> LocalSpec:
         return CommandSpec(line=argument)
     if path.name == MANIFEST:
         return FolderSpec(path=path.parent, device=device)
-    known = [*BY_SHORT_NAME, "python:FILE.py:FUNCTION", "command:PROGRAM"]
+    known = [*BY_SHORT_NAME, PACKAGE, "js:FILE.mjs", "python:FILE.py:FUNCTION", "command:PROGRAM"]
     raise OpverifyError(f"--with names no kernel folder, and is an {unknown('candidate', text, known)}")
 
 
-def open_candidate(spec: LocalSpec, settings: Settings, gpus: GpuHost) -> Candidate:
-    """The caller closes it. `gpus` starts no worker unless WGSL is asked to compute."""
+def open_candidate(spec: LocalSpec, settings: Settings, gpus: GpuHost, page: Page | None = None) -> Candidate:
+    """The caller closes it. `gpus` starts no worker unless WGSL is asked to compute. JavaScript needs a `page`."""
     match spec:
         case BuiltInSpec():
             return BuiltInKernels(gpus, spec.device)
@@ -60,5 +69,11 @@ def open_candidate(spec: LocalSpec, settings: Settings, gpus: GpuHost) -> Candid
             return PythonFunction(spec, settings.case_timeout)
         case CommandSpec():
             return Command(spec, settings.case_timeout)
+        case OnnxRuntimeWebSpec():
+            assert page
+            return OnnxRuntimeWeb(spec, page)
+        case JavaScriptSpec():
+            assert page
+            return JavaScriptModule(spec, page)
         case _:
             assert_never(spec)

@@ -29,9 +29,9 @@ from opverify.types.device import Device
 class ServedCandidates:
     """Owns the workers, which outlive the requests. The candidates that it opens need not be closed."""
 
-    def __init__(self, settings: Settings, during_call: DuringCall) -> None:
+    def __init__(self, settings: Settings, during_call: DuringCall, gpus: GpuHost | None = None) -> None:
         self._settings, self._during_call = settings, during_call
-        self.gpus = GpuHost(settings.workers, settings.case_timeout, settings.device, during_call)
+        self.gpus = gpus or GpuHost(settings.workers, settings.case_timeout, settings.device, during_call)
         self._runtimes: dict[Provider, OnnxRuntime] = {}
         self._starting = Lock()
 

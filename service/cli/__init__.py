@@ -5,7 +5,7 @@ import sys
 from collections.abc import Sequence
 from importlib import import_module
 
-from opverify.errors import NoAdapter, OpverifyError, Stopped
+from opverify.errors import NoAdapter, NoBrowser, OpverifyError, Stopped
 from opverify.service.cli.parser import make_parser
 
 _NOT_VERIFIED = 1
@@ -24,8 +24,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
         print(f"opverify: {problem}", file=sys.stderr)
         if isinstance(problem, Stopped):
             return _INTERRUPTED
-        # Without an adapter no case was checked, but nothing is wrong with the input.
-        return _NOT_VERIFIED if isinstance(problem, NoAdapter) else _BAD_INPUT
+        # Without an adapter or a browser cases went unchecked, but nothing is wrong with the input.
+        return _NOT_VERIFIED if isinstance(problem, NoAdapter | NoBrowser) else _BAD_INPUT
     except OSError as problem:
         print(f"opverify: {problem.filename or options.command}: {problem.strerror or problem}", file=sys.stderr)
         return _BAD_INPUT

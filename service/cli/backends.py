@@ -9,6 +9,7 @@ from opverify.errors import InvalidCase, OpverifyError, Stopped
 from opverify.oracle.core.operator import Operator
 from opverify.service.candidates.base import Computed
 from opverify.service.settings import Settings
+from opverify.service.workers.gpu_host import GpuHost
 from opverify.types.candidate import OutputsSpec, Problem, ProblemSpec, ServedSpec
 from opverify.types.case import Case
 from opverify.types.device import Device
@@ -81,12 +82,12 @@ class Backend(ABC):
 class Local(Backend):
     """Verdicts never depend on the store: if that fails, the check goes on and says so."""
 
-    def __init__(self, settings: Settings, keeps_run: bool) -> None:
+    def __init__(self, settings: Settings, keeps_run: bool, gpus: GpuHost | None = None) -> None:
         # Imported here and below, so that each backend starts without what only the other needs.
         from opverify.service.runs.store import Store
         from opverify.service.verification.engine import Engine
 
-        self._engine = Engine(settings)
+        self._engine = Engine(settings, gpus)
         self._store: Store | None = None
         self._run = ""
         if keeps_run:

@@ -30,6 +30,8 @@ def run(options: Namespace) -> int:
         entries = _entries(options, session, terminal)
         total = len(entries)
         title = "check " + (" ".join(map(str, options.paths)) or "fixtures")
+        session.invite(f"{total:,} test cases", sum(map(_input_bytes, entries.values())))
+        session.wait_until_ready()
 
         def check(position: int) -> Result:
             # Popped, so that the tensors which its generators make are freed once it is judged.
@@ -68,6 +70,10 @@ def _entries(options: Namespace, session: Session, terminal: Terminal) -> dict[i
     for file in found.ignored:
         terminal.note(f"{file} is not read as cases, and was left out")
     return dict(enumerate(entry for entry in found.entries if _may_match(entry, options.match or "")))
+
+
+def _input_bytes(entry: Entry) -> int:
+    return sum(each.nbytes for each in entry.case.inputs if each is not None) if isinstance(entry.case, Case) else 0
 
 
 def _may_match(entry: Entry, text: str) -> bool:

@@ -9,6 +9,7 @@ from opverify.service.cli.session import Session, open_session
 from opverify.service.cli.terminal import Terminal
 from opverify.service.hunt.groups import Group
 from opverify.service.hunt.hunt import Plan, hunt
+from opverify.service.hunt.search import check_restrictions
 from opverify.service.reports.export import export_case, free_folder
 from opverify.service.reports.report import Report
 from opverify.spec.schemas import completed_name
@@ -23,6 +24,9 @@ def run(options: Namespace) -> int:
         only = {**session.candidate.scope.hunt_only, **_restrictions(options.only)}
         plan = Plan(op, options.seconds, options.seed, options.cases, only, options.strict, options.first)
         plan.requires = session.candidate.scope.requires
+        check_restrictions(op, only)
+        session.invite(f"generated cases of {op}, for about {options.seconds:g} seconds")
+        session.wait_until_ready()
         with terminal.status(f"hunting {op}") as show:
             outcome = hunt(plan, session.judge, lambda statuses: show(_tally(statuses)))
         summary = f"{op}, seed {plan.seed}: {_tally(outcome.statuses)}"

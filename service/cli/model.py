@@ -80,9 +80,12 @@ def run(options: Namespace) -> int:
     ):
         _refuse_overwriting(options.repair, source)
         scenario, first = Scenario(model, options.inputs, dims, options.seed), _Run(session, terminal)
+        session.invite(f"the model {source.file.name}", sum(file.stat().st_size for file in source.files))
         with terminal.status(source.file.name) as announce:
             announce("computing the model without rounding")
             reference = background.run(lambda: exact_run(model, scenario, oracle))
+            announce("waiting for the runtime")
+            session.wait_until_ready()
             title = f"model {source.file.name}"
             check, conclusion = background.run(lambda: first.check(title, reference, oracle, announce, options.rank))
         report = Report(first.results, options.strict, link=session.backend.link)

@@ -50,11 +50,18 @@ def _add_judging_flags(parser: ArgumentParser) -> None:
         "--with",
         dest="candidate",
         metavar="CANDIDATE",
-        help="a kernel folder, onnxruntime:cpu, onnxruntime:webgpu, python:FILE.py:FUNCTION or command:PROGRAM; "
-        "by default the built-in kernels",
+        help="a kernel folder, onnxruntime:cpu, onnxruntime:webgpu, onnxruntime-web[@VERSION][:BACKEND], "
+        "js:FILE.mjs, python:FILE.py:FUNCTION or command:PROGRAM; by default the built-in kernels",
     )
     _add_server_flag(parser)
-    parser.add_argument("--device", help="an id or part of a name; add ':baseline' for WebGPU's default limits")
+    parser.add_argument(
+        "--device",
+        help="an id or part of a name; 'chromium' for a headless browser; 'link' for someone else's browser; "
+        "add ':baseline' for WebGPU's default limits",
+    )
+    parser.add_argument("--link-listen", metavar="HOST:PORT", help="where the link is served; default 127.0.0.1")
+    parser.add_argument("--link-url", metavar="URL", help="the https address of a tunnel or proxy that leads there")
+    parser.add_argument("--link-certificate", metavar="FILE.pem", help="a private key and its certificates")
     parser.add_argument("--timeout", dest="case_timeout", type=float, metavar="SECONDS", help="for one case")
     parser.add_argument("--strict", action="store_true", help="do not accept `ambiguous`")
     parser.add_argument(

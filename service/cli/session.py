@@ -2,23 +2,28 @@
 
 from argparse import Namespace
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager, nullcontext
 from dataclasses import dataclass
 
 from opverify.errors import InvalidCase, quote
 from opverify.oracle.core.operator import Operator, operators
 from opverify.oracle.core.readings import READINGS
+from opverify.service.browser.gpus import PageGpus
+from opverify.service.browser.page import Page
 from opverify.service.candidates.base import Candidate
+from opverify.service.candidates.computed_here import ComputedHere
 from opverify.service.candidates.local import open_candidate, parse_spec
+from opverify.service.candidates.served import ServedCandidates
 from opverify.service.candidates.wgsl import WgslCandidate
 from opverify.service.cli.backends import Backend, Local, Remote
 from opverify.service.cli.background import Background
+from opverify.service.cli.browsers import is_wgsl, names_a_browser, open_page
 from opverify.service.cli.report_files import refuse_shared_files
 from opverify.service.cli.terminal import Terminal
 from opverify.service.reports.report import Report
 from opverify.service.settings import Settings
 from opverify.service.workers.gpu_host import GpuHost, pick_device
-from opverify.types.candidate import OutputsSpec, ProblemSpec
+from opverify.types.candidate import BuiltInSpec, OutputsSpec, ProblemSpec, ProgramSpec
 from opverify.types.case import Case
 from opverify.types.dtypes import Array
 from opverify.types.request import Submission
@@ -32,11 +37,28 @@ class Session:
     settings: Settings
     candidate: Candidate
     backend: Backend
+    page: Page | None = None
+    own_gpus: ServedCandidates | None = None
+    """Runs WGSL in the page, where the backend is a server that cannot reach it."""
+
+    def invite(self, purpose: str, data_bytes: int | None = None) -> None:
+        """Sends for a browser, if one is needed. The arguments tell the holder of a link what it is for."""
+        if self.page:
+            self.page.invite(purpose, data_bytes)
+
+    def wait_until_ready(self) -> None:
+        if self.page:
+            self.page.connect()
+        self.candidate.start()
 
     def submission(self, case: Case, candidate: Candidate | None = None, with_twins: bool = True) -> Submission:
         """Adds the readings of --excuse to `case` itself, so that it carries them when it is exported."""
         case.excused = list(dict.fromkeys([*case.excused, *self.options.excuse]))
-        return (candidate or self.candidate).submission(case, self.settings.limits, with_twins)
+        submission = (candidate or self.candidate).submission(case, self.settings.limits, with_twins)
+        if self.own_gpus and isinstance(spec := submission.candidate, BuiltInSpec | ProgramSpec):
+            here = ComputedHere(self.own_gpus.open(spec), self.own_gpus.gpus.pick(spec.device))
+            return here.submission(submission.case or case, self.settings.limits, with_twins)
+        return submission
 
     def outputs(self, operator: Operator) -> list[Array] | None:
         """The candidate's, unjudged. None if it gives none."""
@@ -67,15 +89,20 @@ def open_session(options: Namespace) -> Iterator[Session]:
     _check_readings(options.excuse)
     refuse_shared_files(options)
     spec = parse_spec(options.candidate, settings.device)
-    with (
-        closing(GpuHost(settings.workers, settings.case_timeout)) as gpus,
-        closing(open_candidate(spec, settings, gpus)) as candidate,
-        closing(Remote(options.server) if options.server else Local(settings, not options.no_store)) as backend,
-    ):
-        if isinstance(candidate, WgslCandidate):
+    with ExitStack() as stack:
+        page = stack.enter_context(open_page([spec], settings, options.device))
+        page_gpus = None
+        if page and is_wgsl(spec) and settings.device and names_a_browser(settings.device):
+            page_gpus = PageGpus(page, settings.device.lower())
+        gpus = stack.enter_context(closing(page_gpus or GpuHost(settings.workers, settings.case_timeout)))
+        candidate = stack.enter_context(closing(open_candidate(spec, settings, gpus, page)))
+        backend = Remote(options.server) if options.server else Local(settings, not options.no_store, page_gpus)
+        stack.callback(backend.close)
+        if isinstance(candidate, WgslCandidate) and not page_gpus:
             # A missing or misspelt device is then one error, and not one for each case.
             candidate.device = pick_device(backend.devices(), settings.device).id
-        yield Session(options, settings, candidate, backend)
+        own_gpus = ServedCandidates(settings, nullcontext, page_gpus) if page_gpus and options.server else None
+        yield Session(options, settings, candidate, backend, page, own_gpus)
 
 
 def _check_readings(names: list[str]) -> None:

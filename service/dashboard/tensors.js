@@ -11,17 +11,23 @@ function described({ dtype, shape }, bytes) {
   return { dtype: dtype.replace("float", "f").replace("uint", "u").replace("int", "i").toUpperCase(), shape };
 }
 
-/** A safetensors body: `message` with `outputs` that refer to the `results`, each a type and its bytes. */
-export function withOutputs(message, results) {
-  const contents = results.map(({ bytes }) => bytes);
-  const outputs = results.map(({ type }, n) => ({ ...type, ref: `y${n}` }));
-  const header = { __metadata__: { case: JSON.stringify({ ...message, outputs }) } };
+/** A safetensors file. `parts` maps each name to its `dtype` and `shape`, as the header has them, and its `bytes`. */
+export function safetensors(message, parts) {
+  const header = { __metadata__: { case: JSON.stringify(message) } };
+  const contents = [];
   let end = 0;
-  outputs.forEach((output, n) => {
-    const start = end;
-    end += contents[n].length;
-    header[output.ref] = { ...described(output, contents[n]), data_offsets: [start, end] };
-  });
+  for (const [name, { bytes, ...description }] of parts) {
+    header[name] = { ...description, data_offsets: [end, end + bytes.length] };
+    end += bytes.length;
+    contents.push(bytes);
+  }
   const text = new TextEncoder().encode(JSON.stringify(header));
   return new Blob([BigUint64Array.of(BigInt(text.length)), text, ...contents]);
+}
+
+/** A body that holds `message` with `outputs` that refer to the `results`, each a type and its bytes. */
+export function withOutputs(message, results) {
+  const outputs = results.map(({ type }, n) => ({ ...type, ref: `y${n}` }));
+  const parts = results.map(({ type, bytes }, n) => [outputs[n].ref, { ...described(type, bytes), bytes }]);
+  return safetensors({ ...message, outputs }, parts);
 }

@@ -12,6 +12,7 @@ from opverify.service.candidates.served import ServedCandidates
 from opverify.service.settings import Settings
 from opverify.service.verification.turns import Turns
 from opverify.service.verification.verify import Evaluation, verify
+from opverify.service.workers.gpu_host import GpuHost
 from opverify.types.candidate import Problem, ProblemSpec, ServedSpec
 from opverify.types.case import Case
 from opverify.types.request import Submission
@@ -24,10 +25,11 @@ _TIMEOUTS_PER_CASE = 3
 
 
 class Engine:
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, gpus: GpuHost | None = None) -> None:
+        """`gpus` takes the place of this machine's own."""
         self.settings = settings
         self._turns = Turns(settings.max_case_bytes)
-        self.candidates = ServedCandidates(settings, self._turns.on_device)
+        self.candidates = ServedCandidates(settings, self._turns.on_device, gpus)
         self.gpus = self.candidates.gpus
 
     @contextmanager

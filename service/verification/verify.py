@@ -30,6 +30,7 @@ _MISCOUNTS = (
     "padding_leaks",
 )
 """The causes that amount to a few terms more or fewer in a long sum."""
+RESULTS_VARY = Finding(cause="results_vary", detail="the output differs from one run to the next")
 _BEST_TO_WORST = ("pass", "ambiguous", "fail")
 
 
@@ -133,11 +134,10 @@ def _judge_worst_run(operator: Operator, computed: Computed, with_tensors: bool)
     faults = list(computed.faults)
     verdict.warnings += computed.remarks
     if computed.other_outputs:
-        varies = Finding(cause="results_vary", detail="the output differs from one run to the next")
         if verdict.ok:
-            verdict.warnings.append(varies)
+            verdict.warnings.append(RESULTS_VARY)
         else:
-            faults.append(varies)
+            faults.append(RESULTS_VARY)
     if verdict.status == "fail":
         # Where the errors lie adds nothing to a fault that was seen directly.
         _add_causes(verdict, operator, outputs, with_regions=not faults)

@@ -13,6 +13,8 @@ const LIMITS = [
   "max-compute-workgroup-size-z",
   "max-compute-workgroups-per-dimension",
 ];
+// The server's name for each feature, and WebGPU's.
+const FEATURES = { "shader-f16": "shader-f16", subgroup: "subgroups", "timestamp-query": "timestamp-query" };
 const camel = (name) => name.replace(/-(.)/g, (_, letter) => letter.toUpperCase());
 
 export function whyNoWebGpu() {
@@ -22,7 +24,7 @@ export function whyNoWebGpu() {
   return "This browser has no WebGPU. It needs a recent Chrome, Edge, Firefox or Safari, on https or localhost.";
 }
 
-function browserName() {
+export function browserName() {
   const agent = navigator.userAgent;
   // The mark in the user agent, and the browser's name. The order matters: Edge carries Chrome's mark too.
   const names = [
@@ -37,28 +39,37 @@ function browserName() {
   return [name ?? "A browser", version, system && `on ${system}`].filter(Boolean).join(" ");
 }
 
-/** A GPUDevice with all that the adapter offers, and its description for the server. */
-export async function openDevice() {
+async function openAdapter() {
   const adapter = await navigator.gpu?.requestAdapter({ powerPreference: "high-performance" });
-  if (!adapter)
-    throw new Error(
-      whyNoWebGpu() ?? "This browser has WebGPU but offers no adapter; its GPU may be blocked or switched off.",
-    );
-  const features = ["shader-f16"].filter((feature) => adapter.features.has(feature));
-  const limits = LIMITS.map((name) => [name, adapter.limits[camel(name)]]);
-  const requiredLimits = Object.fromEntries(limits.map(([name, value]) => [camel(name), value]));
+  if (adapter) return adapter;
+  throw new Error(
+    whyNoWebGpu() ?? "This browser has WebGPU but offers no adapter; its GPU may be blocked or switched off.",
+  );
+}
+
+function describe(adapter) {
   const { vendor, architecture, description, isFallbackAdapter } = adapter.info;
   const gpuName = description || `${vendor} ${architecture}`.trim() || "unnamed GPU";
   return {
-    device: await adapter.requestDevice({ requiredFeatures: features, requiredLimits }),
-    description: {
-      id: "browser",
-      name: `${browserName()}, ${gpuName}`,
-      driver: navigator.userAgent,
-      backend: "WebGPU",
-      software: Boolean(isFallbackAdapter),
-      features,
-      limits: Object.fromEntries(limits),
-    },
+    id: "browser",
+    name: `${browserName()}, ${gpuName}`,
+    driver: navigator.userAgent,
+    backend: "WebGPU",
+    software: Boolean(isFallbackAdapter),
+    features: Object.keys(FEATURES).filter((name) => adapter.features.has(FEATURES[name])),
+    limits: Object.fromEntries(LIMITS.map((name) => [name, adapter.limits[camel(name)]])),
   };
+}
+
+/** The adapter as the server wants it described. Throws if there is none. */
+export const describeDevice = async () => describe(await openAdapter());
+
+/** A GPUDevice with the `features` and `limits` of that description, or else with all that the adapter offers. */
+export async function openDevice(wanted) {
+  const adapter = await openAdapter();
+  const description = describe(adapter);
+  const { features, limits } = wanted ?? description;
+  const requiredLimits = Object.fromEntries(LIMITS.map((name) => [camel(name), limits[name]]));
+  const requiredFeatures = features.map((name) => FEATURES[name]);
+  return { device: await adapter.requestDevice({ requiredFeatures, requiredLimits }), description };
 }

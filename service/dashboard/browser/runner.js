@@ -37,26 +37,62 @@ export class Runner {
     this.#device.destroy();
   }
 
+  /** Runs the passes once, and returns what the buffers with those `names` then hold. */
+  execute(program, inputs, poison, names) {
+    return this.#submit(program, inputs, poison, (encoder, buffers, dispatch) => {
+      dispatch();
+      return names.map((name) => buffers.get(name));
+    });
+  }
+
+  /** Runs the passes `repeats` times, and returns the bytes of two timestamps for each, in nanoseconds. */
+  async time(program, inputs, repeats) {
+    const querySet = this.#device.createQuerySet({ type: "timestamp", count: 2 * repeats });
+    const usage = GPUBufferUsage.QUERY_RESOLVE | GPUBufferUsage.COPY_SRC;
+    const stamps = this.#device.createBuffer({ size: querySet.count * BigUint64Array.BYTES_PER_ELEMENT, usage });
+    const [bytes] = await this.#submit(program, inputs, POISONS[0], (encoder, _, dispatch) => {
+      // The first run also pays for the driver's compiler.
+      dispatch();
+      for (let turn = 0; turn < repeats; turn++) {
+        const timestampWrites = { querySet, beginningOfPassWriteIndex: 2 * turn, endOfPassWriteIndex: 2 * turn + 1 };
+        dispatch({ timestampWrites });
+      }
+      encoder.resolveQuerySet(querySet, 0, querySet.count, stamps, 0);
+      return [stamps];
+    });
+    querySet.destroy();
+    return bytes;
+  }
+
   async #runOnce(program, inputs, outputTypes, poison) {
+    const results = program.buffers.filter(isResult);
+    const names = results.map(({ name }) => name);
+    const contents = await this.execute(program, inputs, poison, names);
+    const filled = results.map((buffer, n) => ({ ...buffer, content: contents[n] }));
+    return assembleOutputs(filled, outputTypes, poison);
+  }
+
+  /** `encode` records the work on new buffers, and returns those that are to be read back. */
+  async #submit(program, inputs, poison, encode) {
     const pipelines = await Promise.all(program.passes.map((pass) => this.#pipeline(pass)));
     const buffers = new Map();
-    const readbacks = [];
+    const copies = [];
     try {
       await this.#throwingErrors(() => {
         for (const buffer of program.buffers) buffers.set(buffer.name, this.#create(buffer, inputs, poison));
         const encoder = this.#device.createCommandEncoder();
-        this.#dispatch(encoder, program.passes, pipelines, buffers);
-        for (const { name, role, size, tensor, offset } of program.buffers.filter(isResult)) {
-          const copy = this.#device.createBuffer({ size, usage: GPUBufferUsage.MAP_READ | GPUBufferUsage.COPY_DST });
-          encoder.copyBufferToBuffer(buffers.get(name), 0, copy, 0, size);
-          readbacks.push({ role, tensor, offset, copy });
+        const dispatch = (options) => this.#dispatch(encoder.beginComputePass(options), program, pipelines, buffers);
+        for (const source of encode(encoder, buffers, dispatch)) {
+          const usage = GPUBufferUsage.MAP_READ | GPUBufferUsage.COPY_DST;
+          copies.push(this.#device.createBuffer({ size: source.size, usage }));
+          encoder.copyBufferToBuffer(source, 0, copies.at(-1), 0, source.size);
         }
         this.#device.queue.submit([encoder.finish()]);
       });
-      return await readOutputs(readbacks, outputTypes, poison);
+      await Promise.all(copies.map((copy) => copy.mapAsync(GPUMapMode.READ)));
+      return copies.map((copy) => new Uint8Array(copy.getMappedRange()).slice());
     } finally {
-      for (const buffer of buffers.values()) buffer.destroy();
-      for (const { copy } of readbacks) copy.destroy();
+      for (const buffer of [...buffers.values(), ...copies]) buffer.destroy();
     }
   }
 
@@ -73,8 +109,7 @@ export class Runner {
     }
   }
 
-  #dispatch(encoder, passes, pipelines, buffers) {
-    const compute = encoder.beginComputePass();
+  #dispatch(compute, { passes }, pipelines, buffers) {
     passes.forEach((pass, n) => {
       const entries = pass.bindings.map(({ buffer }, binding) => ({
         binding,
@@ -98,17 +133,20 @@ export class Runner {
     return buffer;
   }
 
-  #pipeline({ wgsl, entry_point, bindings }) {
+  #pipeline({ label, wgsl, entry_point, bindings }) {
     const key = [wgsl, entry_point, ...bindings.map((binding) => binding.access)].join();
-    if (!this.#pipelines.has(key)) this.#pipelines.set(key, this.#compile(wgsl, entry_point, bindings));
+    if (!this.#pipelines.has(key)) this.#pipelines.set(key, this.#compile(label, wgsl, entry_point, bindings));
     return this.#pipelines.get(key);
   }
 
-  async #compile(code, entryPoint, bindings) {
+  async #compile(label, code, entryPoint, bindings) {
     const device = this.#device;
+    // The compilation info says it better, and the device must not take it for an error that nobody has seen.
+    device.pushErrorScope("validation");
     const module = device.createShaderModule({ code });
+    await device.popErrorScope();
     const failure = (await module.getCompilationInfo()).messages.find(({ type }) => type === "error");
-    if (failure) throw new Error(`WGSL does not compile, line ${failure.lineNum}: ${failure.message}`);
+    if (failure) throw new Error(`${label || "WGSL"} does not compile, line ${failure.lineNum}: ${failure.message}`);
     const entries = bindings.map(({ access }, binding) => ({
       binding,
       visibility: GPUShaderStage.COMPUTE,
@@ -119,26 +157,26 @@ export class Runner {
   }
 }
 
-async function readOutputs(readbacks, outputTypes, poison) {
-  await Promise.all(readbacks.map(({ copy }) => copy.mapAsync(GPUMapMode.READ)));
+/** `results` are the output and shape buffers, each with its `content`. */
+function assembleOutputs(results, outputTypes, poison) {
   return outputTypes.map((described, n) => {
-    const own = readbacks.filter(({ tensor }) => tensor === n);
+    const own = results.filter(({ tensor }) => tensor === n);
     const pages = own.filter(({ role }) => role === "output");
     const shapeBuffer = own.find(({ role }) => role === "shape");
-    const type = shapeBuffer ? withFoundShape(described, shapeBuffer.copy, pages) : described;
+    const type = shapeBuffer ? withFoundShape(described, shapeBuffer.content, pages) : described;
     const bytes = new Uint8Array(byteLength(type)).fill(poison);
-    for (const { offset, copy } of pages) {
-      const target = bytes.subarray(offset, offset + copy.size);
-      target.set(new Uint8Array(copy.getMappedRange(), 0, target.length));
+    for (const { offset, content } of pages) {
+      const target = bytes.subarray(offset, offset + content.length);
+      target.set(content.subarray(0, target.length));
     }
     return { type, bytes };
   });
 }
 
 /** For an output whose shape depends on the data, and which the program has therefore written down. */
-function withFoundShape({ dtype, shape }, shapeCopy, pages) {
-  const type = { dtype, shape: [...new Uint32Array(shapeCopy.getMappedRange(), 0, shape.length)] };
-  const capacity = pages.reduce((sum, { copy }) => sum + copy.size, 0);
+function withFoundShape({ dtype, shape }, lengths, pages) {
+  const type = { dtype, shape: [...new Uint32Array(lengths.buffer, 0, shape.length)] };
+  const capacity = pages.reduce((sum, { size }) => sum + size, 0);
   if (byteLength(type) > capacity) throw new Error(`the program gave the shape [${type.shape}], which cannot be`);
   return type;
 }

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import onnx
 
 from opverify.errors import RuntimeUnavailable, Unsupported
 from opverify.formats.onnx_model import fed_inputs, to_model
@@ -63,9 +64,14 @@ class OnnxRuntimeExecutor:
         save_optimised(path, self._provider, Path(target))
 
 
-def _one_node(case: Case, outputs: list[TensorType]) -> tuple[bytes, dict[str, Array]]:
+def one_node_model(case: Case, outputs: list[TensorType]) -> onnx.ModelProto:
     model = to_model(case, resolve_attributes(find_schema(case.op, case.opset), case.attributes), outputs)
     for output in model.graph.output:
         # The runtime must work the shape out for itself.
         output.type.tensor_type.ClearField("shape")
-    return model.SerializeToString(), {name: tensor.numpy() for name, tensor in fed_inputs(case).items()}
+    return model
+
+
+def _one_node(case: Case, outputs: list[TensorType]) -> tuple[bytes, dict[str, Array]]:
+    feeds = {name: tensor.numpy() for name, tensor in fed_inputs(case).items()}
+    return one_node_model(case, outputs).SerializeToString(), feeds

@@ -19,7 +19,7 @@ _INSTALL = 'install opverify with its "onnxruntime" extra'
 _BEYOND_NUMPY = {TYPE_CODES[dtype]: dtype for dtype in ("bfloat16", *COMPACT_DTYPES)}
 _ONLY_FATAL_LOGS = 4
 _LONGEST_MESSAGE = 600
-# ONNX Runtime tells its failures apart only by their wording. `_classify` is the one place that reads it.
+# ONNX Runtime tells its failures apart only by their wording. `classify` is the one place that reads it.
 _SIGNS_OF_NO_KERNEL = ("fallback to CPU EP has been explicitly disabled", "IsNodeCompatibleWithProvider")
 _SIGN_OF_A_NEW_OPSET = "ValidateOpsetForDomain"
 _SIGNS_OF_A_LOST_DEVICE = ("out of memory", "not enough memory", "is lost")
@@ -81,7 +81,7 @@ def _open(model: bytes | str, provider: str, options: Any, fallback: bool, setti
         providers = ["CPUExecutionProvider"] if provider == "cpu" else None
         return runtime().InferenceSession(model, options, providers=providers, enable_fallback=0)
     except Exception as problem:
-        raise _classify(problem, was_running=False) from None
+        raise classify(problem, was_running=False) from None
 
 
 def run_session(session: Any, feeds: dict[str, Array]) -> list[Array]:
@@ -93,7 +93,7 @@ def run_session(session: Any, feeds: dict[str, Array]) -> list[Array]:
         values = {name: _to_value(array) for name, array in feeds.items()}
         return [_from_value(value) for value in session.run_with_ort_values(None, values)]
     except Exception as problem:
-        raise _classify(problem, was_running=True) from None
+        raise classify(problem, was_running=True) from None
 
 
 def _to_value(array: Array) -> Any:
@@ -115,7 +115,7 @@ def _from_value(value: Any) -> Array:
     return from_bytes(content, dtype, math.prod(value.shape())).reshape(value.shape())
 
 
-def _classify(problem: Exception, was_running: bool) -> OpverifyError:
+def classify(problem: Exception, was_running: bool) -> OpverifyError:
     """Anything but a crash is a refusal: the runtime has said that it does not do this, and gave no wrong answer."""
     text = " ".join(str(problem).split())
     if any(sign in text for sign in _SIGNS_OF_NO_KERNEL):
