@@ -48,7 +48,7 @@ class Inquiry:
         wrong = next((each for each in self._nodes if each.is_wrong), None)
         of_range = self._out_of_range(start) if is_garbage else None
         # A kernel may well go wrong on the infinities that the model gave it.
-        if of_range and of_range.node and not (wrong and wrong.result.position <= of_range.node.result.position):
+        if of_range and of_range.node and not (wrong and wrong.order <= of_range.node.order):
             return of_range
         if wrong:
             return blame_node(wrong)

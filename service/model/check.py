@@ -70,7 +70,7 @@ class ModelCheck:
         def compute(visit: Visit) -> list[Value]:
             self.announce(f"node {len(self.nodes) + 1:,} of {reference.visits:,}")
             checked, outputs = self.runner.judged(visit)
-            checked.drift = reference.drift(visit, outputs)
+            checked.order, checked.drift = len(self.nodes), reference.drift(visit, outputs)
             self.nodes.append(checked)
             return outputs
 
@@ -113,7 +113,7 @@ class ModelCheck:
             passes=[each.name for each in reference.scenario.passes[1:]],
             outputs=errors,
             graph_outputs=graph.errors,
-            drift=[each.drift for each in self.nodes],
+            drift=_by_position(self.nodes),
             drift_start=start.name if start else None,
             harm=harm,
             counts=counts,
@@ -133,6 +133,14 @@ class ModelCheck:
             fused_checked=len({each.visit_id[0] for each in graph.fused if each.checked}),
             fused_without_oracle=len({each.visit_id[0] for each in graph.fused if not each.checked}),
         )
+
+
+def _by_position(nodes: list[Checked]) -> list[float | None]:
+    """The drift at each result. A node that repeats an earlier one has no result of its own."""
+    drifts: dict[int, float | None] = {}
+    for each in nodes:
+        drifts.setdefault(each.result.position, each.drift)
+    return list(drifts.values())
 
 
 def exact_run(model: Model, scenario: Scenario, oracle: Oracle) -> Reference:

@@ -20,13 +20,13 @@ class Drift:
         """
         least = _START_SHARE * min(final_error, 1)
         reached = list(self._backward(last, least)) if least else []
-        return min(reached, key=lambda each: each.result.position, default=None)
+        return min(reached, key=lambda each: each.order, default=None)
 
     def nearest(self, start: Checked, among: Collection[VisitId]) -> Checked | None:
         """The first of the nearest unbroken run of such nodes that leads to `start`."""
         found = next((each for each in self._backward([start.id]) if each.id in among), None)
         while found and (earlier := [self._by_id[each] for each in found.sources if each in among]):
-            found = min(earlier, key=lambda each: each.result.position)
+            found = min(earlier, key=lambda each: each.order)
         return found
 
     def gain(self, node: Checked) -> float:

@@ -8,8 +8,9 @@ import numpy as np
 
 from opverify.errors import InvalidCase, LimitExceeded, NotCovered, OpverifyError, quote
 from opverify.oracle.core.operator import Operator, resolve
+from opverify.service.model.repeats import remembering
 from opverify.service.model.values import ROUNDED_DTYPES, UNKNOWN, Unrounded, Value, dtype_of, exact_values, is_tensor
-from opverify.service.model.visit import Compute, Visit
+from opverify.service.model.visit import Visit
 from opverify.service.workers.pool import WorkerPool
 from opverify.spec.schemas import Schema, allowed_dtypes, find_schema
 from opverify.types.dtypes import Array, float_info, round_floats
@@ -17,7 +18,6 @@ from opverify.types.dtypes import Array, float_info, round_floats
 _STAND_IN = "opverify.service.model.stand_in:StandIn"
 _MOST_SIZES = 8
 """A float32 tensor this small may hold sizes or scales, as for Resize. Shapes depend on their rounding, so it stays."""
-_MOST_REMEMBERED_ELEMENTS = 64
 
 
 class UnsuitableInputs(InvalidCase):
@@ -57,33 +57,6 @@ class Oracle:
         if isinstance(refusal, NotCovered | LimitExceeded):
             return [UNKNOWN] * len(visit.output_names)
         raise UnsuitableInputs(f"{visit.op} {quote(visit.name)}", str(refusal))
-
-
-def remembering(compute: Compute) -> Compute:
-    """Exporters repeat the same few sums on shapes thousands of times."""
-    known: dict[tuple[object, ...], list[Value]] = {}
-
-    def remembered(visit: Visit) -> list[Value]:
-        if (content := small_content(visit)) is None:
-            return compute(visit)
-        if content in known:
-            return known[content]
-        outputs = compute(visit)
-        if all(isinstance(each, np.ndarray) and each.size <= _MOST_REMEMBERED_ELEMENTS for each in outputs):
-            known[content] = outputs
-        return outputs
-
-    return remembered
-
-
-def small_content(visit: Visit) -> tuple[object, ...] | None:
-    """Equal for visits that ask for the same, if their inputs are small."""
-    inputs: list[object] = []
-    for each in visit.inputs:
-        if each is not None and not (isinstance(each, np.ndarray) and each.size <= _MOST_REMEMBERED_ELEMENTS):
-            return None
-        inputs.append(each if each is None else (each.dtype, each.shape, each.tobytes()))
-    return (*visit.form, *inputs)
 
 
 def _type_names(formals: Sequence[Schema.FormalParameter], count: int) -> list[str]:

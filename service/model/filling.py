@@ -53,7 +53,10 @@ def drawn(model: Model, name: str, dtype: np.dtype[np.generic], shape: list[int]
     if "mask" in name.lower() or is_setting:
         return np.ones(shape, dtype)
     if is_float(dtype.name):
-        return np.asarray(random.standard_normal(shape)).astype(dtype)
+        # A speaker's embedding has a length of about 1. Far from that, a speech model's values explode.
+        is_embedding = shape and re.search("style|speaker|spk|voice|xvector|ref_s", name.lower())
+        spread = max(shape[-1], 1) ** -0.5 if is_embedding else 1
+        return np.asarray(random.normal(0, spread, shape)).astype(dtype)
     # Token ids may be as large as the table that they look up. Other integers are pixels, or a harmless 0 or 1.
     end = _BYTE_VALUES if dtype.name == "uint8" else 2
     if re.search("input_ids|tokens", name.lower()):

@@ -9,10 +9,10 @@ import onnx
 from opverify.errors import InvalidCase, OpverifyError
 from opverify.oracle.core.operator import resolve
 from opverify.service.candidates.graph_runtime import GraphRuntime
-from opverify.service.model.exact import remembering
 from opverify.service.model.graphs import all_nodes, first_output, op_of
 from opverify.service.model.nodes import Checked, NodeRunner
 from opverify.service.model.reference import Reference
+from opverify.service.model.repeats import remembering
 from opverify.service.model.stored import Model, read_graph
 from opverify.service.model.values import UNKNOWN, Value
 from opverify.service.model.visit import Visit, VisitId

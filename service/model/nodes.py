@@ -1,15 +1,16 @@
 """Runs nodes on the candidate, and judges each on the inputs that it really got, so that errors do not compound."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Protocol
 
 from opverify.errors import InvalidCase, NoKernel, NotCovered
 from opverify.oracle.core.operator import Operator, resolve
 from opverify.service.candidates.base import Candidate, Computed
 from opverify.service.candidates.graph_runtime import GraphRuntime
-from opverify.service.model.exact import Oracle, UnsuitableInputs, remembering
+from opverify.service.model.exact import Oracle, UnsuitableInputs
 from opverify.service.model.graphs import integer_of
+from opverify.service.model.repeats import are_small, remembering, small_content
 from opverify.service.model.values import UNKNOWN, Value
 from opverify.service.model.visit import Visit, VisitId
 from opverify.types.candidate import Problem, ProblemSpec
@@ -46,6 +47,8 @@ class Checked:
     sources: set[VisitId]
     result: Result
     has_oracle: bool
+    order: int = 0
+    """Its place in the walk. Its result may be older, and shared with a node that it repeats."""
     is_left_to_cpu: bool = False
     is_lossy: bool = False
     """Whether it may have lost more than float32 arithmetic does, and still be right."""
@@ -68,11 +71,24 @@ class NodeRunner:
     def __init__(self, venue: Venue, oracle: Oracle, on_wrong: Callable[[Visit, Result], None]) -> None:
         self._venue, self._oracle, self._on_wrong = venue, oracle, on_wrong
         self._with_twins_passed: set[tuple[object, ...]] = set()
+        self._passed: dict[tuple[object, ...], tuple[Checked, list[Value]]] = {}
+        """By their `small_content`."""
         self.unjudged = remembering(self._unjudged)
         """A Compute. The oracle stands in where the candidate gives nothing that fits."""
 
     def judged(self, visit: Visit, name: str | None = None) -> tuple[Checked, list[Value]]:
         """Later nodes get the candidate's outputs, wrong or not, or a substitute if those do not fit."""
+        content = small_content(visit)
+        if content and content in self._passed:
+            earlier, outputs = self._passed[content]
+            result = earlier.result.model_copy(update={"name": name or visit.name})
+            return replace(earlier, id=visit.id, sources=visit.sources, result=result), outputs
+        checked, outputs = self._judged(visit, name)
+        if content and checked.has_oracle and not checked.is_wrong and are_small(outputs):
+            self._passed[content] = checked, outputs
+        return checked, outputs
+
+    def _judged(self, visit: Visit, name: str | None) -> tuple[Checked, list[Value]]:
         try:
             operator = resolve(visit.case(), visit.model.limits)
         except InvalidCase as refusal:
