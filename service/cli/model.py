@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from opverify.errors import InvalidCase
+from opverify.service.cli.report_files import refuse_overwriting
 from opverify.service.cli.session import Session, open_session
 from opverify.service.cli.terminal import Terminal
 from opverify.service.model.check import ModelCheck, exact_run
@@ -78,7 +79,7 @@ def run(options: Namespace) -> int:
         closing(Oracle(session.settings.case_timeout)) as oracle,
         session.background(threads=1) as background,
     ):
-        _refuse_overwriting(options.repair, source)
+        _refuse_overwriting(options, source)
         scenario, first = Scenario(model, options.inputs, dims, options.seed), _Run(session, terminal)
         session.invite(f"the model {source.file.name}", sum(file.stat().st_size for file in source.files))
         with terminal.status(source.file.name) as announce:
@@ -153,7 +154,11 @@ def _check_flags(options: Namespace) -> None:
             raise InvalidCase(f"--{flag}", "it must not be negative")
 
 
-def _refuse_overwriting(target: Path | None, source: Source) -> None:
-    for file in [target, data_file_of(target)] if target else []:
-        if file.is_dir() or (file.exists() and any(file.samefile(each) for each in source.files)):
-            raise InvalidCase("--repair", f"{file} is a folder or a part of the model itself; name a new file")
+def _refuse_overwriting(options: Namespace, source: Source) -> None:
+    read = [*source.files, *filter(None, [options.inputs])]
+    written = [options.repair, data_file_of(options.repair)] if options.repair else []
+    refuse_overwriting(options, read, "a file that the check reads")
+    refuse_overwriting(options, written, "a file of --repair")
+    for file in written:
+        if file.is_dir() or (file.exists() and any(each.exists() and file.samefile(each) for each in read)):
+            raise InvalidCase("--repair", f"{file} is a folder, or a file that the check reads; name a new file")

@@ -1,9 +1,12 @@
 // Builds elements. Strings always become text nodes, so users' text can never turn into markup.
 
 /** h("a.quiet", {href, onclick}, "text", child, [more]); null and false children are left out. */
-export function h(selector, ...children) {
+export const h = (selector, ...children) => build("http://www.w3.org/1999/xhtml", selector, children);
+export const svg = (selector, ...children) => build("http://www.w3.org/2000/svg", selector, children);
+
+function build(namespace, selector, children) {
   const [tag, ...classes] = selector.split(".");
-  const element = document.createElement(tag || "div");
+  const element = document.createElementNS(namespace, tag || "div");
   element.classList.add(...classes);
   if (children[0]?.constructor === Object) {
     for (const [name, value] of Object.entries(children.shift())) {

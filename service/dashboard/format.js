@@ -20,6 +20,13 @@ export function share(value) {
   return used > 0 && percent === 0 ? "<1%" : `${percent}%`;
 }
 
+/** A relative error. */
+export function percent(value) {
+  const error = Number(value);
+  if (!Number.isFinite(error)) return "infinitely far";
+  return `${error >= 0.1 && error < 1e4 ? count(Math.round(100 * error)) : number(100 * error, 2)}%`;
+}
+
 export function ulps(value) {
   const isLarge = typeof value === "number" && value >= 1e4;
   return `${isLarge ? value.toExponential(1) : number(value, 3)} ulp`;

@@ -15,6 +15,7 @@ export async function resultView(run, position, signal, keepsUrl) {
     findings(result),
     !result.spec && result.verdict?.outputs.map(({ diff }) => diff && figures(diff, result.timing)),
     !result.spec &&
+      !result.model &&
       result.status === "pass" &&
       card(null, h("p.empty", "This large node passed, so its tensors were not kept.")),
     result.output_types.map((_, n) => outputSection(result, n, viewing)),

@@ -3,6 +3,7 @@ import { get, runPath, send } from "../api.js";
 import { card, fill, h, select } from "../dom.js";
 import { count, duration, plural, share, when } from "../format.js";
 import { longList } from "../parts/long_list.js";
+import { modelReport } from "../parts/model_report.js";
 import { badge, bar, stateBadge, STATUSES, sum } from "../parts/status.js";
 import { link, remember } from "../router.js";
 
@@ -13,6 +14,7 @@ export async function runPage({ query, signal }, id) {
   const results = new Map(stored.results.map((result) => [result.position, result]));
   const filter = { status: "", op: "", device: "", q: "", ...query };
   const progress = h("div");
+  const conclusion = h("div");
   const chips = h(".controls");
   const menus = h(".controls");
   const tally = h("p.muted", { "aria-live": "polite" });
@@ -61,6 +63,8 @@ export async function runPage({ query, signal }, id) {
       ),
       bar(run.counts, run.total),
     );
+    const whole = [...results.values()].find((result) => result.model);
+    if (whole && !conclusion.hasChildNodes()) fill(conclusion, modelReport(id, whole, results));
     drawChips();
     drawMenus();
     drawList();
@@ -118,6 +122,7 @@ export async function runPage({ query, signal }, id) {
   const facts = [when(run.created), ...run.devices, `opverify ${run.version}`].join(" · ");
   return [
     h(".heading", h("div", h("h1", run.title || run.id), h("p.muted", facts)), cancel),
+    conclusion,
     card(null, progress, chips),
     card(null, h(".controls", search, menus), tally, list.element),
   ];
@@ -133,7 +138,7 @@ function row(run, result) {
   ];
   return h(
     "a.row",
-    { href: link(`runs/${run.id}/${result.position}`) },
+    { href: link(result.model ? `runs/${run.id}` : `runs/${run.id}/${result.position}`) },
     badge(result.status),
     h("span.what", h("span.name", result.name), h("span.muted", parts.filter(Boolean).join(" · "))),
     h("span.measure", result.allowed_used != null && [share(result.allowed_used), h("span.muted", "of allowed")]),
