@@ -11,7 +11,7 @@ from onnx import numpy_helper
 
 from opverify.errors import InvalidCase, NotCovered
 from opverify.formats.entry import Entry, read_entry
-from opverify.formats.onnx_model import node_fields
+from opverify.formats.onnx_model import node_fields, opsets_of
 from opverify.types.dtypes import Array
 from opverify.types.tensor import Tensor
 
@@ -63,7 +63,8 @@ def _convert(model: onnx.ModelProto, data_set: Path) -> dict[str, Any]:
     used = {f"input_{n}.pb" for n in range(len(fed))} | {f"output_{n}.pb" for n in range(len(expected))}
     if unused := sorted({file.name for file in data_set.glob("*put_*.pb")} - used):
         raise InvalidCase(f"{data_set.name}/{unused[0]}", "the model has no input or output for this file")
-    return node_fields(model, graph.node[0], arrays) | {
+    opset = opsets_of(model).get(graph.node[0].domain or "ai.onnx")
+    return node_fields(graph.node[0], opset, arrays) | {
         "constants": [position for position, name in enumerate(graph.node[0].input) if name and name not in fed],
         "expected": expected,
         "expected_tolerance": {"atol": 1e-7, "rtol": 1e-3},

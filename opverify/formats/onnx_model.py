@@ -21,13 +21,16 @@ _OPSET_BESIDE_OTHER_DOMAINS = 21
 """For the ONNX nodes that a runtime puts in, such as casts. It is the first with 4-bit integers."""
 
 
-def node_fields(model: onnx.ModelProto, node: onnx.NodeProto, arrays: Mapping[str, Array]) -> dict[str, Any]:
+def opsets_of(model: onnx.ModelProto) -> dict[str, int]:
+    """By domain, with "ai.onnx" for the default one."""
+    return {each.domain or "ai.onnx": each.version for each in model.opset_import}
+
+
+def node_fields(node: onnx.NodeProto, opset: int | None, arrays: Mapping[str, Array]) -> dict[str, Any]:
     """The fields of the Case that runs `node` on the named `arrays`."""
     if missing := [name for name in node.input if name and name not in arrays]:
         raise InvalidCase("inputs", f"there is no data for {quote(missing[0])}")
-    opsets = {each.domain or "ai.onnx": each.version for each in model.opset_import}
     op = f"{node.domain}.{node.op_type}" if node.domain else node.op_type
-    opset = opsets.get(node.domain or "ai.onnx")
     return {
         "op": op,
         "opset": opset,

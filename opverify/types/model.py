@@ -85,6 +85,7 @@ class ModelReport(Reply):
     harm: list[Harm] = Field(default_factory=list, description="The most harmful first.")
     counts: Counts = Field(default_factory=Counts)
     gaps: list[str] = Field(default_factory=list, description="The operators of the nodes that have no oracle.")
+    remarks: list[str] = Field(default_factory=list, description="What the check had to leave out.")
     repair: Repair | None = Field(default=None, description="What --repair did, in the command's own JSON report.")
 
     @property

@@ -4,6 +4,7 @@ from argparse import Namespace
 from collections.abc import Callable, Iterable
 from contextlib import closing
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 
 from opverify.errors import InvalidCase
@@ -22,7 +23,7 @@ from opverify.service.reports.export import export_case, free_folder
 from opverify.service.reports.model import model_lines, repair_lines
 from opverify.service.reports.report import Report
 from opverify.types.dtypes import Array
-from opverify.types.model import ModelReport
+from opverify.types.model import ModelReport, Repair
 from opverify.types.request import Submission
 from opverify.types.run import LONGEST_TITLE, Result, RunRequest
 
@@ -71,10 +72,16 @@ class _Run:
 
 
 def run(options: Namespace) -> int:
-    terminal, dims, source = Terminal(options.verbose), _dims(options.dim), Source(options.model)
+    with open_session(options) as session:
+        return run_in(session)
+
+
+def run_in(session: Session) -> int:
+    """The command's exit status."""
+    options, terminal = session.options, Terminal(session.options.verbose)
     _check_flags(options)
+    dims, source = _dims(options.dim), Source(options.model)
     with (
-        open_session(options) as session,
         open_model(source, session.settings.limits) as model,
         closing(Oracle(session.settings.case_timeout)) as oracle,
         session.background(threads=1) as background,
@@ -92,30 +99,35 @@ def run(options: Namespace) -> int:
         report = Report(first.results, options.strict, link=session.backend.link)
         report.write(options)
         _show(first, report, conclusion)
-        if options.repair is None:
-            return 0 if report.is_success else 1
-        if conclusion.ok:
-            terminal.say(f"There is nothing to mend, so {options.repair} was not written.")
-            return 0 if report.is_success else 1
-        try:
-            with terminal.status("mending") as check.announce:
+        if options.repair and not conclusion.ok:
+            mender = Mender(model, check, partial(_check_again, session, check))
+            try:
+                with terminal.status("mending") as check.announce:
+                    mended, repair = background.run(lambda: mender.mend(reference, conclusion))
+            except CannotMend as reason:
+                terminal.say(f"NOT MENDED: {reason}. Nothing was written.", "bold red")
+                return 1
+            _write_mended(mended, repair, options, report, terminal)
+            return 0
+    if options.repair:
+        terminal.say(f"There is nothing to mend, so {options.repair} was not written.")
+    return 0 if report.is_success else 1
 
-                def check_again(changed: Model, fresh: Scenario) -> tuple[ModelCheck, ModelReport]:
-                    again, title = _Run(session, Terminal()), f"model {options.repair.name}"
-                    return again.check(title, exact_run(changed, fresh, oracle), oracle, check.announce, 0)
 
-                mended, repair = background.run(lambda: Mender(model, check, check_again).mend(reference, conclusion))
-        except CannotMend as reason:
-            terminal.say(f"NOT MENDED: {reason}. Nothing was written.", "bold red")
-            return 1
-        options.repair.parent.mkdir(parents=True, exist_ok=True)
-        mended.save(options.repair)
-        if report.model:
-            report.model.repair = repair
-            report.write(options)
-        terminal.say(f"MENDED: {options.repair} passes on the same runtime", "green")
-        _show_lines(terminal, repair_lines(repair))
-        return 0
+def _check_again(session: Session, first: ModelCheck, model: Model, fresh: Scenario) -> tuple[ModelCheck, ModelReport]:
+    reference = exact_run(model, fresh, first.oracle)
+    title = f"model {session.options.repair.name}"
+    return _Run(session, Terminal()).check(title, reference, first.oracle, first.announce, rank=0)
+
+
+def _write_mended(mended: Model, repair: Repair, options: Namespace, report: Report, terminal: Terminal) -> None:
+    options.repair.parent.mkdir(parents=True, exist_ok=True)
+    mended.save(options.repair)
+    if report.model:
+        report.model.repair = repair
+        report.write(options)
+    terminal.say(f"MENDED: {options.repair} passes on the same runtime", "green")
+    _show_lines(terminal, repair_lines(repair))
 
 
 def _show(run: _Run, report: Report, conclusion: ModelReport) -> None:

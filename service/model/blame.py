@@ -58,13 +58,18 @@ class Inquiry:
         """If even an ideal runtime gives garbage, and would not if the values fitted their dtype."""
         misfits = self._reference.misfits
         node = Drift(self._nodes).nearest(start, misfits) if start else None
-        if node is None or (ideal := self._experiments.ideal_error) <= GARBAGE_ERROR:
+        if start is None or node is None:
             return None
-        without = self._experiments.error_with_exact({key for key, _ in misfits}, self._oracle.ideal)
+        ideal = self._experiments.trial(self._oracle.ideal, start.id)
+        if ideal.error <= GARBAGE_ERROR:
+            return None
+        spared = self._experiments.with_exact({key for key, _ in misfits}, self._oracle.ideal, start.id)
         found = misfits[node.id]
+        # A sensitive model ends far off either way, so there the gain shows only where the drift starts.
+        mends_the_start = ideal.drift > GARBAGE_ERROR and spared.drift * SAME_SIZE < min(ideal.drift, 1)
         # An output that does not fit its dtype stays garbage, however it was computed.
-        is_hopeless = found.is_overflow and math.isinf(without) and math.isinf(ideal)
-        if not (without * SAME_SIZE < ideal or is_hopeless):
+        is_hopeless = found.is_overflow and math.isinf(spared.error) and math.isinf(ideal.error)
+        if not (spared.error * SAME_SIZE < ideal.error or mends_the_start or is_hopeless):
             return None
         info = float_info(found.dtype)
         if found.is_overflow:

@@ -19,11 +19,12 @@ from opverify.service.model.values import Value
 from opverify.service.model.visit import Visit, VisitId
 from opverify.service.model.walk import Walk
 from opverify.service.model.whole_graph import GraphOutcome, WholeGraph
-from opverify.service.model.wording import WORDING
+from opverify.service.model.wording import MEASURE_THE_DRIFT, WORDING
 from opverify.types.model import Counts, Harm, ModelReport, OutputError
 from opverify.types.run import Result
 
 _SUSPECTS_OF_A_FAILURE = 3
+_NOTICEABLE_ERROR = 0.01
 
 
 @dataclass
@@ -53,7 +54,7 @@ class ModelCheck:
             self.nodes,
             blame.node,
             worst(errors),
-            lambda keys: experiments.error_with_exact(keys, self.runner.unjudged),
+            lambda keys: experiments.with_exact(keys, self.runner.unjudged).error,
             count,
         )
         graph = GraphOutcome()
@@ -103,6 +104,8 @@ class ModelCheck:
             elif all(each.is_left_to_cpu for each in self.nodes):
                 blame = Blame("unchecked", detail="the candidate ran none of the nodes")
         headline, next_step = WORDING[blame.cause]
+        if blame.cause == "healthy" and not harm and worst(errors) > _NOTICEABLE_ERROR:
+            next_step = MEASURE_THE_DRIFT
         return ModelReport(
             cause=blame.cause,
             headline=headline,
@@ -117,6 +120,7 @@ class ModelCheck:
             drift_start=start.name if start else None,
             harm=harm,
             counts=counts,
+            remarks=graph.remarks,
             gaps=sorted({each.result.op for each in gaps}),
         )
 

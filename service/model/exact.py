@@ -44,7 +44,7 @@ class Oracle:
 
     def _exact(self, visit: Visit) -> list[Value]:
         with suppress(InvalidCase):
-            schema = find_schema(visit.op, visit.model.opsets.get(visit.node.domain or "ai.onnx"))
+            schema = find_schema(visit.op, visit.opset)
             if visit.op != "BitCast":
                 return _unrounded(resolve(visit.case(_widened(visit, schema)), visit.model.limits), visit)
         return self._ideal(visit)

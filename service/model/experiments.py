@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Collection, Iterator
-from functools import cached_property
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -10,7 +10,7 @@ from opverify.service.model.exact import Oracle, UnsuitableInputs, nudged
 from opverify.service.model.measures import misfit
 from opverify.service.model.reference import Reference, worst
 from opverify.service.model.values import Value, dtype_of, is_tensor, rounded
-from opverify.service.model.visit import Compute, Visit
+from opverify.service.model.visit import Compute, Visit, VisitId
 from opverify.types.dtypes import is_float
 from opverify.types.model import OutputError
 
@@ -20,24 +20,39 @@ _FLOAT32_ROUNDINGS = 16
 """What honest float32 sums lose in one node. A 16-bit result loses little more than its own last rounding."""
 
 
+@dataclass(frozen=True)
+class Trial:
+    error: float
+    """Of the worst output."""
+    drift: float
+    """At the watched node. It is infinite if the run did not get there."""
+
+
 class Experiments:
     def __init__(self, reference: Reference, oracle: Oracle) -> None:
         self._reference, self._oracle = reference, oracle
         self._noisy: list[list[OutputError]] = []
 
-    def error_with_exact(self, keys: Collection[str], otherwise: Compute) -> float:
+    def with_exact(self, keys: Collection[str], otherwise: Compute, watched: VisitId | None = None) -> Trial:
         """With those nodes computed exactly, and so too the ones after them, until the values fit their dtype."""
 
         def compute(visit: Visit) -> list[Value]:
             is_spared = visit.key in keys or any(misfit(each) for each in visit.inputs)
             return self._oracle.exact(visit) if is_spared else otherwise(visit)
 
-        return worst(self._errors(compute))
+        return self.trial(compute, watched)
 
-    @cached_property
-    def ideal_error(self) -> float:
-        """On a runtime that rounds each result once, and makes no other error."""
-        return worst(self._errors(self._oracle.ideal))
+    def trial(self, compute: Compute, watched: VisitId | None) -> Trial:
+        drifts = []
+
+        def watching(visit: Visit) -> list[Value]:
+            outputs = compute(visit)
+            if visit.id == watched:
+                drifts.append(self._reference.drift(visit, outputs) or 0.0)
+            return outputs
+
+        error = worst(self._errors(watching))
+        return Trial(error, max(drifts, default=math.inf))
 
     def honest_errors(self) -> Iterator[list[OutputError]]:
         """Of a few runs on which every node errs as little as a good kernel does. Each is made when it is asked for."""

@@ -19,6 +19,7 @@ from google.protobuf.message import DecodeError
 from onnx import helper, numpy_helper
 
 from opverify.errors import InvalidCase, quote
+from opverify.formats.onnx_model import opsets_of
 from opverify.oracle.core.limits import Limits
 from opverify.service.model.graphs import all_tensors
 from opverify.service.model.source import Source
@@ -35,7 +36,7 @@ class Model:
     def __init__(self, proto: onnx.ModelProto, folder: Path, limits: Limits, has_data_file: bool = False) -> None:
         """`folder` holds the external data. `has_data_file` says that the user's model had such data too."""
         self.proto, self.folder, self.limits, self.has_data_file = proto, folder, limits, has_data_file
-        self.opsets = {each.domain or "ai.onnx": each.version for each in proto.opset_import}
+        self.opsets = opsets_of(proto)
 
     def copy(self) -> "Model":
         """With a graph of its own, and the same weights."""

@@ -17,6 +17,7 @@ from opverify.types.case import Case
 
 VisitId = tuple[str, str]
 """A node's key, and the turn on which it ran."""
+_LAYER_NORMALIZATION_SINCE = 17
 
 
 @dataclass
@@ -48,6 +49,12 @@ class Visit:
         return op_of(self.node)
 
     @property
+    def opset(self) -> int | None:
+        declared = self.model.opsets.get(self.node.domain or "ai.onnx")
+        # ONNX Runtime had this operator before ONNX did, and its optimiser writes it into older models.
+        return max(declared or 0, _LAYER_NORMALIZATION_SINCE) if self.op == "LayerNormalization" else declared
+
+    @property
     def name(self) -> str:
         name = self.node.name or first_output(self.node)
         return f"{name} ({self.turn})" if self.turn else name
@@ -71,7 +78,8 @@ class Visit:
             if not is_tensor(arrays[name]):
                 raise NotCovered("", "it takes a sequence, a map or an empty optional")
         with naming_the_field():
-            return Case.model_validate(node_fields(self.model.proto, self.node, arrays) | {"constants": self.constants})
+            fields = node_fields(self.node, self.opset, arrays)
+            return Case.model_validate(fields | {"name": self.name, "constants": self.constants})
 
     def one_node_model(self) -> tuple[bytes, dict[str, Any]]:
         """A model of this one node, whatever it is, and its feeds."""

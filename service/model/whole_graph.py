@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from opverify.errors import CandidateError, Unsupported
+from opverify.errors import CandidateError, InvalidCase, Unsupported
 from opverify.service.candidates.graph_runtime import GraphRuntime
 from opverify.service.model.blame import SAME_SIZE, Blame, blame_node
 from opverify.service.model.experiments import Experiments
@@ -25,6 +25,7 @@ class GraphOutcome:
     blame: Blame | None = None
     errors: list[OutputError] = field(default_factory=list)
     fused: list[FusedNode] = field(default_factory=list)
+    remarks: list[str] = field(default_factory=list)
 
 
 class WholeGraph:
@@ -35,11 +36,15 @@ class WholeGraph:
     def check(self, runner: NodeRunner, nodes: Sequence[Checked], node_errors: list[OutputError]) -> GraphOutcome:
         try:
             errors = self._errors(optimise=True)
-            fused = check_fusions(self._runtime, self._reference, runner)
         except (Unsupported, CandidateError) as failure:
             detail = f"the graph does not run in one piece: {failure}"[:_LONGEST_MESSAGE]
             return GraphOutcome(Blame("graph_execution", detail=detail))
-        outcome = GraphOutcome(None, errors, fused)
+        outcome = GraphOutcome(None, errors)
+        try:
+            outcome.fused = check_fusions(self._runtime, self._reference, runner)
+        except (Unsupported, CandidateError, InvalidCase) as failure:
+            outcome.remarks.append(f"fused nodes are held to the outputs only: {failure}"[:_LONGEST_MESSAGE])
+        fused = outcome.fused
         if wrong := next((each.checked for each in fused if each.checked and each.checked.is_wrong), None):
             outcome.blame = Blame("wrong_fused_kernel", wrong, blame_node(wrong).detail)
         elif self._is_off(errors, node_errors):

@@ -4,6 +4,7 @@ from opverify.types.model import Cause
 
 _REPAIR = "add --repair OUT.onnx"
 _LOWER_OPTIMISATION = "set graphOptimizationLevel to 'basic', and report the fault to the runtime"
+MEASURE_THE_DRIFT = "if that is too far for your use, --rank 3 measures which nodes it comes from"
 
 WORDING: dict[Cause, tuple[str, str]] = {
     "healthy": ("no node is wrong, and the outputs are close to the exact ones", ""),

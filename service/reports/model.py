@@ -30,6 +30,7 @@ def model_lines(report: ModelReport, is_whole: bool = False) -> Iterator[tuple[s
     yield "nodes", _counts(report.counts)
     if report.gaps:
         yield "no oracle", ", ".join(report.gaps)
+    yield from (("remark", each) for each in report.remarks)
     lengths = ", ".join(f"{symbol}={length}" for symbol, length in report.lengths.items())
     if inputs := "; ".join(filter(None, [lengths, *(_PASSES.get(each, each) for each in report.passes)])):
         yield "inputs", inputs

@@ -28,6 +28,7 @@ export function modelReport(runId, whole, results) {
     ["Next step", report.next_step],
     ["Nodes", counts.map(([key, label]) => `${count(report.counts[key])} ${label}`).join(", ")],
     ["No oracle", report.gaps.join(", ")],
+    ...report.remarks.map((remark) => ["Remark", remark]),
     ["Lengths", lengths.join(", ")],
   ];
   const outputs = [
