@@ -11,7 +11,8 @@ from opverify import Case, Tensor
 from opverify.client.callables import call
 from opverify.formats import collect
 from opverify.oracle.core.operator import resolve
-from opverify.oracle.judging.judge import audit
+from opverify.oracle.core.readings import FLOAT16_ARITHMETIC, FLUSH_SUBNORMALS
+from opverify.oracle.judging.judge import audit, matches
 from opverify.oracle.ops.attention import answers, evaluation
 from opverify.types.candidate import OutputsSpec
 from tests.known import expected_status
@@ -158,6 +159,15 @@ def test_the_reported_fault_of_subgroups_of_32_is_named(engine):
 def test_swapped_gates_are_named():
     swapped = right(gated(tokens(1, 2), weight=f32([[-1, 1]])))
     assert "wrong_gate_order" in causes_of(gated(tokens(1, 2)), swapped)
+
+
+def test_kept_blocks_never_lend_one_readings_bounds_to_another(monkeypatch):
+    monkeypatch.setattr(answers, "fits_a_chunk", lambda work: False)
+    case = model_step(queries=8, past=1200)
+    operator, outputs = resolve(case), call(HIDDEN_BY_ROUNDING[0].function(is_faulty=False), case)
+    assert operator.answers()[0].is_costly
+    for readings in ([FLOAT16_ARITHMETIC], [], [FLUSH_SUBNORMALS], [FLOAT16_ARITHMETIC], []):
+        assert matches(operator.under(frozenset(readings)), outputs, None) == (FLOAT16_ARITHMETIC in readings)
 
 
 def test_chunks_and_tiles_do_not_change_the_values(monkeypatch):

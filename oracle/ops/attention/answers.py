@@ -23,8 +23,6 @@ from opverify.types.tensor import TensorType
 _CHUNK_ELEMENTS = 1 << 16
 Evaluate = Callable[[Callable[[tuple[int, ...]], Place]], Evaluation]
 """Makes the Evaluation for one output, given the place of each of its elements."""
-_UNJUDGED_SIZE = 1e300
-"""As the natural size of an element that is not judged, it keeps that element out of the relative error."""
 
 
 @dataclass
@@ -47,10 +45,13 @@ class _AnswerByHeads(Answer):
 class _Canvas:
     """A Block that is filled piece by piece. What no piece fills is zero, and is not judged."""
 
-    def __init__(self, shape: Shape, bounded: bool, values: np.dtype[Any] | None = None) -> None:
-        self.values = np.zeros(shape, values or np.float64)
-        self.bound = np.zeros(shape) if bounded else None
-        self.size = np.full(shape, _UNJUDGED_SIZE) if bounded else None
+    def __init__(self, shape: Shape, dtype: str, bounded: bool, holds_copies: bool = False) -> None:
+        self.values = np.zeros(shape, NUMPY_DTYPES[dtype] if holds_copies else np.float64)
+        # Blocks may be kept, and float32 has the range for any error of a float16.
+        wide = np.dtype(np.float32 if dtype == "float16" else np.float64)
+        self.bound = np.zeros(shape, wide) if bounded else None
+        # The largest natural size keeps an element that is not judged out of the relative error.
+        self.size = np.full(shape, np.finfo(wide).max, wide) if bounded else None
         self.is_anything = np.ones(shape, bool)
         self.may_be_non_finite = np.zeros(shape, bool)
 
@@ -130,7 +131,7 @@ def output_answer(evaluate: Evaluate, attention: Attention, described: TensorTyp
             heads = range(chunk[-1].start // width, math.ceil(chunk[-1].stop / width))
             columns = as_slice(_steps(chunk[-1]), heads.start * width)
             channels, columns = (columns, slice(None)) if len(heads) == 1 else (slice(0, width), columns)
-        canvas = _Canvas((len(sequences), len(heads), len(tokens), len(_steps(channels))), bounded)
+        canvas = _Canvas((len(sequences), len(heads), len(tokens), len(_steps(channels))), described.dtype, bounded)
         first, last = (
             (place_of((at, 0))[0] for at in (tokens[0], tokens[-1])) if rank == 2 else (sequences[0], sequences[-1])
         )
@@ -168,7 +169,7 @@ def scores_answer(
     @one_blas_thread()
     def block(chunk: Chunk, bounded: bool) -> Block:
         sequences, heads, queries = map(_steps, chunk[:3])
-        canvas = _Canvas((*chunk_shape(chunk)[:3], wanted.columns), bounded)
+        canvas = _Canvas((*chunk_shape(chunk)[:3], wanted.columns), described.dtype, bounded)
         for index, sequence in enumerate(sequences):
             for tile in evaluation.tiles(sequence, heads, queries):
                 part = evaluation.scores(tile, wanted.stage, bounded)
@@ -218,7 +219,7 @@ def cache_answer(
             return _codes_block(source, chosen[0], heads, origins, Precision.of(node, dtype), arranged, chunk[-1])
         are_copies = all(map(source.is_copied, chosen))
         shape = (len(chosen), len(heads), origins.row.size, chosen[0].new.width)
-        canvas = _Canvas(shape, bounded and not are_copies, NUMPY_DTYPES[described.dtype] if are_copies else None)
+        canvas = _Canvas(shape, described.dtype, bounded and not are_copies, are_copies)
         for at, operand in enumerate(chosen):
             for index, head in enumerate(heads):
                 if are_copies:

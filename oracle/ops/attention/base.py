@@ -6,11 +6,13 @@ from functools import partial
 import numpy as np
 
 from opverify.oracle.core.answer import Answer
+from opverify.oracle.core.node import Node
 from opverify.oracle.core.operator import Operator
 from opverify.oracle.judging.twins import Twins
 from opverify.oracle.ops.attention.answers import cache_answer, output_answer, scores_answer
 from opverify.oracle.ops.attention.description import Attention, Operand
 from opverify.oracle.ops.attention.evaluation import Evaluation
+from opverify.oracle.ops.attention.memory import Memory
 from opverify.oracle.ops.attention.operands import stored_layout
 from opverify.oracle.ops.attention.twin import attention_twins
 from opverify.types.tensor import TensorType
@@ -31,7 +33,7 @@ class AttentionOperator(Operator):
 
     def describe(self, attention: Attention, dtype: str, rank: int = 3) -> None:
         """Declares the outputs in `output_names`, and the work. `rank` is that of the first output."""
-        self.attention, self.dtype = attention, dtype
+        self.attention, self.dtype, self._memory = attention, dtype, Memory()
         self.outputs = [self._declared(name, rank) for name in self.output_names]
         query = attention.query.new
         scores = query.heads * int(np.dot(attention.sequences.queries.astype(float), attention.most_keys))
@@ -40,6 +42,12 @@ class AttentionOperator(Operator):
             tokens = math.prod(self.node.input(attention.projection.input).shape[:-1])
             self._products += tokens * self.node.input(attention.projection.weights).size
         self.work = self._products + _WORK_PER_HEAD * attention.batch * attention.key.new.heads
+
+    def redone(self, node: Node) -> Operator:
+        other = super().redone(node)
+        assert isinstance(other, AttentionOperator)
+        other._memory = self._memory
+        return other
 
     def twins(self) -> Twins | None:
         return attention_twins(self.node, self.attention) if self.outputs[0].size else None
@@ -76,7 +84,8 @@ class AttentionOperator(Operator):
         evaluate, answers = partial(self.evaluation, node, attention, self.dtype), []
         for name, described in zip(self.output_names, self.outputs, strict=True):
             if name == attention.output.source:
-                answers.append(output_answer(evaluate, attention, described, self._products))
+                output = output_answer(evaluate, attention, described, self._products)
+                answers.append(self._memory.keeping(node, output))
             elif attention.scores is not None and name == attention.scores.name:
                 answers.append(scores_answer(evaluate, attention, attention.scores, described, self._products))
             else:

@@ -193,15 +193,17 @@ def _having(op: AttentionOperator, fault: _Fault, outputs: int) -> type[Attentio
 
 
 def _wrong_index(op: AttentionOperator, trial: Trial) -> list[int] | None:
-    """Of a wrong element of the first output. Finding them all costs as much as judging, so the worst goes first."""
+    """Of the first output's worst element, if that is wrong. A search may cost as much as judging did."""
     output, worst = trial.outputs[0], list(trial.worst)
-    if not has_type(output, op.outputs[0]):
+    if not has_type(output, op.outputs[0]) or not output.size:
         return None
+    comparison = Comparison(op.node, op.answers()[0], output, trial.tolerance)
     # The worst element may be that of another output.
     is_inside = len(worst) == output.ndim and np.less(worst, output.shape).all()
-    if is_inside and Comparison(op.node, op.answers()[0], output, trial.tolerance).miss_at(worst):
+    if is_inside and comparison.miss_at(worst):
         return worst
-    return list(map(int, np.unravel_index(trial.mask().argmax(), output.shape))) if trial.has_wrong_values else None
+    diff = comparison.diff()
+    return diff.worst[0].index if diff.mismatches else None
 
 
 @suspects_of(AttentionOperator)
