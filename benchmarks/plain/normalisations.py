@@ -156,6 +156,20 @@ def _bias_softmax(call: Call) -> Array:
 
 
 ANY_DTYPE = ["com.microsoft.EmbedLayerNormalization"]
+
+
+def _engram_gate(call: Call) -> list[Array]:
+    key, query, value, key_scale, query_scale, *conv_scale = call.inputs
+    epsilon = np.float32(call.attributes.get("epsilon", 1e-5))
+
+    def normalised(x: Array, scale: Array) -> Array:
+        return np.asarray(x / np.sqrt(call.order.mean(x * x, [-1]) + epsilon) * scale)
+
+    dot = call.order.total(normalised(key, key_scale) * normalised(query, query_scale)) / key.shape[-1] ** 0.5
+    gated = value[:, :, None] / (1 + np.exp(-np.sign(dot) * np.sqrt(np.maximum(np.abs(dot), 1e-6))))
+    return [call.narrowed(each) for each in (gated, *(normalised(gated, scale) for scale in conv_scale))]
+
+
 IMPLEMENTATIONS: dict[str, Implementation] = {
     "LayerNormalization": _layer,
     "RMSNormalization": _root_mean_square,
@@ -175,4 +189,5 @@ IMPLEMENTATIONS: dict[str, Implementation] = {
     "com.microsoft.GroupNorm": _image_group,
     "com.microsoft.SkipGroupNorm": _image_group,
     "com.microsoft.BiasSoftmax": _bias_softmax,
+    "com.microsoft.EngramGate": _engram_gate,
 }

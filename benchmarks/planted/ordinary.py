@@ -9,6 +9,7 @@ from opverify.types.dtypes import Array
 
 _HIDDEN, _VOCABULARY, _TOKENS = 4096, 32000, 64
 _IMAGE = (1, 128, 56, 56)
+_EXPERTS = {"k": 2, "activation_type": "swiglu", "swiglu_fusion": 1}
 
 
 def ordinary_case(op: str, dtype: str) -> Case:
@@ -68,6 +69,20 @@ def ordinary_case(op: str, dtype: str) -> Case:
             caches = [np.cos(angles), np.sin(angles)]
             others = [*caches, positions] if op == "RotaryEmbedding" else [positions, *caches]
             return case(tokens[None], *others, num_heads=32)
+        case "com.microsoft.MoE":
+            layers = noise(8, 512, 1024, terms=1024), noise(8, 512), noise(8, 1024, 256, terms=256), noise(8, 1024)
+            return case(noise(_TOKENS, 1024), noise(_TOKENS, 8), *layers, **_EXPERTS)
+        case "com.microsoft.QMoE":
+            fc1, fc2 = (
+                (
+                    random.integers(0, 256, (8, rows, terms // 2), np.uint8),
+                    noise(8, rows, terms // 32, terms=16 * terms),
+                )
+                for rows, terms in ((512, 1024), (1024, 256))
+            )
+            return case(noise(_TOKENS, 1024), noise(_TOKENS, 8), *fc1, noise(8, 512), *fc2, block_size=32, **_EXPERTS)
+        case "com.microsoft.EngramGate":
+            return case(*noise(2, 1, _TOKENS, 4, 1024), noise(1, _TOKENS, 1024), *noise(2, 4, 1024))
         case "CumSum":
             return case(tokens, np.array(1))
         case _:

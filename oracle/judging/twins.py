@@ -287,3 +287,13 @@ def counting_twins(
     else:
         atol, rtol = share, 2 * _working_epsilon(x.dtype)
     return _twins(node, min(comb.twins_needed, _MOST_COUNTING_TWINS), inputs, atol, rtol)
+
+
+def relative_twins(
+    node: Node, terms: int, needed: int, inputs: Callable[[int], Mapping[int, Array]], effect: float
+) -> Twins | None:
+    """For sums of `terms` deep inside an operator. On its `inputs`, one term moves an output by the share `effect`."""
+    if not _could_hide_a_term(node, terms):
+        return None
+    smallest = float(float_info(node.input(0).dtype).smallest_normal)
+    return _twins(node, needed, inputs, atol=smallest, rtol=_TERM_SHARE * effect)
