@@ -271,6 +271,10 @@ class CaseGenerator:
             usual = usual + [self._first_pattern] * len(usual)
         return self.pick(usual, "values")
 
+    def in_order(self, named: Mapping[str, Tensor | Array | None]) -> list[Tensor | Array | None]:
+        """Inputs by their names in the schema, as the list that `case` takes."""
+        return [named.get(formal.name) for formal in self._schema.inputs]
+
     def case(
         self, inputs: Sequence[Tensor | Array | None], outputs: int | list[str] | None = None, **attributes: Any
     ) -> Case:

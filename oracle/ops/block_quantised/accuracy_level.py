@@ -17,7 +17,7 @@ WIDE_INT8_BLOCKS = Reading(
     "at accuracy_level 4, A is quantised in blocks of 128 although block_size is smaller",
     Concern.PRECISION,
 )
-_WIDE_BLOCK = 128
+WIDE_BLOCK = 128
 _LARGEST_INT8 = 127
 _DEVIATIONS, _DEVIATIONS_BESIDE_REPLAY = 6, 2
 """Standard deviations of the noise that quantising A adds: alone, and on top of what it really loses."""
@@ -55,11 +55,11 @@ def _within_float16(op: QuantisedProduct, estimate: Estimate, chunk: Chunk, a: A
 
 def _within_int8(op: QuantisedProduct, estimate: Estimate, chunk: Chunk, a: Array, least_error: Array) -> Estimate:
     precision, blocks = estimate.precision, [op.block_size]
-    if op.block_size < min(_WIDE_BLOCK, op.terms) and op.node.reads(WIDE_INT8_BLOCKS):
-        blocks.append(_WIDE_BLOCK)
+    if op.block_size < min(WIDE_BLOCK, op.terms) and op.node.reads(WIDE_INT8_BLOCKS):
+        blocks.append(WIDE_BLOCK)
     error, is_lost = least_error, np.asarray(~np.isfinite(a).all(1))
     for block in blocks:
-        steps = _int8_steps(finite_or_zero(a), block)
+        steps = int8_steps(finite_or_zero(a), block)
         error = np.maximum(error, _from_int8(op, chunk, finite_or_zero(a), steps, block))
         # A block's step is a float too, and so is its reciprocal.
         is_lost |= ((steps > 0) & (steps < float(float_info(precision.dtype).smallest_normal))).any(1)
@@ -70,7 +70,7 @@ def _within_int8(op: QuantisedProduct, estimate: Estimate, chunk: Chunk, a: Arra
     return estimate
 
 
-def _int8_steps(a: Array, block: int) -> Array:
+def int8_steps(a: Array, block: int) -> Array:
     """For each element, the distance between the levels of its block."""
     peaks = np.maximum.reduceat(np.abs(a), np.arange(0, a.shape[1], block), axis=1)
     return np.asarray(peaks[:, np.arange(a.shape[1]) // block] / _LARGEST_INT8)

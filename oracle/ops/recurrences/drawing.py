@@ -11,7 +11,7 @@ from opverify.oracle.ops.recurrences.shapes import MOST_SLOTS
 from opverify.types.dtypes import Array
 from opverify.types.tensor import Tensor
 
-MODERATE = ("random", "negative", "ties", "positive", "scaled", "constant", "sorted")
+MODERATE: tuple[str, ...] = ("random", "negative", "ties", "positive", "scaled", "constant", "sorted")
 """The patterns whose values are of about the size 1."""
 _MEDIUM_LENGTHS = (31, 63, 255)
 _MEDIUM_EXTRA = 70
