@@ -1,8 +1,9 @@
 FROM python:3.11-slim-bookworm
 
 # lavapipe is the software adapter. NVIDIA's Vulkan driver, mounted at run time, needs libEGL and libXext.
+# Node.js runs Tint, the browsers' WGSL compiler, which npm fetches.
 RUN apt-get update \
-    && apt-get install -y --no-install-recommends mesa-vulkan-drivers libvulkan1 libegl1 libxext6 \
+    && apt-get install -y --no-install-recommends mesa-vulkan-drivers libvulkan1 libegl1 libxext6 nodejs npm \
     && rm -rf /var/lib/apt/lists/*
 
 COPY . /src
@@ -12,7 +13,8 @@ RUN python -m venv /opt/opverify \
     && install -d -o opverify -m 700 /data
 
 USER opverify
-ENV PATH=/opt/opverify/bin:$PATH OPVERIFY_DATA_DIR=/data OPVERIFY_HOST=0.0.0.0 OPVERIFY_PORT=8000
+ENV PATH=/opt/opverify/bin:$PATH OPVERIFY_DATA_DIR=/data OPVERIFY_HOST=0.0.0.0 OPVERIFY_PORT=8000 OPVERIFY_TINT=required
+RUN opverify setup && npm cache clean --force
 # Shows that the image works, and leaves the oracle's loops compiled in the user's cache.
 RUN opverify check --op Resize --no-store
 

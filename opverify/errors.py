@@ -65,10 +65,32 @@ class RuntimeUnavailable(Unsupported):
     code = "runtime_unavailable"
 
 
+class NagaLacksFeature(Unsupported):
+    """Browsers accept a shader, but the compiler for this machine's devices does not."""
+
+    code = "naga_lacks_feature"
+
+
 class CandidateError(OpverifyError):
     """The candidate crashed, timed out or did not compile."""
 
     code = "candidate_error"
+
+
+class DoesNotCompile(CandidateError):
+    """The device's own compiler refuses a shader."""
+
+
+class RefusedByBrowsers(CandidateError):
+    """A Program breaks a rule of WGSL or WebGPU that browsers enforce."""
+
+    code = "refused_by_browsers"
+
+
+class TintUnavailable(CandidateError):
+    """Tint, the compiler of Chromium's browsers, is not installed or does not start."""
+
+    code = "tint_unavailable"
 
 
 class WorkerCrashed(CandidateError):

@@ -1,7 +1,7 @@
 """Settings, from flags or OPVERIFY_* variables. docs/deployment.md explains each."""
 
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from platformdirs import user_data_path
 from pydantic import ByteSize, Field, FilePath, PositiveFloat, PositiveInt
@@ -31,6 +31,8 @@ class Settings(BaseSettings):
     """Processes for the built-in kernels; as many again for users' WGSL, and for each provider of ONNX Runtime."""
     resume: bool = True
     """Whether a server takes up the runs that an earlier one left unfinished."""
+    tint: Literal["auto", "required", "off"] = "auto"
+    """Whether users' WGSL is also compiled with Tint: if it is installed, always, or never."""
 
     chromium_flags: str = ""
     link_listen: str = "127.0.0.1"

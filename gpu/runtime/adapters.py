@@ -8,7 +8,7 @@ from typing import Any
 import wgpu
 from wgpu.backends.wgpu_native.extras import set_instance_extras
 
-from opverify.types.device import BASELINE_LIMITS, BASELINE_SUFFIX, Device
+from opverify.types.device import BASELINE_LIMITS, Device
 
 _FEATURES = ("shader-f16", "subgroup", "timestamp-query")
 """Those that WebGPU offers to compute shaders. wgpu has many more, which a browser would lack."""
@@ -53,5 +53,5 @@ def list_devices() -> list[Device]:
 
 def open_device(device: Device) -> Any:
     """A wgpu device with exactly the limits and features that `device` states."""
-    _, adapter = _adapters()[device.id.removesuffix(BASELINE_SUFFIX)]
+    _, adapter = _adapters()[device.id.partition(":")[0]]
     return adapter.request_device_sync(required_features=device.features, required_limits=device.limits)

@@ -1,15 +1,21 @@
 """Checks a user's Program against its case and a device before it runs."""
 
 import math
+from collections.abc import Iterator
+from contextlib import suppress
 
 from opverify.errors import InvalidCase, LimitExceeded, Unsupported, quote
-from opverify.gpu.runtime.wgsl_text import Declarations
+from opverify.gpu.runtime.wgsl.module import read
+from opverify.gpu.runtime.wgsl.sizes import Sizes
+from opverify.gpu.runtime.wgsl.tokens import Unreadable
 from opverify.oracle.core.operator import DataShapedOperator, Operator
 from opverify.types.device import BASELINE_LIMITS, Device
 from opverify.types.program import LENGTH_BYTES, Program
 from opverify.types.verdict import Finding
 
 MAX_PASSES = 1024
+_FEATURE_NAMES = {"f16": {"shader-f16"}, "subgroups": {"subgroup", "subgroups"}}
+"""For each extension of WGSL, what wgpu and browsers call the feature that it needs."""
 
 
 def check_program(operator: Operator, program: Program, max_wgsl: int) -> None:
@@ -56,7 +62,10 @@ def _check_shape_buffers(operator: Operator, program: Program) -> None:
 
 
 def check_limits(program: Program, device: Device) -> list[Finding]:
-    """Raises Unsupported if the device is too small. Warns of what other devices may lack."""
+    """Raises Unsupported if the device is too small or lacks a feature. Warns of what other devices may lack."""
+    for extension in sorted(_extensions(program) & _FEATURE_NAMES.keys()):
+        if _FEATURE_NAMES[extension].isdisjoint(device.features):
+            raise Unsupported(f"the program has `enable {extension}`, which {device.name} lacks")
     needs = _needs(program)
 
     def above(limits: dict[str, int]) -> str:
@@ -84,12 +93,26 @@ def _needs(program: Program) -> dict[str, int]:
             bound = [sizes[each.buffer] for each in step.bindings if (each.access == "uniform") == (kind == "uniform")]
             need(f"max-{kind}-buffers-per-shader-stage", len(bound))
             need(f"max-{kind}-buffer-binding-size", max(bound, default=0))
-    for wgsl in {step.wgsl for step in program.passes}:
-        declared = Declarations(wgsl)
-        need("max-compute-workgroup-storage-size", declared.workgroup_bytes())
-        for entry_point in {step.entry_point for step in program.passes if step.wgsl == wgsl}:
-            size = declared.workgroup_size(entry_point)
-            need("max-compute-invocations-per-workgroup", math.prod(size))
-            for axis, length in zip("xyz", size, strict=False):
-                need(f"max-compute-workgroup-size-{axis}", length)
+    for wgsl, entry_point in {(step.wgsl, step.entry_point) for step in program.passes}:
+        for name, amount in _needs_of_shader(wgsl, entry_point):
+            need(name, amount)
     return needs
+
+
+def _needs_of_shader(wgsl: str, entry_point: str) -> Iterator[tuple[str, int]]:
+    # What cannot be read is left for the compilers to refuse.
+    with suppress(Unreadable):
+        sizes = Sizes(read(wgsl))
+        yield "max-compute-workgroup-storage-size", sizes.workgroup_bytes(entry_point)
+        size = sizes.workgroup_size(entry_point)
+        yield "max-compute-invocations-per-workgroup", math.prod(size)
+        for axis, length in zip("xyz", size, strict=False):
+            yield f"max-compute-workgroup-size-{axis}", length
+
+
+def _extensions(program: Program) -> set[str]:
+    enabled: set[str] = set()
+    for wgsl in {step.wgsl for step in program.passes}:
+        with suppress(Unreadable):
+            enabled |= read(wgsl).enabled
+    return enabled

@@ -1,5 +1,7 @@
 """The calls that the GPU worker process answers."""
 
+import os
+
 from opverify.gpu.runtime import inspection
 from opverify.gpu.runtime.adapters import list_devices
 from opverify.gpu.runtime.job import Job, JobOutcome
@@ -10,7 +12,12 @@ _TIMING_BUDGET_US = 200_000
 
 
 class Executor:
-    def __init__(self) -> None:
+    def __init__(self, vector_bits: str | None = None) -> None:
+        """`vector_bits` sets the width of lavapipe's subgroups, which it reads once, as it loads."""
+        if vector_bits:
+            os.environ["LP_NATIVE_VECTOR_WIDTH"] = vector_bits
+            # Its cache on disk ignores the width, and would hand out code that was compiled for another.
+            os.environ["MESA_SHADER_CACHE_DISABLE"] = "true"
         self._runners: dict[str, Runner] = {}
 
     def devices(self) -> list[Device]:

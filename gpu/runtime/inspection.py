@@ -1,6 +1,5 @@
 """Checks beyond values, made by running a program again under other conditions."""
 
-import re
 from dataclasses import replace
 from functools import cache
 
@@ -9,7 +8,10 @@ import numpy as np
 from opverify.errors import CandidateError
 from opverify.gpu.runtime.job import POISONS, Job, JobOutcome, RawOutput
 from opverify.gpu.runtime.loaded import JobRunner, LoadedJob
-from opverify.gpu.runtime.wgsl_text import Declarations, without_comments
+from opverify.gpu.runtime.races import look_for_races
+from opverify.gpu.runtime.wgsl.editing import Editor
+from opverify.gpu.runtime.wgsl.module import read
+from opverify.gpu.runtime.wgsl.sizes import has_array_in_struct
 from opverify.types.dtypes import Array
 from opverify.types.packing import BYTE_BITS, bit_width, from_bytes
 from opverify.types.program import Binding, Buffer, Pass, Program
@@ -18,8 +20,6 @@ from opverify.types.verdict import Finding
 _WIDEST_ELEMENT_BYTES = 8
 _WRITTEN_ROLES = ("output", "shape", "scratch")
 _GUARD_BYTES = 1 << 14
-_ARRAY_LENGTH = re.compile(r"\barrayLength\s*\([^()]*\)")
-_LOOP_HEAD = re.compile(r"\b(?:for|while|loop)\b[^{]{0,2000}\{")
 # The cap counts for eight invocations together, so one of them may meet it with fewer turns of its own.
 _SUSPICIOUS_TURNS = 30_000
 _TICK = f"""
@@ -50,6 +50,8 @@ def run(runner: JobRunner, job: Job) -> JobOutcome:
         result.faults += unwritten(loaded, result.outputs)
         if job.strict and not result.faults:
             repeat(loaded, result)
+    if job.reorders and not result.faults:
+        look_for_races(runner, job, result)
     if job.strict:
         overruns(runner, job, result)
     return result
@@ -116,19 +118,19 @@ def repeat(loaded: LoadedJob, result: JobOutcome) -> None:
 def overruns(runner: JobRunner, job: Job, result: JobOutcome) -> None:
     """Drivers drop such writes or clamp them onto the last element; larger buffers show them."""
     program = job.program.model_copy(deep=True)
-    asks_length = any(_ARRAY_LENGTH.search(without_comments(step.wgsl)) for step in program.passes)
+    asks_length = any(read(step.wgsl).calls({"arrayLength"}) for step in program.passes)
     sizes = {buffer.name: buffer.size for buffer in program.buffers}
     for buffer in program.buffers:
         # For arrayLength() to give what it did, every array is doubled and the answer is halved.
         if buffer.role in _WRITTEN_ROLES or (asks_length and buffer.role != "uniform"):
             buffer.size += buffer.size if asks_length else _GUARD_BYTES
     fits = all(buffer.size <= runner.info.limits["max-storage-buffer-binding-size"] for buffer in program.buffers)
-    if not fits or (asks_length and any(Declarations(step.wgsl).has_array_in_struct() for step in program.passes)):
+    if not fits or (asks_length and any(has_array_in_struct(read(step.wgsl)) for step in program.passes)):
         why = "arrayLength() of an array in a struct would change" if fits else "a buffer is too large to extend"
         result.remarks.append(Finding(cause="overruns_not_checked", detail=why))
         return
     for step in program.passes if asks_length else []:
-        step.wgsl = _ARRAY_LENGTH.sub(r"(\g<0> / 2u)", without_comments(step.wgsl))
+        step.wgsl = _with_halved_lengths(step.wgsl)
     guarded = [buffer for buffer in program.buffers if buffer.role in _WRITTEN_ROLES]
     with runner.load(replace(job, program=program)) as loaded:
         reaches: dict[str, int] = {}
@@ -142,6 +144,24 @@ def overruns(runner: JobRunner, job: Job, result: JobOutcome) -> None:
     for name, reach in reaches.items():
         detail = f"buffer {name!r} was written up to {reach:,} bytes past its {sizes[name]:,}"
         result.faults.append(Finding(cause="write_past_end", detail=detail))
+
+
+def _with_halved_lengths(wgsl: str) -> str:
+    module = read(wgsl)
+    editor = Editor(module)
+    for position in module.calls({"arrayLength"}):
+        editor.surround(range(position, module.tokens.after(position + 1)), "(", " / 2u)")
+    return editor.text()
+
+
+def _with_counted_turns(wgsl: str, slot: int) -> str:
+    module = read(wgsl)
+    editor = Editor(module)
+    for position, token in enumerate(module.tokens.all):
+        if token.text in ("for", "while", "loop"):
+            editor.replace(module.tokens.find(position, "{"), "{ opverify_tick();")
+    editor.append(_TICK.replace("SLOT", str(slot)))
+    return editor.text()
 
 
 @cache
@@ -166,8 +186,7 @@ def meets_loop_cap(runner: JobRunner, job: Job) -> bool:
     )
     program.buffers.append(flag)
     for step in program.passes:
-        counted = _LOOP_HEAD.sub(r"\g<0> opverify_tick();", without_comments(step.wgsl))
-        step.wgsl = counted + _TICK.replace("SLOT", str(len(step.bindings)))
+        step.wgsl = _with_counted_turns(step.wgsl, len(step.bindings))
         step.bindings.append(Binding(buffer=flag.name, access="read_write"))
     try:
         with runner.load(replace(job, program=program)) as loaded:

@@ -23,6 +23,10 @@ class Job:
     """A `shape` buffer of the program replaces the shape of its output."""
     strict: bool = False
     """Also look for overruns, changed inputs and results that vary."""
+    is_users: bool = False
+    """The WGSL was written for browsers, and not with naga's ways in mind. It may also hang or crash."""
+    reorders: bool = False
+    """Also run the invocations of each workgroup in other orders, which shows up a missing barrier."""
 
 
 @dataclass
@@ -49,4 +53,6 @@ class JobOutcome:
     """Misbehaviour that makes the run a failure whatever the values."""
     other_outputs: list[list[RawOutput]] = field(default_factory=list)
     """Of repeats that gave something else."""
+    variation: Finding | None = None
+    """Why they differ, if that is known."""
     remarks: list[Finding] = field(default_factory=list)

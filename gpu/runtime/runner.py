@@ -10,12 +10,13 @@ import numpy as np
 import wgpu
 from wgpu.backends.wgpu_native._ffi import lib
 
-from opverify.errors import CandidateError, DeviceLost, Unsupported
+from opverify.errors import CandidateError, DeviceLost, DoesNotCompile, Unsupported
 from opverify.gpu.runtime.adapters import open_device
 from opverify.gpu.runtime.clock import SPIN, Clock
 from opverify.gpu.runtime.job import POISONS, Job, RawOutput
 from opverify.gpu.runtime.loaded import LoadedJob
 from opverify.gpu.runtime.transfer import Transfers
+from opverify.gpu.runtime.wgsl.for_naga import for_naga
 from opverify.types.device import Device
 from opverify.types.dtypes import Array
 from opverify.types.program import Buffer, Pass
@@ -55,7 +56,8 @@ class Runner:
             for each in buffers.values():
                 each.destroy()
 
-    def _compile(self, wgsl: str, entry_point: str, accesses: tuple[str, ...]) -> tuple[Any, Any]:
+    def _compile(self, wgsl: str, entry_point: str, accesses: tuple[str, ...], is_users: bool) -> tuple[Any, Any]:
+        code = for_naga(wgsl) if is_users else wgsl
         entries = [
             {
                 "binding": slot,
@@ -67,7 +69,7 @@ class Runner:
         layout = self.device.create_bind_group_layout(entries=entries)
         pipeline = self.device.create_compute_pipeline(
             layout=self.device.create_pipeline_layout(bind_group_layouts=[layout]),
-            compute={"module": self.device.create_shader_module(code=wgsl), "entry_point": entry_point},
+            compute={"module": self.device.create_shader_module(code=code), "entry_point": entry_point},
         )
         return pipeline, layout
 
@@ -145,9 +147,9 @@ class Loaded(LoadedJob):
     def _bind(self, step: Pass) -> tuple[Any, Any, tuple[int, int, int]]:
         accesses = tuple(str(binding.access) for binding in step.bindings)
         try:
-            pipeline, layout = self._runner.pipeline(step.wgsl, step.entry_point, accesses)
+            pipeline, layout = self._runner.pipeline(step.wgsl, step.entry_point, accesses, self._job.is_users)
         except wgpu.GPUError as problem:
-            raise _failure(problem, f"{step.label or 'a pass'} does not compile: ") from None
+            raise _failure(problem, f"{step.label or 'a pass'} does not compile: ", DoesNotCompile) from None
         entries = [
             {"binding": slot, "resource": {"buffer": self._buffers[binding.buffer]}}
             for slot, binding in enumerate(step.bindings)
@@ -163,8 +165,8 @@ class Loaded(LoadedJob):
         compute.end()
 
 
-def _failure(problem: Exception, context: str = "") -> CandidateError:
+def _failure(problem: Exception, context: str = "", kind: type[CandidateError] = CandidateError) -> CandidateError:
     """wgpu says only in its wording that a device is of no more use. This is the one place that reads it."""
     text = str(problem).strip()[:4000]
     is_lost = any(sign in text.lower() for sign in ("out of memory", "not enough memory", "is lost"))
-    return DeviceLost(context + text) if is_lost else CandidateError(context + text)
+    return DeviceLost(context + text) if is_lost else kind(context + text)

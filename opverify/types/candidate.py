@@ -76,6 +76,7 @@ class ProgramSpec(Strict):
     program: Program
     name: Name = None
     device: DeviceName = None
+    require_tint: bool | None = Field(default=None, description="Makes it an `error` if the server has no Tint.")
 
 
 class OnnxRuntimeSpec(Strict):

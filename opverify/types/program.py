@@ -1,7 +1,7 @@
 """A kernel as data: buffers, and the compute passes that run over them."""
 
 from base64 import b64decode, b64encode
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, Self, get_args
 
 from pydantic import BeforeValidator, Field, PlainSerializer, model_validator
 
@@ -12,6 +12,9 @@ Role = Literal["input", "output", "shape", "scratch", "constant", "uniform"]
 Access = Literal["read", "read_write", "uniform"]
 LENGTH_BYTES = 4
 """Of one axis in a `shape` buffer."""
+SubgroupSize = Literal[4, 8, 16, 32, 64, 128]
+SUBGROUP_SIZES: tuple[int, ...] = get_args(SubgroupSize)
+"""Those that WebGPU allows."""
 Count = Annotated[int, Field(ge=0, lt=2**32)]
 
 _USUAL_ACCESS: dict[Role, Access] = {
@@ -84,6 +87,9 @@ class Program(Strict):
 
     buffers: list[Buffer]
     passes: list[Pass]
+    subgroup_sizes: list[SubgroupSize] | None = Field(
+        default=None, min_length=1, description="Those that the passes are meant for; by default, any."
+    )
 
     @model_validator(mode="after")
     def _link_bindings(self) -> Self:

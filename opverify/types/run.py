@@ -11,7 +11,7 @@ from opverify.types.case import Case
 from opverify.types.device import Device
 from opverify.types.model import ModelReport
 from opverify.types.tensor import Tensor, TensorType
-from opverify.types.verdict import Finding, Reply, Status, Timing, Verdict
+from opverify.types.verdict import Finding, Reply, Status, SubgroupRun, Timing, Verdict
 
 LONGEST_TITLE = 300
 RunState = Literal["running", "done", "cancelled", "interrupted"]
@@ -63,6 +63,8 @@ class Result(Reply):
     twin: int | None = Field(default=None, description="As in the verdict. The stored case is then that twin.")
     diagnosis: list[Finding] = Field(default_factory=list)
     warnings: list[Finding] = Field(default_factory=list)
+    compilers: list[str] = Field(default_factory=list, description="As in the verdict.")
+    subgroups: list[SubgroupRun] = Field(default_factory=list, description="As in the verdict.")
     allowed_used: float | None = None
     timing: Timing | None = None
     seconds: float = 0.0

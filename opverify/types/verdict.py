@@ -62,6 +62,14 @@ class Timing(Reply):
     copy_share: float = Field(description="That rate as a share of the device's measured copy bandwidth.")
 
 
+class SubgroupRun(Reply):
+    """How a kernel did with subgroups of one size."""
+
+    size: int
+    emulated: bool = Field(description="No device had this size, so it was made of workgroup memory and barriers.")
+    ok: bool
+
+
 class Verdict(Reply):
     """The judgement of one candidate on one case."""
 
@@ -76,6 +84,10 @@ class Verdict(Reply):
     )
     diagnosis: list[Finding] = Field(default_factory=list)
     warnings: list[Finding] = Field(default_factory=list, description="Worth knowing; the status ignores them.")
+    compilers: list[str] = Field(
+        default_factory=list, description="Those that accepted a user's WGSL: `tint`, and `naga` or `browser`."
+    )
+    subgroups: list[SubgroupRun] = Field(default_factory=list, description="The sizes tried, if it uses subgroups.")
     outputs: list[OutputVerdict] = Field(default_factory=list)
     timing: Timing | None = None
     twin: int | None = Field(

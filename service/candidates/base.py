@@ -1,8 +1,9 @@
 """The interface of every candidate."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from opverify.errors import InvalidCase, Unsupported
 from opverify.oracle.core.limits import DEFAULT_LIMITS, Limits
@@ -20,6 +21,11 @@ from opverify.types.tensor import Tensor
 from opverify.types.verdict import Finding, Timing
 
 
+class Subgroups(NamedTuple):
+    size: int
+    is_emulated: bool
+
+
 @dataclass
 class Computed:
     """A candidate's outputs for one case. Kinds that can answer the judge's further questions override the methods."""
@@ -30,8 +36,15 @@ class Computed:
     remarks: list[Finding] = field(default_factory=list)
     other_outputs: list[list[Array]] = field(default_factory=list)
     """The outputs of repeated runs that gave something else."""
+    variation: Finding | None = None
+    """Why they differ, if that is known."""
     program: Program | None = None
     """What ran, if it was WGSL on this machine."""
+    compilers: list[str] = field(default_factory=list)
+    """Those that accepted a user's WGSL."""
+    subgroups: Subgroups | None = None
+    """Those that it ran with, if it uses any."""
+    with_other_subgroups: Mapping[Subgroups, Callable[[], "Computed"]] = field(default_factory=dict)
 
     def twin_runs(self, remarks: list[Finding]) -> Iterator[TwinRun]:
         """Asked after a pass: the outputs on exact twins of the case. Twins left out are noted in `remarks`."""
@@ -52,6 +65,7 @@ class NoOutputs:
     problem: Problem
     program: Program | None = None
     """What was meant to run, if it got that far."""
+    compilers: list[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True)

@@ -10,8 +10,6 @@ from opverify.types.program import Program
 
 
 class BuiltInKernels(WgslCandidate):
-    is_trusted = True
-
     def program_for(self, operator: Operator) -> Program:
         return build_program(operator, self._pick_adapter())
 

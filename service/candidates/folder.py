@@ -8,8 +8,10 @@ from opverify.oracle.core.limits import Limits
 from opverify.oracle.core.operator import Operator, resolve
 from opverify.service.candidates.base import Scope
 from opverify.service.candidates.kernel_folder import KernelFolder
-from opverify.service.candidates.wgsl import WgslCandidate
+from opverify.service.candidates.users_wgsl import UsersWgsl
+from opverify.service.settings import Settings
 from opverify.service.workers.gpu_host import GpuHost
+from opverify.service.workers.tint import Tint
 from opverify.types.base import Strict
 from opverify.types.candidate import DeviceName, Problem, ProblemSpec, ProgramSpec
 from opverify.types.case import Case
@@ -22,12 +24,12 @@ class FolderSpec(Strict):
     device: DeviceName = None
 
 
-class Folder(WgslCandidate):
-    def __init__(self, spec: FolderSpec, gpus: GpuHost, limits: Limits) -> None:
-        super().__init__(gpus, spec.device)
+class Folder(UsersWgsl):
+    def __init__(self, spec: FolderSpec, gpus: GpuHost, settings: Settings) -> None:
+        super().__init__(gpus, spec.device, Tint(settings))
         self._files = files = KernelFolder(spec.path)
         self.name = spec.path.resolve().name
-        self.scope = Scope(files.op, files.excused, files.hunt_only, files.requirements(limits))
+        self.scope = Scope(files.op, files.excused, files.hunt_only, files.requirements(settings.limits))
 
     def program_for(self, operator: Operator) -> Program:
         try:
@@ -36,10 +38,16 @@ class Folder(WgslCandidate):
             # The case is valid, so it is the folder that made a Program which is not.
             raise CandidateError(str(malformed)) from None
 
+    def close(self) -> None:
+        self._tint.close()
+
     def _served_spec(self, case: Case, limits: Limits, with_twins: bool) -> ProgramSpec | ProblemSpec:
         """The templates are rendered here, and only the Program travels."""
         operator = resolve(case, limits)
         try:
-            return ProgramSpec(program=self.program_for(operator), name=self.name, device=self.device)
+            program = self.program_for(operator)
         except (Unsupported, CandidateError) as failure:
             return self._problem_spec(Problem.of_candidate(failure))
+        return ProgramSpec(
+            program=program, name=self.name, device=self.device, require_tint=self._requires_tint or None
+        )

@@ -22,7 +22,7 @@ from opverify.oracle.ops.resampling.filters.simplest_fraction import simplest_fr
 from opverify.service.candidates.conditions import Requirements, parse_conditions
 from opverify.spec.schemas import find_schema, qualified_name
 from opverify.types.base import Strict, naming_the_field
-from opverify.types.program import Binding, Program
+from opverify.types.program import Binding, Program, SubgroupSize
 from opverify.types.tensor import Tensor, TensorType
 
 MANIFEST = "kernel.toml"
@@ -57,6 +57,7 @@ class _Manifest(Strict):
     requires: list[str] = Field(default_factory=list)
     excused: list[str] = Field(default_factory=list)
     hunt: dict[str, list[str | int]] = Field(default_factory=dict)
+    subgroup_sizes: list[SubgroupSize] | None = Field(default=None, min_length=1)
     define: dict[str, _Expression] = Field(default_factory=dict)
     buffers: dict[str, _Buffer] = Field(default_factory=dict)
     passes: list[_Pass] = Field(min_length=1)
@@ -141,7 +142,9 @@ class KernelFolder:
                 bindings = [self._bind(each, tensor_buffers, buffers) for each in step.bindings]
                 passes.append(self._pass(step, bindings, variables))
         with naming_the_field():
-            return Program.model_validate({"buffers": list(buffers.values()), "passes": passes})
+            return Program.model_validate(
+                {"buffers": list(buffers.values()), "passes": passes, "subgroup_sizes": manifest.subgroup_sizes}
+            )
 
     def _bind(
         self, written: str | Binding, tensor_buffers: dict[str, _BufferFields], buffers: dict[str, _BufferFields]

@@ -62,7 +62,7 @@ def open_candidate(spec: LocalSpec, settings: Settings, gpus: GpuHost, page: Pag
         case BuiltInSpec():
             return BuiltInKernels(gpus, spec.device)
         case FolderSpec():
-            return Folder(spec, gpus, settings.limits)
+            return Folder(spec, gpus, settings)
         case OnnxRuntimeSpec():
             return OnnxRuntime(spec, settings.case_timeout)
         case PythonSpec():

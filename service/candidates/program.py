@@ -2,15 +2,16 @@
 
 from opverify.gpu.runtime.admission import check_program
 from opverify.oracle.core.operator import Operator
-from opverify.service.candidates.wgsl import WgslCandidate
+from opverify.service.candidates.users_wgsl import UsersWgsl
 from opverify.service.workers.gpu_host import GpuHost
+from opverify.service.workers.tint import Tint
 from opverify.types.candidate import ProgramSpec
 from opverify.types.program import Program
 
 
-class OwnProgram(WgslCandidate):
-    def __init__(self, spec: ProgramSpec, gpus: GpuHost, max_wgsl: int) -> None:
-        super().__init__(gpus, spec.device)
+class OwnProgram(UsersWgsl):
+    def __init__(self, spec: ProgramSpec, gpus: GpuHost, tint: Tint, max_wgsl: int) -> None:
+        super().__init__(gpus, spec.device, tint, bool(spec.require_tint))
         self.name, self._program, self._max_wgsl = spec.name, spec.program, max_wgsl
 
     def program_for(self, operator: Operator) -> Program:

@@ -14,6 +14,7 @@ from opverify.service.candidates.program import OwnProgram
 from opverify.service.settings import Settings
 from opverify.service.workers.gpu_host import GpuHost
 from opverify.service.workers.pool import DuringCall
+from opverify.service.workers.tint import Tint
 from opverify.types.candidate import (
     BuiltInSpec,
     OnnxRuntimeSpec,
@@ -32,6 +33,7 @@ class ServedCandidates:
     def __init__(self, settings: Settings, during_call: DuringCall, gpus: GpuHost | None = None) -> None:
         self._settings, self._during_call = settings, during_call
         self.gpus = gpus or GpuHost(settings.workers, settings.case_timeout, settings.device, during_call)
+        self.tint = Tint(settings, during_call)
         self._runtimes: dict[Provider, OnnxRuntime] = {}
         self._starting = Lock()
 
@@ -40,7 +42,7 @@ class ServedCandidates:
             case BuiltInSpec():
                 return BuiltInKernels(self.gpus, spec.device)
             case ProgramSpec():
-                return OwnProgram(spec, self.gpus, self._settings.max_wgsl)
+                return OwnProgram(spec, self.gpus, self.tint, self._settings.max_wgsl)
             case OnnxRuntimeSpec():
                 return self._onnx_runtime(spec)
             case OutputsSpec():
@@ -60,6 +62,7 @@ class ServedCandidates:
 
     def close(self) -> None:
         self.gpus.close()
+        self.tint.close()
         for runtime in list(self._runtimes.values()):
             runtime.close()
 

@@ -2,10 +2,9 @@
 
 from abc import abstractmethod
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from opverify.errors import CandidateError, Unsupported
-from opverify.gpu.runtime.admission import check_limits
+from opverify.errors import CandidateError, NagaLacksFeature, Unsupported
 from opverify.gpu.runtime.job import Job, RawOutput
 from opverify.oracle.core.operator import Operator
 from opverify.service.candidates.base import Candidate, Computed, NoOutputs
@@ -20,9 +19,6 @@ from opverify.types.verdict import Finding, Timing
 
 
 class WgslCandidate(Candidate):
-    is_trusted = False
-    """A user's WGSL runs in workers of its own, and is also checked for misbehaviour."""
-
     def __init__(self, gpus: GpuHost, device: str | None) -> None:
         self._gpus, self.device = gpus, device
 
@@ -34,18 +30,23 @@ class WgslCandidate(Candidate):
         program = None
         try:
             program = self.program_for(operator)
-            adapter = self._pick_adapter()
-            remarks = [] if self.is_trusted else check_limits(program, adapter)
-            job = make_job(operator, program, strict=not self.is_trusted)
-            outcome = self._gpus.run(adapter, job)
+            return self._run(operator, program, self._pick_adapter())
         except (Unsupported, CandidateError) as failure:
-            return NoOutputs(Problem.of_candidate(failure), program)
-        return _RanOnDevice(
+            compilers = ["tint"] if isinstance(failure, NagaLacksFeature) else []
+            return NoOutputs(Problem.of_candidate(failure), program, compilers)
+
+    def _run(self, operator: Operator, program: Program, adapter: Device) -> Computed:
+        return self._run_job(operator, make_job(operator, program), adapter)
+
+    def _run_job(self, operator: Operator, job: Job, adapter: Device) -> "RanOnDevice":
+        outcome = self._gpus.run(adapter, job)
+        return RanOnDevice(
             outputs=_arrays(outcome.outputs),
             faults=outcome.faults,
-            remarks=remarks + outcome.remarks,
+            remarks=outcome.remarks,
             other_outputs=[_arrays(each) for each in outcome.other_outputs],
-            program=program,
+            variation=outcome.variation,
+            program=job.program,
             operator=operator,
             gpus=self._gpus,
             adapter=adapter,
@@ -62,11 +63,12 @@ class WgslCandidate(Candidate):
 
 
 @dataclass(kw_only=True)
-class _RanOnDevice(Computed):
+class RanOnDevice(Computed):
     operator: Operator
     gpus: GpuHost
     adapter: Device
     job: Job
+    why_not_timed: str | None = None
 
     def twin_runs(self, remarks: list[Finding]) -> Iterator[TwinRun]:
         return run_twins(self.operator, self._compute_twin, remarks)
@@ -80,6 +82,8 @@ class _RanOnDevice(Computed):
         )
 
     def time(self) -> Timing:
+        if self.why_not_timed:
+            raise Unsupported(self.why_not_timed)
         microseconds = self.gpus.time(self.adapter, self.job)
         bytes_read = sum(each.size for each in self.job.inputs.values())
         bytes_written = sum(each.nbytes for each in self.operator.outputs)
@@ -92,8 +96,8 @@ class _RanOnDevice(Computed):
         # A user's template may have put an input's values into the Program itself.
         if self.job.strict and not changed_inputs <= self.job.inputs.keys():
             raise Unsupported("the Program does not read all of the inputs from their buffers")
-        outcome = self.gpus.run(self.adapter, make_job(twin, self.job.program, strict=False))
-        return _arrays(outcome.outputs)
+        job = replace(make_job(twin, self.job.program), is_users=self.job.is_users)
+        return _arrays(self.gpus.run(self.adapter, job).outputs)
 
 
 def _arrays(outputs: list[RawOutput]) -> list[Array]:

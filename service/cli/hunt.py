@@ -37,6 +37,9 @@ def run(options: Namespace) -> int:
         Report(results, options.strict, link=session.backend.link).write(options)
     for message, count in outcome.refusals.most_common(_REFUSALS_SHOWN):
         terminal.say(f"unsupported, {count} of the cases: {message}", "cyan")
+    # A weak case is a hint for the author of a test, and a drawn one has none.
+    outcome.coverage.warnings.pop("weak_case", None)
+    terminal.show_coverage(outcome.coverage)
     for reading in outcome.ambiguous:
         terminal.say(str(reading), "yellow")
     ran_any = outcome.statuses.total() > outcome.statuses["unsupported"]

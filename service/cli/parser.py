@@ -24,6 +24,7 @@ def make_parser() -> ArgumentParser:
     _add_hunt_flags(command("hunt", "generate cases, and shrink the ones that fail"))
     _add_model_flags(command("model", "find why a model is wrong on a runtime, and mend it"))
     _add_init_flags(command("init", "write a working kernel folder to start from"))
+    command("setup", "fetch the browsers' WGSL compiler, with npm")
     return parser
 
 
@@ -63,6 +64,11 @@ def _add_judging_flags(parser: ArgumentParser) -> None:
     parser.add_argument("--link-url", metavar="URL", help="the https address of a tunnel or proxy that leads there")
     parser.add_argument("--link-certificate", metavar="FILE.pem", help="a private key and its certificates")
     parser.add_argument("--timeout", dest="case_timeout", type=float, metavar="SECONDS", help="for one case")
+    parser.add_argument(
+        "--tint",
+        choices=("auto", "required", "off"),
+        help="whether your WGSL must also compile with Tint, as in browsers; by default, if that is installed",
+    )
     parser.add_argument("--strict", action="store_true", help="do not accept `ambiguous`")
     parser.add_argument(
         "--excuse",

@@ -14,6 +14,7 @@ from opverify.service.candidates.base import Candidate
 from opverify.service.candidates.computed_here import ComputedHere
 from opverify.service.candidates.local import open_candidate, parse_spec
 from opverify.service.candidates.served import ServedCandidates
+from opverify.service.candidates.users_wgsl import UsersWgsl
 from opverify.service.candidates.wgsl import WgslCandidate
 from opverify.service.cli.backends import Backend, Local, Remote
 from opverify.service.cli.background import Background
@@ -23,6 +24,7 @@ from opverify.service.cli.terminal import Terminal
 from opverify.service.reports.report import Report
 from opverify.service.settings import Settings
 from opverify.service.workers.gpu_host import GpuHost, pick_device
+from opverify.service.workers.tint import find_tint
 from opverify.types.candidate import BuiltInSpec, OutputsSpec, ProblemSpec, ProgramSpec
 from opverify.types.case import Case
 from opverify.types.dtypes import Array
@@ -98,6 +100,9 @@ def open_session(options: Namespace) -> Iterator[Session]:
         candidate = stack.enter_context(closing(open_candidate(spec, settings, gpus, page)))
         backend = Remote(options.server) if options.server else Local(settings, not options.no_store, page_gpus)
         stack.callback(backend.close)
+        if isinstance(candidate, UsersWgsl) and settings.tint == "required" and not options.server:
+            # A missing Tint is then one error, and not one for each case.
+            find_tint()
         if isinstance(candidate, WgslCandidate) and not page_gpus:
             # A missing or misspelt device is then one error, and not one for each case.
             candidate.device = pick_device(backend.devices(), settings.device).id

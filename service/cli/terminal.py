@@ -7,6 +7,7 @@ from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
 from rich.text import Text
 
+from opverify.service.reports.coverage import Coverage
 from opverify.service.reports.report import Report, explanation
 from opverify.service.reports.templating import printable
 from opverify.types.run import Result
@@ -68,9 +69,14 @@ class Terminal:
         for text in explanation(result):
             self.say("    " + text.replace("\n", "\n    "))
 
-    def summarise(self, report: Report) -> None:
-        for cause, (count, detail) in report.warnings.items():
+    def show_coverage(self, coverage: Coverage) -> None:
+        for cause, (count, detail) in coverage.warnings.items():
             self.say(f"warning, {cause} ({count} of the cases; the first: {detail})", "yellow")
+        for line in coverage.lines:
+            self.say(line)
+
+    def summarise(self, report: Report) -> None:
+        self.show_coverage(report.coverage)
         for reading in report.ambiguous:
             self.say(str(reading), "yellow")
         if report.changes is not None:

@@ -12,6 +12,7 @@ from opverify.service.hunt.search import Judge, Search, check_restrictions
 from opverify.service.hunt.shrink import Shrinker
 from opverify.service.hunt.steering import Steering
 from opverify.service.reports.ambiguous import AmbiguousTally, ReadingCount
+from opverify.service.reports.coverage import Coverage
 from opverify.types.verdict import Verdict
 
 _SEARCH_SHARE = 0.6
@@ -46,6 +47,7 @@ class Outcome:
     first_failure_after: float | None
     """Seconds."""
     ambiguous: list[ReadingCount]
+    coverage: Coverage
 
 
 def hunt(plan: Plan, judge: Judge, on_case: Callable[[Counter[str]], None] = lambda _: None) -> Outcome:
@@ -53,12 +55,13 @@ def hunt(plan: Plan, judge: Judge, on_case: Callable[[Counter[str]], None] = lam
     started = time.monotonic()
     deadline = started + plan.seconds
     search = Search(plan.op, plan.only, plan.seed, judge, plan.requires)
-    failures, ambiguous = Failures(plan.strict), AmbiguousTally()
+    failures, ambiguous, coverage = Failures(plan.strict), AmbiguousTally(), Coverage()
     first_failure_after: float | None = None
     cases_since_failure = 0
     for attempt in search.attempts(deadline, plan.cases):
         failures.add(attempt)
         ambiguous.add(attempt.verdict)
+        coverage.add(attempt.verdict)
         on_case(search.statuses)
         if not failures.counts:
             continue
@@ -76,7 +79,7 @@ def hunt(plan: Plan, judge: Judge, on_case: Callable[[Counter[str]], None] = lam
     groups = failures.groups()
     if plan.shrinks:
         groups = _shrink_groups(groups, plan, judge, deadline, search.steering)
-    return Outcome(search.statuses, search.refusals, groups, first_failure_after, ambiguous.counts)
+    return Outcome(search.statuses, search.refusals, groups, first_failure_after, ambiguous.counts, coverage)
 
 
 def _shrink_groups(

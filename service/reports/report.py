@@ -8,6 +8,7 @@ from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from opverify.errors import InvalidCase
 from opverify.service.reports.ambiguous import AmbiguousTally, ReadingCount
+from opverify.service.reports.coverage import Coverage
 from opverify.service.reports.model import model_lines
 from opverify.service.reports.templating import TEMPLATES, printable
 from opverify.service.runs.difference import difference
@@ -56,6 +57,7 @@ class Report:
     ) -> None:
         self.results, self.link = results, link
         self.counts = Counter(result.status for result in results if result.status)
+        self.coverage = Coverage(results)
         self.ambiguous = AmbiguousTally(results).counts
         self.changes = None if baseline is None else difference(baseline, results, strict)
         # Without a baseline, every failure is a new one.
@@ -79,16 +81,6 @@ class Report:
         counts = ", ".join(f"{self.counts[status]} {status}" for status in STATUSES if self.counts[status])
         devices = ", ".join(dict.fromkeys(result.device for result in self.results if result.device))
         return f"{len(self.results)} checked: {counts or 'nothing'}" + (f" on {devices}" if devices else "")
-
-    @property
-    def warnings(self) -> dict[str, tuple[int, str]]:
-        """For each cause, how many results have it and what the first says."""
-        found: dict[str, tuple[int, str]] = {}
-        for result in self.results:
-            for warning in result.warnings:
-                count, first = found.get(warning.cause, (0, f"{result.name}: {warning.detail}"))
-                found[warning.cause] = count + 1, first
-        return found
 
     @property
     def change_lists(self) -> list[tuple[str, list[Result]]]:

@@ -76,6 +76,8 @@ def summarise(position: int, submission: Submission, evaluation: Evaluation) -> 
         twin=verdict.twin,
         diagnosis=verdict.diagnosis,
         warnings=verdict.warnings,
+        compilers=verdict.compilers,
+        subgroups=verdict.subgroups,
         allowed_used=max((output.diff.allowed_used for output in verdict.outputs if output.diff), default=None),
         timing=verdict.timing,
         seconds=evaluation.seconds,

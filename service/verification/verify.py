@@ -9,6 +9,7 @@ from opverify.oracle.judging.diagnosis import diagnose
 from opverify.oracle.judging.diagnosis.regions import DESCRIPTION_PREFIX
 from opverify.oracle.judging.judge import audit, describe_misses, judge, worst_index
 from opverify.service.candidates.base import Candidate, Computed, NoOutputs
+from opverify.service.verification.subgroups import worst_subgroup_size
 from opverify.service.verification.twins import TwinRun
 from opverify.types.candidate import Problem
 from opverify.types.device import Device
@@ -64,7 +65,12 @@ def verify(
         else:
             computed = candidate.compute(operator)
             program = computed.program
-            evaluation = _evaluate(operator, computed, with_tensors, timed, with_twins)
+            evaluation = worst_subgroup_size(
+                computed,
+                # Only the run on the user's own device is timed.
+                lambda run: _evaluate(operator, run, with_tensors, timed and run is computed, with_twins),
+            )
+            evaluation.verdict.compilers = computed.compilers
     except (Unsupported, CandidateError) as failure:
         evaluation = Evaluation(Problem.of_candidate(failure).verdict())
     if caveat := operator.node.case.caveat:
@@ -135,9 +141,9 @@ def _judge_worst_run(operator: Operator, computed: Computed, with_tensors: bool)
     verdict.warnings += computed.remarks
     if computed.other_outputs:
         if verdict.ok:
-            verdict.warnings.append(RESULTS_VARY)
+            verdict.warnings.append(computed.variation or RESULTS_VARY)
         else:
-            faults.append(RESULTS_VARY)
+            faults.append(computed.variation or RESULTS_VARY)
     if verdict.status == "fail":
         # Where the errors lie adds nothing to a fault that was seen directly.
         _add_causes(verdict, operator, outputs, with_regions=not faults)

@@ -21,6 +21,9 @@ HOW_TO_GET_AN_ADAPTER = (
     "The oracle and supplied outputs work without one."
 )
 _TIMED_REPEATS = 20
+# Told to use vectors of 1,024 bits, lavapipe reports 32 lanes and adds only 16.
+_LAVAPIPE_LANES = (4, 8, 16)
+_LANE_BITS = 32
 _EXECUTOR = "opverify.gpu.runtime.executor:Executor"
 
 
@@ -32,6 +35,12 @@ class GpuHost:
         self.trusted = WorkerPool(_EXECUTOR, size=workers, timeout=timeout, during_call=during_call)
         # Other people's shaders hang and crash; in processes of their own they hold up nobody else.
         self.untrusted = WorkerPool(_EXECUTOR, size=workers, timeout=timeout, during_call=during_call)
+        self._lavapipes = {
+            f":{lanes}-lanes": WorkerPool(
+                _EXECUTOR, str(lanes * _LANE_BITS), size=workers, timeout=timeout, during_call=during_call
+            )
+            for lanes in _LAVAPIPE_LANES
+        }
         self._listing = threading.Lock()
 
     @cached_property
@@ -45,6 +54,14 @@ class GpuHost:
     def pick(self, wanted: str | None) -> Device:
         return pick_device(self.devices(), wanted or self._default_device)
 
+    def lavapipe_with(self, lanes: int) -> Device | None:
+        """This machine's lavapipe with subgroups of that size, if it can have them. It has workers of its own."""
+        suffix = f":{lanes}-lanes"
+        for device in self.devices():
+            if device.name.startswith("llvmpipe") and suffix in self._lavapipes:
+                return device.model_copy(update={"id": device.id + suffix})
+        return None
+
     def run(self, device: Device, job: Job) -> JobOutcome:
         outcome: JobOutcome = self._call("run", device, job)
         return outcome
@@ -56,11 +73,12 @@ class GpuHost:
         return bool(self._call("meets_loop_cap", device, job))
 
     def close(self) -> None:
-        self.trusted.close()
-        self.untrusted.close()
+        for pool in (self.trusted, self.untrusted, *self._lavapipes.values()):
+            pool.close()
 
     def _call(self, method: str, device: Device, job: Job, *arguments: Any) -> Any:
-        pool = self.untrusted if job.strict else self.trusted
+        usual = self.untrusted if job.is_users else self.trusted
+        pool = next((pool for suffix, pool in self._lavapipes.items() if device.id.endswith(suffix)), usual)
         return pool.call(method, device, job, *arguments)
 
 

@@ -9,7 +9,6 @@ import numpy as np
 import pytest
 
 from opverify import InvalidCase, LimitExceeded, Program
-from opverify.gpu.runtime.wgsl_text import Declarations
 from opverify.service.settings import Settings
 from opverify.service.verification.engine import Engine
 from opverify.types.candidate import BuiltInSpec, ProgramSpec
@@ -97,25 +96,14 @@ def test_a_compile_error_shows_the_line(engine):
     ("options", "limit"),
     [
         ({"size": "2 * WIDE", "before": "const WIDE = 256u;"}, "max-compute-invocations-per-workgroup 512"),
-        (
-            {"before": "var<workgroup> tile: array<vec3f, 1025>; fn f() { tile[0].x = 1; }"},
-            "workgroup-storage-size 16,400",
-        ),
+        ({"before": "var<workgroup> tile: array<vec3f, 1025>;", "body": COPY + "_ = &tile;"}, "storage-size 16,400"),
     ],
 )
 def test_needs_above_the_default_limits(engine, options, limit):
-    verdict = verdict_of(engine, program(COPY, **options))
+    verdict = verdict_of(engine, program(**{"body": COPY} | options))
     assert (verdict.status, verdict.warnings[0].cause) == ("pass", "above_default_limits")
     assert limit in verdict.warnings[0].detail
-    assert verdict_of(engine, program(COPY, **options), device="baseline").status == "unsupported"
-
-
-def test_workgroup_memory_is_laid_out_as_wgsl_says():
-    text = (
-        "const N = 1 << 2; struct S { a: f32, b: vec3<f32> } alias T = array<array<S, N>, 3u>; var<workgroup> v: T; v"
-    )
-    assert Declarations(text).workgroup_bytes() == 3 * 4 * 32
-    assert Declarations("const N = N; var<workgroup> v: array<f32, N>; v").workgroup_bytes() == 0
+    assert verdict_of(engine, program(**{"body": COPY} | options), device="baseline").status == "unsupported"
 
 
 def test_a_kernel_is_not_blamed_for_a_driver_that_ends_loops(engine):

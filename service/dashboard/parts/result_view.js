@@ -30,8 +30,8 @@ export async function resultView(run, position, signal, keepsUrl) {
   return { result, content };
 }
 
-function findings({ message, status, readings, relative_error, diagnosis, warnings }) {
-  if (!message && !warnings.length) return null;
+function findings({ message, status, readings, relative_error, diagnosis, warnings, compilers, subgroups }) {
+  if (!message && !warnings.length && !compilers.length) return null;
   const item = (kind, name, detail) => h("li", h("span.muted", kind), " ", h("code", name), detail && ` ${detail}`);
   return h(
     `section.card.findings.${status}`,
@@ -46,6 +46,10 @@ function findings({ message, status, readings, relative_error, diagnosis, warnin
       readings.map((name) => item("Reading", name)),
       diagnosis.map(({ cause, detail }) => item("Cause", cause, detail)),
       warnings.map(({ cause, detail }) => item("Warning", cause, detail)),
+      compilers.length > 0 && item("Compiled by", compilers.join(", ")),
+      subgroups.map(({ size, emulated, ok }) =>
+        item("Subgroups of", `${size}`, `${ok ? "right" : "wrong"}${emulated ? " (emulated)" : ""}`),
+      ),
     ),
   );
 }

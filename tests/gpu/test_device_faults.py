@@ -1,0 +1,199 @@
+"""Faults that one device hides: an assumed size of subgroup, and a missing barrier."""
+
+import numpy as np
+import pytest
+
+from opverify import Program
+from opverify.gpu.runtime.job import Job
+from opverify.gpu.runtime.wgsl.emulation import Emulation
+from opverify.gpu.runtime.wgsl.module import read
+from opverify.service.reports.coverage import Coverage
+from opverify.types.tensor import TensorType
+from tests.gpu.test_user_programs import verdict_of
+from tests.support import i64, node
+
+ROW = 128
+ROWS = node("ReduceSum", np.arange(3 * ROW, dtype=np.uint32).reshape(3, ROW) ** 2, i64([1]))
+PLACE = "@builtin(subgroup_size) size: u32, @builtin(subgroup_invocation_id) lane: u32, @builtin(subgroup_id) id: u32"
+
+
+def row_sums(body, size=ROW, inputs="", before="", sizes=None):
+    """A workgroup for each row. The body's first line is line 8."""
+    wgsl = f"""{"enable subgroups;" if "subgroup" in body + inputs else ""}
+        @group(0) @binding(0) var<storage> x: array<u32>;
+        @group(0) @binding(1) var<storage, read_write> y: array<u32>;
+        @group(0) @binding(2) var<storage, read_write> scratch: array<u32>;
+        var<workgroup> part: array<u32, {ROW}>; var<workgroup> total: atomic<u32>; {before}
+        @compute @workgroup_size({size}) fn main(@builtin(local_invocation_index) i: u32,
+          @builtin(workgroup_id) row: vec3u, {inputs}) {{ let mine = x[row.x * {ROW}u + i];
+        {body} }}"""
+    return Program(
+        buffers=[
+            {"name": "x", "role": "input", "tensor": 0, "size": 12 * ROW},
+            {"name": "y", "role": "output", "tensor": 0, "size": 12},
+            {"name": "scratch", "role": "scratch", "size": 12 * ROW},
+        ],
+        passes=[{"wgsl": wgsl, "bindings": ["x", "y", "scratch"], "workgroups": (3, 1, 1)}],
+        subgroup_sizes=sizes,
+    )
+
+
+STORE = "workgroupBarrier(); if i == 0u { y[row.x] = atomicLoad(&total); }"
+
+
+def led_by(condition, sum_of_lanes="let sum = subgroupAdd(mine);"):
+    return f"{sum_of_lanes} if {condition} {{ atomicAdd(&total, sum); }} {STORE}"
+
+
+def outcomes(verdict):
+    return {run.size: run.ok for run in verdict.subgroups}
+
+
+def test_a_right_subgroup_kernel_passes_at_every_size(engine):
+    verdict = verdict_of(engine, row_sums(led_by("lane == 0u"), "16, 8", PLACE), ROWS, time=True)
+    assert (verdict.status, verdict.warnings, verdict.compilers) == ("pass", [], ["tint", "naga"])
+    assert outcomes(verdict) == dict.fromkeys([4, 8, 16, 32, 64, 128], True)
+    assert sum(not run.emulated for run in verdict.subgroups) >= 3
+    assert verdict.timing.kernel_us > 0
+
+
+BUTTERFLY = "var sum = mine; for (var by = 1u; by < min(size, 16u); by *= 2u) { sum += subgroupShuffleXor(sum, by); }"
+
+
+@pytest.mark.parametrize(
+    ("body", "assumed"),
+    [
+        (led_by("i % 8u == 0u"), "of 8 lanes"),
+        (led_by("i % 32u == 0u"), "of 32 lanes"),
+        (led_by("subgroupElect()", BUTTERFLY), "of at most 16 lanes"),
+        (led_by("lane == 0u && id < 4u"), "of at least 32 lanes"),
+    ],
+    ids=["8", "32", "at most", "at least"],
+)
+def test_an_assumed_size_is_named(engine, body, assumed):
+    verdict = verdict_of(engine, row_sums(body, inputs=PLACE), ROWS)
+    assert (verdict.status, verdict.diagnosis[0].cause) == ("fail", "assumes_subgroup_size")
+    assert assumed in verdict.diagnosis[0].detail
+    assert assumed in Coverage([verdict]).lines[-1]
+
+
+def test_a_program_may_say_which_sizes_it_is_for(engine):
+    body = led_by("i % 32u == 0u")
+    verdict = verdict_of(engine, row_sums(body, inputs=PLACE, sizes=[32]), ROWS)
+    assert (verdict.status, outcomes(verdict)) == ("pass", {32: True})
+    verdict = verdict_of(engine, row_sums(body, inputs=PLACE, sizes=[8]), ROWS)
+    assert (verdict.status, outcomes(verdict)) == ("fail", {8: False})
+    assert "assumes_subgroup_size" not in [each.cause for each in verdict.diagnosis]
+
+
+def test_sizes_that_cannot_be_emulated_are_named(engine):
+    body = f"if id < 1000u {{ let sum = subgroupAdd(mine); if lane == 0u {{ atomicAdd(&total, sum); }} }} {STORE}"
+    verdict = verdict_of(engine, row_sums(body, inputs=PLACE), ROWS)
+    assert (verdict.status, [each.cause for each in verdict.warnings]) == ("pass", ["subgroup_sizes_left_out"])
+    assert "128" in verdict.warnings[0].detail
+    assert verdict_of(engine, row_sums(body, inputs=PLACE, sizes=[128]), ROWS).status == "unsupported"
+
+
+CALLS = [
+    *(f"subgroup{name}(v)" for name in ("Add", "InclusiveAdd", "ExclusiveAdd", "Min", "Max", "And", "Or", "Xor")),
+    *(f"subgroup{name}(v | 1u)" for name in ("Mul", "InclusiveMul", "ExclusiveMul")),
+    *("subgroupBroadcast(v, 2)", "subgroupBroadcastFirst(v)", "subgroupShuffle(v, v % 4u)", "subgroupShuffleXor(v, 3)"),
+    "select(0u, subgroupShuffleUp(v, 1u), lane > 0u)",
+    "select(0u, subgroupShuffleDown(v, 1u), lane % 4u < 3u)",
+    *("quadBroadcast(v, 1)", "quadSwapX(v)", "quadSwapY(v)", "quadSwapDiagonal(v)"),
+    *("subgroupBallot(v % 3u == 0u).x", "u32(subgroupAll(i < 10u))", "u32(subgroupAny(i == 9u))"),
+    *("u32(subgroupElect())", "size", "lane", "id", "count"),
+    *("u32(subgroupMax(vec3(f32(i))).z)", "u32(subgroupAdd(vec2(f16(i))).y)", "u32(-subgroupMin(-i32(i)))"),
+]
+
+
+def test_emulated_subgroups_give_what_real_ones_do(engine):
+    invocations = 20  # The last subgroup has idle lanes.
+    stores = " ".join(f"y[{number * invocations}u + i] = {call};" for number, call in enumerate(CALLS))
+    wgsl = f"""enable subgroups, f16; @group(0) @binding(0) var<storage, read_write> y: array<u32>;
+        @compute @workgroup_size({invocations})
+        fn main(@builtin(local_invocation_index) i: u32, @builtin(num_subgroups) count: u32, {PLACE}) {{
+        let v = i * 2654435761u + 7u; {stores} }}"""
+    output = TensorType(dtype="uint32", shape=(len(CALLS), invocations))
+
+    def run(shader, lanes):
+        buffers = [{"name": "y", "role": "output", "tensor": 0, "size": output.nbytes}]
+        given = Program(buffers=buffers, passes=[{"wgsl": shader, "bindings": ["y"], "workgroups": (1, 1, 1)}])
+        outcome = engine.gpus.run(engine.gpus.lavapipe_with(lanes), Job(given, {}, [output], is_users=True))
+        return dict(zip(CALLS, outcome.outputs[0].numpy().tolist(), strict=True))
+
+    assert run(Emulation(read(wgsl), engine.candidates.tint.accepts).at(8), lanes=4) == run(wgsl, lanes=8)
+
+
+def halving(barrier):
+    return f"""part[i] = mine; workgroupBarrier();
+        for (var reach = 64u; reach > 0u; reach /= 2u) {{ if i < reach {{ part[i] += part[i + reach]; }} {barrier} }}
+        if i == 0u {{ y[row.x] = part[0]; }}"""
+
+
+def gathering(store, load, barrier):
+    """The last invocation adds, which suits a driver that runs them in order."""
+    return f"""{store} = mine; {barrier}
+        if i == 127u {{ var sum = 0u; for (var k = 0u; k < 128u; k++) {{ sum += {load}; }} y[row.x] = sum; }}"""
+
+
+def broadcasting(barrier, load="shared_sum.value"):
+    return f"""atomicAdd(&total, mine); workgroupBarrier(); if i == 0u {{ shared_sum = Sum(atomicLoad(&total)); }}
+        {barrier} let sum = {load}; if i == 100u {{ y[row.x] = sum; }}"""
+
+
+SUM = "struct Sum { value: u32 } var<workgroup> shared_sum: Sum;"
+LOCKSTEP = (
+    halving("workgroupBarrier();")
+    .replace("reach > 0u", "reach > 2u")
+    .replace("if i == 0u {", "if i < 2u { part[i] += part[i + 2u]; } if i == 0u { part[0] += part[1];")
+)
+IN_SCRATCH = "scratch[row.x * 128u + i]", "scratch[row.x * 128u + k]"
+RACES = {
+    "in a loop": (halving(""), "line 9 of pass 0 reads part["),
+    "left to lockstep": (LOCKSTEP, "writes at line 10"),
+    "before gathering": (
+        gathering("part[i]", "part[k]", ""),
+        "reads part[0], which another invocation writes at line 8",
+    ),
+    "in a buffer": (gathering(*IN_SCRATCH, ""), "line 9 of pass 0 reads scratch[0]"),
+    "after one has written": (broadcasting(""), "reads shared_sum.value"),
+}
+NO_RACES = {
+    "halving": halving("workgroupBarrier();"),
+    "in a buffer": gathering(*IN_SCRATCH, "storageBarrier();"),
+    "a uniform load": broadcasting("", "workgroupUniformLoad(&shared_sum).value"),
+    "all store one value": "atomicAdd(&total, mine); workgroupBarrier(); shared_sum.value = atomicLoad(&total);"
+    "y[row.x] = shared_sum.value;",
+    "a racing value is dropped": "part[i] = mine; atomicAdd(&total, select(mine, part[127u - i], i > 500u));" + STORE,
+}
+
+
+@pytest.mark.parametrize("name", RACES)
+def test_a_missing_barrier_fails_and_is_named(engine, name):
+    body, detail = RACES[name]
+    verdict = verdict_of(engine, row_sums(body, before=SUM), ROWS)
+    assert (verdict.status, verdict.diagnosis[0].cause) == ("fail", "missing_barrier")
+    assert detail in verdict.diagnosis[0].detail
+
+
+@pytest.mark.parametrize("name", NO_RACES)
+def test_a_kernel_that_is_right_in_any_order_passes(engine, name):
+    verdict = verdict_of(engine, row_sums(NO_RACES[name], "8, 4, 4", before=SUM), ROWS)
+    assert (verdict.status, verdict.warnings) == ("pass", [])
+
+
+def test_another_fault_is_not_blamed_on_a_barrier(engine):
+    verdict = verdict_of(engine, row_sums(halving("workgroupBarrier();").replace("64u", "32u")), ROWS)
+    assert verdict.status == "fail"
+    assert "missing_barrier" not in [each.cause for each in verdict.diagnosis]
+
+
+@pytest.mark.parametrize(
+    ("barrier", "causes"), [("", ["missing_barrier"]), ("_ = workgroupUniformLoad(&part[9]);", [])]
+)
+def test_a_race_within_one_subgroup_is_a_warning(engine, barrier, causes):
+    body = f"""var sum = 0u; for (var k = i; k < 128u; k += 2u) {{ sum += x[row.x * 128u + k]; }}
+        part[i] = sum; {barrier} y[row.x] = part[0] + part[1];"""
+    verdict = verdict_of(engine, row_sums(body, size=2), ROWS)
+    assert (verdict.status, [each.cause for each in verdict.warnings]) == ("pass", causes)
