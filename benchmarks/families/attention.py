@@ -1,4 +1,4 @@
-"""Attention from Llama 3, Whisper, BERT, GPT-2, Phi-3, Qwen 2 and Gemma."""
+"""Attention from Llama 3, Whisper, BERT, GPT-2, Phi-3, Qwen 2, SmolLM2, T5 and Gemma."""
 
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -47,6 +47,14 @@ def rows() -> Iterator[Case]:
     yield _grouped("gqa_heads_of_256", 8, 4, 256, tokens=2048, local_window_size=1024)
     yield _grouped("gqa_8_tokens", 32, 8, 128, tokens=8, past=4088)
     yield _grouped("gqa_batch_decode", 28, 4, 128, tokens=1, past=2047, batch=16, do_rotary=1)
+    yield _grouped("gqa_short_cache", 9, 3, 64, tokens=1, past=255, do_rotary=1)
+    yield _grouped("gqa_long_cache", 28, 4, 128, tokens=1, past=32767)
+    yield _grouped("gqa_decode_96", 32, 32, 96, tokens=1, past=4095, do_rotary=1)
+    yield _grouped("gqa_decode_256", 8, 4, 256, tokens=1, past=2047)
+    op = "com.microsoft.MultiHeadAttention"
+    yield case("mha_cross_decode", op, _halves([4, 1, 1280], *[[4, 20, 1500, 64]] * 2), 1, num_heads=20)
+    biased = [*_halves(*[[8, 512, 768]] * 3), None, None, *_halves([1, 12, 512, 512], first_seed=4)]
+    yield case("mha_position_bias", op, biased, 1, num_heads=12)
     yield case("attention_heads_of_80", "Attention", _halves(*[[2, 16, 1024, 80]] * 3), 23)
     beams = [
         *_halves(*[[16, 1, 1280]] * 3),

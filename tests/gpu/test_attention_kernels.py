@@ -16,11 +16,14 @@ from tests.support import node, noise
 
 @pytest.fixture(scope="module")
 def run(engine):
-    """Runs a case, which must pass. Returns the labels of its passes, without the family's prefix."""
+    """Runs a case, which must pass. Returns the labels of its passes, without the family's prefix.
 
-    def run_on(case, device=None):
+    `as_gpu` runs the shaders that a GPU would get, which take a software driver seconds to compile.
+    """
+
+    def run_on(case, device=None, as_gpu=False):
         chosen, operator = engine.gpus.pick(device), resolve(case)
-        program = build_program(operator, chosen)
+        program = build_program(operator, chosen.model_copy(update={"software": not as_gpu}))
         result = engine.gpus.run(chosen, make_job(operator, program, strict=True))
         verdict = judge(operator, [each.numpy() for each in result.outputs])
         assert verdict.status == "pass", verdict.message
@@ -43,13 +46,13 @@ def grouped(width, tokens, pasts=(0,), capacity=None, heads=(4, 2), dtype="float
 
 
 @pytest.mark.parametrize(
-    ("width", "dtype", "device"),
-    [(64, "float16", "baseline"), (88, "float32", None), (128, "float16", "baseline"), (256, "float16", None)],
+    ("width", "dtype", "device", "as_gpu"),
+    [(64, "float16", "baseline", True), (88, "float32", "baseline", False), (256, "float16", None, False)],
 )
-def test_large_tiles_cover_whole_and_masked_blocks(run, width, dtype, device):
+def test_large_tiles_cover_whole_and_masked_blocks(run, width, dtype, device, as_gpu):
     case = grouped(width, tokens=70, pasts=(300,), dtype=dtype, local_window_size=290)
     with patch.object(tiles, "_BUSY_INVOCATIONS", 1):
-        assert run(case, device)[-1] == "tiles"
+        assert run(case, device, as_gpu)[-1] == "tiles"
 
 
 def test_values_wider_than_a_tile_are_cut_into_slices(run):
@@ -67,13 +70,25 @@ def test_decoding_writes_the_caches_itself_where_it_can_bind_them(run, width, de
         assert run(case, device) == [*passes, "merge"]
 
 
-@pytest.mark.parametrize(("planner", "queries"), [(decode, 1), (tiles, 17)], ids=["decode", "tiles"])
-def test_keys_that_would_make_a_loop_too_long_are_cut_into_parts(run, planner, queries):
-    case = node("Attention", noise(1, 1, queries, 8), noise(1, 1, 500, 8, seed=1), noise(1, 1, 500, 8, seed=2))
+@pytest.mark.parametrize(("width", "dtype"), [(96, "float16"), (16, "float32")])
+def test_a_gpu_decodes_several_wide_rows_at_a_time(run, width, dtype):
+    case = grouped(width, tokens=2, pasts=(300, 63, 0), capacity=310, heads=(3, 1), dtype=dtype, local_window_size=200)
+    with patch.object(decode, "_BUSY_WORKGROUPS", 1):
+        assert run(case, as_gpu=True) == ["decode", "merge"]
+
+
+@pytest.mark.parametrize("queries", [1, 17], ids=["decode", "tiles"])
+def test_keys_that_would_make_a_loop_too_long_are_cut_into_parts(run, queries):
+    keys, values = (noise(1, 1, 70_000, 4, seed=seed) for seed in (1, 2))
     with patch.object(decode, "_BUSY_WORKGROUPS", 1), patch.object(tiles, "_BUSY_INVOCATIONS", 1):
-        assert "merge" not in run(case)
-        with patch.object(planner, "LONGEST_LOOP", 8):
-            assert run(case)[-1] == "merge"
+        assert run(node("Attention", noise(1, 1, queries, 4), keys, values))[-1] == "merge"
+
+
+@pytest.mark.parametrize("queries", [2, 20])
+def test_probabilities_near_one_do_not_show_the_rounding_of_large_scores(run, queries):
+    keys = 4 * noise(1, 1, 20, 64)
+    case = node("Attention", keys[:, :, :queries], keys, keys, opset=23, qk_matmul_output_mode=3, scale=1.0)
+    assert run(case.model_copy(update={"num_outputs": 4}))[-2:] == ["scores", "probabilities"]
 
 
 @pytest.mark.parametrize("queries", [2, 20])

@@ -1,7 +1,7 @@
 """Every attention operator, from its description: prepare the operands, fill the caches, and attend."""
 
 from opverify.errors import Unsupported
-from opverify.gpu.codegen.builder import Builder, Storage, Use
+from opverify.gpu.codegen.builder import Builder
 from opverify.gpu.codegen.registry import kernel
 from opverify.gpu.kernels.attention.caches import Cache, fill_cache
 from opverify.gpu.kernels.attention.decode import decode, is_decoding
@@ -9,10 +9,11 @@ from opverify.gpu.kernels.attention.masks import masks_of
 from opverify.gpu.kernels.attention.prepare import prepared, steps_of_cached, steps_of_new
 from opverify.gpu.kernels.attention.problem import Problem
 from opverify.gpu.kernels.attention.projection import project
-from opverify.gpu.kernels.attention.rows import QUAD, WORD_BITS, Launcher, Rows, RowUse
+from opverify.gpu.kernels.attention.rows import QUAD, WORD_BITS, Launcher, Rows
+from opverify.gpu.kernels.attention.scores import write_scores
 from opverify.gpu.kernels.attention.tiles import attend_in_tiles
 from opverify.oracle.ops.attention.base import AttentionOperator
-from opverify.oracle.ops.attention.description import PROJECTED, Heads, Operand, ScoreOutput, Stage
+from opverify.oracle.ops.attention.description import PROJECTED, Heads, Operand
 
 
 class _Tensors:
@@ -43,8 +44,6 @@ def attend(op: AttentionOperator, build: Builder) -> None:
             raise Unsupported(f"the built-in {op.node.op} kernel does not take {given.dtype}, which WGSL lacks")
     launcher, tensors = Launcher(build, attention), _Tensors(op, build)
     query_steps = steps_of_new(build, attention, attention.query)
-    has_probabilities = scores is not None and scores.stage is Stage.PROBABILITIES
-    queries = attention.batch * attention.output.heads * attention.output.tokens
     problem = Problem(
         launcher,
         attention,
@@ -52,7 +51,6 @@ def attend(op: AttentionOperator, build: Builder) -> None:
         tensors.rows(attention.output),
         masks_of(launcher, attention),
         sinks=None if attention.sinks is None else build.input(attention.sinks),
-        softmaxes=build.scratch("float32", 2 * queries) if has_probabilities else None,
     )
     keys = _cache(op, launcher, tensors, attention.key)
     values = None if attention.value.leading else _cache(op, launcher, tensors, attention.value)
@@ -69,7 +67,7 @@ def attend(op: AttentionOperator, build: Builder) -> None:
     else:
         attend_in_tiles(problem, key, value)
     if scores is not None:
-        _write_scores(problem, key, scores, tensors.written[scores.name])
+        write_scores(problem, key, scores, tensors.written[scores.name])
 
 
 def _cache(op: AttentionOperator, launcher: Launcher, tensors: _Tensors, operand: Operand) -> Cache:
@@ -107,10 +105,3 @@ def _filled_while_decoding(problem: Problem, keys: Cache, values: Cache) -> dict
     are_apart = keys.present.storage != values.present.storage
     can_bind = problem.can_bind([rows.storage for rows in tensors])
     return caches if is_in_order and are_in_quads and are_apart and can_bind else None
-
-
-def _write_scores(problem: Problem, key: Rows, wanted: ScoreOutput, scores: Storage) -> None:
-    tensors: dict[str, RowUse | Use] = {"q": problem.query.read(), "k": key.read(), "scores": scores.write()}
-    if problem.softmaxes:
-        tensors["softmaxes"] = problem.softmaxes.read(2)
-    problem.dispatch("attention_scores", scores.size, tensors, {"columns": wanted.columns}, stage=wanted.stage.name)

@@ -1,66 +1,55 @@
 {# Planned by decode.py. `block` is a Block. #}
-{% set tall = block.tall %}
+{% from "attention_loops.wgsl" import each with context %}
 {% set appends = past_k is defined %}
-{% set keys_each = block.keys * block.key_team // workgroup_size %}
-{% set value_teams = workgroup_size // block.value_team %}
-{% set values_each = block.keys // value_teams %}
-{% set operands = {
-  "k": {"unit": k.unit, "team": block.key_team, "rows": keys_each, "turns": block.key_turns},
-  "v": {"unit": v.unit, "team": block.value_team, "rows": values_each, "turns": 1},
-} %}
-// A workgroup takes {{ 4 * tall }} queries that share a head of keys through one part of those, {{ block.keys }} at a time, and keeps a
-// running softmax. Teams of neighbours read each row of keys and values once, straight into registers.
+{% set quads = block.lanes // 4 %}
+{% set scorers = workgroup_size // 4 %}
+// A workgroup takes four queries that share a head of keys through one part of those: it scores all of the part, turns
+// the scores into weights, and sums the values. Teams read their rows straight into registers, a unit for each member.
 {% if appends %}
-// From there they also write it to the new cache.
+// From there they also write them to the new cache.
 {% endif %}
-// A vector holds one number for each of four queries, unless it is a quad of channels.
-var<workgroup> pieces: array<array<array<vec4<f32>, {{ block.key_team + 1 }}>, {{ block.keys }}>, {{ tall }}>;
-var<workgroup> scores: array<array<array<f32, {{ block.keys + 4 }}>, 4>, {{ tall }}>;
-// After the weights of the keys comes what the old sums shrink by.
-var<workgroup> weights: array<array<array<f32, 4>, {{ block.keys + 1 }}>, {{ tall }}>;
+// A vector holds one number for each of the four queries, unless it is a quad of channels. Spare ones spread the banks.
+var<workgroup> pieces: array<array<vec4<f32>, {{ block.team + 1 }}>, {{ 4 * block.teams }}>;
+var<workgroup> scores: array<array<f32, 4>, {{ longest_part }}>;
+var<workgroup> tallies: array<array<f32, {{ scorers + 4 }}>, 4>;
 var<workgroup> shared_keys: vec2<u32>;
 
-{# The key of an invocation's n-th row in the block that begins at `first`. #}
-{% macro key(name, first, n) %}
-{{ first }} + {{ name }}_team + {{ n * workgroup_size // operands[name].team }}u
+{# Where a team's n-th row lies in its block. #}
+{% macro place(n) %}
+team + {{ n * block.teams }}u
 {%- endmacro %}
-{# Loads NAMEn_t, the invocation's t-th quad of its n-th row. A branch between loads would make each wait for the one
-   before, so past an edge the last row or quad is repeated. #}
-{% macro fetch(name, first) %}
+{# The h-th quad of channels in a unit. #}
+{% macro quad_of(name, unit, h) %}
+numbers_of_{{ name }}({{ unit }}){{ "[%d]" % h if quads > 1 }}
+{%- endmacro %}
+{# A loop over the blocks of keys or values, in which NAMEn is the invocation's unit of its team's n-th row. #}
+{% macro each_block(name) %}
 {% set source = "past_" ~ name if appends else name %}
-{% for n in range(operands[name].rows) %}
-{% for t in range(operands[name].turns) %}
-    {{ name }}{{ n }}_{{ t }} = load_{{ source }}({{ name }}_start{{ t }} + min({{ key(name, first, n) }} + sequence.key_row, p.last_row) * p.{{ source }}_stride2);
+  for (var first = keys.x; first < keys.y; first += {{ block.keys }}u) {
+    // A branch between loads would make each wait for the one before, so past the edge the last row is repeated.
+    let start = row_of_{{ source }}(batch, key_head, 0u) + {{ name }}_unit;
+{% for n in range(block.rows) %}
+    var {{ name }}{{ n }} = load_{{ source }}(start + min(first + {{ place(n) }} + sequence.key_row, p.last_row) * p.{{ source }}_stride2);
 {% endfor %}
-{% endfor %}
-{% endmacro %}
-{# Replaces the rows after the past ones with the new ones, or with zeros, and writes all of them to the new cache. #}
-{% macro append(name) %}
-{% set operand = operands[name] %}
+{% if appends %}
+    // After the past rows come the new ones, and then zeros.
     if first + {{ block.keys }}u > sequence.past {
-{% for n in range(operand.rows) %}
-      {
-        let key = {{ key(name, "first", n) }};
-        let is_new = is_within(vec2(sequence.past, sequence.end), key);
-        let row = row_of_{{ name }}(batch, key_head, select(0u, sequence.first_token + key - sequence.past, is_new));
-{% for t in range(operand.turns) %}
-        {{ name }}{{ n }}_{{ t }} = select(load_{{ name }}(row + {{ name }}_quad{{ t }}) * u32(is_new), {{ name }}{{ n }}_{{ t }}, key < sequence.past);
-{% endfor %}
-      }
+{% for n in range(block.rows) %}
+      if first + {{ place(n) }} >= sequence.past { {{ name }}{{ n }} = new_{{ name }}(sequence, batch, key_head, first + {{ place(n) }}, {{ name }}_unit); }
 {% endfor %}
     }
-{% for t in range(operand.turns) %}
-    if writes_cache & has_{{ name }}_quad{{ t }} {
-      let start = row_of_present_{{ name }}(batch, key_head, 0u) + {{ name }}_quad{{ t }};
-{% for n in range(operand.rows) %}
-      if {{ key(name, "first", n) }} < keys.y { store_present_{{ name }}(start + ({{ key(name, "first", n) }}) * p.present_{{ name }}_stride2, {{ name }}{{ n }}_{{ t }}); }
+    if writes_cache & (member == {{ name }}_unit) {
+      let present = row_of_present_{{ name }}(batch, key_head, first + team) + member;
+{% for n in range(block.rows) %}
+      if first + {{ place(n) }} < keys.y { store_present_{{ name }}(present + {{ n * block.teams }}u * p.present_{{ name }}_stride2, {{ name }}{{ n }}); }
 {% endfor %}
     }
-{% endfor %}
+{% endif %}
+{{ caller() }}  }
 {% endmacro %}
 fn run(thread: u32, local: u32) {
   var index = min(thread, p.threads - 1u) / WORKGROUP_SIZE;
-  let first_row = index % p.row_tiles * {{ 4 * tall }}u;
+  let first_row = index % p.row_tiles * 4u;
   index /= p.row_tiles;
   let part = index % p.parts;
   index /= p.parts;
@@ -74,142 +63,105 @@ fn run(thread: u32, local: u32) {
 {% else %}
   let visited = window;
 {% endif %}
-  let own_keys = min(visited.x + vec2(part, part + 1u) * p.part_keys, vec2(visited.y));
 
-{% for name, operand in operands.items() %}
-  let {{ name }}_team = local / {{ operand.team }}u;
-  let {{ name }}_member = local % {{ operand.team }}u;
-{% for t in range(operand.turns) %}
-  let has_{{ name }}_quad{{ t }} = {{ name }}_member + {{ t * operand.team }}u < p.{{ name }}_width / 4u;
-  let {{ name }}_quad{{ t }} = min({{ name }}_member + {{ t * operand.team }}u, p.{{ name }}_width / 4u - 1u);
-  let {{ name }}_start{{ t }} = row_of_{{ "past_" if appends }}{{ name }}(batch, key_head, 0u) + {{ name }}_quad{{ t }};
-{% for n in range(operand.rows) %}
-  var {{ name }}{{ n }}_{{ t }} = {{ operand.unit }}();
-{% endfor %}
-{% endfor %}
-  if own_keys.x < own_keys.y {
-{{ fetch(name, "own_keys.x") }}
-  }
-{% endfor %}
-{% for i in range(tall) %}
+  // Members beyond the end of a row repeat its last unit.
+  let team = local / {{ block.team }}u;
+  let member = local % {{ block.team }}u;
+  let k_unit = min(member, p.k_width / {{ block.lanes }}u - 1u);
+  let v_unit = min(member, p.v_width / {{ block.lanes }}u - 1u);
 {% for lane in range(4) %}
-  let q_row{{ i }}_{{ lane }} = query_row(sequence, query_at(batch, key_head, first_row + {{ 4 * i + lane }}u));
+  let q{{ lane }} = load_q(query_row(sequence, query_at(batch, key_head, first_row + {{ lane }}u)) + k_unit);
 {% endfor %}
-{% for t in range(block.key_turns) %}
-  let queries{{ i }}_{{ t }} = transpose(mat4x4(
-{% for lane in range(4) %}
-    numbers_of_q(load_q(q_row{{ i }}_{{ lane }} + k_quad{{ t }})),
-{% endfor %}
-  ));
-{% endfor %}
-{% endfor %}
-
-  // For the softmax, an invocation stands for one key of the block and one query of each four.
-  let own_key = local / 4u;
+  // Where pieces are added up, an invocation stands for one of the queries.
+  let scorer = local / 4u;
   let lane = local % 4u;
-{% for i in range(tall) %}
-  let query{{ i }} = query_at(batch, key_head, first_row + {{ 4 * i }}u + lane);
-  var peak{{ i }} = NO_PEAK;
-  var total{{ i }} = 0.0;
-{% for lane in range(4) %}
-  var sum{{ i }}_{{ lane }} = vec4(0.0);
-{% endfor %}
-{% endfor %}
+  let query = query_at(batch, key_head, first_row + lane);
 
   // Barriers need bounds that the compiler knows to be uniform.
-  if local == 0u { shared_keys = own_keys; }
+  if local == 0u { shared_keys = min(visited.x + vec2(part, part + 1u) * p.part_keys, vec2(visited.y)); }
   let keys = workgroupUniformLoad(&shared_keys);
-  for (var first = keys.x; first < keys.y; first += {{ block.keys }}u) {
-    let next = first + {{ block.keys }}u;
-{% if appends %}
-{{ append("k") }}
-{% endif %}
-    // Each member of a team multiplies its own channels.
-{% for i in range(tall) %}
-{% for n in range(keys_each) %}
-    pieces[{{ i }}][{{ key("k", "0u", n) }}][k_member] =
-{% for t in range(block.key_turns) %}
-      select(vec4(0.0), queries{{ i }}_{{ t }} * numbers_of_k(k{{ n }}_{{ t }}), {{ "has_k_quad%d" % t if loop.last else "true" }}){{ ";" if loop.last else " +" }}
-{% endfor %}
-{% endfor %}
-{% endfor %}
-    if next < keys.y {
-{{ fetch("k", "next") }}
-    }
-    workgroupBarrier();
 
-{% for i in range(tall) %}
-    var product{{ i }} = 0.0;
-{% for member in range(block.key_team) %}
-    product{{ i }} += pieces[{{ i }}][own_key][{{ member }}][lane];
+  var peak = NO_PEAK;
+{% call each_block("k") %}
+{% for h in range(quads) %}
+    let queries{{ h }} = transpose(mat4x4({% for lane in range(4) %}{{ quad_of("q", "q%d" % lane, h) }}, {% endfor %}));
 {% endfor %}
-    let score{{ i }} = masked(product{{ i }} * p.scale, sequence, query{{ i }}, first + own_key);
-    scores[{{ i }}][lane][own_key] = score{{ i }};
+    // Each member multiplies its own channels, and then the pieces of each product are added up.
+{% for n in range(block.rows) %}
+    pieces[{{ place(n) }}][member] = select(vec4(0.0),
+      {%+ for h in range(quads) %}{{ " + " if h }}queries{{ h }} * {{ quad_of("k", "k%d" % n, h) }}{% endfor %}, member == k_unit);
 {% endfor %}
     workgroupBarrier();
-
-    // The peak rises to this block's, what has been summed under the old one shrinks, and scores become weights.
-{% for i in range(tall) %}
-    var raised{{ i }} = peak{{ i }};
-{% for other in range(block.keys) %}
-    raised{{ i }} = max(raised{{ i }}, scores[{{ i }}][lane][{{ other }}]);
-{% endfor %}
-    let weight{{ i }} = weight_of(score{{ i }}, raised{{ i }});
-    let own_shrink{{ i }} = weight_of(peak{{ i }}, raised{{ i }});
-    peak{{ i }} = raised{{ i }};
-    total{{ i }} = total{{ i }} * own_shrink{{ i }} + weight{{ i }};
-    weights[{{ i }}][own_key][lane] = weight{{ i }};
-    if own_key == 0u { weights[{{ i }}][{{ block.keys }}][lane] = own_shrink{{ i }}; }
-{% endfor %}
+    for (var own = scorer; own < {{ block.keys }}u; own += {{ scorers }}u) {
+      var product = 0.0;
+{% call each("other", block.team) %}product += pieces[own][other][lane];{% endcall %}
+      let score = masked(product * p.scale, sequence, query, first + own);
+      scores[first - keys.x + own][lane] = score;
+      peak = max(peak, score);
+    }
     workgroupBarrier();
+{% endcall %}
 
-{% if appends %}
-{{ append("v") }}
-{% endif %}
-    // Each team sums its own rows of values.
-{% for i in range(tall) %}
-{% for lane in range(4) %}
-    sum{{ i }}_{{ lane }} *= weights[{{ i }}][{{ block.keys }}][{{ lane }}];
-{% endfor %}
-{% endfor %}
-{% for n in range(values_each) %}
-    {
-      let numbers = numbers_of_v(select({{ v.unit }}(), v{{ n }}_0, is_within(window, {{ key("v", "first", n) }})));
-{% for i in range(tall) %}
-      let of_key{{ i }} = weights[{{ i }}][{{ key("v", "0u", n) }}];
-{% for lane in range(4) %}
-      sum{{ i }}_{{ lane }} = fma(vec4(of_key{{ i }}[{{ lane }}]), numbers, sum{{ i }}_{{ lane }});
-{% endfor %}
-{% endfor %}
-    }
-{% endfor %}
-    if next < keys.y {
-{{ fetch("v", "next") }}
-    }
+  tallies[lane][scorer] = peak;
+  workgroupBarrier();
+{% call each("other", scorers) %}peak = max(peak, tallies[lane][other]);{% endcall %}
+  var total = 0.0;
+  for (var own = scorer; own < p.part_keys; own += {{ scorers }}u) {
+    let weight = select(0.0, weight_of(scores[own][lane], peak), keys.x + own < keys.y);
+    scores[own][lane] = weight;
+    total += weight;
   }
+  workgroupBarrier();
+  tallies[lane][scorer] = total;
 
-  // The totals of the keys and the sums of the teams are added up. The sums take the place of the pieces.
-{% for i in range(tall) %}
-  scores[{{ i }}][lane][own_key] = total{{ i }};
+{% for h in range(quads) %}
 {% for lane in range(4) %}
-  pieces[{{ i }}][local / {{ block.key_team }}u + {{ lane * workgroup_size // block.key_team }}u][k_member] = sum{{ i }}_{{ lane }};
+  var sum{{ lane }}_{{ h }} = vec4(0.0);
 {% endfor %}
+{% endfor %}
+{% call each_block("v") %}
+{% for n in range(block.rows) %}
+    {
+      let weights = scores[first - keys.x + {{ place(n) }}];
+      // Rows that no query sees may hold anything.
+      let unit = select({{ v.unit }}(), v{{ n }}, is_within(window, first + {{ place(n) }}));
+{% for h in range(quads) %}
+{% for lane in range(4) %}
+      sum{{ lane }}_{{ h }} = fma(vec4(weights[{{ lane }}]), {{ quad_of("v", "unit", h) }}, sum{{ lane }}_{{ h }});
+{% endfor %}
+{% endfor %}
+    }
+{% endfor %}
+{% endcall %}
+
+  // The totals of the scorers and the sums of the teams are added up. The sums take the place of the pieces.
+{% for h in range(quads) %}
+{% if not loop.first %}
+  workgroupBarrier();
+{% endif %}
+{% for lane in range(4) %}
+  pieces[{{ place(lane) }}][member] = sum{{ lane }}_{{ h }};
 {% endfor %}
   workgroupBarrier();
-  if thread >= p.threads { return; }
-{% for i in range(tall) %}
-  total{{ i }} = 0.0;
-{% for other in range(block.keys) %}
-  total{{ i }} += scores[{{ i }}][lane][{{ other }}];
-{% endfor %}
-  for (var quad = own_key; quad < p.value_quads; quad += {{ block.keys }}u) {
+{% if loop.first %}
+  total = 0.0;
+{% call each("other", scorers) %}total += tallies[lane][other];{% endcall %}
+{% endif %}
+  for (var own = scorer; own < {{ block.team }}u && thread < p.threads; own += {{ scorers }}u) {
     var sum = vec4(0.0);
-{% for team in range(value_teams) %}
-    sum += pieces[{{ i }}][(lane * WORKGROUP_SIZE + quad) / {{ block.key_team }}u + {{ team * block.value_team // block.key_team }}u][quad % {{ block.key_team }}u];
-{% endfor %}
-    finish(sequence, query{{ i }}, part, quad, peak{{ i }}, total{{ i }}, sum);
+{% call each("other", block.teams) %}sum += pieces[lane * {{ block.teams }}u + other][own];{% endcall %}
+    finish(sequence, query, part, own * {{ quads }}u + {{ h }}u, peak, total, sum);
   }
 {% endfor %}
 }
+
+{% if appends %}
+{% for name, view in (("k", k), ("v", v)) %}
+fn new_{{ name }}(sequence: Sequence, batch: u32, key_head: u32, key: u32, unit: u32) -> {{ view.unit }} {
+  if key >= sequence.end { return {{ view.unit }}(); }
+  return load_{{ name }}(row_of_{{ name }}(batch, key_head, sequence.first_token + key - sequence.past) + unit);
+}
+{% endfor %}
+{% endif %}
 
 {% include "attention_finish.wgsl" %}

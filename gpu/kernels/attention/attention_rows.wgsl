@@ -26,18 +26,17 @@ fn row_of_{{ name }}(batch: u32, head: u32, token: u32) -> u32 {
   return p.{{ name }}_offset + batch * p.{{ name }}_stride0 + head * p.{{ name }}_stride1 + token * p.{{ name }}_stride2;
 }
 {% if "float" in view.dtype and view.lanes > 1 %}
-fn numbers_of_{{ name }}(unit: {{ view.unit }}) -> vec{{ view.lanes }}<f32> {
-{% if view.dtype == "float16" and view.lanes == 2 %}
-  return unpack2x16float(unit);
-{% elif view.dtype == "float16" %}
-  return vec4(unpack2x16float(unit.x), unpack2x16float(unit.y));
-{% else %}
-  return vec{{ view.lanes }}(
+{% set numbers = "mat2x4<f32>" if view.lanes == 8 else "vec%d<f32>" % view.lanes %}
+fn numbers_of_{{ name }}(unit: {{ view.unit }}) -> {{ numbers }} {
+  return {{ numbers }}(
 {% for k in range(view.lanes) %}
+{% if view.dtype == "float16" %}
+    unpack2x16float(unit{{ "[%d]" % (k // 2) if view.words > 1 }})[{{ k % 2 }}],
+{% else %}
     decode_{{ name }}(lane_{{ name }}(unit, {{ k }}u)),
+{% endif %}
 {% endfor %}
   );
-{% endif %}
 }
 {% endif %}
 {% endfor %}

@@ -1,4 +1,4 @@
-{# Planned by attention.py. `stage` is the name of a Stage. #}
+{# Planned by scores.py. `stage` is the name of a Stage before the last. #}
 // Each invocation works out one element of the optional output of scores, [batch, head, query, key].
 fn run(thread: u32, local: u32) {
   if thread >= p.threads { return; }
@@ -17,10 +17,7 @@ fn run(thread: u32, local: u32) {
     }
   }
   let scaled = (products.x + products.y + products.z + products.w) * p.scale;
-{% if stage == "PROBABILITIES" %}
-  let softmax = bitcast<vec2<f32>>(load_softmaxes(row));
-  set_scores(thread, normalised(vec4(weight_of(masked(scaled, sequence, query, key), softmax.x)), softmax.y).x);
-{% elif stage == "MASKED" %}
+{% if stage == "MASKED" %}
   set_scores(thread, masked(scaled, sequence, query, key));
 {% else %}
   set_scores(thread, select(from_bits(HIDDEN_BITS), {{ "capped(scaled)" if stage == "CAPPED" else "scaled" }}, exists));

@@ -1,4 +1,5 @@
 {# Planned by tiles.py. `tile` is a Tile, and `sides` are the _Sides of the queries and the keys. #}
+{% from "attention_loops.wgsl" import each with context %}
 {% set row_quads = tile.rows // 4 %}
 {% set right_quads = [tile.keys, tile.channels] | max // 4 %}
 {% set value_line = workgroup_size // depth %}
@@ -52,38 +53,28 @@ var<workgroup> shared_window: vec2<u32>;
 {% endfor %}
     }
 {% endmacro %}
-{# Adds the product of `left` and `right` to the variables NAMEi_c: four queries each, at column c. #}
+{# Adds the product of `left` and `right` to the variables NAMEc: four queries each, at column c. #}
 {% macro multiply(name, wide) %}
     workgroupBarrier();
-{% for term in range(depth) %}
-    {
-{% for i in range(tile.tall) %}
-      let a{{ i }} = {{ at("left", term, "down%d" % i) }};
-{% endfor %}
+{% call each("term", depth) %}
+
+      let a = left[term / 2u].terms[term % 2u][down];
 {% for j in range(wide) %}
-      let b{{ j }} = {{ at("right", term, "across%d" % j) }};
+      let b{{ j }} = right[term / 2u].terms[term % 2u][across{{ j }}];
 {% endfor %}
 {% for c in range(4 * wide) %}
-{% for i in range(tile.tall) %}
-      {{ name }}{{ i }}_{{ c }} = fma(a{{ i }}, vec4(b{{ c // 4 }}[{{ c % 4 }}]), {{ name }}{{ i }}_{{ c }});
+      {{ name }}{{ c }} = fma(a, vec4(b{{ c // 4 }}[{{ c % 4 }}]), {{ name }}{{ c }});
 {% endfor %}
-{% endfor %}
-    }
-{% endfor %}
+{% endcall %}
     workgroupBarrier();
 {% endmacro %}
-{# Combines the variables NAMEi of the invocations that share their queries, and leaves the result in each. #}
-{% macro share(name) %}
-{% for i in range(tile.tall) %}
-    left[across / 2u].terms[across % 2u][down{{ i }}] = {{ name }}{{ i }};
-{% endfor %}
+{# Combines the variable `name` of the invocations that share their queries, and leaves the result in each. #}
+{% macro share(name, start) %}
+    left[across / 2u].terms[across % 2u][down] = {{ name }};
     workgroupBarrier();
-{% for i in range(tile.tall) %}
-    {{ name }}{{ i }} = {{ at("left", 0, "down%d" % i) }};
-{% for other in range(1, tile.across) %}
-    {{ name }}{{ i }} = {{ caller(name ~ i, at("left", other, "down%d" % i)) }};
-{% endfor %}
-{% endfor %}
+{% set combined = caller(name, "left[other / 2u].terms[other % 2u][down]") %}
+    {{ name }} = {{ start }};
+{% call each("other", tile.across) %}{{ name }} = {{ combined }};{% endcall %}
     workgroupBarrier();
 {% endmacro %}
 fn run(thread: u32, local: u32) {
@@ -132,21 +123,16 @@ fn run(thread: u32, local: u32) {
   var v_next{{ n }} = {{ v.unit }}();
 {% endfor %}
 
-  // What it sums.
-  let down = local / {{ tile.across }}u;
-  let across = local % {{ tile.across }}u;
-{% for i in range(tile.tall) %}
-  let down{{ i }} = down + {{ i * tile.down }}u;
-{% endfor %}
+  // What it sums. Neighbours share either factor in pairs, which halves the time of reading quads on NVIDIA's GPUs.
+  let down = local / {{ 2 * tile.across }}u * 2u + local % 2u;
+  let across = local / 2u % {{ tile.across }}u;
 {% for j in range([tile.long, tile.wide] | max) %}
   let across{{ j }} = across + {{ j * tile.across }}u;
 {% endfor %}
-{% for i in range(tile.tall) %}
-  var peak{{ i }} = vec4(NO_PEAK);
-  var total{{ i }} = vec4(0.0);
+  var peak = vec4(NO_PEAK);
+  var total = vec4(0.0);
 {% for c in range(4 * tile.wide) %}
-  var sum{{ i }}_{{ c }} = vec4(0.0);
-{% endfor %}
+  var sum{{ c }} = vec4(0.0);
 {% endfor %}
 
   if window.x < end_key {
@@ -154,10 +140,8 @@ fn run(thread: u32, local: u32) {
 {{ fetch_values("window.x") }}
   }
   for (var block = window.x; block < end_key; block += {{ tile.keys }}u) {
-{% for i in range(tile.tall) %}
 {% for c in range(4 * tile.long) %}
-    var score{{ i }}_{{ c }} = vec4(0.0);
-{% endfor %}
+    var score{{ c }} = vec4(0.0);
 {% endfor %}
     for (var channel = 0u; channel < p.q_width; channel += {{ depth }}u) {
 {% for side in sides %}
@@ -188,52 +172,42 @@ fn run(thread: u32, local: u32) {
 {{ multiply("score", tile.long) }}
     }
 
-{% for i in range(tile.tall) %}
 {% for c in range(4 * tile.long) %}
-    score{{ i }}_{{ c }} *= p.scale;
-{% endfor %}
+    score{{ c }} *= p.scale;
 {% endfor %}
     if {{ "true" if masks_every_block else "block < seen_by_all.x || block + %du > seen_by_all.y" % tile.keys }} {
-{% for i in range(tile.tall) %}
 {% for lane in range(4) %}
       {
-        let query = query_at(batch, key_head, first_row + 4u * down{{ i }} + {{ lane }}u);
+        let query = query_at(batch, key_head, first_row + 4u * down + {{ lane }}u);
 {% for c in range(4 * tile.long) %}
-        score{{ i }}_{{ c }}[{{ lane }}] = masked(score{{ i }}_{{ c }}[{{ lane }}], sequence, query, block + 4u * across{{ c // 4 }} + {{ c % 4 }}u);
+        score{{ c }}[{{ lane }}] = masked(score{{ c }}[{{ lane }}], sequence, query, block + 4u * across{{ c // 4 }} + {{ c % 4 }}u);
 {% endfor %}
       }
-{% endfor %}
 {% endfor %}
     }
 
     // The peak rises to this block's, what has been summed under the old one shrinks, and scores become weights.
-{% for i in range(tile.tall) %}
-    var raised{{ i }} = peak{{ i }};
+    var raised = peak;
 {% for c in range(4 * tile.long) %}
-    raised{{ i }} = max(raised{{ i }}, score{{ i }}_{{ c }});
+    raised = max(raised, score{{ c }});
 {% endfor %}
-{% endfor %}
-{% call(own, other) share("raised") %}max({{ own }}, {{ other }}){% endcall %}
-{% for i in range(tile.tall) %}
-    let shrink{{ i }} = weights_of(peak{{ i }}, raised{{ i }});
-    peak{{ i }} = raised{{ i }};
-    total{{ i }} *= shrink{{ i }};
+{% call(own, other) share("raised", "peak") %}max({{ own }}, {{ other }}){% endcall %}
+    let shrink = weights_of(peak, raised);
+    peak = raised;
+    total *= shrink;
 {% for c in range(4 * tile.wide) %}
-    sum{{ i }}_{{ c }} *= shrink{{ i }};
+    sum{{ c }} *= shrink;
 {% endfor %}
 {% for c in range(4 * tile.long) %}
-    let weight{{ i }}_{{ c }} = weights_of(score{{ i }}_{{ c }}, peak{{ i }});
-    total{{ i }} += weight{{ i }}_{{ c }};
-{% endfor %}
+    let weight{{ c }} = weights_of(score{{ c }}, peak);
+    total += weight{{ c }};
 {% endfor %}
 
     for (var key = block; key < min(block + {{ tile.keys }}u, end_key); key += {{ depth }}u) {
 {% for j in range(tile.long) %}
       if across{{ j }} / {{ depth // 4 }}u == (key - block) / {{ depth }}u {
 {% for c in range(4) %}
-{% for i in range(tile.tall) %}
-        {{ at("left", c, "down%d" % i, "across %% %du * 2u" % (depth // 4)) }} = weight{{ i }}_{{ 4 * j + c }};
-{% endfor %}
+        {{ at("left", c, "down", "across %% %du * 2u" % (depth // 4)) }} = weight{{ 4 * j + c }};
 {% endfor %}
       }
 {% endfor %}
@@ -248,19 +222,17 @@ fn run(thread: u32, local: u32) {
     }
   }
 
-{% call(own, other) share("total") %}{{ own }} + {{ other }}{% endcall %}
+{% call(own, other) share("total", "vec4(0.0)") %}{{ own }} + {{ other }}{% endcall %}
   if thread >= p.threads { return; }
-{% for i in range(tile.tall) %}
 {% for lane in range(4) %}
   {
-    let query = query_at(batch, key_head, first_row + 4u * down{{ i }} + {{ lane }}u);
+    let query = query_at(batch, key_head, first_row + 4u * down + {{ lane }}u);
 {% for j in range(tile.wide) %}
-    finish(sequence, query, part, first_quad + across{{ j }}, peak{{ i }}[{{ lane }}], total{{ i }}[{{ lane }}], vec4(
-      {%+ for c in range(4 * j, 4 * j + 4) %}sum{{ i }}_{{ c }}[{{ lane }}], {% endfor +%}
+    finish(sequence, query, part, first_quad + across{{ j }}, peak[{{ lane }}], total[{{ lane }}], vec4(
+      {%+ for c in range(4 * j, 4 * j + 4) %}sum{{ c }}[{{ lane }}], {% endfor +%}
     ));
 {% endfor %}
   }
-{% endfor %}
 {% endfor %}
 }
 

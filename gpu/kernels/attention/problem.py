@@ -15,7 +15,7 @@ _UNBOUNDED = 1 << 30
 """A side of the window that hides nothing. Adding a position to it does not overflow."""
 _MERGING_THREADS = 1 << 15
 """Enough to merge records quickly. Larger teams only spend longer at their barriers."""
-LONGEST_LOOP = 1 << 14
+LONGEST_LOOP = 1 << 15
 """The most turns that the loops of one invocation take. More keys are cut into parts."""
 
 
@@ -35,8 +35,6 @@ class Problem:
     output: Rows
     masks: Masks
     sinks: Storage | None = None
-    softmaxes: Storage | None = None
-    """To be filled with the peak and the total of each [batch, head, query]."""
 
     @property
     def tokens(self) -> int:
@@ -61,6 +59,11 @@ class Problem:
     def has_only_a_window(self) -> bool:
         """Whether the scores of the keys within a query's window are just their scaled products."""
         return not (self.masks.uses or self.filters or self.attention.softcap)
+
+    @property
+    def unrolls(self) -> bool:
+        """Whether shaders are written for the speed of a GPU, rather than for a software driver to compile soon."""
+        return not self.launcher.build.device.software
 
     def keys_seen(self, tokens: int) -> int:
         """The most keys from the first that so many neighbouring tokens see to the last."""
@@ -104,10 +107,11 @@ class Problem:
             template,
             threads,
             {**tensors, **self.masks.uses},
-            self._sizes(parts=1) | scoring | self.masks.uniforms | uniforms,
+            self._sizes() | scoring | self.masks.uniforms | uniforms,
             workgroup_size,
             has_softcap=bool(attention.softcap),
             filters=self.filters,
+            unrolls=self.unrolls,
             **constants,
         )
 
@@ -123,7 +127,7 @@ class Problem:
     ) -> None:
         """Runs a kernel with `workgroups` for each of the `parts` of the keys, and merges those if it must."""
         records = None
-        if parts > 1 or self.sinks or self.attention.has_zero_sink or self.softmaxes:
+        if parts > 1 or self.sinks or self.attention.has_zero_sink:
             queries = self.key_heads * self.rows
             records = self.launcher.build.scratch("float32", parts * queries * (1 + self.output.quads) * QUAD)
         target: dict[str, RowUse | Use] = {"records": records.write(QUAD)} if records else {"y": self.output.write()}
@@ -138,26 +142,29 @@ class Problem:
         quads = self.key_heads * self.rows * self.output.quads
         members = max(min(parts, _MERGING_THREADS // quads), math.ceil(parts / LONGEST_LOOP))
         team = team_for(members, self.launcher.build.workgroup_size)
-        tensors: dict[str, RowUse | Use] = {"records": records.read(QUAD), "y": self.output.write()}
-        if self.sinks:
-            tensors["sinks"] = self.sinks.read()
-        if self.softmaxes:
-            tensors["softmaxes"] = self.softmaxes.write(2)
+        self.fold(
+            "attention_merge", quads, team, {"records": records.read(QUAD), "y": self.output.write()}, {"parts": parts}
+        )
+
+    def fold(
+        self, template: str, teams: int, team: int, tensors: Mapping[str, RowUse | Use], uniforms: Uniforms
+    ) -> None:
+        """For a shader that includes attention_states.wgsl."""
         self.launcher.dispatch(
-            "attention_merge",
-            quads * team,
-            tensors,
-            self._sizes(parts) | {"team": team},
+            template,
+            teams * team,
+            {**tensors, "sinks": self.sinks.read()} if self.sinks else tensors,
+            self._sizes() | uniforms | {"team": team},
             has_zero_sink=self.attention.has_zero_sink,
         )
 
-    def _sizes(self, parts: int) -> Uniforms:
+    def _sizes(self) -> Uniforms:
         return {
             "batch": self.attention.batch,
             "heads": self.output.layout.heads,
             "tokens": self.tokens,
             "value_quads": self.output.quads,
-            "parts": parts,
+            "parts": 1,
         }
 
     def _window(self) -> tuple[int, int]:

@@ -8,7 +8,7 @@ from opverify.gpu.kernels.attention.problem import LONGEST_LOOP, Problem
 from opverify.gpu.kernels.attention.rows import QUAD, Rows
 
 _DEPTH = 16
-"""The terms that workgroup memory holds at a time."""
+"""The terms that workgroup memory holds at a time. All the workgroups on one of an H100's processors share 48 KB."""
 _WIDEST = 4
 """The most quads of the output for which an invocation has registers. Wider heads are cut into slices."""
 _BUSY_INVOCATIONS = 1 << 15
@@ -20,18 +20,17 @@ _FEWEST_PART_BLOCKS = 2
 class Tile(NamedTuple):
     """A workgroup is `down` by `across` invocations.
 
-    Each has `tall` quads of queries, and for those `long` quads of scores and `wide` quads of the output.
+    Each has one quad of queries, and for those `long` quads of scores and `wide` quads of the output.
     """
 
     down: int
     across: int
-    tall: int
     long: int
     wide: int
 
     @property
     def rows(self) -> int:
-        return QUAD * self.down * self.tall
+        return QUAD * self.down
 
     @property
     def keys(self) -> int:
@@ -81,18 +80,15 @@ class _Side:
 
 
 def choose_tile(problem: Problem) -> Tile:
-    """The largest that the queries fill, and of which there is enough work to keep a large GPU busy."""
+    """The large one if the queries fill it, and if there is enough work to keep a large GPU busy."""
     quads = problem.output.quads
-    across = 16 if quads > 8 * _WIDEST and problem.fits(Tile(16, 16, 1, 2, _WIDEST).vectors) else 8
+    across = 16 if quads > 8 * _WIDEST and problem.fits(Tile(16, 16, 2, _WIDEST).vectors) else 8
     wide = math.ceil(quads / math.ceil(quads / (across * _WIDEST)) / across)
-    small = Tile(8, across, 1, 1, wide)
-    large = [Tile(16, across, 2, 2, wide)] if wide <= 2 else []
-    for tile in [*large, Tile(16, across, 1, 2, wide)]:
-        most_parts = math.ceil(_blocks(problem, tile) / _FEWEST_PART_BLOCKS)
-        is_filled = problem.rows > tile.rows * 3 // 4
-        if is_filled and _workgroups(problem, tile) * most_parts * tile.invocations >= _BUSY_INVOCATIONS:
-            return tile
-    return small
+    large = Tile(16, across, 2, wide)
+    most_parts = math.ceil(_blocks(problem, large) / _FEWEST_PART_BLOCKS)
+    is_filled = problem.rows > large.rows * 3 // 4
+    is_busy = _workgroups(problem, large) * most_parts * large.invocations >= _BUSY_INVOCATIONS
+    return large if is_filled and is_busy else Tile(8, across, 1, wide)
 
 
 def _blocks(problem: Problem, tile: Tile) -> int:
@@ -110,7 +106,8 @@ def attend_in_tiles(problem: Problem, key: Rows, value: Rows) -> None:
     tile = choose_tile(problem)
     blocks, workgroups = _blocks(problem, tile), _workgroups(problem, tile)
     busy_parts = max(_BUSY_INVOCATIONS // (workgroups * tile.invocations), 1)
-    turns_per_block = math.ceil((key.width + tile.keys) / _DEPTH) + 1
+    steps = math.ceil((key.width + tile.keys) / _DEPTH) + 1
+    turns_per_block = steps if problem.unrolls else steps * (_DEPTH + 2)
     part_blocks = max(math.ceil(blocks / busy_parts), _FEWEST_PART_BLOCKS)
     part_blocks = min(part_blocks, math.ceil(LONGEST_LOOP / turns_per_block))
     row_tiles, slices = math.ceil(problem.rows / tile.rows), math.ceil(problem.output.width / tile.channels)
