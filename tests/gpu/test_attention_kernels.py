@@ -88,7 +88,7 @@ def test_keys_that_would_make_a_loop_too_long_are_cut_into_parts(run, queries):
 def test_probabilities_near_one_do_not_show_the_rounding_of_large_scores(run, queries):
     keys = 4 * noise(1, 1, 20, 64)
     case = node("Attention", keys[:, :, :queries], keys, keys, opset=23, qk_matmul_output_mode=3, scale=1.0)
-    assert run(case.model_copy(update={"num_outputs": 4}))[-2:] == ["scores", "probabilities"]
+    assert run(case.model_copy(update={"output_count": 4}))[-2:] == ["scores", "probabilities"]
 
 
 @pytest.mark.parametrize("queries", [2, 20])
