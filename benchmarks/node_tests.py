@@ -11,10 +11,13 @@ from onnx.backend.test.case.node import collect_testcases
 
 
 @cache
-def _single_node_tests() -> list[Any]:
+def all_node_tests() -> list[Any]:
     with warnings.catch_warnings(action="ignore"):
-        everything: list[Any] = collect_testcases(None)  # type: ignore[arg-type, unused-ignore]
-    return [test for test in everything if len(test.model.graph.node) == 1 and not test.model.graph.node[0].domain]
+        return collect_testcases(None)  # type: ignore[arg-type, unused-ignore]
+
+
+def _single_node_tests() -> list[Any]:
+    return [test for test in all_node_tests() if len(nodes := test.model.graph.node) == 1 and not nodes[0].domain]
 
 
 def _as_proto(value: Any) -> onnx.TensorProto:

@@ -29,6 +29,7 @@ from opverify.types.run import LONGEST_TITLE, Result, RunRequest
 
 WHOLE_MODEL = "whole model"
 _LABEL_WIDTH = 18
+_SAVED_FOR_EACH_OPERATOR = 3
 
 
 @dataclass
@@ -56,6 +57,9 @@ class _Run:
         return result, outputs
 
     def save(self, visit: Visit, result: Result) -> None:
+        # A wrong kernel is wrong in every layer, and each case holds that layer's weights.
+        if sum(self.results[position].op == result.op for position in self.folders) == _SAVED_FOR_EACH_OPERATOR:
+            return
         options, case = self.session.options, visit.case()
         case.name, case.excused = result.name, options.excuse
         folder = self.folders[result.position] = free_folder(options.out, f"{result.position}-{result.name}")

@@ -50,11 +50,13 @@ class ModelCheck:
         is_fine = blame.cause in ("healthy", "sensitive")
         self.announce("ranking nodes by harm")
         count = (0 if is_fine else _SUSPECTS_OF_A_FAILURE) if suspects is None else suspects
+        # To compute any other node exactly would count its faults as those of the node that it reads.
+        honest = reference.walk.keys - {each.key for each in self.nodes if each.is_wrong or each.is_lossy}
         harm = rank_by_harm(
             self.nodes,
             blame.node,
             worst(errors),
-            lambda keys: experiments.with_exact(keys, self.runner.unjudged).error,
+            lambda keys: experiments.with_exact(keys, self.runner.unjudged, readers=honest).error,
             count,
         )
         graph = GraphOutcome()

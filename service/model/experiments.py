@@ -33,11 +33,17 @@ class Experiments:
         self._reference, self._oracle = reference, oracle
         self._noisy: list[list[OutputError]] = []
 
-    def with_exact(self, keys: Collection[str], otherwise: Compute, watched: VisitId | None = None) -> Trial:
-        """With those nodes computed exactly, and so too the ones after them, until the values fit their dtype."""
+    def with_exact(
+        self, keys: Collection[str], otherwise: Compute, watched: VisitId | None = None, readers: Collection[str] = ()
+    ) -> Trial:
+        """With those nodes computed exactly, and so too the ones after them, until the values fit their dtype.
+
+        A node's own last rounding goes only if the next takes its result unrounded. Those among `readers` do.
+        """
 
         def compute(visit: Visit) -> list[Value]:
-            is_spared = visit.key in keys or any(misfit(each) for each in visit.inputs)
+            is_reader = visit.key in readers and any(key in keys for key, _ in visit.sources)
+            is_spared = visit.key in keys or is_reader or any(misfit(each) for each in visit.inputs)
             return self._oracle.exact(visit) if is_spared else otherwise(visit)
 
         return self.trial(compute, watched)

@@ -21,7 +21,13 @@ def rank_by_harm(
         return []
     drift = Drift(nodes)
     suspects: dict[str, Checked] = {}
-    for each in sorted(nodes, key=lambda node: (node is not blamed, not node.is_wrong, -drift.gain(node))):
+    # A node that is right and magnifies the error shows the rounding of those that it reads.
+    magnified = blamed.sources if blamed and not (blamed.is_wrong or blamed.is_lossy) else set()
+
+    def innocence(node: Checked) -> tuple[bool, bool, bool, float]:
+        return node is not blamed, not node.is_wrong, node.id not in magnified, -drift.gain(node)
+
+    for each in sorted(nodes, key=innocence):
         suspects.setdefault(each.key, each)
     harms = [
         Harm(what=str(each.name), node=each.name, share=_share(error, error_without({each.key})))

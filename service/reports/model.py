@@ -10,6 +10,7 @@ _MOST_OUTPUTS = 2
 _MOST_ITEMS = 4
 _LONGEST_DETAIL = 320
 _NEGLIGIBLE_DRIFT = 1e-4
+_NEGLIGIBLE_HARM = 0.01
 _PASSES = {"step": "a prompt, then a step on its cache", "other branch": "both sides of its If"}
 
 
@@ -25,8 +26,11 @@ def model_lines(report: ModelReport, is_whole: bool = False) -> Iterator[tuple[s
         yield from ((label, _output(each)) for each in outputs[:most_outputs])
     if report.drift_start and (is_whole or report.outputs[0].relative_error > _NEGLIGIBLE_DRIFT):
         yield "drift starts at", str(report.drift_start)
-    for harm in report.harm[: None if report.ok else most_items]:
+    telling = [each for each in report.harm if is_whole or each.share >= _NEGLIGIBLE_HARM]
+    for harm in telling[: None if report.ok else most_items]:
         yield "harm", f"{harm.share:.0%} of the error goes with {harm.what} exact"
+    if report.harm and not telling:
+        yield "harm", "the error stays when any one of the suspects is exact"
     yield "nodes", _counts(report.counts)
     if report.gaps:
         yield "no oracle", ", ".join(report.gaps)

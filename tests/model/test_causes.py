@@ -1,0 +1,167 @@
+"""Telling the causes of garbage apart, and mending them."""
+
+import numpy as np
+import onnx
+import onnxruntime as ort
+import pytest
+
+from opverify.service.candidates import onnxruntime
+from opverify.service.workers.executors.onnxruntime import OnnxRuntimeExecutor
+from tests.model.support import Runtime, check, saved
+from tests.support import ROOT, f32, i64, noise
+
+RMS_NORM = """
+    scaled = Mul(x, gain)
+    squares = Mul(scaled, scaled)
+    mean = ReduceMean(squares, last)
+    padded = Add(mean, epsilon)
+    root = Sqrt(padded)
+    normal = Div(scaled, root)
+"""
+HALVES = "g (float16[4, 256] x) => (float16[4, 256] y)"
+
+
+def rms_norm(folder, gain, epsilon=1e-6, then="y = Tanh(normal)"):
+    weights = {"gain": np.float16([gain]), "epsilon": np.float16([epsilon]), "last": i64([-1]), "big": f32([1e7])}
+    return saved(folder, f"{HALVES} {{ {RMS_NORM} {then} }}", weights=weights)
+
+
+def mended(model, on):
+    """The outcome of a repair, whose model must be valid and must pass on other inputs."""
+    out = model.with_name("mended.onnx")
+    outcome = check(model, "--repair", out, on=on)
+    assert outcome.status == 0
+    onnx.checker.check_model(out, full_check=True)
+    assert check(out, "--seed", 7, on=on).verdict == (0, "healthy", None)
+    (before, after), (fresh_before, fresh_after) = (outcome.report["repair"][key] for key in ("errors", "fresh_errors"))
+    assert max(after, fresh_after) < 0.01
+    assert min(float(before), float(fresh_before)) > 0.1
+    return outcome
+
+
+def test_an_overflow_that_turns_the_outputs_to_zeros_fails_and_is_mended(tmp_path, capsys):
+    outcome = mended(rms_norm(tmp_path, 400), Runtime())
+    assert outcome.verdict[1:] == ("model_overflow", "squares")
+    assert outcome.report["repair"]["node_block_list"] == ["squares", "mean", "padded", "root"]
+    assert '["squares", "mean", "padded", "root"]' in capsys.readouterr().out
+    x = noise(4, 256, dtype="float16")
+    (y,) = ort.InferenceSession(tmp_path / "mended.onnx").run(None, {"x": x})
+    assert np.allclose(y, np.tanh(x / np.sqrt(np.mean(np.square(x, dtype=float), -1, keepdims=True))), atol=0.005)
+
+
+def test_an_underflow_fails_and_is_mended(tmp_path):
+    model = rms_norm(tmp_path, 5e-5, epsilon=0)
+    assert check(model, on=Runtime()).verdict == (1, "model_underflow", "squares")
+    mended(model, Runtime())
+
+
+def test_an_overflow_is_found_in_a_model_that_is_sensitive_too(tmp_path):
+    chaos = "wide = Cast<to=1>(normal) phase = Mul(wide, big) wave = Sin(phase) y = Cast<to=10>(wave)"
+    assert check(rms_norm(tmp_path, 400, then=chaos), on=Runtime()).verdict == (1, "model_overflow", "squares")
+    assert check(rms_norm(tmp_path, 1, then=chaos), on=Runtime()).verdict == (0, "sensitive", None)
+
+
+def test_ordinary_drift_passes(tmp_path):
+    outcome = check(rms_norm(tmp_path, 3), on=Runtime())
+    assert outcome.verdict == (0, "healthy", None)
+    assert 1e-5 < outcome.report["outputs"][0]["relative_error"] < 1e-2
+
+
+def test_the_overflow_of_an_attention_mask_is_no_finding(tmp_path):
+    text = f"{HALVES} {{ mask = Add(hidden, hidden) scores = Add(x, mask) y = Softmax(scores) }}"
+    hidden = np.where(np.arange(256) < 200, 0, -65504).astype(np.float16)
+    assert check(saved(tmp_path, text, weights={"hidden": hidden}), on=Runtime()).verdict == (0, "healthy", None)
+
+
+def test_digits_lost_to_cancellation_are_the_models_own(tmp_path):
+    text = f"{HALVES} {{ a = Relu(x) lifted = Add(a, offset) back = Sub(lifted, offset) y = Neg(back) }}"
+    outcome = mended(saved(tmp_path, text, weights={"offset": np.float16([2000])}), Runtime())
+    assert outcome.verdict[1:] == ("model_precision", "back")
+    assert outcome.report["harm"][0]["node"]["name"] == "lifted"
+    assert outcome.report["harm"][0]["share"] > 0.99
+    assert outcome.report["repair"]["node_block_list"] == ["lifted", "back"]
+
+
+def test_a_nan_without_rounding_is_the_models_own_and_is_not_mended(tmp_path, capsys):
+    model = saved(tmp_path, "g (float[100] x) => (float[100] y) { root = Sqrt(x) y = Neg(root) }")
+    assert check(model, "--repair", tmp_path / "out.onnx", on=Runtime()).verdict == (1, "model_nan", "root")
+    assert "NOT MENDED" in capsys.readouterr().out
+    assert not (tmp_path / "out.onnx").exists()
+
+
+def test_a_runtime_that_sums_in_float16_is_told_from_a_wrong_kernel_and_mended(tmp_path):
+    def running_total(right, a, b):
+        return np.cumsum(a[:, :, None] * b, 1, dtype=a.dtype)[:, -1] if a.dtype == np.float16 else right
+
+    text = "g (float16[2, 8192] x) => (float16[2, 8] y) { a = Abs(x) product = MatMul(a, w) y = Sqrt(product) }"
+    model = saved(tmp_path, text, weights={"w": np.abs(noise(8192, 8, dtype="float16"))})
+    outcome = mended(model, Runtime(MatMul=running_total))
+    assert outcome.verdict[1:] == ("runtime_precision", "product")
+    assert outcome.report["repair"]["node_block_list"] == ["product"]
+
+
+@pytest.mark.parametrize(
+    ("node", "form"),
+    [("HardSwish(x)", "as its function body"), ("DequantizeLinear<axis=0>(levels, scales, zeros)", "as Cast, Sub")],
+)
+def test_a_wrong_kernel_is_avoided_by_another_form(tmp_path, node, form):
+    weights = {"levels": np.arange(200, dtype=np.uint8).reshape(2, 100), "scales": f32([0.1, 0.2])}
+    weights["zeros"] = np.uint8([30, 140])
+    model = saved(tmp_path, f"g (float[2, 100] x) => (float[2, 100] y) {{ a = {node} y = Mul(a, x) }}", weights=weights)
+    op = node.partition("(")[0].partition("<")[0]
+    outcome = mended(model, Runtime(**{op: lambda right, *inputs: right[::-1]}))
+    assert outcome.verdict[1:] == ("wrong_kernel", "a")
+    assert form in outcome.report["repair"]["rewritten"][0]
+
+
+def test_a_kernel_that_is_wrong_in_every_form_is_not_mended(tmp_path):
+    model = saved(tmp_path, "g (float[100] x) => (float[100] y) { y = Sin(x) }")
+    assert check(model, "--repair", tmp_path / "out.onnx", on=Runtime(Sin=lambda right, x: x)).status == 1
+    assert not (tmp_path / "out.onnx").exists()
+
+
+def test_harm_is_measured(tmp_path):
+    text = "g (float[1000] x) => (float[1000] y) { small = Neg(x) large = Abs(x) y = Add(small, large) }"
+    runtime = Runtime(small=lambda right, x: right + np.float32(0.1), large=lambda right, x: right + np.float32(0.9))
+    harm = check(saved(tmp_path, text), on=runtime).report["harm"]
+    assert [each["node"]["name"] for each in harm] == ["large", "small", "y"]
+    assert [each["share"] for each in harm] == pytest.approx([0.9, 0.1, 0], abs=0.001)
+
+
+GELU = """g (float[4, 100] x) => (float[4, 100] y) {
+    a = Div(x, root) b = Erf(a) c = Add(b, one) d = Mul(x, c) gelu = Mul(d, half) y = Neg(gelu)
+}"""
+
+
+class WrongGelu(OnnxRuntimeExecutor):
+    def compute(self, case, outputs):
+        return [each * np.float32(1.01 if "Gelu" in case.op else 1) for each in super().compute(case, outputs)]
+
+
+class WrongWhenOptimised(OnnxRuntimeExecutor):
+    def run_model(self, model, feeds, optimise):
+        return [each * np.float32(1.001 if optimise else 1) for each in super().run_model(model, feeds, optimise)]
+
+
+class WrongInOnePiece(OnnxRuntimeExecutor):
+    def run_model(self, model, feeds, optimise):
+        return [each * np.float32(1.001) for each in super().run_model(model, feeds, optimise)]
+
+
+@pytest.mark.parametrize(
+    ("executor", "cause"),
+    [
+        (OnnxRuntimeExecutor, "healthy"),
+        (WrongGelu, "wrong_fused_kernel"),
+        (WrongWhenOptimised, "graph_optimisation"),
+        (WrongInOnePiece, "graph_execution"),
+    ],
+)
+def test_the_graph_that_really_runs(tmp_path, monkeypatch, executor, cause):
+    monkeypatch.setattr(onnxruntime, "_EXECUTOR", f"{executor.__module__}:{executor.__name__}")
+    monkeypatch.setenv("PYTHONPATH", str(ROOT))
+    model = saved(tmp_path, GELU, weights={"root": f32(2**0.5), "one": f32(1), "half": f32(0.5)})
+    outcome = check(model, "--with", "onnxruntime:cpu")
+    assert (outcome.verdict[:2], outcome.report["counts"]["fused_checked"]) == ((cause != "healthy", cause), 1)
+    if executor is WrongGelu:
+        assert "fused from Div, Erf, Add, 2 Mul" in outcome.verdict[2]
