@@ -1,5 +1,6 @@
-"""The products and the embedding of an 8B language model with 4-bit weights."""
+"""The products and the embeddings of language models with quantised weights. Those unnamed are of an 8B model."""
 
+import math
 from collections.abc import Iterator
 from typing import Any
 
@@ -19,9 +20,21 @@ def _weights(terms: int, columns: int, bits: int = 4, block: int = 32, seed: int
     return [levels, noise(shape, "float16", seed + 1, low=high / 4, high=high)]
 
 
-def product(name: str, tokens: int, terms: int, columns: int, bits: int = 4, block: int = 32) -> Case:
+def product(
+    name: str,
+    tokens: int,
+    terms: int,
+    columns: int,
+    bits: int = 4,
+    block: int = 32,
+    zeros: bool = False,
+    level: int = 0,
+) -> Case:
     inputs = [noise([1, tokens, terms], "float16"), *_weights(terms, columns, bits, block)]
-    return case(name, "com.microsoft.MatMulNBits", inputs, 1, K=terms, N=columns, bits=bits, block_size=block)
+    if zeros:
+        inputs.append(noise([columns, math.ceil(terms // block * bits / 8)], "uint8", 4))
+    lengths = {"K": terms, "N": columns, "block_size": block}
+    return case(name, "com.microsoft.MatMulNBits", inputs, 1, bits=bits, accuracy_level=level, **lengths)
 
 
 def _fused(name: str, kind: str, columns: list[int], **attributes: Any) -> Case:
@@ -44,6 +57,16 @@ def language_rows() -> Iterator[Case]:
 
 
 def rows() -> Iterator[Case]:
+    yield product("smollm2_135m_decode", 1, 576, 1536, level=4)
+    yield product("qwen2_500m_head", 1, 896, 151936, level=4)
+    yield product("qwen2_500m_down_32_tokens", 32, 4864, 896)
+    yield product("gemma3_1b_4_tokens", 4, 1152, 6912, zeros=True)
+    yield product("llama3_1b_down_16_tokens", 16, 8192, 2048)
+    yield product("llama3_1b_128_tokens", 128, 2048, 8192)
+    yield product("llama3_1b_128_tokens_int8", 128, 2048, 8192, level=4)
+    yield product("phi3_qkv_decode", 1, 3072, 9216, block=128, zeros=True)
+    yield product("whisper_encoder", 1500, 1280, 1280)
+    yield product("q2_decode", 1, _HIDDEN, _FEED_FORWARD, bits=2, block=64)
     yield product("q8_decode", 1, _HIDDEN, _FEED_FORWARD, bits=8, block=128)
     table = [noise([32000, _HIDDEN // 2], "uint8"), np.random.default_rng(1).integers(0, 32000, (4, 2048))]
     inputs = [*table, noise([32000, _HIDDEN // 32], "float16", 2)]
