@@ -14,6 +14,8 @@ _NF4 = np.array(
         [0.0795803, 0.1609302, 0.2461123, 0.33791524, 0.44070983, 0.562617, 0.72295684, 1],
     ]
 ).ravel()
+CODEBOOKS = [_FP4.astype(np.float32), _NF4.astype(np.float32)]
+"""By quant_type."""
 _INT8_LEVEL = 4
 
 
@@ -100,7 +102,7 @@ def _mat_mul_bnb4(call: Call) -> Array:
     a, packed, absmax = call.inputs
     shape = call.attributes["N"], call.attributes["K"]
     codes = np.stack([packed.ravel() // 16, packed.ravel() % 16], -1).ravel()[: math.prod(shape)]
-    numbers = (_NF4 if call.attributes["quant_type"] else _FP4).astype(np.float32)[codes]
+    numbers = CODEBOOKS[call.attributes["quant_type"]][codes]
     weights = (numbers * np.repeat(absmax, call.attributes["block_size"])[: codes.size]).reshape(shape)
     return _rows_times(call, a, weights if call.attributes["transB"] else weights.T)
 

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from benchmarks.planted.block_quantised import ordinary as block_quantised
 from opverify.types.case import Case
 from opverify.types.dtypes import Array
 
@@ -13,6 +14,8 @@ _EXPERTS = {"k": 2, "activation_type": "swiglu", "swiglu_fusion": 1}
 
 
 def ordinary_case(op: str, dtype: str) -> Case:
+    if op in block_quantised.OPS:
+        return block_quantised.block_quantised_case(op, dtype)
     random = np.random.default_rng(0)
 
     def noise(*shape: int, terms: int = 1) -> Array:

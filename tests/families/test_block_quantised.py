@@ -1,10 +1,16 @@
 """Block-quantised weights: how they are stored, what `accuracy_level` allows, and the faults that are named."""
 
+from itertools import chain
+
 import numpy as np
 import pytest
 
+from benchmarks.planted import NUMPY_FAULTS
+from benchmarks.planted.block_quantised.ordinary import OPS, block_quantised_case
+from opverify.client.callables import call
+from opverify.oracle.core.operator import resolve
 from opverify.oracle.ops.block_quantised.weights import pack, unpack
-from tests.support import assert_refused, f32, node, noise, right, verdict_on
+from tests.support import assert_refused, causes_of, f32, node, noise, right, verdict_on
 
 N_BITS, GATHER = "com.microsoft.MatMulNBits", "com.microsoft.GatherBlockQuantized"
 
@@ -76,3 +82,18 @@ def test_an_index_out_of_range_gathers_zeros():
     data = np.uint8([[0x9A] * 8, [0x07] * 8])
     case = node(GATHER, data, np.int64([-1, 2, 0]), f32([[2], [3]]), block_size=16)
     assert right(case)[:, :2].tolist() == [[-3, -24], [0, 0], [4, 2]]
+
+
+@pytest.mark.parametrize(
+    "fault", [each for each in NUMPY_FAULTS if each.op in OPS], ids=lambda fault: f"{fault.op}: {fault.name}"
+)
+def test_a_planted_fault_is_named_in_float16_at_a_models_size(fault):
+    """One dropped term hides in what float16 sums may lose, and takes a twin to show."""
+    bits = 8 if "always 8" in fault.name else 4
+    case = block_quantised_case(fault.op, fault.dtype, bits, has_zero_points="default" not in fault.name)
+    twins = resolve(case).twins()
+    for each in chain([case], map(twins.twin, range(twins.affordable)) if twins else []):
+        outputs = call(fault.function(is_faulty=True), each)
+        if verdict_on(each, *outputs).status == "fail":
+            break
+    assert causes_of(each, *outputs)[0] == fault.cause

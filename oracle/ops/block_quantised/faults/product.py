@@ -39,7 +39,7 @@ class _Product(SumOfProducts):
     def changes(self) -> Iterator[Change]:
         if isinstance(self.op, MatMulBnb4):
             swapped = reversed_in_bytes(self.op.levels.numpy(), BITS)
-            yield Change("nibble_order", "a byte's levels are read from its low bits up", {"B": swapped})
+            yield Change("wrong_nibble_order", "a byte's levels are read from its low bits up", {"B": swapped})
             scales = self.op.scales.numpy()
             for which, step in (("next", 1), ("previous", -1)):
                 moved = scales.take(np.arange(scales.size) + step, mode="clip")

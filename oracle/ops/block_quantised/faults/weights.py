@@ -67,7 +67,7 @@ def _of_levels(right: _Reader) -> Iterator[Misreading]:
     if per_byte > 1:
         swapped = _reversed_in_bytes(weights, weights.levels)
         yield Misreading(
-            "nibble_order", "a byte's levels are read from its high bits down", replace(right, level=swapped)
+            "wrong_nibble_order", "a byte's levels are read from its high bits down", replace(right, level=swapped)
         )
 
         def in_planes(rows: Array, positions: Array) -> Array:
@@ -75,7 +75,7 @@ def _of_levels(right: _Reader) -> Iterator[Misreading]:
             return np.asarray(rows * pitch + positions - positions % weights.block + byte * per_byte + lane)
 
         detail = "a block's first levels are read from the low bits of all its bytes, as in GGUF"
-        yield Misreading("nibble_order", detail, replace(right, level=_flat(weights, weights.levels, in_planes)))
+        yield Misreading("wrong_nibble_order", detail, replace(right, level=_flat(weights, weights.levels, in_planes)))
     if pitch != weights.length:
         unpadded = _flat(weights, weights.levels, lambda rows, positions: rows * weights.length + positions)
         yield Misreading("row_padding", "rows of levels are not padded to whole blocks", replace(right, level=unpadded))
@@ -84,10 +84,10 @@ def _of_levels(right: _Reader) -> Iterator[Misreading]:
         return lambda rows, places: (read(rows, places) - lowest) % (2 * middle) + lowest
 
     if weights.levels.dtype.name == "int4":
-        cause, detail, lowest = "unsigned_levels", "levels are read without their sign", 0
+        detail, lowest = "levels are read without their sign", 0
     else:
-        cause, detail, lowest = "signed_levels", "levels are read as two's complement", -middle
-    misread = replace(right, level=wrapped(right.level, lowest))
+        detail, lowest = "levels are read as two's complement", -middle
+    cause, misread = "wrong_signedness", replace(right, level=wrapped(right.level, lowest))
     yield Misreading(cause, detail, misread)
     if weights.zeros is not None:
         yield Misreading(cause, f"{detail}, and zero points too", replace(misread, zero=wrapped(right.zero, lowest)))
@@ -97,12 +97,17 @@ def _of_levels(right: _Reader) -> Iterator[Misreading]:
     yield Misreading("unsigned_wrap", "the zero point is subtracted in u32", in_u32)
 
 
+def wrong_default_zeros(bits: int, right: int) -> Iterator[tuple[int, str]]:
+    """Each zero point that a kernel might assume where none is given, with the words for it."""
+    for zero in sorted({0, middle_level(bits) - 1, middle_level(bits), middle_level(4)} - {right}):
+        yield zero, f"the default zero point is taken to be {zero}, not {right}"
+
+
 def _of_zero_points(right: _Reader) -> Iterator[Misreading]:
-    weights, zeros, middle = right.weights, right.weights.zeros, middle_level(right.weights.bits)
+    weights, zeros = right.weights, right.weights.zeros
     yield Misreading("wrong_zero_point", "the zero point is added", replace(right, subtract=np.add))
     if zeros is None:
-        for zero in sorted({0, middle - 1, middle, middle_level(4)} - {weights.default_zero}):
-            detail = f"the default zero point is taken to be {zero}, not {weights.default_zero}"
+        for zero, detail in wrong_default_zeros(weights.bits, weights.default_zero):
             yield Misreading("wrong_zero_point", detail, replace(right, zero=_constant(zero)))
         return
     yield Misreading("wrong_zero_point", "no zero point is subtracted", replace(right, zero=_constant(0)))

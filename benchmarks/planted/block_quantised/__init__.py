@@ -1,0 +1,1 @@
+"""Faults in kernels that read block-quantised weights."""
