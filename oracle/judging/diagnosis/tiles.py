@@ -11,6 +11,8 @@ from opverify.oracle.core.operator import Operator
 from opverify.oracle.judging.diagnosis.regions import MOSTLY
 from opverify.oracle.judging.diagnosis.summation import TILE_WIDTHS
 from opverify.oracle.judging.diagnosis.trial import Suspect, Trial, broad_suspects_of
+from opverify.oracle.ops.block_quantised.product import QuantisedProduct
+from opverify.oracle.ops.block_quantised.projections import Projections
 from opverify.oracle.ops.elementwise.base import Elementwise
 from opverify.oracle.ops.normalisations.base import Normalization
 from opverify.oracle.ops.normalisations.softmax import Softmax
@@ -38,7 +40,9 @@ class _Tail(NamedTuple):
     is_zero: bool
 
 
-@broad_suspects_of(Contraction, Convolution, Pool, Reduce, CumSum, Softmax, Normalization, Elementwise)
+@broad_suspects_of(
+    Contraction, QuantisedProduct, Projections, Convolution, Pool, Reduce, CumSum, Softmax, Normalization, Elementwise
+)
 def tile_suspects(op: Operator, trial: Trial) -> Iterator[Suspect]:
     if not trial.has_wrong_values:
         return

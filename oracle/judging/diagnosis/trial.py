@@ -78,6 +78,9 @@ class Trial:
         `op` makes it another ONNX operator, and `kind` has another class work it out.
         """
         case = self.node.case
+        if not (inputs or kind or op or attributes):
+            # The same case can reuse the sums that the operator has kept.
+            return self.operator.redone(Node(case, self.node.limits).under(self._readings))
         tensors = list(case.inputs)
         for name, array in (inputs or {}).items():
             position = self.node.position(name)

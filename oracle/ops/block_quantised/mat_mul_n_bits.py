@@ -181,11 +181,9 @@ class _Bound(QuantisedBound):
         estimate = super()._with_weights_restored(estimate, chunk, norm)
         # A kernel may take the zero point off late, as scale * (sum(a * level) - zero * sum(a)) for each block.
         # Those sums round at the size of the offsets, however small the weights are.
-        offsets = op.remembered(chunk, "offsets", lambda: self._size_of_offsets(chunk))
+        offsets = op.remembered_if_small(chunk, "offsets", lambda: self._size_of_offsets(chunk))
         error = spread(precision, np.zeros(()), np.ones(()), min(op.block_size, op.terms), roundings=1)
         estimate = estimate.off_by(lambda: math.sqrt(_OFFSET_SUMS) * error * offsets)
-        if precision.flushed_below:
-            estimate = estimate.off_by(lambda: self._flushed_blocks(chunk, precision.flushed_below))
         return with_narrowed_factors(op, estimate, chunk, norm, op.accuracy_level)
 
     def _size_of_offsets(self, chunk: Chunk) -> Array:
@@ -201,14 +199,20 @@ class _Bound(QuantisedBound):
 
         return np.sqrt(op.times(op.remembered(chunk[:-1], "block sizes", squared_sizes), squared_offsets, chunk))
 
-    def _flushed_blocks(self, chunk: Chunk, smallest: float) -> Array:
-        """What is lost with the blocks whose scale is subnormal. Their weights need not be."""
+    def _flushed_weights(self, chunk: Chunk, smallest: float) -> Array:
+        """A subnormal scale loses its whole block, although the block's weights need not be subnormal."""
         op, weights = self._n_bits, self._n_bits.weights
 
-        def largest_weights(columns: slice) -> Array:
-            scales = np.abs(weights.scales[columns].astype(np.float64))
-            levels = op.largest_level + np.abs(finite_or_zero(weights.zero_points(columns)))
-            return np.where(scales < smallest, scales * levels, 0)
+        def largest_losses(columns: slice) -> Array:
+            scales = np.abs(finite_or_zero(weights.scales[columns].astype(np.float64)))
+            zeros = np.abs(finite_or_zero(weights.zero_points(columns)))
+            with_zeros = np.where(zeros < smallest, scales * zeros, 0)
+            return np.where(scales < smallest, scales * (op.largest_level + zeros), with_zeros)
 
-        magnitudes = weights.sums_by_block(np.abs(finite_or_zero(op.left(chunk).astype(np.float64))))
-        return op.times(magnitudes, largest_weights, chunk)
+        def block_magnitudes() -> Array:
+            return weights.sums_by_block(np.abs(finite_or_zero(op.left(chunk).astype(np.float64))))
+
+        def compute() -> Array:
+            return op.times(op.remembered(chunk[:-1], "block magnitudes", block_magnitudes), largest_losses, chunk)
+
+        return op.remembered_if_small(chunk, "flushed weights", compute)

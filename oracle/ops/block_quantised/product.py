@@ -9,7 +9,7 @@ import numpy as np
 
 from opverify.oracle.bounds.estimate import Estimate, finite_or_zero
 from opverify.oracle.compute.blas import each_product
-from opverify.oracle.compute.chunks import Chunk, chunk_shape, run_all
+from opverify.oracle.compute.chunks import Chunk, chunk_shape, fits_a_chunk, run_all
 from opverify.oracle.core.answer import Answer, Block
 from opverify.oracle.core.node import Node
 from opverify.oracle.core.readings import NON_FINITE_SPREADS
@@ -20,7 +20,7 @@ from opverify.oracle.ops.products.contraction.sum_of_products import Prepare, Su
 from opverify.types.dtypes import Array, Shape
 
 Signs = Callable[[Shape], Array]
-_CACHED_WEIGHTS, _MOST_WEIGHTS = 1 << 16, 1 << 21
+_CACHED_WEIGHTS, _MOST_WEIGHTS = 1 << 16, 1 << 20
 """Restored at a time: so few that they stay in the cache, or more if a product with many rows repays that."""
 _MOST_UNCUT_ROWS = 1024
 """Up to so many rows of A share one restoring of the weights."""
@@ -98,8 +98,11 @@ class QuantisedProduct(SumOfProducts):
     def contract(self, chunk: Chunk, name: str, prepare: Prepare, padding: float) -> Array:
         return self.times(prepare(self.left(chunk)), lambda columns: prepare(self.weight_rows(columns)), chunk)
 
-    def times(self, left: Array, right: Callable[[slice], Array], chunk: Chunk) -> Array:
-        """`left @ right(columns).T` in the shape of a chunk. `right` is asked for a few of its columns at a time."""
+    def times(self, left: Array, right: Callable[[slice], Array], chunk: Chunk, restored: int = 0) -> Array:
+        """`left @ right(columns).T` in the shape of a chunk. `right` is asked for a few of its columns at a time.
+
+        `restored` is how many numbers it makes for each column, if that is more than it returns.
+        """
         (rows, terms), first, last = left.shape, chunk[-1].start, chunk[-1].stop
         result = np.zeros((rows, last - first), left.dtype)
 
@@ -107,7 +110,8 @@ class QuantisedProduct(SumOfProducts):
             result[:, cuts[0].start - first : cuts[0].stop - first] = (right(cuts[0]) @ left.T).T
 
         if terms:
-            step = max(_CACHED_WEIGHTS // terms, min(rows, _MOST_WEIGHTS // terms), 1)
+            width = max(terms, restored)
+            step = max(_CACHED_WEIGHTS // width, min(rows, _MOST_WEIGHTS // width), 1)
             run_all(each_product([(slice(at, min(at + step, last)),) for at in range(first, last, step)], tile))
         return result.reshape(chunk_shape(chunk))
 
@@ -120,6 +124,10 @@ class QuantisedProduct(SumOfProducts):
         compute = partial(self.times, ones, lambda columns: np.abs(self.finite_rows(columns)), row)
         return np.asarray(self.remembered(row, "weight magnitudes", compute)[0])
 
+    def remembered_if_small(self, chunk: Chunk, name: str, compute: Callable[[], Array]) -> Array:
+        """For what takes little work beside the product, and so is not worth the memory of a large output."""
+        return self.remembered(chunk, name, compute) if fits_a_chunk(self.outputs[0].size) else compute()
+
     def listed(self, indices: tuple[Array, ...]) -> Array:
         left = self.factors[0].numpy()[indices[:-1]].astype(np.float64)
         return np.asarray(left * self.weight_rows(indices[-1])).T
@@ -128,6 +136,10 @@ class QuantisedProduct(SumOfProducts):
 def by_row(values: Array, chunk: Chunk) -> Array:
     """One value for each row of A, shaped to broadcast to a chunk of the output."""
     return values.reshape(*chunk_shape(chunk[:-1]), 1)
+
+
+def _subnormal_magnitudes(x: Array, smallest_normal: float) -> Array:
+    return np.where(np.abs(x) < smallest_normal, np.abs(x), 0)
 
 
 class QuantisedBound(FloatProducts):
@@ -151,6 +163,30 @@ class QuantisedBound(FloatProducts):
         # A kernel may add up a block before it scales the sum, or restore a weight that is too large to hold.
         reach = np.maximum(block_magnitudes, self._largest_scale) * op.largest_level
         return estimate.overflowing_at(partial(np.greater, reach, precision.largest), NON_FINITE_SPREADS)
+
+    def _flushed_products(self, chunk: Chunk, magnitudes: Callable[[], Array]) -> Array:
+        """Few elements of A are subnormal, so only the terms that have one are multiplied."""
+        op, smallest = self._product, self._precision.flushed_below
+
+        def compute() -> Array:
+            terms = np.flatnonzero(op.remembered(chunk[:-1], "subnormal terms", subnormal_terms))
+            lost = _subnormal_magnitudes(op.left(chunk)[:, terms].astype(np.float64), smallest)
+            return op.times(lost, lambda columns: np.abs(op.finite_rows(columns)[:, terms]), chunk, op.terms)
+
+        def subnormal_terms() -> Array:
+            return np.asarray(_subnormal_magnitudes(op.left(chunk), smallest).any(0))
+
+        return np.asarray(op.remembered_if_small(chunk, "flushed A", compute) + self._flushed_weights(chunk, smallest))
+
+    def _flushed_weights(self, chunk: Chunk, smallest: float) -> Array:
+        """The magnitudes of the products that are lost with a subnormal part of their weight."""
+        op = self._product
+
+        def compute() -> Array:
+            a = np.abs(finite_or_zero(op.left(chunk).astype(np.float64)))
+            return op.times(a, lambda columns: _subnormal_magnitudes(op.weight_rows(columns), smallest), chunk)
+
+        return op.remembered(chunk, "flushed weights", compute)
 
     def _row_magnitudes(self, chunk: Chunk) -> tuple[Array, Array]:
         """For each row of A, the sum of its magnitudes, and the largest such sum within one block."""
