@@ -1,5 +1,6 @@
 """Block-quantised weights: how they are stored, what `accuracy_level` allows, and the faults that are named."""
 
+import math
 from itertools import chain
 
 import numpy as np
@@ -8,18 +9,22 @@ import pytest
 from benchmarks.planted import NUMPY_FAULTS
 from benchmarks.planted.block_quantised.ordinary import OPS, block_quantised_case
 from opverify.client.callables import call
+from opverify.gpu.codegen.registry import build_program
+from opverify.gpu.kernels.block_quantised import product as planner
 from opverify.oracle.core.operator import resolve
 from opverify.oracle.ops.block_quantised.weights import pack, unpack
+from opverify.types.device import Device
 from tests.support import assert_refused, causes_of, f32, node, noise, right, verdict_on
 
 N_BITS, GATHER = "com.microsoft.MatMulNBits", "com.microsoft.GatherBlockQuantized"
 
 
-def product(rows=3, terms=256, columns=40, dtype="float32", zeros=None, **attributes):
-    levels = noise(columns, terms // 32, 16, dtype="uint8", seed=1)
-    scales = noise(columns, terms // 32, dtype=dtype, seed=2) / 64
+def product(rows=3, terms=256, columns=40, dtype="float32", zeros=None, width=4, block=32, **attributes):
+    blocks = math.ceil(terms / block)
+    levels = noise(columns, blocks, block * width // 8, dtype="uint8", seed=1)
+    scales = noise(columns, blocks, dtype=dtype, seed=2) / 64
     inputs = [noise(rows, terms, dtype=dtype), levels, scales, zeros]
-    return node(N_BITS, *inputs, K=terms, N=columns, block_size=32, **attributes)
+    return node(N_BITS, *inputs, **{"K": terms, "N": columns, "block_size": block, "bits": width} | attributes)
 
 
 @pytest.mark.parametrize(("bits", "levels"), [(2, [0, 1, 2, 3]), (4, [4, 14]), (8, [228])])
@@ -97,3 +102,21 @@ def test_a_planted_fault_is_named_in_float16_at_a_models_size(fault):
         if verdict_on(each, *outputs).status == "fail":
             break
     assert causes_of(each, *outputs)[0] == fault.cause
+
+
+@pytest.mark.parametrize(
+    ("case", "core"),
+    [
+        (product(1, 2000, 9, "float16"), "quantised_product"),
+        (product(11, 99, 8, width=2, block=16), "quantised_product"),
+        (product(257, 72, 12, "float16", noise(12, 2, dtype="uint8")), "restore_weights"),
+        (product(9, 276, 70, "float16", noise(70, 5, dtype="uint8"), accuracy_level=4), "int8_product"),
+        (product(4, 300, 8, width=8, block=64, accuracy_level=4), "int8_product"),
+        (product(4, 256, 8, width=2, block=128, accuracy_level=4), "int8_product"),
+        (product(4, 64, 8, zeros=noise(8, 2, dtype="uint8"), width=8, accuracy_level=4), "quantised_product"),
+    ],
+)
+def test_kernel_paths(case, core, on_kernels, monkeypatch):
+    monkeypatch.setattr(planner, "_WORK_WORTH_INT8", 0)
+    assert core in {each.label for each in build_program(resolve(case), Device(id="baseline", name="baseline")).passes}
+    assert on_kernels(case, "baseline").status == "pass"

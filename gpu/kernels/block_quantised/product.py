@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from opverify.gpu.codegen.builder import VECTOR_BYTES, Builder, Storage
+from opverify.gpu.codegen.builder import VECTOR_BYTES, Builder, Storage, Use
 from opverify.gpu.codegen.teams import next_power_of_two
 from opverify.gpu.codegen.units import WORD_BYTES, lanes_within
 from opverify.gpu.kernels.block_quantised.weights import StoredWeights
@@ -16,19 +16,23 @@ from opverify.types.packing import BYTE_BITS
 _QUAD = 4
 _INVOCATIONS = 128
 _MOST_ROWS = 8
-_LONGEST_UNIT = 32
 _SMALLEST_TEAM, _LARGEST_TEAM = 2, 32
 _BUSY_INVOCATIONS = 28_000
 """With fewer, a large GPU gains from larger teams, although those load a more often."""
 _ROWS_WORTH_RESTORING = 256
 """From here on the plain product, which shares more among its rows, repays writing the weights out."""
 _MOST_RESTORED_BYTES = 512 << 20
+_ROWS_WORTH_INT8, _WORK_WORTH_INT8 = 4, 1 << 27
+"""With fewer rows or multiplications, the pass that quantises a costs most of what int8 saves."""
+_SMALLEST_INT8_TEAM = 8
+_LONGEST_INT8_BLOCK = 256
+"""Each unit of a block looks through all of it for its step."""
 _BITS_OF_2_TO_23 = int(np.float32(2**23).view(np.uint32))
 
 
 @dataclass(frozen=True)
 class Tile:
-    """A workgroup of quantised_product.wgsl."""
+    """A workgroup of quantised_product.wgsl or int8_product.wgsl."""
 
     rows: int
     team: int
@@ -64,9 +68,31 @@ def choose_tile(rows: int, columns: int, units: int, quads: int, memory: int) ->
     return tile
 
 
-def multiply_quantised(build: Builder, a: Storage, weights: StoredWeights, bias: Storage | None, y: Storage) -> None:
+def choose_int8_tile(rows: int, columns: int, units: int, quads: int) -> Tile:
+    tile = Tile(min(next_power_of_two(rows), _MOST_ROWS), _SMALLEST_INT8_TEAM, quads)
+    teams = ceil_div(rows, tile.rows) * ceil_div(columns, _QUAD)
+    while teams * tile.team < _BUSY_INVOCATIONS and tile.team < min(units, _LARGEST_TEAM):
+        tile = replace(tile, team=2 * tile.team)
+    return tile
+
+
+def multiply_quantised(
+    build: Builder, a: Storage, weights: StoredWeights, bias: Storage | None, y: Storage, may_use_int8: bool = False
+) -> None:
     """y = a @ weights.T + bias."""
-    if _repays_restoring(build, weights, y.size // weights.rows) or not _try_in_registers(build, a, weights, bias, y):
+    rows, unit = y.size // weights.rows, weights.unit
+    has_units = unit * weights.bits >= WORD_BYTES * BYTE_BITS and weights.groups is None
+    fits_registers = has_units and 0 < weights.units <= _SMALLEST_TEAM * LONGEST_LOOP
+    if fits_registers and may_use_int8 and _repays_int8(weights, rows) and _suits_int8(weights):
+        tile = choose_int8_tile(rows, weights.rows, weights.units, unit // _QUAD)
+        _multiply_in_teams(build, "int8_product", tile, _as_int8(build, a, weights), weights, bias, y)
+    elif fits_registers and not _repays_restoring(build, weights, rows):
+        memory = build.device.limits["max-compute-workgroup-storage-size"]
+        tile = choose_tile(rows, weights.rows, weights.units, unit // _QUAD, memory)
+        lanes = lanes_within(a, weights.length, unit)
+        uses = {"a": a.read(lanes if lanes >= _QUAD else 1)}
+        _multiply_in_teams(build, "quantised_product", tile, uses, weights, bias, y)
+    else:
         b = Span(weights.rows, {"b": 1}), Span(weights.length, {"b": weights.rows})
         multiply_restored(build, a, weights.restored(build), *b, bias, y)
 
@@ -76,28 +102,54 @@ def _repays_restoring(build: Builder, weights: StoredWeights, rows: int) -> bool
     return rows >= _ROWS_WORTH_RESTORING and weights.rows * weights.length * WORD_BYTES <= room
 
 
-def _try_in_registers(build: Builder, a: Storage, weights: StoredWeights, bias: Storage | None, y: Storage) -> bool:
-    """Adds the pass and returns True, if the levels come in units of whole words that each lie within a block."""
-    rows, columns, terms = y.size // weights.rows, weights.rows, weights.length
-    unit = min(weights.block, _LONGEST_UNIT, VECTOR_BYTES * BYTE_BITS // weights.bits)
-    words, units = unit * weights.bits // (WORD_BYTES * BYTE_BITS), weights.blocks * weights.block // unit
-    tile = choose_tile(rows, columns, units, unit // _QUAD, build.device.limits["max-compute-workgroup-storage-size"])
-    turns, row_tiles = ceil_div(units, tile.team), ceil_div(rows, tile.rows)
-    if not words or weights.groups is not None or not 0 < turns <= LONGEST_LOOP:
-        return False
-    lanes = lanes_within(a, terms, unit)
-    uses = {"a": a.read(lanes if lanes >= _QUAD else 1), "y": y.write(1 if columns % _QUAD else _QUAD)}
-    lengths = {"rows": rows, "columns": columns, "terms": terms, "units": units, "turns": turns, "row_tiles": row_tiles}
+def _repays_int8(weights: StoredWeights, rows: int) -> bool:
+    return rows >= _ROWS_WORTH_INT8 and rows * weights.rows * weights.length >= _WORK_WORTH_INT8
+
+
+def _suits_int8(weights: StoredWeights) -> bool:
+    """Whether a level less its zero point is an int8, and a comes in whole quads and in blocks of 16 or more."""
+    is_int8 = weights.zeros is None or (weights.zeros.dtype == "uint8" and weights.bits < BYTE_BITS)
+    return is_int8 and weights.length % _QUAD == 0 and VECTOR_BYTES <= weights.block <= _LONGEST_INT8_BLOCK
+
+
+def _as_int8(build: Builder, a: Storage, weights: StoredWeights) -> dict[str, Use]:
+    """Adds the pass that quantises a, and returns the views of its levels and steps."""
+    units = a.size // weights.length * weights.units
+    levels, steps = build.scratch("uint32", units * weights.unit // WORD_BYTES), build.scratch("float32", units)
     build.dispatch(
-        "quantised_product",
+        "int8_rows",
+        units,
+        {"a": a.read(_QUAD), "int8": levels.write(_QUAD), "steps": steps.write()},
+        {"terms": weights.length, "units": weights.units, "block": weights.block},
+        unit=weights.unit,
+        bits=weights.bits,
+    )
+    return {"a": levels.read(_QUAD), "steps": steps.read()}
+
+
+def _multiply_in_teams(
+    build: Builder,
+    template: str,
+    tile: Tile,
+    views_of_a: dict[str, Use],
+    weights: StoredWeights,
+    bias: Storage | None,
+    y: Storage,
+) -> None:
+    rows, columns = y.size // weights.rows, weights.rows
+    row_tiles, level_words = ceil_div(rows, tile.rows), weights.unit * weights.bits // (WORD_BYTES * BYTE_BITS)
+    uses = views_of_a | weights.uses(level_words) | {"y": y.write(1 if columns % _QUAD else _QUAD)}
+    lengths = {"rows": rows, "columns": columns, "terms": weights.length, "units": weights.units}
+    counts = {"turns": ceil_div(weights.units, tile.team), "row_tiles": row_tiles}
+    build.dispatch(
+        template,
         row_tiles * ceil_div(columns, _QUAD * tile.teams) * _INVOCATIONS,
-        uses | weights.uses(words) | ({"bias": bias.read()} if bias else {}),
-        weights.uniforms() | lengths | {"bits_of_2_to_23": _BITS_OF_2_TO_23},
+        uses | ({"bias": bias.read()} if bias else {}),
+        weights.uniforms() | lengths | counts | {"bits_of_2_to_23": _BITS_OF_2_TO_23},
         _INVOCATIONS,
         tile=tile,
         **weights.constants(),
     )
-    return True
 
 
 def multiply_restored(

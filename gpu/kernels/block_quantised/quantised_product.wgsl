@@ -1,6 +1,6 @@
 {# Planned by product.py. `tile` is a Tile. #}
-{% from "lanes.wgsl" import store_numbers %}
-{% set team, teams, quads, merged_rows = tile.team, tile.teams, tile.quads, tile.merged_rows %}
+{% from "team_sums.wgsl" import place_team, load_weights, finish_sums with context %}
+{% set team, quads = tile.team, tile.quads %}
 {% set word_quads = 8 // bits %}
 {# One load of a brings a piece, of one or two quads. #}
 {% set piece_quads = [a.lanes // 4, 1] | max %}
@@ -13,31 +13,15 @@
 // A quad is four terms. There is a Line for each quad of a unit, and its spare quad spreads those over the banks.
 struct Line { rows: array<array<vec4<f32>, {{ team }}>, {{ tile.rows }}>, spare: vec4<f32> }
 var<workgroup> staged: array<Line, {{ quads }}>;
-var<workgroup> partial: array<array<vec4<f32>, {{ merged_rows * teams + 1 }}>, {{ team }}>;
 
 fn run(thread: u32, local: u32) {
-  let index = thread / WORKGROUP_SIZE;
-  let first_row = index % p.row_tiles * {{ tile.rows }}u;
-  let first_column = index / p.row_tiles * {{ 4 * teams }}u;
-  let member = local % {{ team }}u;
-  let own_team = local / {{ team }}u;
-  // Past the edge the last column is repeated, and its sums are not stored.
-  let columns = min(first_column + 4u * own_team + vec4(0u, 1u, 2u, 3u), vec4(p.columns - 1u));
-{% for row in range(tile.rows) %}
-  var sum{{ row }} = vec4(0.0);
-{% endfor %}
+{{ place_team() }}
   for (var turn = 0u; turn < p.turns; turn++) {
 {% for first in range(0, pieces, workgroup_size) %}
     let i{{ loop.index0 }} = local + {{ first }}u;
     let piece{{ loop.index0 }} = piece_of_a(first_row + i{{ loop.index0 }} / {{ row_pieces }}u, turn * {{ row_pieces }}u + i{{ loop.index0 }} % {{ row_pieces }}u);
 {% endfor %}
-    let unit = min(turn * {{ team }}u + member, p.units - 1u);
-    let block = block_of(unit * {{ 4 * quads }}u);
-{% for c in "xyzw" %}
-    let levels_{{ c }} = load_levels(columns.{{ c }} * p.units + unit);
-{% endfor %}
-    let scales = vec4(scale_of(columns.x, block), scale_of(columns.y, block), scale_of(columns.z, block), scale_of(columns.w, block));
-    let zeros = vec4(zero_of(columns.x, block), zero_of(columns.y, block), zero_of(columns.z, block), zero_of(columns.w, block));
+{{ load_weights() }}
 {% for first in range(0, pieces, workgroup_size) %}
     stage(i{{ loop.index0 }}, piece{{ loop.index0 }});
 {% endfor %}
@@ -67,20 +51,7 @@ fn run(thread: u32, local: u32) {
 {% endfor %}
     workgroupBarrier();
   }
-
-  // The members' sums meet in workgroup memory, {{ merged_rows }} rows at a time.
-{% for first in range(0, tile.rows, merged_rows) %}
-{% if not loop.first %}
-  workgroupBarrier();
-{% endif %}
-{% for row in range(merged_rows) %}
-  partial[member][{{ row * teams }}u + own_team] = sum{{ first + row }};
-{% endfor %}
-  workgroupBarrier();
-  if local < {{ merged_rows * teams }}u {
-    finish(first_row + {{ first }}u + local / {{ teams }}u, first_column + local % {{ teams }}u * 4u, total(local));
-  }
-{% endfor %}
+{{ finish_sums() }}
 }
 
 {% if a.lanes == 1 %}
@@ -135,30 +106,4 @@ fn numbers_of(words: vec4<u32>, lane: u32, zeros: vec4<f32>) -> vec4<f32> {
 {% endif %}
 }
 
-fn total(i: u32) -> vec4<f32> {
-  var sums = partial[0][i];
-{% for member in range(1, team) %}
-  sums += partial[{{ member }}][i];
-{% endfor %}
-  return sums;
-}
-
-// Adds the bias to the sums of four columns, and stores them.
-fn finish(row: u32, column: u32, sums: vec4<f32>) {
-  if row >= p.rows || column >= p.columns { return; }
-  var result = sums;
-{% if bias is defined %}
-  let kept = min(column + vec4(0u, 1u, 2u, 3u), vec4(p.columns - 1u));
-  result += vec4(get_bias(kept.x), get_bias(kept.y), get_bias(kept.z), get_bias(kept.w));
-{% endif %}
-  let i = row * p.columns + column;
-{% if y.lanes == 1 %}
-{% for c in range(4) %}
-  if column + {{ c }}u < p.columns { set_y(i + {{ c }}u, result[{{ c }}]); }
-{% endfor %}
-{% else %}
-  {{ store_numbers(y, "i / 4u", "result[%d]") }}
-{% endif %}
-}
-
-{% include "block_weights.wgsl" %}
+{% include "team_totals.wgsl" %}

@@ -2,13 +2,14 @@
 
 from dataclasses import dataclass
 
-from opverify.gpu.codegen.builder import Builder, Scalar, Storage, Use
+from opverify.gpu.codegen.builder import VECTOR_BYTES, Builder, Scalar, Storage, Use
 from opverify.oracle.compute.shapes import ceil_div
 from opverify.oracle.ops.block_quantised.weights import middle_level
 from opverify.types.packing import BYTE_BITS
 
 _EIGHT = 8
 """No block is shorter, so 8 neighbouring weights share a scale."""
+_LONGEST_UNIT = 32
 _QUAD = 4
 _QUADS_ACROSS = 8
 """So many quads of float32 fill a cache line."""
@@ -34,6 +35,16 @@ class StoredWeights:
     def blocks(self) -> int:
         """In a row."""
         return ceil_div(self.length, self.block)
+
+    @property
+    def unit(self) -> int:
+        """The levels that one load of a product brings. They lie within one block."""
+        return min(self.block, _LONGEST_UNIT, VECTOR_BYTES * BYTE_BITS // self.bits)
+
+    @property
+    def units(self) -> int:
+        """In a row."""
+        return self.blocks * self.block // self.unit
 
     def uses(self, level_words: int = 1) -> dict[str, Use]:
         """`level_words` is how many words of levels one load takes."""
