@@ -25,7 +25,7 @@ def block_quantised_case(op: str, dtype: str, bits: int = 4, has_zero_points: bo
     def case(*inputs: Array | None, **attributes: Any) -> Case:
         return Case.model_validate({"op": op, "inputs": inputs, "attributes": {"block_size": _BLOCK, **attributes}})
 
-    a, gain = (random.standard_normal(shape).astype(dtype) for shape in [(_TOKENS, terms), terms])
+    a, gain = (random.standard_normal(shape).astype(dtype) for shape in [(_TOKENS, terms), (terms,)])
     zeros = random.integers(0, 256, (_COLUMNS, math.ceil(_BLOCKS * bits / 8)), np.uint8) if has_zero_points else None
     levels, scales = weights()
     two_projections = [a, None, gain, levels, scales, None, *weights()]

@@ -74,7 +74,7 @@ class BlockQuantised(Kernel):
         a = a if skip is None else a + skip
         if gain is not None:
             a = a / np.sqrt(np.mean(a * a, -1, keepdims=True) + np.float32(given["epsilon"])) * self.gain(gain)
-        parts = [[*weights[first : first + 3], None][:3] for first in range(0, len(weights), 3)]
+        parts: list[list[Any]] = [[*weights[first : first + 3], None][:3] for first in range(0, len(weights), 3)]
         return self.order([self.MatMulNBits(a, b, scales, None, None, bias, **given) for b, scales, bias in parts])
 
     def MatMulNBitsMlp(self, *inputs: Any, **given: Any) -> dict[str, Array]:
@@ -99,7 +99,7 @@ class BlockQuantised(Kernel):
 
 def _twos_complement(packed: Array, bits: int) -> Array:
     middle = 2 ** (bits - 1)
-    return (_low_bits_first(packed, bits) + middle) % (2 * middle)
+    return np.asarray((_low_bits_first(packed, bits) + middle) % (2 * middle))
 
 
 def _from_unpadded_rows(packed: Array, bits: int, blocks: int) -> Array:
