@@ -120,7 +120,7 @@ def audit(operator: Operator) -> Verdict | None:
         return None
     verdict, _ = _compare(operator, expected, tolerance)
     message = f"the case's `expected` disagrees with the oracle: {verdict.message}"
-    if case.has_tolerance and not stated and matches(_without_tolerance(operator), expected, None):
+    if case.has_tolerance and not stated and fits_derived_bound(operator, expected):
         advice = "it is within the derived bound, which the case's tolerance replaces; widen that, or remove it"
         return Verdict(status="error", message=f"{message}; {advice}")
     readings = explaining(operator, lambda other: matches(other, expected, tolerance))
@@ -150,10 +150,11 @@ def _expected_outputs(operator: Operator) -> list[Array] | None:
     return [answers[n].rounded() if tensor is None else tensor.numpy() for n, tensor in enumerate(expected)]
 
 
-def _without_tolerance(operator: Operator) -> Operator:
+def fits_derived_bound(operator: Operator, outputs: Sequence[Array]) -> bool:
+    """Whether the outputs would be right if the case had no tolerance."""
     node = copy(operator.node)
     node.case = node.case.model_copy(update={"atol": None, "rtol": None, "output_tolerances": None})
-    return operator.redone(node)
+    return matches(operator.redone(node), outputs, None)
 
 
 def worst_index(verdict: Verdict) -> list[int]:

@@ -7,7 +7,7 @@ from opverify.oracle.core.operator import Operator
 from opverify.oracle.core.readings import FLOAT16_ARITHMETIC, READINGS, Concern
 from opverify.oracle.judging.diagnosis import diagnose
 from opverify.oracle.judging.diagnosis.regions import DESCRIPTION_PREFIX
-from opverify.oracle.judging.judge import audit, describe_misses, judge, worst_index
+from opverify.oracle.judging.judge import audit, describe_misses, fits_derived_bound, judge, worst_index
 from opverify.service.candidates.base import Candidate, Computed, NoOutputs
 from opverify.service.verification.subgroups import worst_subgroup_size
 from opverify.service.verification.twins import TwinRun
@@ -32,6 +32,9 @@ _MISCOUNTS = (
 )
 """The causes that amount to a few terms more or fewer in a long sum."""
 RESULTS_VARY = Finding(cause="results_vary", detail="the output differs from one run to the next")
+_TIGHT_TOLERANCE = Finding(
+    cause="tight_tolerance", detail="the outputs are within the derived bound, and miss only the case's own tolerance"
+)
 _BEST_TO_WORST = ("pass", "ambiguous", "fail")
 
 
@@ -147,6 +150,8 @@ def _judge_worst_run(operator: Operator, computed: Computed, with_tensors: bool)
     if verdict.status == "fail":
         # Where the errors lie adds nothing to a fault that was seen directly.
         _add_causes(verdict, operator, outputs, with_regions=not faults)
+        if operator.node.case.has_tolerance and fits_derived_bound(operator, outputs):
+            verdict.warnings.append(_TIGHT_TOLERANCE)
     if faults:
         if verdict.status != "fail":
             verdict.message = faults[0].detail

@@ -14,6 +14,7 @@ from opverify.formats.hugging_face.names import positions
 from opverify.oracle.core.operator import operators, resolve
 from opverify.oracle.judging.judge import audit, judge
 from opverify.spec.schemas import find_schema
+from opverify.types.candidate import OutputsSpec
 from opverify.types.request import Submission
 from tests.library.test_formats import load
 from tests.support import right
@@ -178,6 +179,18 @@ CONVENTIONS = {
         {"y": valued([-9007199254740993], "int64")},
         {},
     ),
+    "values too large for float16": (
+        "Neg",
+        {"x": valued([65519, 65520, -3e38], "float16")},
+        {"y": valued([-65504, "-Infinity", "Infinity"], "float16")},
+        {},
+    ),
+    "a dtype that the newest opset has dropped": (
+        "ReduceLogSumExp",
+        {"x": valued([7, 7, 7], "int32")},
+        {"y": valued([8], "int32")},
+        {"attrs": {"axes": [0]}},
+    ),
     "an output after a gap": (
         "Unique",
         {"x": valued([5, 5, 4])},
@@ -273,6 +286,13 @@ def test_pinned_values_that_only_their_tolerance_rules_out_are_told_apart():
 
     assert "within the derived bound" in message(2.718282)
     assert "within the derived bound" not in message(2.72)
+
+
+@pytest.mark.parametrize(("value", "warnings"), [(2.718282, ["tight_tolerance"]), (2.72, [])])
+def test_a_failure_says_if_it_is_due_to_the_tolerance_alone(value, warnings, engine):
+    case = read("Exp", {"x": valued([1])}, {"y": shaped(1, tolerance=0)})
+    verdict = engine.verify(case, OutputsSpec(outputs=[np.float32([value])])).verdict
+    assert (verdict.status, [each.cause for each in verdict.warnings]) == ("fail", warnings)
 
 
 @pytest.mark.parametrize("data", [None, {"kind": "fillFloat32", "scale": 2}, {"kind": "rotaryCos", "thetaStep": 0.1}])

@@ -12,15 +12,16 @@ from opverify.formats.hugging_face.inputs import inputs_and_attributes
 from opverify.formats.hugging_face.names import positions
 from opverify.formats.hugging_face.tensors import is_known, onnx_dtype, with_data
 from opverify.spec.outputs import output_fields
-from opverify.spec.schemas import Schema, allowed_dtypes, find_schema, qualified_name
+from opverify.spec.schemas import Schema, allowed_dtypes, find_schema, plain_name, qualified_name, versions
 
 
 def case_fields(raw: dict[str, Any], op: str, arrays: Mapping[str, Any], manifest: Manifest | None) -> dict[str, Any]:
     """`arrays` are the file's fixtureArrays."""
     opset = manifest.sinceVersion if manifest else None
-    schema = find_schema(op, opset)
-    _refuse_what_has_no_answer(raw, schema)
+    _refuse_what_has_no_answer(raw, find_schema(op, opset))
     case = FileCase.model_validate(raw)
+    opset = opset or _opset_before_a_dtype_was_dropped(case, op)
+    schema = find_schema(op, opset)
     inputs, attributes = inputs_and_attributes(case, schema, manifest.inputs if manifest else {}, arrays)
     outputs = _outputs(case, schema, manifest.outputs if manifest else {})
     add_implied(schema, inputs, attributes, list(outputs.values()))
@@ -51,6 +52,19 @@ def _refuse_what_has_no_answer(raw: dict[str, Any], schema: Schema) -> None:
         raise NotCovered("op", f"{schema.name} has a subgraph or gives a sequence, and is covered only within models")
 
 
+def _opset_before_a_dtype_was_dropped(case: FileCase, op: str) -> int | None:
+    """None, for the newest, unless only an older definition takes the case's dtypes, as ReduceLogSumExp's integers."""
+    dtypes = {tensor.dtype for tensor in case.inputs.values() if tensor is not None}
+
+    def lacking(opset: int | None) -> set[str]:
+        schema = find_schema(op, opset)
+        return dtypes.difference(*(allowed_dtypes(schema, formal.type_str) for formal in schema.inputs))
+
+    # 32-bit indices are lacking from every definition.
+    lacking_from_newest = lacking(None)
+    return next((opset for opset in reversed(versions()[plain_name(op)]) if lacking(opset) < lacking_from_newest), None)
+
+
 def _outputs(case: FileCase, schema: Schema, bindings: Mapping[str, Binding]) -> dict[int, FileOutput]:
     """By their positions, in order, with the dtypes that ONNX has for them."""
     placed = positions(schema, "output", case.outputs, bindings)
@@ -74,7 +88,7 @@ def _claims(case: FileCase, outputs: Sequence[FileOutput], arrays: Mapping[str, 
     declared = [{"dtype": output.dtype, "shape": output.shape} for output in outputs]
     if made_up := [key for key, tensor in case.inputs.items() if tensor is not None and not is_known(tensor)]:
         caveat = (
-            f"the file does not say what {' and '.join(map(quote, made_up))} holds, so the data is made up, "
+            f"the file does not give the data of {' and '.join(map(quote, made_up))}, so that is made up, "
             "and the derived bound takes the place of the file's tolerance and expected values"
         )
         return {"declared": declared, "caveat": caveat}

@@ -12,6 +12,7 @@ from opverify.types.dtypes import integer_range, is_float
 TensorFields = dict[str, Any]
 _INDEX_DTYPES = {"int32", "int64"}
 _ROTARY_TABLES = ("rotaryCos", "rotarySin")
+_ROUNDS_TO_FLOAT16_INFINITY = 65520
 _STAND_IN_STEPS = {"sinStep": 0.37, "cosStep": 0.11}
 
 
@@ -55,9 +56,20 @@ def with_data(tensor: FileTensor, arrays: Mapping[str, Any], seed: int = 0) -> T
         data["values"] = _fixture_array(data["values"].get("$ref"), arrays)
     if not is_float(tensor.dtype):
         data = {name: with_whole_numbers(value) for name, value in data.items()}
+    elif tensor.dtype == "float16":
+        data |= {name: _overflowed(data[name]) for name in data.keys() & {"value", "values"}}
     if data.keys() == {"kind", "values"} and data["kind"] == "values":
         return described | {"values": data["values"]}
     return described | {"generate": data}
+
+
+def _overflowed(value: Any) -> Any:
+    """These files reuse float32 values for float16, where a typed array makes an infinity of those too large."""
+    if isinstance(value, list):
+        return [_overflowed(item) for item in value]
+    if isinstance(value, int | float) and abs(value) >= _ROUNDS_TO_FLOAT16_INFINITY:
+        return "Infinity" if value > 0 else "-Infinity"
+    return value
 
 
 def _range_of_made_up_data(dtype: str) -> tuple[float, float]:
