@@ -20,7 +20,8 @@ def surprises(engine, entries):
     for entry in covered:
         assert not isinstance(entry.case, Exception), entry
         verdict = engine.evaluate(Submission(case=entry.case)).verdict
-        if verdict.status != expected_status(entry.name):
+        is_excused = verdict.status == "ambiguous" and set(verdict.readings) <= set(entry.case.excused)
+        if ("pass" if is_excused else verdict.status) != expected_status(entry.name):
             found[entry.name] = verdict.status, verdict.message
     return found
 
@@ -33,9 +34,17 @@ def test_node_tests(op, engine, tmp_path):
     assert surprises(engine, entries) == {}
 
 
+NOT_COVERED = {
+    "ImageScaler": "ONNX removed this experimental operator",
+    "com.ms.internal.nhwc.BatchNormalization": "the domain is private to ONNX Runtime's optimiser",
+    "com.ms.internal.nhwc.Conv": "the domain is private to ONNX Runtime's optimiser",
+}
+
+
 @needs_shared
-@pytest.mark.parametrize("name", ["known-faults.json", "ort-web-ops"])
+@pytest.mark.parametrize("name", ["known-faults.json", "ort-web-ops", "hf-cases"])
 def test_shared_cases(name, engine):
-    entries = [entry for entry in collect([SHARED / name]).entries if entry.op in operators()]
+    entries = [entry for entry in collect([SHARED / name]).entries if entry.op not in NOT_COVERED]
     assert len(entries) > 10
+    assert [entry for entry in entries if isinstance(entry.case, Exception)] == []
     assert surprises(engine, entries) == {}

@@ -6,11 +6,17 @@ import numpy as np
 import pytest
 
 from benchmarks.planted.products.conv import raw_workgroup_ids
-from opverify import Case, Tensor
+from opverify import Case
 from opverify.types.candidate import OutputsSpec
+from opverify.types.request import Submission
 from tests.support import SHARED, f32, needs_shared, node, noise, right
 
 CAUSES = {
+    "gqa_prefill_past_16_keys": {"terms_dropped"},
+    "matmulnbits_fp16_partial_sum": {"overflow"},
+    "skip_layernorm_shared_skip": {"wrong_broadcast"},
+    "gather_2bit_one_block_per_row": {"row_padding"},
+    "dequantize_rank1_blocks_int4": {"wrong_broadcast"},
     "dequantize_uint8_below_zero_point": {"unsigned_wrap"},
     "matmul_fp16_partial_row_tile": {"partial_tile"},
     "layernorm_large_mean": {"one_pass_variance"},
@@ -22,8 +28,8 @@ CAUSES = {
 
 
 def assert_told_apart(engine, case, good, bad, causes):
-    def verdict(output):
-        return engine.verify(case, OutputsSpec(outputs=[Tensor.from_numpy(output)])).verdict
+    def verdict(outputs):
+        return engine.verify(case, OutputsSpec(outputs=outputs)).verdict
 
     assert verdict(good).status == "pass"
     failure = verdict(bad)
@@ -31,15 +37,24 @@ def assert_told_apart(engine, case, good, bad, causes):
     assert causes <= {finding.cause for finding in failure.diagnosis}
 
 
+def reports():
+    faults = json.loads((SHARED / "reported-faults.json").read_text())["faults"]
+    return {each["case"]["name"]: each for each in faults}
+
+
+@needs_shared
+def test_every_report_has_its_causes():
+    assert reports().keys() == CAUSES.keys()
+
+
 @needs_shared
 @pytest.mark.parametrize("name", CAUSES)
 def test_a_reported_fault(name, engine):
-    reports = json.loads((SHARED / "reported-faults.json").read_text())["faults"]
-    (report,) = (each for each in reports if each["case"]["name"] == name)
+    report = reports()[name]
     case = Case.model_validate(report["case"])
-    good = case.expected[0].numpy() if case.expected else right(case)
-    bad = Tensor.model_validate(report["wrong"][0]).numpy() if report["wrong"] else raw_workgroup_ids(good.copy())
-    assert_told_apart(engine, case, good, bad, CAUSES[name])
+    good = case.expected or [right(case)]
+    assert_told_apart(engine, case, good, report["wrong"] or [raw_workgroup_ids(right(case).copy())], CAUSES[name])
+    assert engine.evaluate(Submission(case=case)).verdict.status == "pass"
 
 
 def unsigned_difference():
@@ -87,4 +102,4 @@ def blocks_taken_as_an_axis():
 )
 def test_a_fault_of_the_same_kind(make, cause, engine):
     case, bad = make()
-    assert_told_apart(engine, case, right(case), bad, {cause})
+    assert_told_apart(engine, case, [right(case)], [bad], {cause})
