@@ -29,8 +29,9 @@ _MISCOUNTS = (
     "window_off_by_one",
     "wrong_cache_offset",
     "padding_leaks",
+    "stale_scores",
 )
-"""The causes that amount to a few terms more or fewer in a long sum."""
+"""The causes that amount to a few terms that are missing, extra or spoilt in a long sum."""
 RESULTS_VARY = Finding(cause="results_vary", detail="the output differs from one run to the next")
 _TIGHT_TOLERANCE = Finding(
     cause="tight_tolerance", detail="the outputs are within the derived bound, and miss only the case's own tolerance"

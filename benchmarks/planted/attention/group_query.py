@@ -32,6 +32,8 @@ class FlashAttention(Kernel):
     """Of the new tokens in the cache."""
     rescales_sums: bool = True
     rescales_total: bool = True
+    zeroes_scores: bool = True
+    """Otherwise they are added onto the normalised weights of the step before."""
 
     def GroupQueryAttention(self, query: Array, *others: Any, **attributes: Any) -> Array:
         given: list[Any] = [*others, None, None]
@@ -74,13 +76,17 @@ class FlashAttention(Kernel):
             is_seen &= distances < self.window(window)
         peak = np.full((*q.shape[:2], 1), np.finfo(np.float32).min)
         sums, total = np.zeros_like(q), np.zeros_like(peak)
+        stale = np.zeros((*q.shape[:2], _STEP), np.float32)
         for start in keys[::_STEP]:
             step = slice(start, start + _STEP)
-            scores = np.where(is_seen[:, step], self.partials(q @ k[:, step].swapaxes(1, 2)), -np.inf)
+            products = self.partials(q @ k[:, step].swapaxes(1, 2))
+            scores = np.where(is_seen[:, step], products + stale[..., : products.shape[2]], -np.inf)
             raised = np.maximum(peak, scores.max(2, keepdims=True))
             fading, weights, peak = np.exp(peak - raised), self.partials(np.exp(scores - raised)), raised
             sums = self.partials(sums * (fading if self.rescales_sums else 1) + weights @ v[:, step])
             total = self.partials(total * (fading if self.rescales_total else 1) + weights.sum(2, keepdims=True))
+            if not self.zeroes_scores:
+                stale = np.where(total == 0, 0, weights / total)
         return np.where(total == 0, 0, sums / total)
 
 
@@ -119,7 +125,8 @@ _ONE_RUN = mistake(
 )
 _SUMS = mistake("the weighted values are not rescaled", "rescale_missing", rescales_sums=False)
 _TOTAL = mistake("the total is not rescaled", "rescale_missing", rescales_total=False)
-_ALL = (_MASK, _WINDOW, _HEADS, _LAYOUT, _POSITIONS, _LATE, _SCALE, _HALF_STEPS, _ONE_RUN, _SUMS, _TOTAL)
+_STALE = mistake("the scores are not zeroed between steps", "stale_scores", zeroes_scores=False)
+_ALL = (_MASK, _WINDOW, _HEADS, _LAYOUT, _POSITIONS, _LATE, _SCALE, _HALF_STEPS, _ONE_RUN, _SUMS, _TOTAL, _STALE)
 
 FAULTS = [
     *plant(_OP, F32, FlashAttention(), *_ALL),

@@ -22,6 +22,7 @@ from opverify.types.tensor import Tensor
 
 _STEPS = (4, 8, 16, 32, 64, 128, 256)
 """How many keys a kernel takes at a time."""
+_SUBGROUP_SIZES = (4, 8, 16, 32)
 _LIMITS = (1024, 2048, 4096, 8192)
 _RUNS = (1, 2, *_STEPS, 512, 1024)
 _LEFT_IN_THE_ROW = 0.5
@@ -143,6 +144,12 @@ def _loops(attention: Attention) -> Iterator[_Fault]:
         yield _Fault("padding_leaks", f"zeros that fill up the last step of {step} keys count as keys", evaluation=idle)
     for limit in (each for each in _LIMITS if each < longest):
         yield _skipped(f"the keys from {limit:,} on are skipped", lambda limit, keys, count: keys >= limit, limit)
+    for step in (each for each in _SUBGROUP_SIZES if each < longest):
+        detail = (
+            f"the scores of each step of {step} keys are added onto the weights of the step before, "
+            "as when a driver does not zero a `var` that has no initialiser in a loop"
+        )
+        yield _Fault("stale_scores", detail, evaluation=evaluations.with_stale_scores(step))
     forgotten = {
         "the weighted values": (True, False),
         "the total of the weights": (False, True),

@@ -81,6 +81,25 @@ def unrescaled(step: int, in_sums: bool, in_total: bool) -> type[Evaluation]:
     return Unrescaled
 
 
+def with_stale_scores(step: int) -> type[Evaluation]:
+    """An online softmax whose scores are added onto the last step's weights, which the same variable held."""
+
+    class StaleScores(Evaluation):
+        def masked(self, tile: Tile, scores: Estimate) -> tuple[Estimate, Array]:
+            scores, hidden = super().masked(tile, scores)
+            before, after = tile.keys.start % step, -tile.keys.stop % step
+            padded = np.pad(scores.value, [(0, 0), (0, 0), (before, after)], constant_values=-np.inf)
+            weights, log_total = np.zeros(step), np.full(1, -np.inf)
+            for start in range(0, padded.shape[-1], step):
+                of_step = padded[..., start : start + step]
+                of_step += weights
+                log_total = np.logaddexp(log_total, _log_total(of_step))
+                weights = np.exp(of_step - finite_or_zero(log_total))
+            return replace(scores, value=padded[..., before : before + len(tile.keys)]), hidden
+
+    return StaleScores
+
+
 def _log_total(scores: Array) -> Array:
     return np.asarray(np.logaddexp.reduce(scores, -1, keepdims=True))
 
