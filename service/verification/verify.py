@@ -129,7 +129,8 @@ def _look_for_miscount(verdict: Verdict, operator: Operator, outputs: list[Array
     """
     if FLOAT16_ARITHMETIC.name not in verdict.readings or operator.twins() is None:
         return
-    found = diagnose(operator, outputs)
+    # Most outputs here are honest, so the other faults are tried only as rivals to a miscount that fits.
+    found = diagnose(operator, outputs, sought=_MISCOUNTS) and diagnose(operator, outputs)
     if found and all(each.cause in _MISCOUNTS for each in found):
         verdict.status, verdict.readings, verdict.diagnosis = "fail", [], found
         verdict.message = (

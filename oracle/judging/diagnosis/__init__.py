@@ -1,7 +1,7 @@
 """Says why an output is wrong: by a fault that reproduces it, or else by where the errors lie."""
 
 import pkgutil
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from functools import cache
 from importlib import import_module
@@ -39,32 +39,36 @@ def _load_suspects() -> None:
     import_families("opverify.oracle.ops", "faults")
 
 
-def diagnose(operator: Operator, outputs: Sequence[Array], worst: Sequence[int] = ()) -> list[Finding]:
+def diagnose(
+    operator: Operator, outputs: Sequence[Array], worst: Sequence[int] = (), sought: Collection[str] | None = None
+) -> list[Finding]:
     """Why the outputs are wrong. Several causes are listed if the case is too small to tell them apart.
 
-    `worst` is the index of the worst element, on which each suspect is tried first.
+    `worst` is the index of the worst element, on which each suspect is tried first. Given `sought` causes among
+    the operator's own faults, only those are tried, which is quicker.
     """
     if len(outputs) != len(operator.outputs) or operator.nbytes > _LARGEST_BYTES:
         return []
     _load_suspects()
-    trial = Trial(operator.settled_by(outputs), outputs, worst)
+    trial = Trial(operator.settled_by(outputs), outputs, worst, sought=sought)
     cost = operator.nbytes + operator.work // _MULTIPLICATIONS_PER_BYTE + 1
     affordable = max(_BUDGET // cost, _FEWEST_SUSPECTS)
     with np.errstate(all="ignore"):
         for suspects in _rounds(trial):
-            if found := _confirmed(islice(suspects, affordable)):
+            if found := _confirmed(each for each in islice(suspects, affordable) if trial.seeks(each.cause)):
                 return found
-        return describe_errors(trial)
+        return describe_errors(trial) if sought is None else []
 
 
 def _rounds(trial: Trial) -> Iterator[Iterator[Suspect]]:
     """Groups of suspects, from the most specific to the least. The first group that confirms any ends the search."""
     trials = [trial]
     if trial.dtype in SHORT_FLOATS and trial.tolerance is None:
-        trials.append(Trial(trial.operator, trial.outputs, trial.worst, in_float16=True))
+        trials.append(Trial(trial.operator, trial.outputs, trial.worst, in_float16=True, sought=trial.sought))
     for each in trials:
         yield _particular(each)
-        yield arrangement_suspects(each)
+        if trial.sought is None:
+            yield arrangement_suspects(each)
     for each in trials:
         yield BROAD_SUSPECTS.of(each)
 

@@ -119,7 +119,7 @@ class Formula(ABC):
 
     def suspects(self, explanations: Iterable[Explanation]) -> Iterator[Suspect]:
         """The explanations that fit the sample about as well as any."""
-        scored = [(self.score(each), each) for each in explanations]
+        scored = [(self.score(each), each) for each in explanations if self.trial.seeks(each.cause)]
         fitting = [(score, each) for score, each in scored if score < math.inf]
         best = min((score for score, _ in fitting), default=0)
         for score, each in fitting:

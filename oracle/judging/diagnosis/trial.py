@@ -1,6 +1,6 @@
 """Tests one explanation of a wrong output: does it give that very output?"""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, TypeVar
@@ -52,19 +52,29 @@ class Trial:
     """A wrong result, against which suspects are tested.
 
     With `in_float16`, the candidate is taken to compute in 16 bits besides having the fault.
+    Given `sought` causes, suspects with any other may be left out.
     """
 
     def __init__(
-        self, operator: Operator, outputs: Sequence[Array], worst: Sequence[int] = (), in_float16: bool = False
+        self,
+        operator: Operator,
+        outputs: Sequence[Array],
+        worst: Sequence[int] = (),
+        in_float16: bool = False,
+        sought: Collection[str] | None = None,
     ) -> None:
         self.operator = operator
         self.node = operator.node
         self.outputs = outputs
         self.worst = worst
         self.in_float16 = in_float16
+        self.sought = sought
         self.dtype = operator.outputs[0].dtype
         self.tolerance = Tolerance.of(self.node.case)
         self._readings = _FORGIVEN | {FLOAT16_ARITHMETIC} if in_float16 else _FORGIVEN
+
+    def seeks(self, cause: str) -> bool:
+        return self.sought is None or cause in self.sought
 
     def variant(
         self,
