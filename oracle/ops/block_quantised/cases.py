@@ -14,7 +14,7 @@ from opverify.types.tensor import MAX_LISTED_ELEMENTS, Tensor
 # Rows, terms and columns: around the edges of tiles, and with sums that take many turns.
 _EXTENTS = {
     "medium": ((1, 1024, 63), (4, 256, 128), (8, 512, 31), (31, 128, 64), (64, 256, 128), (2, 4096, 7), (17, 96, 255)),
-    "large": ((1, 70000, 15), (1, 64, 70000), (2, 1 << 20, 3), (70000, 32, 15), (255, 512, 255)),
+    "large": ((1, 70000, 15), (1, 64, 70000), (2, 1 << 20, 3), (70000, 32, 15), (255, 512, 255), (256, 1024, 512)),
 }
 _MODEL_ROWS = (1, 1, 2, 4, 5, 8, 17, 32, 40, 130)
 _LONGEST_MODEL_SUM = 28672
