@@ -7,7 +7,7 @@ import numpy as np
 
 from opverify.errors import InvalidCase
 from opverify.oracle.core.operator import Operator
-from opverify.oracle.core.readings import FLUSH_SUBNORMALS, parse_readings
+from opverify.oracle.core.readings import FLUSH_SUBNORMALS, Concern, parse_readings
 from opverify.oracle.judging.compare import Tolerance
 from opverify.oracle.judging.output_check import OutputCheck, output_checks
 from opverify.oracle.judging.reading_search import Readings, explaining
@@ -32,7 +32,16 @@ def judge(operator: Operator, outputs: Sequence[Array], with_tensors: bool = Fal
     else:
         worst = worst_index(verdict)
         ruled_out = [FLUSH_SUBNORMALS] if _keeps_subnormals(operator, verdict) else []
-        readings = explaining(operator, lambda other: matches(other, outputs, tolerance, worst), ruled_out)
+
+        def fits(other: Operator) -> bool:
+            return matches(other, outputs, tolerance, worst)
+
+        def is_usable(other: Operator) -> bool:
+            return usability(other, outputs, tolerance).objection is None
+
+        readings = explaining(operator, fits, ruled_out)
+        if readings and _may_hide_a_meaning(operator, readings) and not is_usable(operator.under(readings)):
+            readings = explaining(operator, lambda other: fits(other) and is_usable(other), ruled_out) or readings
         if readings and _try_to_excuse(operator, readings, outputs, verdict):
             # Report the errors as they are under those readings.
             relative_error = verdict.relative_error
@@ -48,6 +57,13 @@ def judge(operator: Operator, outputs: Sequence[Array], with_tensors: bool = Fal
         for output, answer, actual in zip(verdict.outputs, operator.answers(), outputs, strict=False):
             output.oracle, output.actual = Tensor.from_numpy(answer.rounded()), Tensor.from_numpy(actual)
     return verdict
+
+
+def _may_hide_a_meaning(operator: Operator, readings: Readings) -> bool:
+    """A reading about precision can be wide enough to explain an output that is only usable under another meaning."""
+    untried = operator.node.open_questions - operator.node.readings - readings
+    is_limited = any(each.concern is Concern.PRECISION for each in readings)
+    return is_limited and any(each.concern is Concern.MEANING for each in untried)
 
 
 def _try_to_excuse(operator: Operator, readings: Readings, outputs: Sequence[Array], verdict: Verdict) -> bool:

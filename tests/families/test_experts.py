@@ -119,6 +119,15 @@ def test_quantised_experts_count_fully_unless_a_reading_says_otherwise(on_kernel
     assert verdict_on(case, f32([[11.25, -30]])).readings == ["softmax_over_all_experts"]
 
 
+def test_the_width_of_float16_arithmetic_does_not_hide_the_other_softmax():
+    case = ordinary_case(QMOE, "float16")
+    logits = np.tile(np.float16([3, 3, 0, 0, 0, 0, 0, 0]), (4, 1))
+    case = node(QMOE, case.inputs[0].numpy()[:4], logits, *case.inputs[2:], **case.attributes)
+    exact = right(case.model_copy(update={"readings": ["softmax_over_all_experts"]}))
+    output = exact + (noise(*exact.shape) * exact.astype("f").std() / 80).astype(np.float16)
+    assert verdict_on(case, output).readings == ["float16_arithmetic", "softmax_over_all_experts"]
+
+
 def test_router_weights_replace_the_probabilities(on_kernels):
     case = two_quantised_experts(*[None] * 7, f32([[9, -2]]))
     assert right(case).tolist() == [[-30, 80]]
