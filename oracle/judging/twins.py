@@ -290,10 +290,18 @@ def counting_twins(
 
 
 def relative_twins(
-    node: Node, terms: int, needed: int, inputs: Callable[[int], Mapping[int, Array]], effect: float
+    node: Node,
+    terms: int,
+    needed: int,
+    inputs: Callable[[int], Mapping[int, Array]],
+    effect: float,
+    is_coarse: bool = False,
 ) -> Twins | None:
-    """For sums of `terms` deep inside an operator. On its `inputs`, one term moves an output by the share `effect`."""
-    if not _could_hide_a_term(node, terms):
+    """For sums of `terms` deep inside an operator. On its `inputs`, one term moves an output by the share `effect`.
+
+    `is_coarse`: a reading lets a kernel lose so much that a term can hide in a sum of any length.
+    """
+    if not (node.input(0).size if is_coarse else _could_hide_a_term(node, terms)):
         return None
     smallest = float(float_info(node.input(0).dtype).smallest_normal)
     return _twins(node, needed, inputs, atol=smallest, rtol=_TERM_SHARE * effect)

@@ -128,6 +128,18 @@ def test_the_width_of_float16_arithmetic_does_not_hide_the_other_softmax():
     assert verdict_on(case, output).readings == ["float16_arithmetic", "softmax_over_all_experts"]
 
 
+def test_int8_is_excused_only_where_it_is_allowed_and_is_then_followed_by_twins():
+    levels, scales = np.random.default_rng(0).integers(0, 256, (1, 32, 16), np.uint8), noise(1, 32) / 16
+    x, layers = noise(8, 32), (np.zeros((8, 1), "f"), levels, scales, None, levels, scales)
+    steps = np.abs(x).max(1, keepdims=True) / 127
+    output = right(node(QMOE, np.rint(x / steps) * steps, *layers))
+    strict, lenient = node(QMOE, x, *layers), node(QMOE, x, *layers, accuracy_level=4)
+    assert causes_of(strict, output) == ["accuracy_level_ignored"]
+    assert verdict_on(lenient, output).readings == ["int8_activations"]
+    assert resolve(strict).twins() is None
+    assert resolve(lenient).twins().needed == 1
+
+
 def test_router_weights_replace_the_probabilities(on_kernels):
     case = two_quantised_experts(*[None] * 7, f32([[9, -2]]))
     assert right(case).tolist() == [[-30, 80]]
@@ -184,6 +196,13 @@ def test_a_planted_fault_is_named(fault):
         fault.op, floats(5, 16, seed=0), floats(5, 4, seed=1), *layers, normalize_routing_weights=1, **attributes
     )
     assert fault.cause in causes_of(case, *call(fault.function(is_faulty=True), case))
+
+
+@pytest.mark.parametrize("fault", [each for each in FAULTS if " tie" in each.name], ids=lambda each: each.name)
+def test_a_planted_fault_with_ties_fails(fault):
+    layers = noise(4, 16, 8, seed=1), None, noise(4, 8, 8, seed=2)
+    case = node(MOE, noise(1, 8), f32([[1, 1, 1, 0]]), *layers, k=2, activation_type="swiglu", swiglu_fusion=1)
+    assert [status(case, *call(fault.function(each), case)) for each in (False, True)] == ["pass", "fail"]
 
 
 @pytest.mark.parametrize(("hidden", "inter"), [(2048, 128), (128, 2048)])

@@ -30,6 +30,11 @@ class Layer:
     def stored_shape(self) -> Shape:
         return self.experts, self.rows, self.terms
 
+    @property
+    def may_be_int8(self) -> bool:
+        """Whether a kernel may quantise what it multiplies by the weights."""
+        return False
+
     def holding(self, ones: Array) -> dict[str, Array]:
         """For a twin: the inputs that give every expert this matrix of 0 and 1."""
         return {self.weights_name: np.broadcast_to(ones, self.stored.shape)}

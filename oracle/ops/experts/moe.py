@@ -118,7 +118,8 @@ class MoE(Operator, ops=["com.microsoft.MoE"]):
         if not self.inter or not self.hidden or self.activation.beta < 0 or self.activation.limit < 1:
             return None
         needed = max(ceil_div(layer.terms, _TWIN_TERMS * min(self.inter, self.hidden)) for layer in self.layers)
-        return relative_twins(self.node, max(self.inter, self.hidden), needed, self._twin_inputs, _TWIN_EFFECT)
+        longest, is_coarse = max(self.inter, self.hidden), any(layer.may_be_int8 for layer in self.layers)
+        return relative_twins(self.node, longest, needed, self._twin_inputs, _TWIN_EFFECT, is_coarse)
 
     def _twin_inputs(self, twin: int) -> Mapping[int, Array]:
         node, dtype = self.node, NUMPY_DTYPES[self.x.dtype]

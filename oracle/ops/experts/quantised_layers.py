@@ -163,10 +163,13 @@ class IntegerLayer(QuantisedLayer):
             inputs[self.zeros_name] = np.broadcast_to(row, self.zeros.shape)
         return inputs
 
+    @property
+    def may_be_int8(self) -> bool:
+        """The schema allows that at one accuracy_level. The CPU provider may always take it for 2 or 8 bits."""
+        return self.node.attributes["accuracy_level"] == INT8 or (self.has_blocks and self.bits in (2, 8))
+
     def apply(self, x: Estimate, expert: int) -> tuple[Estimate, Array]:
-        # The schema allows int8 at one accuracy_level. The CPU provider always takes it for blocks of 2 or 8 bits.
-        may_be_int8 = self.node.attributes["accuracy_level"] == INT8 or (self.has_blocks and self.bits in (2, 8))
-        if may_be_int8 and self.terms and x.precision.tracks_errors and self.node.reads(INT8_ACTIVATIONS):
+        if self.may_be_int8 and self.terms and x.precision.tracks_errors and self.node.reads(INT8_ACTIVATIONS):
             # The losses fill their range evenly, so they scatter as far as other errors with twice the bound do.
             x = replace(x, error=x.error + int8_steps(finite_or_zero(x.value), max(self.block, WIDE_BLOCK)))
         return super().apply(x, expert)

@@ -7,11 +7,15 @@ import numpy as np
 
 from opverify.oracle.bounds.estimate import Estimate
 from opverify.oracle.core.node import Node
-from opverify.oracle.judging.diagnosis.trial import Suspect, Trial, suspects_of
+from opverify.oracle.judging.diagnosis.trial import Suspect, Trial, broad_suspects_of, suspects_of
+from opverify.oracle.judging.judge import matches
+from opverify.oracle.judging.usability import usability
+from opverify.oracle.ops.block_quantised.accuracy_level import INT8
 from opverify.oracle.ops.block_quantised.weights import reversed_in_bytes
 from opverify.oracle.ops.experts.activation import Activation
 from opverify.oracle.ops.experts.moe import MoE
-from opverify.oracle.ops.experts.quantised_layers import IntegerLayer, QuantisedLayer, packed_levels
+from opverify.oracle.ops.experts.q_moe import QMoE
+from opverify.oracle.ops.experts.quantised_layers import INT8_ACTIVATIONS, IntegerLayer, QuantisedLayer, packed_levels
 from opverify.oracle.ops.experts.routing import Routing
 from opverify.types.dtypes import Array
 
@@ -100,6 +104,20 @@ def _of_quantisation(op: MoE, trial: Trial) -> Iterator[Suspect]:
             yield trial.suspect("zero_points_ignored", "every zero point is the middle level", absent)
         zeros: Inputs = {layer.zeros_name: packed_levels(_zero_for_each_block(layer), layer.bits) for layer in integers}
         yield trial.suspect("wrong_zero_point", "no zero point is taken off the levels", zeros)
+
+
+@broad_suspects_of(QMoE)
+def int8_suspects(op: QMoE, trial: Trial) -> Iterator[Suspect]:
+    if op.quant_type == "int" and not any(layer.may_be_int8 for layer in op.layers):
+        detail = "the error is as if the layers' inputs were quantised to int8, which needs accuracy_level 4"
+        yield Suspect("accuracy_level_ignored", detail, lambda: _is_from_int8(trial))
+
+
+def _is_from_int8(trial: Trial) -> bool:
+    """The bound under int8 is wide, so the result must also be usable."""
+    coarse = trial.variant(accuracy_level=INT8).under(frozenset([INT8_ACTIVATIONS])).settled_by(trial.outputs)
+    fits = matches(coarse, trial.outputs, trial.tolerance, trial.worst)
+    return fits and usability(coarse, trial.outputs, trial.tolerance).objection is None
 
 
 def _zero_for_each_block(layer: IntegerLayer) -> Array:
