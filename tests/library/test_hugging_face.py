@@ -191,6 +191,12 @@ CONVENTIONS = {
         {"y": valued([8], "int32")},
         {"attrs": {"axes": [0]}},
     ),
+    "a side that the user has taken": (
+        "ArgMax",
+        {"x": valued([1, "NaN", 5])},
+        {"y": valued([2], "uint32")},
+        {"readings": ["nan_ignored"]},
+    ),
     "an output after a gap": (
         "Unique",
         {"x": valued([5, 5, 4])},

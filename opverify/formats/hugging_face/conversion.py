@@ -91,7 +91,7 @@ def _claims(case: FileCase, outputs: Sequence[FileOutput], arrays: Mapping[str, 
             f"the file does not give the data of {' and '.join(map(quote, made_up))}, so that is made up, "
             "and the derived bound takes the place of the file's tolerance and expected values"
         )
-        return {"declared": declared, "caveat": caveat}
+        return {"declared": declared, "caveat": caveat, "readings": case.readings}
     pinned = [None if output.data is None else with_data(output, arrays) for output in outputs]
     tolerances = [_tolerance(output, case) for output in outputs]
     is_shared = all(tolerance == tolerances[0] for tolerance in tolerances)
@@ -99,7 +99,7 @@ def _claims(case: FileCase, outputs: Sequence[FileOutput], arrays: Mapping[str, 
         "expected": pinned if any(pinned) else None,
         "declared": None if all(pinned) else declared,
         **(tolerances[0] if is_shared else {"output_tolerances": tolerances}),
-        "readings": [],
+        "readings": case.readings or [],
     }
 
 

@@ -29,6 +29,8 @@ class FileCase(Strict):
     allowNaN: bool = False
     provenance: dict[str, Any] = Field(default_factory=dict)
     skipGpu: dict[str, str] = Field(default_factory=dict)
+    readings: list[str] | None = None
+    """opverify's own, so that a user can follow the advice that a verdict gives."""
     # These choose a device and a variant of that project's kernel, and do not change the right answer.
     requires: dict[str, Any] = Field(default_factory=dict)
     tunables: dict[str, Any] = Field(default_factory=dict)
