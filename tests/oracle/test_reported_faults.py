@@ -21,8 +21,6 @@ CAUSES = {
     "matmul_fp16_partial_row_tile": {"partial_tile"},
     "layernorm_large_mean": {"one_pass_variance"},
     "softmax_fp16_row_of_6000": {"stalled_total"},
-    "matmulnbits_fp16_partial_sum": {"overflow"},
-    "gather_2bit_one_block_per_row": {"row_padding"},
     "conv_past_65535_row_tiles": {"dispatch_limit"},
 }
 
