@@ -17,7 +17,7 @@ from opverify.oracle.ops.attention.description import Attention, Operand, ScoreO
 from opverify.oracle.ops.attention.evaluation import Evaluation, Part, Place
 from opverify.oracle.ops.attention.operands import Operands, Origins
 from opverify.oracle.ops.attention.scores import Tile, as_slice
-from opverify.types.dtypes import NUMPY_DTYPES, Array, Shape
+from opverify.types.dtypes import NUMPY_DTYPES, Array, Shape, float_info
 from opverify.types.tensor import TensorType
 
 _CHUNK_ELEMENTS = 1 << 16
@@ -48,10 +48,10 @@ class _Canvas:
     def __init__(self, shape: Shape, dtype: str, bounded: bool, holds_copies: bool = False) -> None:
         self.values = np.zeros(shape, NUMPY_DTYPES[dtype] if holds_copies else np.float64)
         # Blocks may be kept, and float32 has the range for any error of a float16.
-        wide = np.dtype(np.float32 if dtype == "float16" else np.float64)
+        wide = "float32" if dtype == "float16" else "float64"
         self.bound = np.zeros(shape, wide) if bounded else None
         # The largest natural size keeps an element that is not judged out of the relative error.
-        self.size = np.full(shape, np.finfo(wide).max, wide) if bounded else None
+        self.size = np.full(shape, float_info(wide).max, wide) if bounded else None
         self.is_anything = np.ones(shape, bool)
         self.may_be_non_finite = np.zeros(shape, bool)
 
