@@ -17,8 +17,9 @@ from opverify.oracle.core.node import Node
 from opverify.oracle.core.operator import Operator
 from opverify.oracle.core.readings import NAN_IGNORED
 from opverify.oracle.generation.generator import CaseGenerator
+from opverify.oracle.generation.patterns import ORDINARY
 from opverify.oracle.judging.twins import Twins, relative_twins
-from opverify.oracle.ops.normalisations.base import draw_epsilon, draw_parameter
+from opverify.oracle.ops.normalisations.base import draw_epsilon
 from opverify.oracle.ops.recurrences.shapes import require_rank, require_shape
 from opverify.oracle.ops.reductions.folds.groups import AlongAxes, widened
 from opverify.oracle.ops.reductions.folds.totals import Totals
@@ -150,5 +151,7 @@ class EngramGate(Operator, ops=["com.microsoft.EngramGate"]):
         dtype, shape = generator.dtype(), generator.shape(4, filled=[3])
         is_normed = generator.flag("gated_value_normed")
         tensors = [generator.tensor(dtype, each) for each in (shape, shape, (*shape[:2], shape[3]))]
-        scales = [draw_parameter(generator, dtype, shape[2:]) for _ in range(2 + is_normed)]
+        # Over a long row, scales of one sign or of great size drive every gate to 0 or 1.
+        patterns = ["random"] if generator.is_big else ORDINARY
+        scales = [generator.tensor(dtype, shape[2:], patterns) for _ in range(2 + is_normed)]
         return generator.case([*tensors, *scales], 1 + is_normed, epsilon=draw_epsilon(generator))
