@@ -13,7 +13,7 @@ from opverify.types.dtypes import from_numbers
 from opverify.types.tensor import Tensor
 
 
-class _Attribute(NamedTuple):
+class Attribute(NamedTuple):
     kind: str
     """As ONNX names it: INT, FLOATS, TENSOR and so on."""
     is_required: bool
@@ -21,23 +21,23 @@ class _Attribute(NamedTuple):
 
 
 @cache
-def _specification(schema: Schema) -> dict[str, _Attribute]:
+def specified_attributes(schema: Schema) -> dict[str, Attribute]:
     specification = {}
     for name, attribute in schema.attributes.items():
         has_default = attribute.default_value.type != AttributeProto.UNDEFINED
         default = plain_attribute(attribute.default_value) if has_default else None
         kind = str(attribute.type).removeprefix("AttrType.")
-        specification[name] = _Attribute(kind, attribute.required, default)
+        specification[name] = Attribute(kind, attribute.required, default)
     return specification
 
 
 def default_attributes(schema: Schema) -> dict[str, Any]:
-    return {name: attribute.default for name, attribute in _specification(schema).items()}
+    return {name: attribute.default for name, attribute in specified_attributes(schema).items()}
 
 
 def resolve_attributes(schema: Schema, given: dict[str, Any]) -> dict[str, Any]:
     """Every attribute of the schema: as given, else its default, else None. Floats are float32 values."""
-    specification = _specification(schema)
+    specification = specified_attributes(schema)
     for name in given:
         if name not in specification:
             raise InvalidCase("attributes", _why_unknown(schema, name))

@@ -1,11 +1,11 @@
 """A user's folder of WGSL templates and kernel.toml, rendered into a Program for each case."""
 
 import math
+import re
 import struct
 import tomllib
-from collections.abc import Iterable, Iterator, Sequence
-from functools import cache
-from itertools import zip_longest
+from collections.abc import Iterable, Iterator
+from functools import cache, partial
 from pathlib import Path
 from typing import Any, Literal
 
@@ -18,20 +18,26 @@ from opverify.gpu.runtime.transfer import aligned
 from opverify.oracle.core.limits import Limits
 from opverify.oracle.core.operator import DataShapedOperator, Operator, operators, resolve
 from opverify.oracle.core.readings import parse_readings
-from opverify.oracle.ops.resampling.filters.simplest_fraction import simplest_fraction
 from opverify.service.candidates.conditions import Requirements, parse_conditions
+from opverify.service.candidates.folder_scope import (
+    FILTERS,
+    FUNCTIONS,
+    NamedTensor,
+    Variables,
+    named_tensors,
+    padded,
+    variables_of,
+)
 from opverify.spec.schemas import find_schema, qualified_name
 from opverify.types.base import Strict, naming_the_field
+from opverify.types.packing import BYTE_BITS, bit_width
 from opverify.types.program import Binding, Program, SubgroupSize
-from opverify.types.tensor import Tensor, TensorType
+from opverify.types.tensor import TensorType
 
 MANIFEST = "kernel.toml"
 _Expression = str | int | float
-_Variables = dict[str, Any]
-"""What expressions and templates see."""
 _BufferFields = dict[str, Any]
 """A Buffer before it is validated as part of the whole Program."""
-_MOST_WORKGROUPS_PER_AXIS = 65535
 _GRID_AXES = 3
 _WORD_BYTES = 4
 _UNIFORM_ALIGNMENT = 16
@@ -63,37 +69,6 @@ class _Manifest(Strict):
     passes: list[_Pass] = Field(min_length=1)
 
 
-class _TensorView:
-    """A tensor as expressions see it."""
-
-    def __init__(self, tensor: TensorType) -> None:
-        self._tensor = tensor
-        self.dtype, self.shape, self.rank = tensor.dtype, list(tensor.shape), len(tensor.shape)
-        self.size, self.bytes = tensor.size, tensor.nbytes
-        self.strides = [math.prod(self.shape[axis + 1 :]) for axis in range(self.rank)]
-
-    @property
-    def values(self) -> list[Any]:
-        if not isinstance(self._tensor, Tensor):
-            raise ValueError("an output has no values yet")
-        return list(self._tensor.numpy().ravel().tolist())
-
-
-def _grid(count: int, workgroup_size: int) -> list[int]:
-    """Enough workgroups for `count` invocations, in several rows if one cannot hold them."""
-    groups = math.ceil(count / workgroup_size)
-    rows = math.ceil(groups / _MOST_WORKGROUPS_PER_AXIS)
-    return [math.ceil(groups / max(rows, 1)), rows]
-
-
-def _padded(values: Sequence[Any], length: int, fill: Any = 0) -> list[Any]:
-    return list(values) + [fill] * (length - len(values))
-
-
-def _fraction(value: float) -> list[int]:
-    return list(simplest_fraction(value, "float32").as_integer_ratio())
-
-
 class KernelFolder:
     def __init__(self, folder: Path) -> None:
         file = folder / MANIFEST
@@ -110,8 +85,8 @@ class KernelFolder:
         self.hunt_only = {name: [str(value) for value in values] for name, values in self._manifest.hunt.items()}
         # Without trimming, so that a compiler's line numbers are the file's unless a loop or an include adds lines.
         self._jinja = SandboxedEnvironment(loader=FileSystemLoader(folder, "utf-8-sig"), undefined=StrictUndefined)
-        self._jinja.globals |= {"grid": _grid, "ceil": math.ceil, "min": min, "max": max, "product": math.prod}
-        self._jinja.filters |= {"padded": _padded, "fraction": _fraction}
+        self._jinja.globals |= FUNCTIONS
+        self._jinja.filters |= FILTERS
         self._compiled = cache(lambda text: self._jinja.compile_expression(text, undefined_to_none=False))
 
     def requirements(self, limits: Limits) -> Requirements | None:
@@ -119,13 +94,13 @@ class KernelFolder:
         conditions = parse_conditions(self._jinja, self._manifest.requires)
         if not conditions:
             return None
-        return Requirements(conditions, lambda case: _variables(resolve(case, limits)))
+        return Requirements(conditions, lambda case: variables_of(resolve(case, limits)))
 
     def render(self, operator: Operator) -> Program:
         node, manifest = operator.node, self._manifest
         if node.op != self.op:
             raise Unsupported(f"this kernel is for {self.op}")
-        variables = _variables(operator)
+        variables = variables_of(operator)
         for condition in manifest.requires:
             if not self._evaluate(condition, variables):
                 raise Unsupported(f"the kernel requires {condition}")
@@ -133,35 +108,36 @@ class KernelFolder:
             variables[name] = self._evaluate(expression, variables)
 
         buffers = {name: self._buffer(name, buffer, variables) for name, buffer in manifest.buffers.items()}
-        for position, output in enumerate(operator.largest_outputs):
-            buffers[f"output{position}"] = _tensor_buffer("output", position, output)
-        tensor_buffers = _tensor_buffers(operator)
+        tensors = _bindable_tensors(operator)
+        for position in range(len(operator.largest_outputs)):
+            buffers[f"output{position}"] = _tensor_buffer(tensors[f"output{position}"])
         passes = []
         for step in manifest.passes:
             if self._evaluate(step.when, variables):
-                bindings = [self._bind(each, tensor_buffers, buffers) for each in step.bindings]
-                passes.append(self._pass(step, bindings, variables))
+                written = list(_expanded(step.bindings, variables))
+                names = [each.buffer for each in written]
+                of_pass = {"bindings": names, "binding": partial(_attributes_of_binding, names)}
+                bindings = [self._bind(each, tensors, buffers) for each in written]
+                passes.append(self._pass(step, bindings, of_pass | variables))
         with naming_the_field():
             return Program.model_validate(
                 {"buffers": list(buffers.values()), "passes": passes, "subgroup_sizes": manifest.subgroup_sizes}
             )
 
-    def _bind(
-        self, written: str | Binding, tensor_buffers: dict[str, _BufferFields], buffers: dict[str, _BufferFields]
-    ) -> Binding:
+    def _bind(self, written: Binding, tensors: dict[str, NamedTensor], buffers: dict[str, _BufferFields]) -> Binding:
         """A tensor that is bound is added to `buffers`, under one name whichever of its names the manifest uses."""
-        binding = Binding(buffer=written) if isinstance(written, str) else written.model_copy()
-        if binding.buffer in self._manifest.buffers:
-            return binding
-        if binding.buffer not in tensor_buffers:
-            known = [*tensor_buffers, *self._manifest.buffers]
-            raise CandidateError(f"{MANIFEST}: {unknown('binding', binding.buffer, known)}")
-        buffer = tensor_buffers[binding.buffer]
-        binding.buffer = buffer["name"]
-        buffers[binding.buffer] = buffer
-        return binding
+        if written.buffer in self._manifest.buffers:
+            return written
+        if written.buffer not in tensors:
+            known = [*tensors, *self._manifest.buffers]
+            raise CandidateError(f"{MANIFEST}: {unknown('binding', written.buffer, known)}")
+        named = tensors[written.buffer]
+        buffer = _tensor_buffer(named)
+        buffers[buffer["name"]] = buffer
+        usual_access = "read" if named.role == "input" else "read_write"
+        return Binding(buffer=buffer["name"], access=written.access or usual_access)
 
-    def _pass(self, step: _Pass, bindings: list[Binding], variables: _Variables) -> dict[str, Any]:
+    def _pass(self, step: _Pass, bindings: list[Binding], variables: Variables) -> dict[str, Any]:
         expressions = step.workgroups if isinstance(step.workgroups, list) else [step.workgroups]
         counts = list(_flatten(self._evaluate(each, variables) for each in expressions))
         return {
@@ -169,10 +145,10 @@ class KernelFolder:
             "wgsl": self._template(step.wgsl, variables),
             "entry_point": step.entry_point,
             "bindings": bindings,
-            "workgroups": _padded(counts, _GRID_AXES, fill=1),
+            "workgroups": padded(counts, _GRID_AXES, fill=1),
         }
 
-    def _buffer(self, name: str, buffer: _Buffer, variables: _Variables) -> _BufferFields:
+    def _buffer(self, name: str, buffer: _Buffer, variables: Variables) -> _BufferFields:
         data = None
         try:
             if buffer.values is not None:
@@ -184,7 +160,7 @@ class KernelFolder:
         alignment = _UNIFORM_ALIGNMENT if data else _WORD_BYTES
         return {"name": name, "role": buffer.role, "data": data, "size": aligned(max(size, 1), alignment)}
 
-    def _evaluate(self, expression: _Expression, variables: _Variables) -> Any:
+    def _evaluate(self, expression: _Expression, variables: Variables) -> Any:
         if not isinstance(expression, str):
             return expression
         try:
@@ -195,7 +171,7 @@ class KernelFolder:
             raise CandidateError(f"{MANIFEST}: {quote(expression, _LONGEST_QUOTED_EXPRESSION)}: {problem}") from None
         return value
 
-    def _template(self, name: str, variables: _Variables) -> str:
+    def _template(self, name: str, variables: Variables) -> str:
         try:
             return self._jinja.get_template(name).render(variables)
         except Exception as problem:
@@ -210,54 +186,48 @@ def _as_word(number: float) -> bytes:
     return struct.pack("<i" if number < 0 else "<I", number)
 
 
-def _tensor_buffer(role: str, position: int, tensor: TensorType | None) -> _BufferFields:
-    name = f"{role}{position}"
+def _tensor_buffer(named: NamedTensor) -> _BufferFields:
+    name, role, position, tensor = named
     if tensor is None:
         # An omitted tensor is a word of zeros, so that a pass can bind it all the same.
-        return {"name": name, "role": "constant", "data": bytes(_WORD_BYTES), "size": _WORD_BYTES}
-    return {"name": name, "role": role, "tensor": position, "size": aligned(max(tensor.nbytes, 1))}
+        return {"name": f"omitted {role} {name}", "role": "constant", "data": bytes(_WORD_BYTES), "size": _WORD_BYTES}
+    # WebGPU binds no array without room for one element.
+    size = aligned(max(tensor.nbytes, bit_width(tensor.dtype) // BYTE_BITS, 1))
+    return {"name": f"{role}{position}", "role": role, "tensor": position, "size": size}
 
 
-def _named_tensors(operator: Operator) -> Iterator[tuple[str, str, int, TensorType | None]]:
-    """The name, role and position of each tensor, omitted ones too: once as `input0`, and once by its ONNX name."""
-    node = operator.node
-    for role, formals, given in (
-        ("input", node.schema.inputs, node.inputs),
-        ("output", node.schema.outputs, operator.largest_outputs),
-    ):
-        for position, (formal, tensor) in enumerate(zip_longest(formals, given)):
-            yield f"{role}{position}", role, position, tensor
-            if formal is not None:
-                yield formal.name, role, position, tensor
-
-
-def _tensor_buffers(operator: Operator) -> dict[str, _BufferFields]:
-    """The buffer that each name of a tensor stands for."""
-    buffers = {
-        name: _tensor_buffer(role, position, tensor) for name, role, position, tensor in _named_tensors(operator)
-    }
+def _bindable_tensors(operator: Operator) -> dict[str, NamedTensor]:
+    tensors = {each.name: each for each in named_tensors(operator)}
     if isinstance(operator, DataShapedOperator):
         for position, output in enumerate(operator.largest_outputs):
             lengths = TensorType(dtype="uint32", shape=(len(output.shape),))
-            buffers[f"shape{position}"] = _tensor_buffer("shape", position, lengths)
-    return buffers
+            tensors[f"shape{position}"] = NamedTensor(f"shape{position}", "shape", position, lengths)
+    return tensors
 
 
-def _variables(operator: Operator) -> _Variables:
-    node = operator.node
-    # What only newer opsets have is `none`, so that one template serves them all.
-    newest = find_schema(node.op, None)
-    variables: _Variables = dict.fromkeys([*newest.attributes, *(each.name for each in newest.inputs)])
-    for name, value in node.attributes.items():
-        variables[name] = _TensorView(value) if isinstance(value, Tensor) else value
-    variables["opset"] = node.version
-    variables["inputs"] = [_view(each) for each in node.inputs]
-    variables["outputs"] = [_view(each) for each in operator.largest_outputs]
-    return variables | {name: _view(tensor) for name, _, _, tensor in _named_tensors(operator)}
+def _expanded(written: list[str | Binding], variables: Variables) -> Iterator[Binding]:
+    """`inputs*` and `outputs*` stand for all that the case has, and `NAME?` is left out if it lacks that tensor."""
+    for each in written:
+        binding = Binding(buffer=each) if isinstance(each, str) else each
+        names = [binding.buffer]
+        if binding.buffer in ("inputs*", "outputs*"):
+            role = binding.buffer.removesuffix("s*")
+            names = [f"{role}{position}" for position, tensor in enumerate(variables[f"{role}s"]) if tensor]
+        elif binding.buffer.endswith("?"):
+            name = binding.buffer.removesuffix("?")
+            names = [] if _is_omitted(name, variables) else [name]
+        yield from (Binding(buffer=name, access=binding.access) for name in names)
 
 
-def _view(tensor: TensorType | None) -> _TensorView | None:
-    return None if tensor is None else _TensorView(tensor)
+def _is_omitted(name: str, variables: Variables) -> bool:
+    """A shape buffer goes with its output. A name that is unknown stays, and is refused as a misspelling."""
+    return variables.get(re.sub(r"^shape(?=\d)", "output", name), True) is None
+
+
+def _attributes_of_binding(names: list[str], name: str) -> str:
+    if name not in names:
+        raise ValueError(unknown("binding", name, names))
+    return f"@group(0) @binding({names.index(name)})"
 
 
 def _flatten(values: Iterable[Any]) -> Iterator[Any]:

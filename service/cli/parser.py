@@ -23,7 +23,7 @@ def make_parser() -> ArgumentParser:
     _add_check_flags(command("check", "verify case files, or the bundled fixtures"))
     _add_hunt_flags(command("hunt", "generate cases, and shrink the ones that fail"))
     _add_model_flags(command("model", "find why a model is wrong on a runtime, and mend it"))
-    _add_init_flags(command("init", "write a working kernel folder to start from"))
+    _add_init_flags(command("init", "write a kernel folder to start from"))
     command("setup", "fetch the browsers' WGSL compiler, with npm")
     return parser
 

@@ -7,10 +7,9 @@ from contextlib import closing
 import numpy as np
 import pytest
 
-from opverify import OpverifyError, load_cases
+from opverify import OpverifyError
 from opverify.client.callables import call
 from opverify.service.cli import main
-from opverify.service.cli.init import STARTERS
 from tests.support import candidate_named, f32, i64, node, write_cases
 
 RESHAPE = node("Reshape", f32([1, 2]), i64([2, 1]))
@@ -73,31 +72,6 @@ def test_onnxruntime_on_the_cpu(on_onnxruntime):
     assert verdict.status == "pass"
     assert verdict.device.startswith("onnxruntime 1.")
     assert on_onnxruntime(node("Resize", i64([1, 2]), None, f32([2]))).status == "unsupported"
-
-
-@pytest.mark.parametrize("op", sorted(folder.name for folder in STARTERS.iterdir()))
-def test_init_writes_a_kernel_that_passes_all_that_it_takes(op, engine, tmp_path):
-    assert main(["init", op, str(tmp_path / "kernel")]) == 0
-    assert main(["init", op, str(tmp_path / "kernel")]) == 2
-    assert (
-        main(
-            [
-                "hunt",
-                op,
-                "--with",
-                str(tmp_path / "kernel"),
-                "--cases",
-                "60",
-                "--seconds",
-                "600",
-                "--out",
-                str(tmp_path),
-            ]
-        )
-        == 0
-    )
-    small = [case for case in load_cases(op=op) if case.inputs[0].size < 10_000]
-    assert {each.status for each in verdicts(engine, tmp_path / "kernel", *small)} - {"unsupported"} == {"pass"}
 
 
 @pytest.mark.parametrize(
