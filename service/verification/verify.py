@@ -72,7 +72,7 @@ def verify(
             evaluation = worst_subgroup_size(
                 computed,
                 # Only the run on the user's own device is timed.
-                lambda run: _evaluate(operator, run, with_tensors, timed and run is computed, with_twins),
+                lambda run: evaluate_run(operator, run, with_tensors, timed and run is computed, with_twins),
             )
             evaluation.verdict.compilers = computed.compilers
     except (Unsupported, CandidateError) as failure:
@@ -84,7 +84,7 @@ def verify(
     return evaluation
 
 
-def _evaluate(
+def evaluate_run(
     operator: Operator, computed: Computed | NoOutputs, with_tensors: bool, timed: bool, with_twins: bool
 ) -> Evaluation:
     if isinstance(computed, NoOutputs):

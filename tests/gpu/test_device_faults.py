@@ -7,7 +7,9 @@ from opverify import Program
 from opverify.gpu.runtime.job import Job
 from opverify.gpu.runtime.wgsl.emulation import Emulation
 from opverify.gpu.runtime.wgsl.module import read
+from opverify.service.candidates.computed_here import ComputedHere
 from opverify.service.reports.coverage import Coverage
+from opverify.types.candidate import ProgramSpec
 from opverify.types.tensor import TensorType
 from tests.gpu.test_user_programs import verdict_of
 from tests.support import i64, node
@@ -75,6 +77,12 @@ def test_an_assumed_size_is_named(engine, body, assumed):
     assert (verdict.status, verdict.diagnosis[0].cause) == ("fail", "assumes_subgroup_size")
     assert assumed in verdict.diagnosis[0].detail
     assert assumed in Coverage([verdict]).lines[-1]
+
+
+def test_where_only_outputs_travel_they_are_those_of_the_worst_size(engine):
+    candidate = engine.candidates.open(ProgramSpec(program=row_sums(led_by("i % 8u == 0u"), inputs=PLACE)))
+    verdict = engine.evaluate(ComputedHere(candidate, engine.gpus.pick(None)).submission(ROWS)).verdict
+    assert (verdict.status, verdict.diagnosis[0].cause) == ("fail", "assumes_subgroup_size")
 
 
 def test_a_program_may_say_which_sizes_it_is_for(engine):
