@@ -1,4 +1,4 @@
-"""Finds this machine's Chromium."""
+"""Finds this machine's Chromium, and says how to start it."""
 
 import os
 import shutil
@@ -14,6 +14,25 @@ _PROGRAMS = (
     r"C:\Program Files\Google\Chrome\Application\chrome.exe",
     r"C:\Program Files (x86)\Microsoft\Edge\Application\msedge.exe",
 )
+_FLAGS = (
+    "--headless",
+    "--enable-unsafe-webgpu",
+    # Cases that crash the GPU process must not switch WebGPU off for the next ones.
+    "--disable-gpu-process-crash-limit",
+    "--disable-domain-blocking-for-3d-apis",
+    "--disable-dev-shm-usage",
+    "--no-first-run",
+    "--password-store=basic",
+    "--use-mock-keychain",
+    "--disable-extensions",
+    "--disable-breakpad",
+    # The browser talks to this process and to nothing else.
+    "--no-proxy-server",
+    "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--disable-sync",
+)
 
 
 def find_chromium() -> Path | None:
@@ -21,3 +40,9 @@ def find_chromium() -> Path | None:
     named = os.environ.get("CHROMIUM")
     found = filter(None, map(shutil.which, [named] if named else _PROGRAMS))
     return next(map(Path, found), None)
+
+
+def headless_command(program: Path, further_flags: str) -> list[str]:
+    # Chromium refuses to start its sandbox as root.
+    as_root = ["--no-sandbox"] if hasattr(os, "geteuid") and os.geteuid() == 0 else []
+    return [str(program), *_FLAGS, *as_root, *further_flags.split()]

@@ -1,39 +1,19 @@
 """--device chromium: the page in a headless browser on this machine."""
 
 import asyncio
-import os
 import socket
 import tempfile
 import threading
 from typing import Any
 
 from opverify.errors import NoBrowser, OpverifyError, Stopped, WorkerCrashed, WorkerTimedOut
-from opverify.service.browser.chromium import find_chromium
+from opverify.service.browser.chromium import find_chromium, headless_command
 from opverify.service.browser.messages import Step
 from opverify.service.browser.outcome import Outcome
 from opverify.service.browser.page import Page
 from opverify.service.settings import Settings
 from opverify.service.workers.pool import WorkerPool
 
-_FLAGS = (
-    "--headless",
-    "--enable-unsafe-webgpu",
-    # Cases that crash the GPU process must not switch WebGPU off for the next ones.
-    "--disable-gpu-process-crash-limit",
-    "--disable-domain-blocking-for-3d-apis",
-    "--disable-dev-shm-usage",
-    "--no-first-run",
-    "--password-store=basic",
-    "--use-mock-keychain",
-    "--disable-extensions",
-    "--disable-breakpad",
-    # The browser talks to this process and to nothing else.
-    "--no-proxy-server",
-    "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
-    "--disable-background-networking",
-    "--disable-component-update",
-    "--disable-sync",
-)
 _KEEPER = "opverify.service.workers.executors.keeper:Keeper"
 _LIFETIME_SECONDS = 30 * 24 * 3600
 _START_SECONDS = 120
@@ -52,9 +32,7 @@ class HeadlessPage(Page):
                 "no Chromium, Chrome or Edge was found. Install one (Debian: apt-get install chromium), "
                 "or name it in CHROMIUM, or use --device link"
             )
-        # Chromium refuses to start its sandbox as root.
-        as_root = ["--no-sandbox"] if hasattr(os, "geteuid") and os.geteuid() == 0 else []
-        self._command = [str(program), *_FLAGS, *as_root, *settings.chromium_flags.split()]
+        self._command = headless_command(program, settings.chromium_flags)
         self._browser: _Browser | None = None
 
     def close(self, is_done: bool = True) -> None:

@@ -102,7 +102,7 @@ def open_session(options: Namespace) -> Iterator[Session]:
         stack.callback(backend.close)
         if isinstance(candidate, UsersWgsl) and settings.tint == "required" and not options.server:
             # A missing Tint is then one error, and not one for each case.
-            find_tint()
+            find_tint(settings)
         if isinstance(candidate, WgslCandidate) and not page_gpus:
             # A missing or misspelt device is then one error, and not one for each case.
             candidate.device = pick_device(backend.devices(), settings.device).id

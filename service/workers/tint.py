@@ -1,37 +1,54 @@
-"""Tint, the WGSL compiler of Chrome and Edge. It comes from Dawn for Node, since headless Chromium lacks float16."""
+"""Tint, the WGSL compiler of Chrome and Edge.
+
+It comes from Dawn for Node if that has been fetched, and else from Chromium, which without a GPU lacks float16.
+"""
 
 import hashlib
 import json
+import os
 import shutil
-from contextlib import nullcontext
+from contextlib import ExitStack, nullcontext, suppress
+from tempfile import TemporaryDirectory
 from threading import Condition, Lock
 from typing import Any
 
 from cachetools import LRUCache, cached
 
 from opverify.errors import CandidateError, TintUnavailable
-from opverify.gpu.runtime.wgsl.tokens import lines_of
+from opverify.gpu.runtime.wgsl.module import read
+from opverify.gpu.runtime.wgsl.tokens import Unreadable, lines_of
 from opverify.service import npm
+from opverify.service.browser.chromium import find_chromium, headless_command
 from opverify.service.settings import Settings
 from opverify.service.workers.pool import DuringCall, WorkerPool
 from opverify.types.program import Pass
 
 DAWN = "webgpu", "0.6.2"
 """The name and version of its npm package."""
-_EXECUTOR = "opverify.service.workers.executors.tint:TintExecutor"
+_IN_NODE = "opverify.service.workers.executors.tint:InNode"
+_IN_CHROMIUM = "opverify.service.workers.executors.tint:InChromium"
+_FEATURES = {"f16": "shader-f16", "subgroups": "subgroups"}
+"""That each extension of WGSL needs."""
+_LEAST_SECONDS = 30.0
+"""A short `case_timeout` is meant for kernels, and not for the start of a compiler."""
 _REMEMBERED = 10_000
 _MOST_MESSAGES = 6
 _LONGEST_MESSAGE = 1000
 _LONGEST_LINE = 200
 
 
-def find_tint() -> tuple[str, str]:
-    """The paths of Node.js and of Dawn's module. Raises TintUnavailable, which says how to get them."""
+def find_tint(settings: Settings) -> tuple[str, list[str]]:
+    """The executor that has Tint, and the command that it needs. Raises TintUnavailable, which says how to get one."""
     node, dawn = shutil.which("node"), npm.installed(*DAWN)
-    if node is None or dawn is None:
-        first = "" if node else "install Node.js with npm, and "
-        raise TintUnavailable(f"Tint, the browsers' WGSL compiler, is missing: {first}run `opverify setup`")
-    return node, str(dawn / "index.js")
+    if node and dawn:
+        return _IN_NODE, [node, str(dawn / "index.js")]
+    if os.name == "posix" and (chromium := find_chromium()):
+        return _IN_CHROMIUM, headless_command(chromium, settings.chromium_flags)
+    raise TintUnavailable(f"Tint, the browsers' WGSL compiler, is missing: {_how_to_get_dawn()}")
+
+
+def _how_to_get_dawn() -> str:
+    return ("" if shutil.which("npm") else "install Node.js with npm, and ") + "run `opverify setup`"
 
 
 class Tint:
@@ -41,7 +58,9 @@ class Tint:
         self.policy = settings.tint
         self._settings, self._during_call = settings, during_call
         self._workers: WorkerPool | None = None
-        self._why_it_failed: str | None = None
+        self._features: list[str] | None = None
+        self._why_broken: str | None = None
+        self._held = ExitStack()
         self._starting = Lock()
         # With a condition, a second thread waits for the answer and does not ask again.
         remember = cached(LRUCache(_REMEMBERED), key=_digest, condition=Condition(), info=True)
@@ -62,32 +81,47 @@ class Tint:
         return self._refusal({"wgsl": wgsl, "entry_point": None}) is None
 
     def close(self) -> None:
-        if self._workers:
-            self._workers.close()
+        self._held.close()
 
     def _ask(self, request: dict[str, Any]) -> str | None:
-        workers = self._pool()
         try:
+            workers = self._start()
+            with suppress(Unreadable):
+                for extension in read(request["wgsl"]).enabled & _FEATURES.keys():
+                    if _FEATURES[extension] not in (self._features or []):
+                        raise TintUnavailable(f"this Chromium's Tint lacks `enable {extension}`: {_how_to_get_dawn()}")
             messages = workers.call("refusal", request)
-        except TintUnavailable as problem:
-            self._why_it_failed = str(problem)
+        except TintUnavailable:
             raise
         except CandidateError as problem:
             raise CandidateError(f"Tint gave no answer about a shader: {problem}") from None
         return None if messages is None else _describe(messages, request["wgsl"])
 
-    def _pool(self) -> WorkerPool:
-        """Looks for Tint until it is found, so that a server need not be restarted after `opverify setup`."""
-        if self._why_it_failed:
-            raise TintUnavailable(self._why_it_failed)
+    def _start(self) -> WorkerPool:
+        """Looks for Tint until it is found, but does not try again to start one that is broken."""
         if self.policy == "off":
             raise TintUnavailable("Tint is switched off (OPVERIFY_TINT)")
         with self._starting:
             if self._workers is None:
-                size, timeout = self._settings.workers, self._settings.case_timeout
+                executor, arguments = find_tint(self._settings)
+                if executor == _IN_CHROMIUM:
+                    folder = TemporaryDirectory(prefix="opverify-", ignore_cleanup_errors=True)
+                    arguments.insert(0, self._held.enter_context(folder))
+                # A browser takes long to start, and one compiles a shader in milliseconds.
+                size = 1 if executor == _IN_CHROMIUM else self._settings.workers
+                timeout = max(self._settings.case_timeout, _LEAST_SECONDS)
                 self._workers = WorkerPool(
-                    _EXECUTOR, *find_tint(), size=size, timeout=timeout, during_call=self._during_call
+                    executor, *arguments, size=size, timeout=timeout, during_call=self._during_call
                 )
+                self._held.callback(self._workers.close)
+            if self._why_broken:
+                raise TintUnavailable(self._why_broken)
+            if self._features is None:
+                try:
+                    self._features = self._workers.call("features")
+                except TintUnavailable as problem:
+                    self._why_broken = str(problem)
+                    raise
             return self._workers
 
 

@@ -1,12 +1,15 @@
 """What browsers refuse does not pass, and what they accept is judged as they would run it."""
 
 import json
-from contextlib import closing
+from contextlib import closing, suppress
 
 import pytest
 
+from opverify.errors import TintUnavailable
+from opverify.service import npm
 from opverify.service.settings import Settings
 from opverify.service.verification.engine import Engine
+from opverify.service.workers.tint import Tint
 from opverify.types.program import Binding
 from tests.gpu.test_user_programs import CASE, COPY, program, verdict_of
 from tests.support import opverify, write_cases
@@ -97,6 +100,7 @@ def test_a_program_over_http_is_refused(server):
 
 def test_without_tint_the_verdict_says_so_unless_it_is_demanded(monkeypatch, tmp_path):
     monkeypatch.setenv("PATH", str(tmp_path))
+    monkeypatch.setenv("CHROMIUM", "none")
     with closing(Engine(Settings())) as own:
         verdict = verdict_of(own, program(COPY))
         assert (verdict.status, verdict.compilers) == ("pass", ["naga"])
@@ -112,6 +116,17 @@ def test_without_tint_the_verdict_says_so_unless_it_is_demanded(monkeypatch, tmp
         assert "too old" in verdict_of(own, program(COPY)).warnings[0].detail
 
 
+def test_chromium_stands_in_where_dawn_has_not_been_fetched(monkeypatch):
+    monkeypatch.setattr(npm, "installed", lambda *_: None)
+    with closing(Tint(Settings())) as tint:
+        assert tint.refusal(program(COPY).passes[0]) is None
+        for reason in ("uniform control flow", "cannot be represented", "division by zero"):
+            assert reason in tint.refusal(REFUSED[reason].passes[0])
+        # Whether it has float16 depends on the GPU. It must not call a valid shader invalid for the lack.
+        with suppress(TintUnavailable):
+            assert tint.refusal(VALID["float16"].passes[0]) is None
+
+
 def test_the_commands_hold_a_folder_to_tint(tmp_path):
     assert opverify("init", "Reshape", "k", cwd=tmp_path).returncode == 0
     shader = tmp_path / "k" / "reshape.wgsl"
@@ -120,10 +135,11 @@ def test_the_commands_hold_a_folder_to_tint(tmp_path):
     refused = opverify(*hunt, cwd=tmp_path)
     assert (refused.returncode, "reshape.wgsl does not compile with Tint" in refused.stdout) == (1, True)
 
-    unchecked = opverify(*hunt, cwd=tmp_path, PATH=str(tmp_path))
+    without_tint = {"PATH": str(tmp_path), "CHROMIUM": "none"}
+    unchecked = opverify(*hunt, cwd=tmp_path, **without_tint)
     assert (unchecked.returncode, unchecked.stdout.count("opverify setup")) == (0, 1)
     case = write_cases(tmp_path / "case.json", CASE)
-    demanded = opverify("check", case, "--with", "k", "--tint", "required", cwd=tmp_path, PATH=str(tmp_path))
+    demanded = opverify("check", case, "--with", "k", "--tint", "required", cwd=tmp_path, **without_tint)
     assert demanded.returncode == 2
     (line,) = demanded.stderr.splitlines()
     assert "opverify setup" in line
