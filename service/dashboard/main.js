@@ -1,4 +1,5 @@
 // Shows the page that the URL names, and handles what all pages share: the theme and the search key.
+import { resumeBrowserRuns } from "./browser/run.js";
 import { fill, h } from "./dom.js";
 import { current } from "./router.js";
 import { comparePage } from "./views/compare.js";
@@ -71,3 +72,4 @@ addEventListener("keydown", (event) => {
 });
 addEventListener("hashchange", show);
 show();
+resumeBrowserRuns();

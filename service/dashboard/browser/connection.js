@@ -6,6 +6,8 @@ const LONGEST_PAUSE_MS = 3000;
 const LONGEST_SILENCE_MS = 30_000;
 // An upload shows no progress, so it gets the time that a slow line needs.
 const SLOWEST_BYTES_PER_MS = 20;
+// A stalled upload, and a busy server.
+const WORTH_A_RETRY = [408, 503];
 
 export const pause = (milliseconds) => new Promise((resume) => setTimeout(resume, milliseconds));
 
@@ -71,7 +73,7 @@ export class Connection {
       if (!response.ok) {
         // Only opverify's own refusals have a code. A proxy that cannot reach it answers in its own words.
         const refusal = await response.json();
-        return refusal.code && response.status !== 503 ? new Refusal(response.status, refusal) : null;
+        return refusal.code && !WORTH_A_RETRY.includes(response.status) ? new Refusal(response.status, refusal) : null;
       }
       const chunks = [];
       const reader = response.body?.getReader();

@@ -7,6 +7,9 @@ const BINDING_TYPES = { read: "read-only-storage", read_write: "storage", unifor
 
 const isResult = ({ role }) => role === "output" || role === "shape";
 
+/** Reading a buffer back is aborted when the device is gone, before the device says so itself. */
+export const meansLoss = (problem) => ["AbortError", "OperationError"].includes(problem.name);
+
 export class Runner {
   #device;
   #pipelines = new Map();

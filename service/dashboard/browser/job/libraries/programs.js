@@ -1,6 +1,6 @@
 // Runs Programs. The checks for misbehaviour are the command's, which asks for one run at a time.
 import { openDevice } from "../../device.js";
-import { Runner } from "../../runner.js";
+import { meansLoss, Runner } from "../../runner.js";
 
 export function openPrograms() {
   let runner = null;
@@ -14,8 +14,7 @@ export function openPrograms() {
         : await runner.execute(program, inputsByPosition, poison, read);
       return { tensors: contents.map((bytes) => ({ dtype: "uint8", shape: [bytes.length], bytes })) };
     } catch (problem) {
-      // Reading a buffer back is aborted only when the device is gone.
-      const isLost = ["AbortError", "OperationError"].includes(problem.name);
+      const isLost = meansLoss(problem);
       throw { kind: isLost ? "lost" : "invalid", message: problem.message, isHarmless: !isLost };
     }
   };
