@@ -26,6 +26,10 @@ _FLAGS = (
     "--use-mock-keychain",
     "--disable-extensions",
     "--disable-breakpad",
+    # Nobody sees the window, and its toolbar alone would take a second of processor time.
+    "--window-size=200,200",
+    "--disable-gpu-compositing",
+    "--disable-features=WebUIOmniboxPopup,WebUIOmniboxAimPopup,InitialWebUI,SpareRendererForSitePerProcess",
     # The browser talks to this process and to nothing else.
     "--no-proxy-server",
     "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",

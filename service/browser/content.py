@@ -14,7 +14,7 @@ _BUDGET_BYTES = 192 << 20
 _BYTES_PER_ENTRY = 200
 
 
-def digest_of(content: bytes) -> str:
+def digest_of(content: bytes | memoryview) -> str:
     return hashlib.sha256(content).hexdigest()[:_DIGEST_CHARACTERS]
 
 

@@ -1,6 +1,7 @@
 """--device link: the page in the browser of whoever opens a link."""
 
 import socket
+import ssl
 import sys
 import tempfile
 from pathlib import Path
@@ -29,6 +30,8 @@ class LinkedPage(Page):
         self._public = settings.link_url and _public_url(settings.link_url)
         if self._host in _ALL_INTERFACES and not self._public:
             raise InvalidCase("--link-listen", "name the address at which the other device reaches this machine")
+        if settings.link_certificate:
+            _check_certificate(settings.link_certificate)
         self._folder = tempfile.TemporaryDirectory(prefix="opverify-")
         self._has_mentioned_silence = False
 
@@ -92,6 +95,13 @@ class LinkedPage(Page):
 
 def _say(text: str) -> None:
     print(printable(text), file=sys.stderr, flush=True)
+
+
+def _check_certificate(file: Path) -> None:
+    try:
+        ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER).load_cert_chain(file, password="")
+    except ssl.SSLError:
+        raise InvalidCase(str(file), "it must hold a private key without a password, and its certificates") from None
 
 
 def _address(text: str) -> tuple[str, int]:

@@ -1,7 +1,8 @@
 """What a command and its page say to each other.
 
-A job is a list of steps, each a request to one library. The reply has an outcome for each step, up to the first that
-fails. Both travel as safetensors, whose tensors are the bytes that the other side lacks, named by their digests.
+A job is a list of steps, each a request to one library. The reply has an outcome for each step, or only for the
+first few if one fails or they are slow. Both travel as safetensors, whose tensors are the bytes that the other side
+lacks, named by their digests.
 Whoever holds a link can send anything, so all that comes from the page is checked and bounded here.
 """
 

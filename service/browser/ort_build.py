@@ -67,7 +67,7 @@ def find_build(spec: OnnxRuntimeWebSpec) -> Library:
                     "loader": loader.read_bytes(),
                     "wasm": loader.with_suffix(".wasm").read_bytes(),
                 },
-                settings={"provider": "wasm" if backend == "wasm" else "webgpu"},
+                settings={"backend": backend},
                 needs_gpu=backend != "wasm",
             )
     raise RuntimeUnavailable(f"{PACKAGE}@{spec.source} has no backend {spec.backend}; its WebGPU backend is {backend}")

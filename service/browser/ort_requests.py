@@ -1,6 +1,7 @@
 """Models as the page's onnxruntime-web takes them: in pieces, so that each weight is downloaded once."""
 
 from collections import defaultdict
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
@@ -10,10 +11,14 @@ from typing import Any, Literal, Self
 import onnx
 
 from opverify.errors import NoKernel, Unsupported
+from opverify.formats.onnx_model import fed_inputs
 from opverify.service.browser.content import Content, digest_of
 from opverify.service.browser.messages import tensor_for_page
 from opverify.service.model.graphs import all_tensors
+from opverify.service.workers.executors.onnxruntime import one_node_model
+from opverify.types.case import Case
 from opverify.types.dtypes import Array
+from opverify.types.tensor import TensorType
 
 Placement = Literal["provider", "cpu", "any"]
 """Where nodes may run. With "any" they go to the provider if it has a kernel, as in an application."""
@@ -61,15 +66,26 @@ class WebModel:
         }
 
 
+def node_request(
+    case: Case, outputs: list[TensorType], placement: Placement, earlier: Mapping[int, Any] = {}
+) -> dict[str, Any]:
+    """`earlier` has what takes the place of the inputs at some positions."""
+    for output in outputs:
+        _check_dtype(output.dtype)
+    replaced = {f"input{position}": reference for position, reference in earlier.items()}
+    arrays = {name: tensor.numpy() for name, tensor in fed_inputs(case).items() if name not in replaced}
+    return WebModel.of(one_node_model(case, outputs)).request(feeds_for_page(arrays) | replaced, placement)
+
+
 def feeds_for_page(arrays: dict[str, Array]) -> dict[str, Any]:
     for array in arrays.values():
         if not hasattr(array, "dtype"):
             raise Unsupported("onnxruntime-web takes no sequences")
-        check_dtype(array.dtype.name)
+        _check_dtype(array.dtype.name)
     return {name: tensor_for_page(array) for name, array in arrays.items()}
 
 
-def check_dtype(dtype: str) -> None:
+def _check_dtype(dtype: str) -> None:
     if dtype not in _DTYPES:
         raise NoKernel(f"onnxruntime-web has no {dtype} tensors")
 

@@ -102,7 +102,7 @@ class Page(ABC):
             return self._greeting
 
     def run(self, steps: list[Step]) -> list[Outcome]:
-        """An outcome for each step, up to the first that has a problem. Raises NoBrowser if the page is gone."""
+        """The outcomes of one or more of the first steps. Raises NoBrowser if the page is gone."""
         # The page times each step itself. How long the network takes is nothing against a case.
         with off_the_clock(), self._one_job:
             self.connect()

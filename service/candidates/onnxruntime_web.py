@@ -1,7 +1,9 @@
 """--with onnxruntime-web."""
 
+from collections.abc import Iterable
 from copy import copy
 from functools import cached_property
+from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
@@ -9,14 +11,13 @@ import numpy as np
 import onnx
 
 from opverify.errors import CandidateError, RuntimeUnavailable, Unsupported
-from opverify.formats.onnx_model import fed_inputs
 from opverify.service.browser.ort_build import OnnxRuntimeWebSpec, find_build
-from opverify.service.browser.ort_requests import Placement, WebModel, check_dtype, feeds_for_page
+from opverify.service.browser.ort_requests import Placement, WebModel, feeds_for_page, node_request
 from opverify.service.browser.outcome import Outcome
 from opverify.service.browser.page import Page
-from opverify.service.candidates.graph_runtime import GraphRuntime
+from opverify.service.browser.worked_ahead import WorkedAhead
+from opverify.service.candidates.graph_runtime import ComingNode, GraphRuntime
 from opverify.service.candidates.in_page import PageCandidate
-from opverify.service.workers.executors.onnxruntime import one_node_model
 from opverify.service.workers.executors.ort_session import classify
 from opverify.types.case import Case
 from opverify.types.dtypes import Array
@@ -24,10 +25,12 @@ from opverify.types.tensor import Tensor, TensorType
 
 
 class OnnxRuntimeWeb(PageCandidate, GraphRuntime):
+    is_distant = True
     _placement: Placement = "provider"
 
     def __init__(self, spec: OnnxRuntimeWebSpec, page: Page) -> None:
         super().__init__(find_build(spec), page)
+        self._worked_ahead = WorkedAhead(page, self._number)
 
     @cached_property
     def fallback(self) -> "OnnxRuntimeWeb | None":
@@ -44,6 +47,11 @@ class OnnxRuntimeWeb(PageCandidate, GraphRuntime):
             whole = WebModel.of(onnx.load_model_from_string(model))
         return self._arrays(self._ask(whole.request(feeds_for_page(inputs), "any", optimise)))
 
+    def work_ahead(self, nodes: Iterable[ComingNode]) -> bool:
+        return self._worked_ahead.run(
+            takewhile(lambda node: not self._lacks_float16_for(node.case, node.outputs), nodes)
+        )
+
     def save_optimised(self, file: Path, target: Path) -> None:
         raise Unsupported("onnxruntime-web cannot write out its optimised graph")
 
@@ -55,10 +63,16 @@ class OnnxRuntimeWeb(PageCandidate, GraphRuntime):
             raise RuntimeUnavailable(f"{self.name} does not start: {problem}") from None
 
     def _run(self, case: Case, outputs: list[TensorType]) -> list[Array]:
-        for output in outputs:
-            check_dtype(output.dtype)
-        feeds = feeds_for_page({name: tensor.numpy() for name, tensor in fed_inputs(case).items()})
-        return self._arrays(self._ask(WebModel.of(one_node_model(case, outputs)).request(feeds, self._placement)))
+        if self._lacks_float16_for(case, outputs):
+            # JSEP would try all the same, and its shader would not compile.
+            raise Unsupported("this browser's GPU has no float16 (shader-f16)")
+        outcome = self._worked_ahead.find(case, self._placement)
+        return self._arrays(outcome or self._ask(node_request(case, outputs, self._placement)))
+
+    def _lacks_float16_for(self, case: Case, outputs: list[TensorType]) -> bool:
+        device = self._page.connect().device if self._library.needs_gpu and self._placement != "cpu" else None
+        needs_float16 = any(each is not None and each.dtype == "float16" for each in [*case.inputs, *outputs])
+        return needs_float16 and device is not None and "shader-f16" not in device.features
 
     def _arrays(self, outcome: Outcome) -> list[Array]:
         if (problem := outcome.problem) and problem.kind in ("not_opened", "not_run"):

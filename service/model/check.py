@@ -43,6 +43,7 @@ class ModelCheck:
 
     def run(self, reference: Reference, suspects: int | None = None) -> ModelReport:
         """`suspects` is how many nodes to rank by harm. By default a few, if something is wrong."""
+        self.runner.expect(reference.outlines)
         errors, start = self._walk(reference)
         self.announce("looking for the cause")
         experiments = Experiments(reference, self.oracle)

@@ -10,6 +10,8 @@ from opverify.service.candidates.base import Candidate, Computed
 from opverify.service.candidates.graph_runtime import GraphRuntime
 from opverify.service.model.exact import Oracle, UnsuitableInputs
 from opverify.service.model.graphs import integer_of
+from opverify.service.model.lookahead import Lookahead
+from opverify.service.model.outline import Outline
 from opverify.service.model.repeats import are_small, remembering, small_content
 from opverify.service.model.values import UNKNOWN, Value
 from opverify.service.model.visit import Visit, VisitId
@@ -73,8 +75,17 @@ class NodeRunner:
         self._with_twins_passed: set[tuple[object, ...]] = set()
         self._passed: dict[tuple[object, ...], tuple[Checked, list[Value]]] = {}
         """By their `small_content`."""
-        self.unjudged = remembering(self._unjudged)
+        self._remembered = remembering(self._unjudged)
+        self._lookahead: Lookahead | None = None
+
+    def expect(self, outlines: list[Outline]) -> None:
+        """The next walks will take that course."""
+        if isinstance(runtime := self._venue.candidate, GraphRuntime) and runtime.is_distant:
+            self._lookahead = Lookahead(runtime, outlines)
+
+    def unjudged(self, visit: Visit) -> list[Value]:
         """A Compute. The oracle stands in where the candidate gives nothing that fits."""
+        return self._noted(visit, self._remembered(visit))
 
     def judged(self, visit: Visit, name: str | None = None) -> tuple[Checked, list[Value]]:
         """Later nodes get the candidate's outputs, wrong or not, or a substitute if those do not fit."""
@@ -82,13 +93,23 @@ class NodeRunner:
         if content and content in self._passed:
             earlier, outputs = self._passed[content]
             result = earlier.result.model_copy(update={"name": name or visit.name})
-            return replace(earlier, id=visit.id, sources=visit.sources, result=result), outputs
+            return replace(earlier, id=visit.id, sources=visit.sources, result=result), self._noted(visit, outputs)
         checked, outputs = self._judged(visit, name)
         if content and checked.has_oracle and not checked.is_wrong and are_small(outputs):
             self._passed[content] = checked, outputs
-        return checked, outputs
+        return checked, self._noted(visit, outputs)
+
+    def _look_ahead(self, visit: Visit) -> None:
+        if self._lookahead:
+            self._lookahead.before(visit)
+
+    def _noted(self, visit: Visit, outputs: list[Value]) -> list[Value]:
+        if self._lookahead:
+            self._lookahead.after(visit, outputs)
+        return outputs
 
     def _judged(self, visit: Visit, name: str | None) -> tuple[Checked, list[Value]]:
+        self._look_ahead(visit)
         try:
             operator = resolve(visit.case(), visit.model.limits)
         except InvalidCase as refusal:
@@ -124,6 +145,7 @@ class NodeRunner:
         return self._venue.candidate.fallback if isinstance(self._venue.candidate, GraphRuntime) else None
 
     def _unjudged(self, visit: Visit) -> list[Value]:
+        self._look_ahead(visit)
         try:
             outputs = self.own_outputs(resolve(visit.case(), visit.model.limits))
         except InvalidCase:

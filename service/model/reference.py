@@ -7,6 +7,7 @@ import numpy as np
 
 from opverify.service.model.exact import Oracle
 from opverify.service.model.measures import Misfit, Sample, compare_output, misfit, tensors_in
+from opverify.service.model.outline import Outline
 from opverify.service.model.scenario import Scenario
 from opverify.service.model.values import Value, dtype_of, exact_values, is_tensor, rounded
 from opverify.service.model.visit import Compute, Visit, VisitId
@@ -35,6 +36,7 @@ class Reference:
         self._nan_sources: dict[VisitId, set[VisitId]] = {}
         """For each visit that gives NaN, those that it read."""
         self.visits = 0
+        self.outlines: list[Outline] = []
         self._last: set[VisitId] = set()
         self.outputs = scenario.run(self._run_pass)
 
@@ -78,6 +80,7 @@ class Reference:
     def _noted(self, visit: Visit) -> list[Value]:
         outputs = self._oracle.exact(visit)
         self.visits += 1
+        self.outlines.append(Outline.of(visit, outputs))
         named = dict(zip(visit.output_names, outputs, strict=True))
         self.types[visit.key] = NodeTypes(
             _dtypes(visit.inputs), _dtypes([named.get(each) for each in visit.node.output])

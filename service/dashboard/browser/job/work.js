@@ -5,6 +5,8 @@ import { Sandbox } from "./sandbox.js";
 import { SharedBytes } from "./shared_bytes.js";
 
 const DEVICE_POLL_MS = 1000;
+// After this long the remaining steps are left undone, and the command hears of the others.
+const LONGEST_JOB_MS = 3000;
 
 /** The link belongs to the first browser that starts, which shows this key from then on. */
 function holderKey() {
@@ -60,10 +62,10 @@ export async function work(connection, offer, watcher) {
 
 /** A step may take the outputs of earlier ones, so none runs after one that has failed. */
 async function runSteps(steps, sandboxes, shared) {
-  const outcomes = [];
+  const [outcomes, started] = [[], Date.now()];
   for (const { library, request } of steps) {
     outcomes.push(await sandboxes[library].run(shared.filledIn(request, outcomes)));
-    if (outcomes.at(-1).problem) break;
+    if (outcomes.at(-1).problem || Date.now() - started > LONGEST_JOB_MS) break;
   }
   return outcomes;
 }
