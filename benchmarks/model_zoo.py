@@ -66,10 +66,9 @@ DERIVED: dict[str, tuple[str, Callable[[onnx.ModelProto], onnx.ModelProto]]] = {
     "minilm_fused": ("minilm", fused),
     "minilm_q4f16": ("minilm", lambda model: in_float16(in_4_bits(model))),
     "minilm_if": ("minilm", inside_an_if),
-    "piper_fp16": ("piper", in_float16),
-    "kokoro_fp16": ("kokoro", in_float16),
 }
 """For each variant, the model that it is made from, and how."""
+CHECKED = [*ON_THE_HUB, *DERIVED]
 
 
 def model_file(name: str, folder: Path) -> Path:

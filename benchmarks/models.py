@@ -1,71 +1,58 @@
-"""Times `opverify model` on real graphs: python -m benchmarks.models [--minilm FILE.onnx]"""
+"""Times `opverify model` on real models: python -m benchmarks.models FOLDER [NAME ...]
+
+FOLDER keeps the variants that are made of the Hub's models. A further NAME is FOLDER/NAME.onnx.
+"""
 
 import json
-import math
 import subprocess
 import sys
 import tempfile
 import time
 from argparse import ArgumentParser
+from contextlib import suppress
 from pathlib import Path
 
-import numpy as np
-import onnx
-from onnx import numpy_helper
+import psutil
 
 from benchmarks.measure import header, row
+from benchmarks.model_zoo import CHECKED, model_file
+from opverify.service.model.stored import data_file_of
+from opverify.service.reports.model import percent
 
-_GRAPHS = Path(onnx.__file__).parent / "backend" / "test" / "data" / "light"
+_LOOK_EVERY_SECONDS = 0.25
 
 
-def with_random_weights(name: str, file: Path) -> Path:
-    """The onnx package ships these graphs with a ConstantOfShape in place of each weight."""
-    model, random = onnx.load(_GRAPHS / f"light_{name}.onnx"), np.random.default_rng(0)
-    graph = model.graph
-    shapes = {tensor.name: numpy_helper.to_array(tensor) for tensor in graph.initializer}
-    for node in [each for each in graph.node if each.op_type == "ConstantOfShape"]:
-        shape = shapes[node.input[0]].tolist()
-        # Scaled so that activations neither die out nor blow up; positive vectors can serve as variances.
-        if len(shape) > 1:
-            weights = random.standard_normal(shape) / math.sqrt(math.prod(shape[1:]))
-        else:
-            weights = random.uniform(0.5, 1, shape)
-        graph.initializer.append(numpy_helper.from_array(weights.astype(np.float32), node.output[0]))
-        graph.node.remove(node)
-    # From this version on an initializer need not be an input too.
-    model.ir_version = max(model.ir_version, 4)
-    onnx.save(model, file)
-    return file
+def _run(arguments: list[str]) -> tuple[int, float, int]:
+    """The exit status, the seconds, and the most bytes that the command and its workers held at once."""
+    started, peak = time.perf_counter(), 0
+    command = psutil.Popen([sys.executable, "-m", "opverify", "model", *arguments], stdout=subprocess.DEVNULL)
+    while True:
+        with suppress(psutil.NoSuchProcess):
+            # The proportional size counts a library that several processes map just once.
+            peak = max(peak, sum(each.memory_full_info().pss for each in [command, *command.children(recursive=True)]))
+        with suppress(psutil.TimeoutExpired):
+            return command.wait(_LOOK_EVERY_SECONDS), time.perf_counter() - started, peak
 
 
 def main() -> None:
     parser = ArgumentParser(description=__doc__)
-    parser.add_argument("--minilm", type=Path, help="onnx/model.onnx of Xenova/all-MiniLM-L6-v2 on huggingface.co")
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("names", nargs="*", default=CHECKED)
     parser.add_argument("--with", dest="candidates", nargs="+", default=["onnxruntime:cpu", "builtin"])
     options = parser.parse_args()
-    header("model", "candidate", "results", "s")
-    with tempfile.TemporaryDirectory() as scratch:
-        models = {
-            name: [str(with_random_weights(name, Path(scratch, f"{name}.onnx")))]
-            for name in ("resnet50", "densenet121")
-        }
-        if options.minilm:
-            models["all-MiniLM-L6-v2"] = [str(options.minilm), "--dim", "batch_size=1", "--dim", "sequence_length=64"]
-        report = Path(scratch, "report.json")
-        for name, arguments in models.items():
-            for candidate in options.candidates:
-                flags = ["--with", candidate, "--json", str(report), "--data-dir", scratch, "--out", scratch]
-                # A run that fails must not be credited with the report of the one before.
-                report.unlink(missing_ok=True)
-                started = time.perf_counter()
-                finished = subprocess.run(
-                    [sys.executable, "-m", "opverify", "model", *arguments, *flags], capture_output=True, text=True
-                )
-                elapsed = time.perf_counter() - started
-                if finished.returncode:
-                    print(finished.stdout[-2000:], finished.stderr[-2000:], file=sys.stderr)
-                counts = json.loads(report.read_text())["counts"]
-                row(name, candidate, ", ".join(f"{count} {status}" for status, count in counts.items()), elapsed)
+    header("model", "MB", "candidate", "exit", "cause", "nodes", "no oracle", "error", "s", "peak MB")
+    for name in options.names:
+        file = model_file(name, options.folder)
+        megabytes = sum(each.stat().st_size for each in (file, data_file_of(file)) if each.exists()) / 1e6
+        for candidate in options.candidates:
+            with tempfile.TemporaryDirectory() as scratch:
+                written = Path(scratch, "report.json")
+                flags = ["--with", candidate, "--json", str(written), "--data-dir", scratch, "--out", scratch]
+                status, seconds, peak = _run([str(file), *flags])
+                report = json.loads(written.read_text())["model"]
+            counts = report["counts"]["checked"], report["counts"]["without_oracle"]
+            error = percent(float(report["outputs"][0]["relative_error"]))
+            row(name, megabytes, candidate, status, report["cause"], *counts, error, seconds, peak / 1e6)
 
 
 if __name__ == "__main__":
