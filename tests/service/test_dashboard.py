@@ -15,6 +15,8 @@ from opverify.oracle.core.operator import resolve
 from opverify.service.api.examples import CASES
 from tests.conftest import serving
 from tests.gpu.test_kernel_paths import PATHS
+from tests.model.support import check
+from tests.model.test_causes import rms_norm
 from tests.service.test_runs import PAD, RIGHT, WRONG, submitted
 
 FLAGS = [
@@ -245,3 +247,14 @@ def test_a_result_shows_its_relative_error(page, server):
     page.route(f"**/v1/runs/{run}/results/0", lambda route: route.fulfill(json=detail))
     page.goto(f"{server.url}/#/runs/{run}/0")
     expect(page.get_by_text("Relative error: 0.012")).to_be_visible()
+
+
+def test_a_models_run_shows_its_verdict_and_plots_its_drift(page, server, tmp_path, capsys):
+    assert check(rms_norm(tmp_path, 400), "--server", server.url).status == 1
+    page.goto(next(word for word in capsys.readouterr().out.split() if "/#/runs/" in word))
+    expect(page.get_by_role("heading", name="The model overflows by itself")).to_be_visible()
+    expect(page.locator(".drift .node")).to_have_count(7)
+    page.locator(".drift svg").press("ArrowRight")
+    expect(page.locator(".readout")).to_contain_text("#0 Mul scaled is 0.02")
+    page.locator("dd").get_by_role("link", name="#1 Mul squares").click()
+    expect(page.get_by_role("heading", level=1)).to_have_text("squares")

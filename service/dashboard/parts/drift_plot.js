@@ -19,7 +19,10 @@ export function driftPlot(runId, drift, results, start) {
   const y = (decade) => `${(100 * (high - Math.min(Math.max(decade, low), high))) / (high - low)}%`;
 
   const ticks = Array.from({ length: high - low + 1 }, (_, step) => low + step);
-  const tickLabel = (decade) => (decade > top ? "more" : percent(10 ** decade));
+  const tickLabel = (decade) => {
+    if (decade > top) return "more";
+    return decade === low && lowest < low ? "less" : percent(10 ** decade);
+  };
   const isWrong = ({ position }) => ["fail", "error"].includes(results.get(position)?.status);
   const dot = (point, kind, r) => svg(`circle.${kind}`, { cx: x(point.position), cy: y(Math.log10(point.error)), r });
   const cursor = svg("g");
