@@ -31,7 +31,7 @@ def _run(arguments: list[str]) -> tuple[int, float, int]:
             # The proportional size counts a library that several processes map just once.
             peak = max(peak, sum(each.memory_full_info().pss for each in [command, *command.children(recursive=True)]))
         with suppress(psutil.TimeoutExpired):
-            return command.wait(_LOOK_EVERY_SECONDS), time.perf_counter() - started, peak
+            return command.wait(_LOOK_EVERY_SECONDS) or 0, time.perf_counter() - started, peak
 
 
 def main() -> None:

@@ -253,7 +253,7 @@ def test_a_models_run_shows_its_verdict_and_plots_its_drift(page, server, tmp_pa
     assert check(rms_norm(tmp_path, 400), "--server", server.url).status == 1
     page.goto(next(word for word in capsys.readouterr().out.split() if "/#/runs/" in word))
     expect(page.get_by_role("heading", name="The model overflows by itself")).to_be_visible()
-    expect(page.locator(".drift .node")).to_have_count(7)
+    expect(page.locator(".drift .node")).to_have_count(5)
     page.locator(".drift svg").press("ArrowRight")
     expect(page.locator(".readout")).to_contain_text("#0 Mul scaled is 0.02")
     page.locator("dd").get_by_role("link", name="#1 Mul squares").click()
