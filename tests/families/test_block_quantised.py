@@ -13,6 +13,7 @@ from opverify.gpu.codegen.registry import build_program
 from opverify.gpu.kernels.block_quantised import product as planner
 from opverify.oracle.core.operator import resolve
 from opverify.oracle.ops.block_quantised.weights import pack, unpack
+from opverify.types.candidate import ProgramSpec
 from opverify.types.device import Device
 from tests.support import assert_refused, causes_of, f32, node, noise, right, verdict_on
 
@@ -120,3 +121,21 @@ def test_kernel_paths(case, core, on_kernels, monkeypatch):
     monkeypatch.setattr(planner, "_WORK_WORTH_INT8", 0)
     assert core in {each.label for each in build_program(resolve(case), Device(id="baseline", name="baseline")).passes}
     assert on_kernels(case, "baseline").status == "pass"
+
+
+def test_browsers_accept_the_int8_kernels(engine, monkeypatch):
+    """No fixture is large enough to reach them. As a user's program, they go through Tint."""
+    monkeypatch.setattr(planner, "_WORK_WORTH_INT8", 0)
+    case = product(4, 64, 8, accuracy_level=4)
+    program = build_program(resolve(case), Device(id="baseline", name="baseline"))
+    verdict = engine.verify(case, ProgramSpec(program=program)).verdict
+    assert (verdict.status, verdict.compilers) == ("pass", ["tint", "naga"]), verdict.message
+
+
+def test_at_level_4_only_the_row_that_is_not_finite_may_be_anything():
+    case = with_a(product(accuracy_level=4), lambda a: np.where(np.arange(3)[:, None] == 0, np.inf, a))
+    output = right(case)
+    output[0] = 0
+    assert verdict_on(case, output).readings == ["non_finite_spreads"]
+    output[1] = 0
+    assert verdict_on(case, output).status == "fail"

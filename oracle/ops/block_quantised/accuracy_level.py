@@ -1,6 +1,7 @@
 """What MatMulNBits' `accuracy_level` lets a kernel lose: it may narrow the factors before it multiplies them."""
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -36,36 +37,35 @@ def with_narrowed_factors(op: QuantisedProduct, estimate: Estimate, chunk: Chunk
         return estimate
     info = float_info("float16" if level == FLOAT16 else "bfloat16")
     error = float(info.eps) / 2 * from_rounded_terms(estimate.value, norm, roundings=2)
-    a = op.left(chunk).astype(np.float64)
     if level == FLOAT16:
-        return _within_float16(op, estimate.off_by(lambda: error), chunk, finite_or_zero(a))
+        return _within_float16(op, estimate.off_by(lambda: error), chunk)
     if level == BFLOAT16:
         return estimate.off_by(lambda: error)
-    return _within_int8(op, estimate, chunk, a, error)
+    return _within_int8(op, estimate, chunk, error)
 
 
-def _within_float16(op: QuantisedProduct, estimate: Estimate, chunk: Chunk, a: Array) -> Estimate:
+def _within_float16(op: QuantisedProduct, estimate: Estimate, chunk: Chunk) -> Estimate:
     """Both factors may leave float16's range."""
     info, of_weights = float_info("float16"), op.weight_magnitudes(chunk)
-    of_a = by_row(np.abs(a).sum(1), chunk)
+    magnitudes = np.abs(op.finite_left(chunk))
+    of_a = by_row(magnitudes.sum(1), chunk)
     estimate = estimate.off_by(lambda: float(info.smallest_subnormal) * (of_a + of_weights))
-    largest = np.maximum(by_row(np.abs(a).max(1), chunk), of_weights)
+    largest = np.maximum(by_row(magnitudes.max(1), chunk), of_weights)
     return estimate.overflowing_at(lambda: largest > float(info.max), NON_FINITE_SPREADS)
 
 
-def _within_int8(op: QuantisedProduct, estimate: Estimate, chunk: Chunk, a: Array, least_error: Array) -> Estimate:
+def _within_int8(op: QuantisedProduct, estimate: Estimate, chunk: Chunk, least_error: Array) -> Estimate:
     precision, blocks = estimate.precision, [op.block_size]
     if op.block_size < min(WIDE_BLOCK, op.terms) and op.node.reads(WIDE_INT8_BLOCKS):
         blocks.append(WIDE_BLOCK)
-    error, is_lost = least_error, np.asarray(~np.isfinite(a).all(1))
+    error = least_error
     for block in blocks:
-        steps = int8_steps(finite_or_zero(a), block)
-        error = np.maximum(error, _from_int8(op, chunk, finite_or_zero(a), steps, block))
-        # A block's step is a float too, and so is its reciprocal.
-        is_lost |= ((steps > 0) & (steps < float(float_info(precision.dtype).smallest_normal))).any(1)
+        error = np.maximum(error, op.remembered(chunk, ("int8", block), partial(_from_int8, op, chunk, block)))
     estimate = estimate.off_by(lambda: error)
+    # A block's step is a float too, and so is its reciprocal. int8 has no NaN and no infinity.
+    least_steps = op.remembered(chunk[:-1], "least int8 steps", partial(_least_steps, op, chunk))
+    is_lost = least_steps < float(float_info(precision.dtype).smallest_normal)
     if is_lost.any() and precision.may_break_down():
-        # int8 has no NaN and no infinity, so what such a row of A becomes is anyone's guess.
         return replace(estimate, error=np.where(by_row(is_lost, chunk), np.inf, estimate.error))
     return estimate
 
@@ -73,18 +73,29 @@ def _within_int8(op: QuantisedProduct, estimate: Estimate, chunk: Chunk, a: Arra
 def int8_steps(a: Array, block: int) -> Array:
     """For each element, the distance between the levels of its block."""
     peaks = np.maximum.reduceat(np.abs(a), np.arange(0, a.shape[1], block), axis=1)
-    return np.asarray(peaks[:, np.arange(a.shape[1]) // block] / _LARGEST_INT8)
+    return np.asarray((peaks / _LARGEST_INT8)[:, np.arange(a.shape[1]) // block])
 
 
-def _from_int8(op: QuantisedProduct, chunk: Chunk, a: Array, steps: Array, block: int) -> Array:
+def _least_steps(op: QuantisedProduct, chunk: Chunk) -> Array:
+    """For each row of A, its least step that is not 0; or 0 if the row is not finite."""
+    steps = int8_steps(op.finite_left(chunk), op.block_size)
+    return np.where(np.isfinite(op.left(chunk)).all(1), steps.min(1, where=steps > 0, initial=np.inf), 0)
+
+
+def _from_int8(op: QuantisedProduct, chunk: Chunk, block: int) -> Array:
     """The error of the usual quantisation, which may lean one way, or that of any other whose errors scatter."""
 
-    def compute() -> Array:
-        lost = np.rint(finite_or_zero(a / steps)) * steps - a
-        real = op.times(lost, op.finite_rows, chunk)
-        # An element that is far below its block's step becomes 0, and loses no more than itself.
-        variances = np.minimum(np.square(steps) / 12, np.square(a))
-        deviation = np.sqrt(op.times(variances, lambda columns: np.square(op.finite_rows(columns)), chunk))
-        return np.asarray(np.maximum(np.abs(real) + _DEVIATIONS_BESIDE_REPLAY * deviation, _DEVIATIONS * deviation))
+    def losses() -> Array:
+        a = op.finite_left(chunk)
+        steps = int8_steps(a, block)
+        return np.asarray(np.rint(finite_or_zero(a / steps)) * steps - a)
 
-    return op.remembered(chunk, f"int8 in blocks of {block}", compute)
+    def variances() -> Array:
+        # An element that is far below its block's step becomes 0, and loses no more than itself.
+        a = op.finite_left(chunk)
+        return np.asarray(np.minimum(np.square(int8_steps(a, block)) / 12, np.square(a)))
+
+    real = op.times(op.remembered(chunk[:-1], ("int8 losses", block), losses), op.finite_rows, chunk)
+    of_a = op.remembered(chunk[:-1], ("int8 variances", block), variances)
+    deviation = np.sqrt(op.times(of_a, lambda columns: np.square(op.finite_rows(columns)), chunk))
+    return np.asarray(np.maximum(np.abs(real) + _DEVIATIONS_BESIDE_REPLAY * deviation, _DEVIATIONS * deviation))

@@ -191,7 +191,7 @@ class _Bound(QuantisedBound):
         op, weights = self._n_bits, self._n_bits.weights
 
         def squared_sizes() -> Array:
-            a = finite_or_zero(op.left(chunk).astype(np.float64))
+            a = op.finite_left(chunk)
             return np.asarray(weights.sums_by_block(np.square(a)) + np.square(weights.sums_by_block(a)))
 
         def squared_offsets(columns: slice) -> Array:
@@ -210,7 +210,7 @@ class _Bound(QuantisedBound):
             return np.where(scales < smallest, scales * (op.largest_level + zeros), with_zeros)
 
         def block_magnitudes() -> Array:
-            return weights.sums_by_block(np.abs(finite_or_zero(op.left(chunk).astype(np.float64))))
+            return weights.sums_by_block(np.abs(op.finite_left(chunk)))
 
         def compute() -> Array:
             return op.times(op.remembered(chunk[:-1], "block magnitudes", block_magnitudes), largest_losses, chunk)

@@ -95,6 +95,9 @@ class QuantisedProduct(SumOfProducts):
         rows = self.factors[0].numpy()[chunk[:-1]]
         return rows.reshape(-1, rows.shape[-1])[:, : self.terms]
 
+    def finite_left(self, chunk: Chunk) -> Array:
+        return finite_or_zero(self.left(chunk).astype(np.float64))
+
     def contract(self, chunk: Chunk, name: str, prepare: Prepare, padding: float) -> Array:
         return self.times(prepare(self.left(chunk)), lambda columns: prepare(self.weight_rows(columns)), chunk)
 
@@ -183,7 +186,7 @@ class QuantisedBound(FloatProducts):
         op = self._product
 
         def compute() -> Array:
-            a = np.abs(finite_or_zero(op.left(chunk).astype(np.float64)))
+            a = np.abs(op.finite_left(chunk))
             return op.times(a, lambda columns: _subnormal_magnitudes(op.weight_rows(columns), smallest), chunk)
 
         return op.remembered(chunk, "flushed weights", compute)
@@ -193,7 +196,7 @@ class QuantisedBound(FloatProducts):
         op = self._product
 
         def compute() -> Array:
-            magnitudes = np.abs(finite_or_zero(op.left(chunk).astype(np.float64)))
+            magnitudes = np.abs(op.finite_left(chunk))
             blocks = np.add.reduceat(magnitudes, np.arange(0, op.terms, op.block_size), axis=1)
             return np.array([blocks.sum(1), blocks.max(1)])
 
