@@ -44,7 +44,9 @@ fn code_scale(head: u32, channel: u32) -> f32 { return get_code_scales((head * p
 {% endif %}
 fn encoded(number: f32, head: u32, channel: u32) -> f32 {
 {% if encodes %}
-  let code = clamp(quotient(number, code_scale(head, channel)), p.lowest_code, p.highest_code);
+  // Drivers differ on what clamp makes of NaN.
+  let scaled = quotient(number, code_scale(head, channel));
+  let code = select(clamp(scaled, p.lowest_code, p.highest_code), 0.0, float_is_nan(scaled));
   return {{ "code" if y.number == "f32" else "round(code) + p.zero_code" }};
 {% else %}
   return number;
