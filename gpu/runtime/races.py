@@ -82,7 +82,7 @@ def _outputs_in_other_orders(
 ) -> list[list[RawOutput]]:
     """Those that differ from the usual ones."""
     program = job.program.model_copy(deep=True)
-    order = Buffer(name="opverify order", role="uniform", size=_UNIFORM_BYTES, data=b"")
+    order = Buffer(name="opverify order", role="uniform", size=_UNIFORM_BYTES, data=bytes(4))
     program.buffers.append(order)
     for step in (program.passes[each] for each in passes):
         step.wgsl = reordered(step.wgsl, step.entry_point, len(step.bindings))
@@ -102,7 +102,8 @@ def _race_in(runner: JobRunner, job: Job, position: int) -> str | None:
     program = job.program.model_copy(deep=True)
     step = program.passes[position]
     tokens, invocations = read(step.wgsl).tokens, _invocations(step)
-    log = Buffer(name="opverify log", role="scratch", size=invocations * ENTRIES * _ENTRY_WORDS * 4, data=b"")
+    # With some data, the rest starts as zeros and not as poison.
+    log = Buffer(name="opverify log", role="scratch", size=invocations * ENTRIES * _ENTRY_WORDS * 4, data=bytes(4))
     program.buffers.append(log)
     # The log takes a binding, which the device may not have left.
     with suppress(CandidateError, Unreadable):

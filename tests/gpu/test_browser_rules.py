@@ -45,6 +45,12 @@ def test_what_browsers_refuse_is_an_error(engine, reason):
     assert reason in verdict.message
 
 
+def with_inputs(inputs, before, body):
+    given = program(body, before)
+    given.passes[0].wgsl = given.passes[0].wgsl.replace("id: vec3<u32>)", f"id: vec3<u32>, {inputs})")
+    return given
+
+
 TILE = "var<workgroup> tile: array<vec2u, 70>; struct C { n: array<atomic<u32>, 2>, m: u32 } var<workgroup> c: C;"
 VALID = {
     "nested comments": program("/* a /* arrayLength(&y) */ ( */ if i < arrayLength(&y) { y[i] = x[i]; }"),
@@ -61,6 +67,17 @@ VALID = {
         """atomicAdd(&c.n[1], 1u); tile[i % 64u].y += 1u; workgroupBarrier();
         if i < 100u { y[i] = x[i] + atomicLoad(&c.n[1]) + tile[5].y + tile[69].x + c.m - 65u; }""",
         before=TILE,
+    ),
+    "entry points that share a struct": with_inputs(
+        "place: Place",
+        TILE + "struct Place { @builtin(local_invocation_index) local: u32 }"
+        "@compute @workgroup_size(1) fn other(place: Place) {}",
+        "tile[place.local].x = x[i % 100u]; if i < 100u { y[i] = tile[i % 64u].x; }",
+    ),
+    "linear indices": with_inputs(
+        "@builtin(global_invocation_index) at: u32, @builtin(workgroup_index) group: u32",
+        "",
+        "if i < 100u { y[at] = x[group * 64u + i % 64u]; }",
     ),
     "a language feature that goes unused": with_directives("requires unrestricted_pointer_parameters;", program(COPY)),
 }

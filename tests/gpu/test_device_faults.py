@@ -1,5 +1,7 @@
 """Faults that one device hides: an assumed size of subgroup, and a missing barrier."""
 
+from contextlib import closing
+
 import numpy as np
 import pytest
 
@@ -7,8 +9,12 @@ from opverify import Program
 from opverify.gpu.runtime.job import Job
 from opverify.gpu.runtime.wgsl.emulation import Emulation
 from opverify.gpu.runtime.wgsl.module import read
+from opverify.service.browser.gpus import PageGpus
+from opverify.service.browser.headless import HeadlessPage
 from opverify.service.candidates.computed_here import ComputedHere
 from opverify.service.reports.coverage import Coverage
+from opverify.service.settings import Settings
+from opverify.service.verification.engine import Engine
 from opverify.types.candidate import ProgramSpec
 from opverify.types.tensor import TensorType
 from tests.gpu.test_user_programs import verdict_of
@@ -205,3 +211,15 @@ def test_a_race_within_one_subgroup_is_a_warning(engine, barrier, causes):
         part[i] = sum; {barrier} y[row.x] = part[0] + part[1];"""
     verdict = verdict_of(engine, row_sums(body, size=2), ROWS)
     assert (verdict.status, [each.cause for each in verdict.warnings]) == ("pass", causes)
+
+
+def test_the_same_faults_are_named_in_chromium():
+    settings = Settings(device="chromium")
+    with closing(HeadlessPage(settings)) as page, closing(Engine(settings, PageGpus(page, "chromium"))) as own:
+        page.invite("tests", None)
+        verdict = verdict_of(own, row_sums(led_by("lane == 0u"), inputs=PLACE, sizes=[4, 32]), ROWS)
+        assert (verdict.status, verdict.compilers) == ("pass", ["tint", "browser"]), verdict.message
+        verdict = verdict_of(own, row_sums(led_by("i % 32u == 0u"), inputs=PLACE, sizes=[4, 32]), ROWS)
+        assert "subgroups of 32 lanes" in verdict.diagnosis[0].detail
+        body, detail = RACES["after one has written"]
+        assert detail in verdict_of(own, row_sums(body, before=SUM), ROWS).diagnosis[0].detail

@@ -19,6 +19,7 @@ _PLACES = """
   let opverify_global = opverify_group * opverify_size + opverify_local;
   let opverify_grid = opverify_groups * opverify_size;"""
 _GROUP_INDEX = "(opverify_group.z * opverify_groups.y + opverify_group.y) * opverify_groups.x + opverify_group.x"
+LINEAR_INDICES = frozenset({"global_invocation_index", "workgroup_index"})
 _BUILT_IN_VALUES = {
     "local_invocation_index": "opverify_index",
     "local_invocation_id": "opverify_local",
@@ -93,8 +94,10 @@ class Editor:
             members = members_of(module, given.type)
             parts = ", ".join(known[_built_in_of(module, each)] for each in members or [given])
             arguments.append(f"{tokens.text(given.type)}({parts})" if members else parts)
+            # A struct keeps its attributes, for other entry points, unless naga would not know them.
             for each in members or [given]:
-                self.remove(each.attributes["builtin"].span)
+                if not members or _built_in_of(module, each) in LINEAR_INDICES:
+                    self.remove(each.attributes["builtin"].span)
 
         inner = f"opverify_{entry_point.name}"
         while inner in module.declarations:

@@ -2,13 +2,12 @@
 
 from collections.abc import Iterator
 
-from opverify.gpu.runtime.wgsl.editing import Editor, built_in_values
+from opverify.gpu.runtime.wgsl.editing import LINEAR_INDICES, Editor, built_in_values
 from opverify.gpu.runtime.wgsl.module import Declaration, Module, read
 from opverify.gpu.runtime.wgsl.sizes import members_of, resolve_type
 from opverify.gpu.runtime.wgsl.subgroups import TAKE_A_LANE
 from opverify.gpu.runtime.wgsl.tokens import Unreadable
 
-_LINEAR_INDICES = {"global_invocation_index", "workgroup_index"}
 # naga gives these two only to workgroups of one dimension. All of a subgroup's lanes are active at the start.
 _PLACE_IN_SUBGROUP = {
     "subgroup_invocation_id": "subgroupExclusiveAdd(1u)",
@@ -81,7 +80,7 @@ def _complete_entry_point(module: Module, editor: Editor, entry_point: Declarati
     if not taken.isdisjoint(values):
         parameters = {name: f"opverify_{name}" for name in ("subgroup_size", "num_subgroups")}
         editor.wrap(entry_point, prologue, values=values, parameters=parameters)
-    elif prologue or taken & _LINEAR_INDICES:
+    elif prologue or taken & LINEAR_INDICES:
         editor.wrap(entry_point, prologue)
 
 
