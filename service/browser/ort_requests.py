@@ -15,7 +15,7 @@ from opverify.formats.onnx_model import fed_inputs
 from opverify.service.browser.content import Content, digest_of
 from opverify.service.browser.messages import tensor_for_page
 from opverify.service.model.graphs import all_tensors
-from opverify.service.workers.executors.onnxruntime import one_node_model
+from opverify.service.workers.executors.onnxruntime import own_model
 from opverify.types.case import Case
 from opverify.types.dtypes import Array
 from opverify.types.tensor import TensorType
@@ -74,7 +74,7 @@ def node_request(
         _check_dtype(output.dtype)
     replaced = {f"input{position}": reference for position, reference in earlier.items()}
     arrays = {name: tensor.numpy() for name, tensor in fed_inputs(case).items() if name not in replaced}
-    return WebModel.of(one_node_model(case, outputs)).request(feeds_for_page(arrays) | replaced, placement)
+    return WebModel.of(own_model(case, outputs)).request(feeds_for_page(arrays) | replaced, placement)
 
 
 def feeds_for_page(arrays: dict[str, Array]) -> dict[str, Any]:

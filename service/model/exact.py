@@ -53,7 +53,7 @@ class Oracle:
         """So that the nodes after it can still be checked."""
         if not any(each is UNKNOWN for each in visit.inputs):
             with suppress(OpverifyError):
-                return list(self._stand_in.call("compute", *visit.one_node_model()))
+                return list(self._stand_in.call("compute", *visit.own_model()))
         if isinstance(refusal, NotCovered | LimitExceeded):
             return [UNKNOWN] * len(visit.output_names)
         raise UnsuitableInputs(f"{visit.op} {quote(visit.name)}", str(refusal))

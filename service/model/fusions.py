@@ -10,9 +10,9 @@ from opverify.errors import InvalidCase, OpverifyError
 from opverify.oracle.core.operator import resolve
 from opverify.service.candidates.graph_runtime import GraphRuntime
 from opverify.service.model.graphs import all_nodes, first_output, op_of
+from opverify.service.model.joining import join_nodes
 from opverify.service.model.nodes import Checked, NodeRunner
 from opverify.service.model.reference import Reference
-from opverify.service.model.repeats import remembering
 from opverify.service.model.stored import Model, read_graph
 from opverify.service.model.values import UNKNOWN, Value
 from opverify.service.model.visit import Visit, VisitId
@@ -41,15 +41,20 @@ def check_fusions(runtime: GraphRuntime, reference: Reference, runner: NodeRunne
     runtime.save_optimised(model.as_file(), file)
     optimised = Model(read_graph(file), model.folder, model.limits)
     descriptions = _describe(model.proto.graph, optimised.proto.graph)
+    if not descriptions:
+        return []
+    for _, node in all_nodes(optimised.proto.graph):
+        if node.op_type in _COPIES:
+            node.op_type = "Identity"
+    members = join_nodes(optimised.proto.graph, descriptions)
     found: list[FusedNode] = []
 
-    @remembering
     def run(visit: Visit) -> list[Value]:
-        if visit.op in _COPIES:
+        if visit.op == "Identity":
             return visit.inputs
         if not any(each is UNKNOWN for each in visit.inputs):
             with suppress(OpverifyError):
-                return runtime.run_model(*visit.one_node_model(), optimise=False)
+                return runtime.run_model(*visit.own_model(members.get(visit.key, ())), optimise=False)
         return [UNKNOWN] * len(visit.output_names)
 
     def compute(visit: Visit) -> list[Value]:
@@ -60,9 +65,8 @@ def check_fusions(runtime: GraphRuntime, reference: Reference, runner: NodeRunne
         found.append(FusedNode(f"{visit.op}, {description}", visit.id, reference.drift(visit, outputs), checked))
         return outputs
 
-    if descriptions:
-        walk = Walk(optimised)
-        reference.scenario.run(lambda inputs, name: walk.run(inputs, compute, name).values)
+    walk = Walk(optimised)
+    reference.scenario.run(lambda inputs, name: walk.run(inputs, compute, name).values)
     return found
 
 

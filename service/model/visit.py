@@ -81,13 +81,13 @@ class Visit:
             fields = node_fields(self.node, self.opset, arrays)
             return Case.model_validate(fields | {"name": self.name, "constants": self.constants})
 
-    def one_node_model(self) -> tuple[bytes, dict[str, Any]]:
-        """A model of this one node, whatever it is, and its feeds."""
+    def own_model(self, nodes: Sequence[onnx.NodeProto] = ()) -> tuple[bytes, dict[str, Any]]:
+        """A model of this one node, whatever it is, or of `nodes` that do the same; and its feeds."""
         values = {name: rounded(value) for name, value in zip(self.node.input, self.inputs, strict=True) if name}
         constants = {self.node.input[position] for position in self.constants}
         feeds = {name: value for name, value in values.items() if name not in constants}
         graph = helper.make_graph(
-            [self.node],
+            nodes or [self.node],
             "node",
             [_declared(name, value) for name, value in feeds.items()],
             [helper.make_empty_tensor_value_info(name) for name in self.output_names],

@@ -92,7 +92,7 @@ def _as_arithmetic(visit: Visit, types: NodeTypes) -> Iterator[Form]:
 
 
 def _as_function_body(visit: Visit) -> Iterator[Form]:
-    model = onnx.load_model_from_string(visit.one_node_model()[0])
+    model = onnx.load_model_from_string(visit.own_model()[0])
     function = (visit.node.domain, visit.node.op_type)
     try:
         body = onnx.inliner.inline_selected_functions(model, [function], inline_schema_functions=True).graph.node

@@ -64,7 +64,7 @@ class OnnxRuntimeExecutor:
         save_optimised(path, self._provider, Path(target))
 
 
-def one_node_model(case: Case, outputs: list[TensorType]) -> onnx.ModelProto:
+def own_model(case: Case, outputs: list[TensorType]) -> onnx.ModelProto:
     model = to_model(case, resolve_attributes(find_schema(case.op, case.opset), case.attributes), outputs)
     for output in model.graph.output:
         # The runtime must work the shape out for itself.
@@ -74,4 +74,4 @@ def one_node_model(case: Case, outputs: list[TensorType]) -> onnx.ModelProto:
 
 def _one_node(case: Case, outputs: list[TensorType]) -> tuple[bytes, dict[str, Array]]:
     feeds = {name: tensor.numpy() for name, tensor in fed_inputs(case).items()}
-    return one_node_model(case, outputs).SerializeToString(), feeds
+    return own_model(case, outputs).SerializeToString(), feeds
