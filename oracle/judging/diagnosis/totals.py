@@ -81,8 +81,8 @@ class LinearTotal(Total):
             yield from self.suspects([self.explanation(miscounting(miscount))])
         elif trial.fits(variant):
             yield Suspect(miscount.cause, miscount.detail, lambda: True)
-        elif len(self.sample.indices) >= _FEWEST_FOR_A_PART:
-
+        elif len(self.sample.indices) >= _FEWEST_FOR_A_PART and self.sample.actual.any():
+            # Results that are all 0 were more likely never written, although a few small terms would fit them too.
             def explains_every_error() -> bool:
                 return not trial.wrong(variant, trial.outputs[0]).any(where=trial.mask())
 
