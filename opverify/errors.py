@@ -117,6 +117,18 @@ class OutOfTime(CandidateError):
     code = "out_of_time"
 
 
+class NoHost(CandidateError):
+    """The hosts that could run the case have left the fleet, and none came back within `host_wait`."""
+
+    code = "no_host"
+
+
+class HostLost(CandidateError):
+    """Two hosts in a row went down with the case."""
+
+    code = "host_lost"
+
+
 class Stopped(OpverifyError):
     """The work was ended on purpose, which says nothing about the candidate."""
 

@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from platformdirs import user_data_path
-from pydantic import ByteSize, Field, FilePath, PositiveFloat, PositiveInt
+from pydantic import ByteSize, Field, FilePath, NonNegativeFloat, PositiveFloat, PositiveInt
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from opverify.formats import MAX_NESTING
@@ -14,6 +14,7 @@ from opverify.types.tensor import MAX_RANK
 
 _MIB = 1 << 20
 _GIB = 1 << 30
+_FOR_HOSTS = {"case_timeout", "max_case_bytes", "max_elements", "max_work", "max_rank", "max_wgsl", "tint"}
 
 
 class Settings(BaseSettings):
@@ -33,6 +34,18 @@ class Settings(BaseSettings):
     """Whether a server takes up the runs that an earlier one left unfinished."""
     tint: Literal["auto", "required", "off"] = "auto"
     """Whether users' WGSL is also compiled with Tint: if it is installed, always, or never."""
+    require_gpu: bool = False
+    """Whether a server or a worker refuses to start with only software adapters."""
+
+    fleet: str | None = None
+    """The address at which to start a scheduler."""
+    cluster: str | None = None
+    """The address of a scheduler that runs already."""
+    credentials: Path | None = None
+    host_wait: NonNegativeFloat = 120.0
+    """How long cases wait once their last host has left."""
+    host_silence: float = Field(default=15.0, ge=5)
+    """After how long without a heartbeat a host counts as gone. Dask allows no less than ten heartbeats."""
 
     chromium_flags: str = ""
     link_listen: str = "127.0.0.1"
@@ -61,6 +74,10 @@ class Settings(BaseSettings):
         given = {name: value for name, value in flags.items() if name in cls.model_fields and value is not None}
         with naming_the_field():
             return cls(**given)
+
+    def for_hosts(self) -> dict[str, Any]:
+        """Those that bear on a verdict, and so hold on a fleet's hosts too."""
+        return self.model_dump(include=_FOR_HOSTS)
 
     @property
     def allowed_host_names(self) -> set[str]:

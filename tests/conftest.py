@@ -47,17 +47,20 @@ def on_onnxruntime(engine):
 
 @contextmanager
 def serving(data_dir, *flags, environment=None, **changes):
-    """A real server on a free loopback port. The client that it yields has `url` and `process` too."""
+    """A real server on a free loopback port. The client that it yields has `url`, `process` and `banner` too."""
     variables = {f"OPVERIFY_{name.upper()}": str(value) for name, value in changes.items()}
     command = [sys.executable, "-m", "opverify", "serve", "--port", "0", "--data-dir", str(data_dir), *flags]
     with subprocess.Popen(
         command, stdout=subprocess.PIPE, text=True, env=os.environ | variables | (environment or {})
     ) as process:
         try:
-            address = next(line for line in process.stdout if line.startswith("opverify is at ")).split()[3]
+            banner = []
+            while not (line := next(process.stdout)).startswith("opverify is at "):
+                banner.append(line)
+            address = line.split()[3]
             url = f"http://127.0.0.1:{address.rpartition(':')[2]}"
             with httpx.Client(base_url=url, timeout=120, trust_env=False) as client:
-                client.url, client.process = url, process
+                client.url, client.process, client.banner = url, process, banner
                 yield client
         finally:
             process.terminate()

@@ -8,6 +8,7 @@ from typing import Any
 import wgpu
 from wgpu.backends.wgpu_native.extras import set_instance_extras
 
+from opverify.errors import DeviceLost
 from opverify.types.device import BASELINE_LIMITS, Device
 
 _FEATURES = ("shader-f16", "subgroup", "timestamp-query")
@@ -53,5 +54,8 @@ def list_devices() -> list[Device]:
 
 def open_device(device: Device) -> Any:
     """A wgpu device with exactly the limits and features that `device` states."""
-    _, adapter = _adapters()[device.id.partition(":")[0]]
+    found, adapter = _adapters().get(device.id.partition(":")[0], (None, None))
+    # After a GPU has dropped out, its id names the next adapter. The brackets hold lavapipe's vector width.
+    if found is None or not device.name.startswith(found.name.partition(" (")[0]):
+        raise DeviceLost(f"{device.name} is no longer there; once it is back, start opverify again")
     return adapter.request_device_sync(required_features=device.features, required_limits=device.limits)

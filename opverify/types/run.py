@@ -124,6 +124,14 @@ class Cell(Reply):
     counts: dict[Status, int] = Field(default_factory=dict)
 
 
+class Disagreement(Reply):
+    """A case whose verdict depends on the device."""
+
+    op: str
+    name: str
+    results: list[Result] = Field(description="One for each device.")
+
+
 class Change(Reply):
     before: Result | None
     after: Result | None

@@ -19,10 +19,12 @@ from opverify.types.run import RunRequest
 from opverify.version import __version__
 
 
-def create_app(settings: Settings) -> FastAPI:
+def create_app(settings: Settings, context: Context | None = None) -> FastAPI:
+    """The application closes `context` when it stops."""
+
     @asynccontextmanager
     async def lifespan(app: FastAPI) -> AsyncIterator[None]:
-        app.state.context, app.state.intake = Context(settings), Intake(settings)
+        app.state.context, app.state.intake = context or Context(settings), Intake(settings)
         if settings.resume:
             app.state.context.resume_runs()
         try:

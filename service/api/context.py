@@ -18,11 +18,26 @@ from opverify.service.verification.engine import Engine
 _log = logging.getLogger(__name__)
 
 
+def _open_dispatcher(engine: Engine) -> Dispatcher:
+    if not (engine.settings.fleet or engine.settings.cluster):
+        return Dispatcher(engine)
+    # Dask is optional, and takes a second to import.
+    from opverify.service.fleet.dispatcher import FleetDispatcher
+
+    return FleetDispatcher(engine)
+
+
 class Context:
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
         self.engine = Engine(settings)
-        self.dispatcher = Dispatcher(self.engine)
+        try:
+            if settings.require_gpu:
+                self.engine.gpus.require_hardware()
+            self.dispatcher = _open_dispatcher(self.engine)
+        except BaseException:
+            self.engine.close()
+            raise
         self._opening = Lock()
 
     @staticmethod

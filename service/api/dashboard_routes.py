@@ -58,7 +58,8 @@ def static(name: str) -> Response:
 @router.get("/v1/matrix", tags=["runs"])
 def matrix(request: Request) -> Matrix:
     """Operators by devices, each cell from the latest of the last 100 checks that covers it."""
-    return Matrix(cells=Context.of(request).runs.store.matrix())
+    context = Context.of(request)
+    return Matrix(cells=[cell for cell in context.runs.store.matrix() if not context.dispatcher.has_left(cell.device)])
 
 
 @router.post("/v1/convert", tags=["catalog"], response_model=Converted, openapi_extra=documented(CaseFile, {}))

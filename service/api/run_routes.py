@@ -14,6 +14,7 @@ from opverify.service.api.bodies import Intake, as_accepted, as_json, documented
 from opverify.service.api.context import Context
 from opverify.service.runs.details import describe, replay_request
 from opverify.service.runs.difference import difference
+from opverify.service.runs.disagreement import disagreements
 from opverify.service.runs.heatmaps import Heatmap
 from opverify.service.runs.store import NotFound, Store
 from opverify.types import wire
@@ -21,7 +22,7 @@ from opverify.types.case import Case
 from opverify.types.packing import as_bytes
 from opverify.types.program import Program
 from opverify.types.request import Submission
-from opverify.types.run import Result, ResultDetail, ResultWithOutputs, Run, RunDifference, RunRequest
+from opverify.types.run import Disagreement, Result, ResultDetail, ResultWithOutputs, Run, RunDifference, RunRequest
 from opverify.types.tensor import Tensor
 
 router = APIRouter(prefix="/v1/runs", tags=["runs"])
@@ -36,6 +37,10 @@ class Runs(BaseModel):
 
 class Results(BaseModel):
     results: list[Result]
+
+
+class Disagreements(BaseModel):
+    disagreements: list[Disagreement]
 
 
 def _json_list(items: Iterable[str]) -> str:
@@ -124,6 +129,12 @@ async def follow_run(
 def compare_runs(request: Request, before: str, after: str) -> Response:
     """Which cases newly fail, are fixed or are slower in the second run."""
     return as_json(difference(_store(request).results(before), _store(request).results(after)))
+
+
+@router.get("/{run}/disagreements", response_model=Disagreements)
+def list_disagreements(request: Request, run: str) -> Response:
+    """The cases whose verdict depends on the device."""
+    return as_json(Disagreements(disagreements=disagreements(_store(request).results(run))))
 
 
 @router.get("/{run}/results", response_model=Results)

@@ -6,6 +6,7 @@ from opverify.formats import Entry, collect, fixtures_folder
 from opverify.formats.selection import is_unnamed
 from opverify.service.cli.report_files import refuse_overwriting
 from opverify.service.cli.session import Session, open_session
+from opverify.service.cli.targets import Target, cases_at_once
 from opverify.service.cli.terminal import Terminal
 from opverify.service.reports.export import export_case, free_folder
 from opverify.service.reports.report import read_baseline
@@ -27,7 +28,10 @@ def run(options: Namespace) -> int:
         refuse_overwriting(options, [options.baseline], "the baseline")
         baseline = read_baseline(options.baseline)
     with open_session(options) as session:
-        entries = _entries(options, session, terminal)
+        sessions = session.for_each_target()
+        terminal.names_devices = len(sessions) > 1
+        # Each case is followed by itself on the other kinds of device, so that they all work at once.
+        entries = dict(enumerate(entry for entry in _entries(options, session, terminal) for _ in sessions))
         total = len(entries)
         title = "check " + (" ".join(map(str, options.paths)) or "fixtures")
         session.invite(f"{total:,} test cases", sum(map(_input_bytes, entries.values())))
@@ -35,7 +39,7 @@ def run(options: Namespace) -> int:
 
         def check(position: int) -> Result:
             # Popped, so that the tensors which its generators make are freed once it is judged.
-            submission = _submission(session, entries.pop(position))
+            submission = _submission(sessions[position % len(sessions)], entries.pop(position))
             result = session.backend.submit(position, submission)
             if result.twin is not None and submission.case is not None:
                 # What failed is a twin, which none of the user's files holds.
@@ -46,7 +50,7 @@ def run(options: Namespace) -> int:
 
         with (
             session.backend.recording(RunRequest(title=title[:LONGEST_TITLE], total=total)),
-            session.background(_thread_count(options)) as background,
+            session.background(_thread_count(options, session.targets)) as background,
         ):
             results = list(terminal.follow(background.map(check, range(total)), total))
         report = session.conclude(terminal, results, baseline)
@@ -55,21 +59,22 @@ def run(options: Namespace) -> int:
     return 0 if report.is_success else 1
 
 
-def _thread_count(options: Namespace) -> int:
+def _thread_count(options: Namespace, targets: list[Target]) -> int:
+    own_adapters = sum(not target.hosts for target in targets)
     if options.time:
-        # Another case on the device would disturb the timing.
-        return 1
-    return _THREADS_FOR_A_SERVER if options.server else _LOCAL_THREADS
+        # Another case on the device would disturb the timing. Only hosts see to that themselves.
+        return 1 if own_adapters else cases_at_once(targets)
+    return cases_at_once(targets) + own_adapters * (_THREADS_FOR_A_SERVER if options.server else _LOCAL_THREADS)
 
 
-def _entries(options: Namespace, session: Session, terminal: Terminal) -> dict[int, Entry]:
+def _entries(options: Namespace, session: Session, terminal: Terminal) -> list[Entry]:
     # A kernel for one operator is not held to the bundled fixtures of the others.
     op = options.op or (None if options.paths else session.candidate.scope.op)
     found = collect(options.paths or [fixtures_folder()], op, session.settings.max_nesting)
     refuse_overwriting(options, found.files, "a case file")
     for file in found.ignored:
         terminal.note(f"{file} is not read as cases, and was left out")
-    return dict(enumerate(entry for entry in found.entries if _may_match(entry, options.match or "")))
+    return [entry for entry in found.entries if _may_match(entry, options.match or "")]
 
 
 def _input_bytes(entry: Entry) -> int:

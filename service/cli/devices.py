@@ -19,6 +19,8 @@ def run(options: Namespace) -> int:
         binding_mib = device.limits["max-storage-buffer-binding-size"] / _MIB
         print(f"{device.id}  {device.name}{' (software)' if device.software else ''}")
         print(f"      {device.backend}, {device.driver}")
+        if device.runtimes:
+            print(f"      {', '.join(f'{name} {version}' for name, version in device.runtimes.items())}")
         print(f"      bindings up to {binding_mib:.0f} MiB; features: {', '.join(device.features) or 'none'}")
     if not devices:
         print(f"opverify: {HOW_TO_GET_AN_ADAPTER}", file=sys.stderr)

@@ -2,13 +2,17 @@
 
 from argparse import Namespace
 from collections import Counter
+from contextlib import closing
+from dataclasses import replace
 
 from opverify.errors import InvalidCase
 from opverify.oracle.core.operator import covered_name
+from opverify.service.cli.background import Background
 from opverify.service.cli.session import Session, open_session
+from opverify.service.cli.targets import cases_at_once
 from opverify.service.cli.terminal import Terminal
 from opverify.service.hunt.groups import Group
-from opverify.service.hunt.hunt import Plan, hunt
+from opverify.service.hunt.hunt import Outcome, Plan, hunt
 from opverify.service.hunt.search import check_restrictions
 from opverify.service.reports.export import export_case, free_folder
 from opverify.service.reports.report import Report
@@ -27,14 +31,69 @@ def run(options: Namespace) -> int:
         check_restrictions(op, only)
         session.invite(f"generated cases of {op}, for about {options.seconds:g} seconds")
         session.wait_until_ready()
-        with terminal.status(f"hunting {op}") as show:
-            outcome = hunt(plan, session.judge, lambda statuses: show(_tally(statuses)))
-        summary = f"{op}, seed {plan.seed}: {_tally(outcome.statuses)}"
+        terminal.names_devices = len(session.targets) > 1
+        outcomes = _hunt_on_each_target(session, plan, terminal)
+        statuses = sum((outcome.statuses for outcome in outcomes), Counter[str]())
+        summary = f"{op}, seed {plan.seed}: {_tally(statuses)}"
 
-        request = RunRequest(title=f"hunt {summary}", kind="hunt", total=len(outcome.groups))
+        findings = [(finder, group) for finder, outcome in enumerate(outcomes) for group in outcome.groups]
+        request = RunRequest(title=f"hunt {summary}", kind="hunt", total=len(findings) * len(outcomes))
+        results: list[Result] = []
         with session.backend.recording(request):
-            results = [_record(session, terminal, op, position, group) for position, group in enumerate(outcome.groups)]
-        Report(results, options.strict, link=session.backend.link).write(options)
+            for finder, group in findings:
+                results += _record(session, terminal, op, len(results), finder, group)
+        report = Report(results, options.strict, link=session.backend.link)
+        report.write(options)
+    for target, outcome in zip(session.targets, outcomes, strict=True):
+        if terminal.names_devices:
+            terminal.say(f"on {target.label}: {_tally(outcome.statuses)}")
+        _show_remarks(terminal, outcome)
+    terminal.show_disagreements(report)
+    ran_everywhere = all(outcome.statuses.total() > outcome.statuses["unsupported"] for outcome in outcomes)
+    is_clean = ran_everywhere and not findings
+    terminal.say(summary, "green" if is_clean else "bold red")
+    if findings and session.backend.link:
+        terminal.say(f"run: {session.backend.link}")
+    return 0 if is_clean else 1
+
+
+def _hunt_on_each_target(session: Session, plan: Plan, terminal: Terminal) -> list[Outcome]:
+    """All at once, and from the same seed."""
+    sessions = session.for_each_target()
+    tallies = [Counter[str]() for _ in sessions]
+
+    def hunt_on(number: int) -> Outcome:
+        def count(statuses: Counter[str]) -> None:
+            tallies[number] = statuses.copy()
+            show(_tally(sum(tallies, Counter())))
+
+        threads = max(cases_at_once(sessions[number].targets, among=session.targets), 1)
+        return hunt(replace(plan, threads=threads), sessions[number].judge, count)
+
+    # No run is recorded yet, so there is none to be cancelled.
+    with terminal.status(f"hunting {plan.op}") as show, closing(Background(len(sessions), lambda: None)) as background:
+        return list(background.map(hunt_on, range(len(sessions))))
+
+
+def _record(session: Session, terminal: Terminal, op: str, position: int, finder: int, group: Group) -> list[Result]:
+    """Stores, exports and prints the shrunk example of one group of failures, which target number `finder` found.
+
+    It is judged on the other targets too, which shows whether the fault depends on the device.
+    """
+    case = group.example.case.model_copy(update={"name": group.cause})
+    results = [
+        session.backend.submit(position + number, each.submission(case))
+        for number, each in enumerate(session.for_each_target())
+    ]
+    folder = free_folder(session.options.out, f"{op}-{group.cause}")
+    export_case(folder, case, results[finder], session.options.candidate)
+    terminal.show(results[finder])
+    inputs = ", ".join(str(tensor) for tensor in case.inputs if tensor is not None)
+    terminal.say(f"    {group.count} of the failures; shrunk to {inputs}: {folder / 'report.md'}")
+    return results
+
+
+def _show_remarks(terminal: Terminal, outcome: Outcome) -> None:
     for message, count in outcome.refusals.most_common(_REFUSALS_SHOWN):
         terminal.say(f"unsupported, {count} of the cases: {message}", "cyan")
     # A weak case is a hint for the author of a test, and a drawn one has none.
@@ -42,24 +101,6 @@ def run(options: Namespace) -> int:
     terminal.show_coverage(outcome.coverage)
     for reading in outcome.ambiguous:
         terminal.say(str(reading), "yellow")
-    ran_any = outcome.statuses.total() > outcome.statuses["unsupported"]
-    is_clean = ran_any and not outcome.groups
-    terminal.say(summary, "green" if is_clean else "bold red")
-    if outcome.groups and session.backend.link:
-        terminal.say(f"run: {session.backend.link}")
-    return 0 if is_clean else 1
-
-
-def _record(session: Session, terminal: Terminal, op: str, position: int, group: Group) -> Result:
-    """Stores, exports and prints the shrunk example of one group of failures."""
-    case = group.example.case.model_copy(update={"name": group.cause})
-    result = session.backend.submit(position, session.submission(case))
-    folder = free_folder(session.options.out, f"{op}-{group.cause}")
-    export_case(folder, case, result, session.options.candidate)
-    terminal.show(result)
-    inputs = ", ".join(str(tensor) for tensor in case.inputs if tensor is not None)
-    terminal.say(f"    {group.count} of the failures; shrunk to {inputs}: {folder / 'report.md'}")
-    return result
 
 
 def _restrictions(flags: list[str]) -> dict[str, list[str]]:

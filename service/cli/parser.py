@@ -25,6 +25,9 @@ def make_parser() -> ArgumentParser:
     _add_model_flags(command("model", "find why a model is wrong on a runtime, and mend it"))
     _add_init_flags(command("init", "write a kernel folder to start from"))
     command("setup", "fetch the browsers' WGSL compiler, with npm")
+    _add_worker_flags(command("worker", "lend this machine's adapters to a server's fleet"))
+    credentials = command("credentials", "make the certificate and key that a fleet's members share")
+    credentials.add_argument("folder", type=Path, metavar="FOLDER")
     return parser
 
 
@@ -36,10 +39,25 @@ def _add_server_flag(parser: ArgumentParser) -> None:
     parser.add_argument("--server", metavar="URL", help="use this server's GPUs; its token is OPVERIFY_TOKEN")
 
 
+def _add_credentials_flag(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--credentials", type=Path, metavar="FOLDER", help="from `opverify credentials`; a fleet needs it off loopback"
+    )
+
+
+def _add_worker_flags(parser: ArgumentParser) -> None:
+    parser.add_argument("address", metavar="ADDRESS", help="the HOST:PORT of `opverify serve --fleet`")
+    parser.add_argument("--name", help="its devices are then NAME/gpu0 and so on; by default the machine's name")
+    _add_credentials_flag(parser)
+
+
 def _add_serve_flags(parser: ArgumentParser) -> None:
     parser.add_argument("--host", help="default 127.0.0.1; any other address requires a token")
     parser.add_argument("--port", type=int, help="default 8000; 0 picks a free one")
     parser.add_argument("--device", help="the adapter for cases that name none")
+    parser.add_argument("--fleet", metavar="ADDRESS", help="let hosts join at this HOST:PORT")
+    parser.add_argument("--cluster", metavar="ADDRESS", help="use the workers of the Dask scheduler at this HOST:PORT")
+    _add_credentials_flag(parser)
     # For `Client()`: print only the URL, and stop when standard input ends.
     parser.add_argument("--private", action="store_true", help=SUPPRESS)
     _add_data_dir_flag(parser)
@@ -57,8 +75,8 @@ def _add_judging_flags(parser: ArgumentParser) -> None:
     _add_server_flag(parser)
     parser.add_argument(
         "--device",
-        help="an id or part of a name; 'chromium' for a headless browser; 'link' for someone else's browser; "
-        "add ':baseline' for WebGPU's default limits",
+        help="an id, a host or part of a name; 'all' for every kind; 'chromium' for a headless browser; "
+        "'link' for someone else's browser; add ':baseline' for WebGPU's default limits",
     )
     parser.add_argument("--link-listen", metavar="HOST:PORT", help="where the link is served; default 127.0.0.1")
     parser.add_argument("--link-url", metavar="URL", help="the https address of a tunnel or proxy that leads there")

@@ -1,6 +1,7 @@
 """opverify serve."""
 
 import contextlib
+import logging
 import os
 import secrets
 import socket
@@ -12,6 +13,7 @@ import uvicorn
 
 from opverify.errors import OpverifyError
 from opverify.service.api.app import create_app
+from opverify.service.api.context import Context
 from opverify.service.api.guard import is_loopback
 from opverify.service.settings import Settings
 
@@ -24,8 +26,8 @@ _TOKEN_BYTES = 24
 def run(options: Namespace) -> int:
     settings = Settings.from_flags(vars(options))
     if options.private:
-        # It shares the user's data folder, but lives only as long as one script.
-        settings.resume = False
+        # It shares the user's data folder and settings, but lives only as long as one script.
+        settings.resume, settings.fleet, settings.cluster = False, None, None
     # Behind a proxy the address is loopback, but the allowed names show that others can reach the server.
     is_exposed = not all(map(is_loopback, {settings.host, *settings.allowed_host_names}))
     if is_exposed and not settings.token:
@@ -33,8 +35,13 @@ def run(options: Namespace) -> int:
     listener = _listen(settings.host, settings.port)
     host = f"[{settings.host}]" if ":" in settings.host else settings.host
     url = f"http://{host}:{listener.getsockname()[1]}"
+    _show_log()
+    # Made here and not by uvicorn, so that a fleet which cannot start is one line and not a traceback.
+    context = Context(settings)
+    if context.dispatcher.address:
+        print(f"the fleet is at {context.dispatcher.address}", flush=True)
     config = uvicorn.Config(
-        create_app(settings),
+        create_app(settings, context),
         log_level="warning",
         access_log=False,
         ws="none",
@@ -48,6 +55,15 @@ def run(options: Namespace) -> int:
     with contextlib.suppress(KeyboardInterrupt):
         server.run([listener])
     return 0
+
+
+def _show_log() -> None:
+    """Hosts that join, leave or are refused."""
+    handler = logging.StreamHandler()
+    handler.setFormatter(logging.Formatter("%(asctime)s %(message)s"))
+    log = logging.getLogger("opverify")
+    log.addHandler(handler)
+    log.setLevel(logging.INFO)
 
 
 def _listen(host: str, port: int) -> socket.socket:

@@ -3,9 +3,9 @@
 from argparse import Namespace
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager, nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
-from opverify.errors import InvalidCase, quote
+from opverify.errors import InvalidCase, NoAdapter, NoHost, quote
 from opverify.oracle.core.operator import Operator, operators
 from opverify.oracle.core.readings import READINGS
 from opverify.service.browser.gpus import PageGpus
@@ -13,19 +13,20 @@ from opverify.service.browser.page import Page
 from opverify.service.candidates.base import Candidate
 from opverify.service.candidates.computed_here import ComputedHere
 from opverify.service.candidates.local import open_candidate, parse_spec
+from opverify.service.candidates.on_hosts import OnHosts
 from opverify.service.candidates.served import ServedCandidates
 from opverify.service.candidates.users_wgsl import UsersWgsl
-from opverify.service.candidates.wgsl import WgslCandidate
 from opverify.service.cli.backends import Backend, Local, Remote
 from opverify.service.cli.background import Background
 from opverify.service.cli.browsers import is_wgsl, names_a_browser, open_page
 from opverify.service.cli.report_files import refuse_shared_files
+from opverify.service.cli.targets import Target, find_targets
 from opverify.service.cli.terminal import Terminal
 from opverify.service.reports.report import Report
 from opverify.service.settings import Settings
-from opverify.service.workers.gpu_host import GpuHost, pick_device
+from opverify.service.workers.gpu_host import GpuHost
 from opverify.service.workers.tint import find_tint
-from opverify.types.candidate import BuiltInSpec, OutputsSpec, ProblemSpec, ProgramSpec
+from opverify.types.candidate import BuiltInSpec, OnnxRuntimeSpec, OutputsSpec, ProblemSpec, ProgramSpec
 from opverify.types.case import Case
 from opverify.types.dtypes import Array
 from opverify.types.request import Submission
@@ -42,6 +43,11 @@ class Session:
     page: Page | None = None
     own_gpus: ServedCandidates | None = None
     """Runs WGSL in the page, where the backend is a server that cannot reach it."""
+    targets: list[Target] = field(default_factory=lambda: [Target()])
+    """Cases go to the first. If there are more, use `for_each_target`."""
+
+    def for_each_target(self) -> list["Session"]:
+        return [replace(self, targets=[target]) for target in self.targets]
 
     def invite(self, purpose: str, data_bytes: int | None = None) -> None:
         """Sends for a browser, if one is needed. The arguments tell the holder of a link what it is for."""
@@ -57,6 +63,8 @@ class Session:
         """Adds the readings of --excuse to `case` itself, so that it carries them when it is exported."""
         case.excused = list(dict.fromkeys([*case.excused, *self.options.excuse]))
         submission = (candidate or self.candidate).submission(case, self.settings.limits, with_twins)
+        if (device := self.targets[0].device) and not isinstance(submission.candidate, OutputsSpec):
+            submission.candidate = submission.candidate.model_copy(update={"device": device})
         if self.own_gpus and isinstance(spec := submission.candidate, BuiltInSpec | ProgramSpec):
             here = ComputedHere(self.own_gpus.open(spec), self.own_gpus.gpus.pick(spec.device))
             return here.submission(submission.case or case, self.settings.limits, with_twins)
@@ -71,7 +79,11 @@ class Session:
 
     def judge(self, case: Case) -> Verdict:
         submission = self.submission(case)
-        return self.backend.verify(submission.case or case, submission.candidate)
+        verdict = self.backend.verify(submission.case or case, submission.candidate)
+        if verdict.code == NoHost.code:
+            # It says nothing about the case, and no further case would run either.
+            raise NoAdapter(verdict.message)
+        return verdict
 
     def background(self, threads: int) -> closing[Background]:
         """For the cases of a recorded run. Waiting for one ends when the run is cancelled."""
@@ -97,17 +109,19 @@ def open_session(options: Namespace) -> Iterator[Session]:
         if page and is_wgsl(spec) and settings.device and names_a_browser(settings.device):
             page_gpus = PageGpus(page, settings.device.lower())
         gpus = stack.enter_context(closing(page_gpus or GpuHost(settings.workers, settings.case_timeout)))
-        candidate = stack.enter_context(closing(open_candidate(spec, settings, gpus, page)))
         backend = Remote(options.server) if options.server else Local(settings, not options.no_store, page_gpus)
         stack.callback(backend.close)
+        targets = [Target()] if page else find_targets(spec, settings.device, options, backend)
+        if isinstance(spec, OnnxRuntimeSpec) and targets[0].hosts:
+            candidate: Candidate = OnHosts(spec)
+        else:
+            candidate = open_candidate(spec, settings, gpus, page)
+        stack.callback(candidate.close)
         if isinstance(candidate, UsersWgsl) and settings.tint == "required" and not options.server:
             # A missing Tint is then one error, and not one for each case.
             find_tint(settings)
-        if isinstance(candidate, WgslCandidate) and not page_gpus:
-            # A missing or misspelt device is then one error, and not one for each case.
-            candidate.device = pick_device(backend.devices(), settings.device).id
         own_gpus = ServedCandidates(settings, nullcontext, page_gpus) if page_gpus and options.server else None
-        yield Session(options, settings, candidate, backend, page, own_gpus)
+        yield Session(options, settings, candidate, backend, page, own_gpus, targets)
 
 
 def _check_readings(names: list[str]) -> None:

@@ -8,7 +8,7 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress, SpinnerColumn
 from rich.text import Text
 
 from opverify.service.reports.coverage import Coverage
-from opverify.service.reports.report import Report, explanation
+from opverify.service.reports.report import Report, explanation, verdicts_by_device
 from opverify.service.reports.templating import printable
 from opverify.types.run import Result
 
@@ -24,6 +24,7 @@ _STYLES = {
 class Terminal:
     def __init__(self, verbose: bool = False) -> None:
         self._verbose = verbose
+        self.names_devices = False
         self._out = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
 
     def say(self, text: str, style: str = "") -> None:
@@ -61,6 +62,8 @@ class Terminal:
     def show(self, result: Result) -> None:
         status = result.status or ""
         line = Text.assemble((status.upper(), _STYLES[status]), printable(f" {result.op} {result.name}"))
+        if self.names_devices and result.device:
+            line.append(printable(f"  on {result.device}"))
         if result.file and status != "pass":
             line.append(printable(f"  ({result.file})"), "dim")
         if timing := result.timing:
@@ -68,6 +71,12 @@ class Terminal:
         self._out.print(line)
         for text in explanation(result):
             self.say("    " + text.replace("\n", "\n    "))
+
+    def show_disagreements(self, report: Report) -> None:
+        if report.disagreements:
+            self.say(f"the devices disagree on {len(report.disagreements)} of the cases:", "bold red")
+        for each in report.disagreements:
+            self.say(f"    {each.op} {each.name}: {'; '.join(verdicts_by_device(each))}")
 
     def show_coverage(self, coverage: Coverage) -> None:
         for cause, (count, detail) in coverage.warnings.items():
@@ -79,6 +88,7 @@ class Terminal:
         self.show_coverage(report.coverage)
         for reading in report.ambiguous:
             self.say(str(reading), "yellow")
+        self.show_disagreements(report)
         if report.changes is not None:
             for label, changes in report.change_lists:
                 self.say(f"{label}: {len(changes)}")

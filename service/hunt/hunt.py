@@ -37,6 +37,8 @@ class Plan:
     shrinks: bool = True
     requires: Requirements | None = None
     """The candidate's conditions, which the cases are made to meet."""
+    threads: int = 1
+    """How many cases are judged at once. It has no bearing on what is drawn."""
 
 
 @dataclass
@@ -58,7 +60,7 @@ def hunt(plan: Plan, judge: Judge, on_case: Callable[[Counter[str]], None] = lam
     failures, ambiguous, coverage = Failures(plan.strict), AmbiguousTally(), Coverage()
     first_failure_after: float | None = None
     cases_since_failure = 0
-    for attempt in search.attempts(deadline, plan.cases):
+    for attempt in search.attempts(deadline, plan.cases, plan.threads):
         failures.add(attempt)
         ambiguous.add(attempt.verdict)
         coverage.add(attempt.verdict)

@@ -1,7 +1,7 @@
 """The outcome of a command, and its JSON, JUnit and Markdown forms."""
 
 from argparse import Namespace
-from collections import Counter
+from collections import Counter, defaultdict
 from pathlib import Path
 from typing import get_args
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
@@ -12,9 +12,10 @@ from opverify.service.reports.coverage import Coverage
 from opverify.service.reports.model import model_lines
 from opverify.service.reports.templating import TEMPLATES, printable
 from opverify.service.runs.difference import difference
+from opverify.service.runs.disagreement import disagreements
 from opverify.types import wire
 from opverify.types.model import ModelReport
-from opverify.types.run import Result, RunDifference
+from opverify.types.run import Disagreement, Result, RunDifference
 from opverify.types.verdict import Reply, Status
 from opverify.version import __version__
 
@@ -29,6 +30,7 @@ class _JsonReport(Reply):
     model: ModelReport | None = None
     results: list[Result]
     changes: RunDifference | None = None
+    disagreements: list[Disagreement] | None = None
 
 
 def read_baseline(file: Path) -> list[Result]:
@@ -47,6 +49,15 @@ def explanation(result: Result) -> list[str]:
     return lines + [f"cause, {finding.cause}: {finding.detail}" for finding in result.diagnosis]
 
 
+def verdicts_by_device(disagreement: Disagreement) -> list[str]:
+    """Each verdict on the case, with the devices that gave it."""
+    devices: dict[str, list[str]] = defaultdict(list)
+    for result in disagreement.results:
+        readings = f" ({', '.join(result.readings)})" if result.readings else ""
+        devices[f"{result.status}{readings}"].append(result.device or "")
+    return [f"{verdict} on {', '.join(names)}" for verdict, names in devices.items()]
+
+
 class Report:
     def __init__(
         self,
@@ -59,6 +70,8 @@ class Report:
         self.counts = Counter(result.status for result in results if result.status)
         self.coverage = Coverage(results)
         self.ambiguous = AmbiguousTally(results).counts
+        self.disagreements = disagreements(results)
+        self.has_several_kinds = len({result.device_kind for result in results} - {None}) > 1
         self.changes = None if baseline is None else difference(baseline, results, strict)
         # Without a baseline, every failure is a new one.
         changes = self.changes or difference([], results, strict)
@@ -119,12 +132,17 @@ class Report:
             model=self.model,
             results=results,
             changes=self.changes,
+            disagreements=self.disagreements or None,
         )
         return report.model_dump_json(indent=1, exclude_none=True) + "\n"
 
     def markdown(self) -> str:
         return TEMPLATES.get_template("report.md").render(
-            report=self, statuses=STATUSES, explanation=explanation, model_lines=model_lines
+            report=self,
+            statuses=STATUSES,
+            explanation=explanation,
+            verdicts_by_device=verdicts_by_device,
+            model_lines=model_lines,
         )
 
     def junit(self) -> str:
@@ -132,7 +150,9 @@ class Report:
         suite = SubElement(root, "testsuite", name="opverify")
         tags: Counter[str] = Counter()
         for result in self.results:
-            names = {"classname": printable(result.op), "name": printable(result.name)}
+            # A test is followed from one build to the next by its name, which must not depend on the host.
+            where = f" on {result.device_kind}" if self.has_several_kinds and result.device_kind else ""
+            names = {"classname": printable(result.op), "name": printable(result.name + where)}
             case = SubElement(suite, "testcase", names, time=f"{result.seconds:.4f}")
             if result.status == "pass":
                 continue

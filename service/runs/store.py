@@ -342,7 +342,9 @@ class Store:
     def _release(self, run: str) -> None:
         if lock := self._held.pop(run, None):
             lock.release()
-            Path(lock.lock_file).unlink(missing_ok=True)
+            # Windows does not delete a file that another process has open.
+            with suppress(OSError):
+                Path(lock.lock_file).unlink()
 
 
 def _insert_blob(connection: sqlite3.Connection, content: bytes | None) -> bytes | None:

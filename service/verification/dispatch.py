@@ -1,14 +1,16 @@
 """Takes work to the machine that has its device. Without a fleet that is always this one."""
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from typing import TypeVar
 
-from opverify.errors import InvalidCase
+from opverify.errors import InvalidCase, NoAdapter
 from opverify.service.verification.engine import Engine
 from opverify.service.verification.verify import Evaluation
-from opverify.types.candidate import OnnxRuntimeSpec, ServedSpec
+from opverify.service.workers.device_names import fitting
+from opverify.types.candidate import BuiltInSpec, OnnxRuntimeSpec, ProgramSpec, ServedSpec
 from opverify.types.case import Case
 from opverify.types.device import Device
 from opverify.types.request import Submission
@@ -48,11 +50,18 @@ Job = Callable[[Site], Outcome]
 
 
 class Dispatcher:
+    address: str | None = None
+    """Where hosts join."""
+
     def __init__(self, engine: Engine) -> None:
         self.engine = engine
 
     def devices(self) -> list[Device]:
         return self.engine.gpus.devices()
+
+    def has_left(self, heading: str) -> bool:
+        """Whether the results under this heading are from a host that is no longer there."""
+        return False
 
     def places(self, spec: ServedSpec) -> int:
         """How many calls of `run` keep the hosts of this candidate busy. 0 if it runs on this machine."""
@@ -70,6 +79,10 @@ class Dispatcher:
         return [job(Site(self.engine, spec)) for job in jobs]
 
     def verify(self, case: Case, spec: ServedSpec, *, with_tensors: bool, timed: bool) -> Verdict:
+        if isinstance(spec, BuiltInSpec | ProgramSpec) and spec.device and not self.places(spec):
+            # The engine would refuse a wrong name too, but it knows only this machine's devices.
+            with suppress(NoAdapter):
+                fitting(self.devices(), spec.device)
         job = partial(_verify, case, spec, with_tensors, timed)
         return self.run(spec, [job], is_timed=timed)[0]
 

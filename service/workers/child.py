@@ -3,14 +3,17 @@
 import os
 import pickle
 import pkgutil
-import signal
 import sys
 import threading
 import time
+from contextlib import suppress
 from functools import cache
 from io import BufferedReader, BufferedWriter
 
+import psutil
+
 from opverify.errors import CandidateError, DeviceLost, OpverifyError
+from opverify.service.workers.processes import is_alive, kill_descendants, kill_group
 
 _PARENT_CHECK_SECONDS = 0.5
 _LONGEST_MESSAGE = 4000
@@ -19,15 +22,20 @@ _STDIN, _STDOUT, _STDERR = 0, 1, 2
 
 def _exit() -> None:
     """Ends this process and its children without cleaning up, since a driver's own clean-up may hang."""
-    if hasattr(os, "killpg") and os.getpgrp() == os.getpid():
-        os.killpg(0, signal.SIGKILL)
+    kill_descendants(os.getpid())
+    kill_group(os.getpid())
     os._exit(0)
 
 
-def _exit_with_parent(parent: int) -> None:
-    """A hung shader would otherwise keep this process alive after the server was killed."""
-    while os.getppid() == parent:
-        time.sleep(_PARENT_CHECK_SECONDS)
+def _exit_with(owner: int) -> None:
+    """A hung shader would otherwise keep this process alive after the server was killed.
+
+    getppid would not do: on Windows it keeps naming a dead parent, and that may be only a venv's launcher.
+    """
+    with suppress(psutil.NoSuchProcess):
+        process = psutil.Process(owner)
+        while is_alive(process):
+            time.sleep(_PARENT_CHECK_SECONDS)
     _exit()
 
 
@@ -39,9 +47,9 @@ def _take_over_pipes() -> tuple[BufferedReader, BufferedWriter]:
     return calls, replies
 
 
-def main(target: str, *target_arguments: str) -> None:
+def main(owner: str, target: str, *target_arguments: str) -> None:
     calls, replies = _take_over_pipes()
-    threading.Thread(target=_exit_with_parent, args=(os.getppid(),), daemon=True).start()
+    threading.Thread(target=_exit_with, args=(int(owner),), daemon=True).start()
     # Made within the first call, so that the caller learns why if that fails.
     executor = cache(lambda: pkgutil.resolve_name(target)(*target_arguments))
     while calls.peek(1):

@@ -9,6 +9,10 @@ LIKE = "like:"
 """Before an id, this names every host's device of the same kind."""
 
 
+def names_every_kind(wanted: str | None) -> bool:
+    return _split(wanted)[0] == EVERY_KIND
+
+
 def expand(devices: list[Device], wanted: str | None) -> list[str]:
     """The names under which each case is to run once: one for each kind if `wanted` is "all", and else just one."""
     name, suffix = _split(wanted)
@@ -28,7 +32,7 @@ def expand(devices: list[Device], wanted: str | None) -> list[str]:
 
 def fitting(devices: list[Device], wanted: str | None) -> list[Device]:
     """The devices that share the cases for this name. Raises InvalidCase or NoAdapter if there is none."""
-    if _split(wanted)[0] == EVERY_KIND:
+    if names_every_kind(wanted):
         raise InvalidCase("device", f"{wanted!r} names every kind of device, which only a run of many cases can use")
     if found := on_hosts(devices, wanted):
         return found
@@ -46,6 +50,13 @@ def on_hosts(devices: list[Device], wanted: str | None) -> list[Device]:
         return []
     found = _matching([device for device in devices if device.host], name)
     return [device.baseline() if suffix else device for device in found]
+
+
+def also_fits_own(devices: list[Device], wanted: str) -> bool:
+    """Whether the name is part of that of an adapter of this machine, and is not a host's."""
+    name, _ = _split(wanted)
+    is_own = any(name in device.name.lower() for device in devices if device.host is None)
+    return is_own and all(device.host != name for device in devices)
 
 
 def with_onnxruntime(devices: list[Device]) -> list[Device]:

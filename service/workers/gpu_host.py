@@ -54,6 +54,14 @@ class GpuHost:
     def pick(self, wanted: str | None) -> Device:
         return pick_device(self.devices(), wanted or self._default_device)
 
+    def require_hardware(self) -> None:
+        if all(device.software for device in self.devices()):
+            found = ", ".join(device.name for device in self.devices()) or "no adapter"
+            raise NoAdapter(
+                f"a GPU is required (require_gpu), but WebGPU finds only {found}. In a container, NVIDIA's Vulkan "
+                "driver needs `runtime: nvidia`, and `graphics` in NVIDIA_DRIVER_CAPABILITIES"
+            )
+
     def lavapipe_with(self, lanes: int) -> Device | None:
         """This machine's lavapipe with subgroups of that size, if it can have them. It has workers of its own."""
         suffix = f":{lanes}-lanes"

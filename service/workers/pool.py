@@ -3,7 +3,6 @@
 import contextlib
 import os
 import pickle
-import signal
 import subprocess
 import sys
 import threading
@@ -11,7 +10,8 @@ import time
 from collections.abc import Callable
 from typing import Any
 
-from opverify.errors import CandidateError, OpverifyError, Stopped, WorkerCrashed, WorkerTimedOut
+from opverify.errors import CandidateError, DeviceLost, OpverifyError, Stopped, WorkerCrashed, WorkerTimedOut
+from opverify.service.workers.processes import IN_OWN_GROUP, describe_status, kill_descendants, kill_group
 
 DuringCall = Callable[[], contextlib.AbstractContextManager[None]]
 """Makes a context that is entered for as long as a call waits for a worker or runs in it."""
@@ -25,13 +25,13 @@ class Worker:
     def __init__(self, target: str, *arguments: str) -> None:
         # -P keeps the modules in the user's current folder from shadowing those that the worker imports.
         self.process = subprocess.Popen(
-            [sys.executable, "-P", "-m", "opverify.service.workers.child", target, *arguments],
+            [sys.executable, "-P", "-m", "opverify.service.workers.child", str(os.getpid()), target, *arguments],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             pipesize=_PIPE_BYTES,
-            # A group of its own: Ctrl-C does not reach it, and its children can be killed with it.
-            start_new_session=True,
+            **IN_OWN_GROUP,
         )
+        self.started = time.monotonic()
         self._deadline = float("inf")
         self._timed_out = False
         threading.Thread(target=self._watch, name="worker deadline", daemon=True).start()
@@ -75,9 +75,10 @@ class Worker:
                 pipe.close()
 
     def _kill(self) -> None:
-        if self.process.returncode is None and hasattr(os, "killpg"):
-            with contextlib.suppress(OSError):
-                os.killpg(self.process.pid, signal.SIGKILL)
+        # Once the process has been waited for, its id may be another's.
+        if self.process.returncode is None:
+            kill_descendants(self.process.pid)
+            kill_group(self.process.pid)
         self.process.kill()
 
     def _watch(self) -> None:
@@ -86,19 +87,24 @@ class Worker:
                 self._timed_out = True
                 self._kill()
             time.sleep(_WATCH_INTERVAL_SECONDS)
+        # A worker that crashed has left its children behind.
+        kill_group(self.process.pid)
 
     def _why_it_died(self, timeout: float) -> CandidateError:
         if self._timed_out:
             return WorkerTimedOut(
                 f"no result within the limit of {timeout:g} s (case_timeout); the worker was restarted"
             )
-        status = self.process.returncode
-        how = signal.strsignal(-status) if status < 0 else f"exit status {status}"
-        return WorkerCrashed(f"the worker process crashed ({how}) and was restarted")
+        return WorkerCrashed(
+            f"the worker process crashed ({describe_status(self.process.returncode)}) and was restarted"
+        )
 
 
 class WorkerPool:
     """Up to `size` workers, started when first needed and again after one has died."""
+
+    _last_failure = 0.0
+    """When a worker of any pool last crashed, hung or lost its device. That may have reset the GPU for all."""
 
     def __init__(
         self, target: str, *arguments: str, size: int, timeout: float, during_call: DuringCall = contextlib.nullcontext
@@ -112,15 +118,21 @@ class WorkerPool:
 
     def call(self, method: str, *arguments: Any) -> Any:
         with self._during_call(), self._slots:
-            worker = self._take()
-            try:
-                return worker.call(method, arguments, self._timeout)
-            except CandidateError:
-                self._refuse_if_closed()
-                raise
-            finally:
-                with self._lock:
-                    self._idle.append(worker)
+            while True:
+                worker = self._take()
+                try:
+                    return worker.call(method, arguments, self._timeout)
+                except CandidateError as failure:
+                    self._refuse_if_closed()
+                    if isinstance(failure, DeviceLost) and worker.started < WorkerPool._last_failure:
+                        # Another case may be to blame. A worker that is younger than that failure decides.
+                        continue
+                    if isinstance(failure, DeviceLost | WorkerCrashed | WorkerTimedOut):
+                        WorkerPool._last_failure = time.monotonic()
+                    raise
+                finally:
+                    with self._lock:
+                        self._idle.append(worker)
 
     def close(self) -> None:
         """Calls in progress and later ones raise Stopped."""

@@ -1,13 +1,13 @@
 """Talks to a user's program: one line of JSON each way for every case. docs/own-kernels.md has the protocol."""
 
 import json
-import shlex
 import subprocess
 from contextlib import suppress
 
 import numpy as np
 
 from opverify.errors import CandidateError, InvalidCase, OpverifyError, Unsupported
+from opverify.service.workers.processes import kill_descendants, program_arguments
 from opverify.spec.attributes import resolve_attributes
 from opverify.spec.schemas import find_schema, newest_opset, qualified_name
 from opverify.types import wire
@@ -47,6 +47,7 @@ class CommandExecutor:
             reply = wire.from_json(_Reply, self._ask(json.dumps(request).encode() + b"\n"))
         except InvalidCase as problem:
             # Whatever else it has printed would be taken for the next case's reply.
+            kill_descendants(self._process.pid)
             self._process.kill()
             self._process.wait()
             raise CandidateError(f"the program's reply cannot be read (log to standard error): {problem}") from None
@@ -69,8 +70,8 @@ class CommandExecutor:
 
     def _start(self) -> "subprocess.Popen[bytes]":
         try:
-            return subprocess.Popen(shlex.split(self._line), stdin=subprocess.PIPE, stdout=subprocess.PIPE)
-        except (OSError, ValueError, IndexError) as problem:
+            return subprocess.Popen(program_arguments(self._line), stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+        except (OSError, ValueError) as problem:
             raise OpverifyError(f"cannot start {self._line!r}: {problem}") from None
 
 
