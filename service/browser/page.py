@@ -56,6 +56,8 @@ class Page(ABC):
 
     def invite(self, purpose: str, data_bytes: int | None) -> None:
         """Starts to serve the page, and does not wait. The arguments are for the person who has to agree."""
+        if self._server is not None:
+            return
         # Imported here, so that a command without a browser starts without them.
         import uvicorn
 
@@ -96,8 +98,7 @@ class Page(ABC):
     def connect(self) -> Greeting:
         """Waits until a browser has accepted the invitation."""
         with self._one_job:
-            if self._server is None:
-                self.invite("tests", None)
+            self.invite("tests", None)
             self._greeting = self._greeting or self._wait(self._channel.until_joined())
             return self._greeting
 

@@ -15,7 +15,7 @@ from opverify.service.browser.page import Page
 from opverify.service.candidates.graph_runtime import ComingNode
 from opverify.types.case import Case
 from opverify.types.packing import as_bytes
-from opverify.types.tensor import Tensor
+from opverify.types.tensor import Tensor, TensorType
 
 _KEPT_BYTES = 128 << 20
 _BYTES_PER_OUTCOME = 1000
@@ -29,8 +29,8 @@ class WorkedAhead:
         self._outcomes: LRUCache[Hashable, Outcome] = LRUCache(_KEPT_BYTES, _size)
         self._has_failed = False
 
-    def find(self, case: Case, placement: Placement) -> Outcome | None:
-        outcome = self._outcomes.get(_key(case)) if self._outcomes else None
+    def find(self, case: Case, outputs: list[TensorType], placement: Placement) -> Outcome | None:
+        outcome = self._outcomes.get(_key(ComingNode(case, outputs, {}))) if self._outcomes else None
         if outcome is None:
             return None
         # A text is the provider's refusal, after which the node ran on the CPU.
@@ -44,11 +44,7 @@ class WorkedAhead:
         with suppress(Unsupported):
             for node in nodes:
                 nbytes += sum(each.nbytes for each in [*node.outputs, *_constants(node.case)])
-                if (
-                    self._has_failed
-                    or nbytes > _MOST_BYTES_PER_JOB
-                    or (not taken and _key(node.case) in self._outcomes)
-                ):
+                if self._has_failed or nbytes > _MOST_BYTES_PER_JOB or (not taken and _key(node) in self._outcomes):
                     break
                 earlier = {position: earlier_output(*source) for position, source in node.earlier.items()}
                 request = node_request(node.case, node.outputs, "provider", earlier)
@@ -65,22 +61,22 @@ class WorkedAhead:
         for node, outcome in zip(taken, outcomes, strict=False):
             # Outputs that are missing, or far larger than foreseen, are not kept.
             with suppress(IndexError, ValueError):
-                self._outcomes[_key(node.case, node.earlier, outcomes)] = outcome
+                self._outcomes[_key(node, outcomes)] = outcome
         return True
 
 
-def _key(case: Case, earlier: dict[int, tuple[int, int]] | None = None, outcomes: Sequence[Outcome] = ()) -> Hashable:
-    """All that decides a node's outcome, with the inputs that it really got."""
+def _key(node: ComingNode, outcomes: Sequence[Outcome] = ()) -> Hashable:
+    """All that decides a node's outcome, with the inputs that it really got from the earlier `outcomes`."""
     inputs: list[Any] = []
-    for position, tensor in enumerate(case.inputs):
-        if earlier and position in earlier:
-            step, output = earlier[position]
+    for position, tensor in enumerate(node.case.inputs):
+        if position in node.earlier:
+            step, output = node.earlier[position]
             given, _ = outcomes[step].tensors[output]
             inputs.append((given.dtype, tuple(given.shape), given.digest))
         else:
             inputs.append(tensor and (tensor.dtype, tuple(tensor.shape), digest_of(as_bytes(tensor.numpy()))))
-    form = case.model_dump_json(include={"op", "opset", "attributes", "constants", "output_count", "output_names"})
-    return form, *inputs
+    form = node.case.model_dump_json(include={"op", "opset", "attributes", "constants", "output_count", "output_names"})
+    return form, tuple(inputs), tuple(each.dtype for each in node.outputs)
 
 
 def _constants(case: Case) -> list[Tensor]:

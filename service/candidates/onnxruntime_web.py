@@ -66,7 +66,7 @@ class OnnxRuntimeWeb(PageCandidate, GraphRuntime):
         if self._lacks_float16_for(case, outputs):
             # JSEP would try all the same, and its shader would not compile.
             raise Unsupported("this browser's GPU has no float16 (shader-f16)")
-        outcome = self._worked_ahead.find(case, self._placement)
+        outcome = self._worked_ahead.find(case, outputs, self._placement)
         return self._arrays(outcome or self._ask(node_request(case, outputs, self._placement)))
 
     def _lacks_float16_for(self, case: Case, outputs: list[TensorType]) -> bool:

@@ -2,6 +2,7 @@
 
 from argparse import Namespace
 
+from opverify.errors import InvalidCase
 from opverify.formats import Entry, collect, fixtures_folder
 from opverify.formats.selection import is_unnamed
 from opverify.service.cli.report_files import refuse_overwriting
@@ -9,7 +10,7 @@ from opverify.service.cli.session import Session, open_session
 from opverify.service.cli.targets import Target, cases_at_once
 from opverify.service.cli.terminal import Terminal
 from opverify.service.reports.export import export_case, free_folder
-from opverify.service.reports.report import read_baseline
+from opverify.service.reports.report import Report, read_baseline
 from opverify.types.candidate import Problem, ProblemSpec
 from opverify.types.case import Case
 from opverify.types.request import Submission
@@ -24,39 +25,50 @@ def run(options: Namespace) -> int:
     terminal = Terminal(options.verbose or options.time)
     baseline = None
     if options.baseline:
+        if options.against is not None:
+            raise InvalidCase("--against", "it takes the place of --baseline; give only one")
         # Otherwise a regression would be a known failure at the next attempt.
         refuse_overwriting(options, [options.baseline], "the baseline")
         baseline = read_baseline(options.baseline)
     with open_session(options) as session:
-        sessions = session.for_each_target()
-        terminal.names_devices = len(sessions) > 1
-        # Each case is followed by itself on the other kinds of device, so that they all work at once.
-        entries = dict(enumerate(entry for entry in _entries(options, session, terminal) for _ in sessions))
-        total = len(entries)
-        title = "check " + (" ".join(map(str, options.paths)) or "fixtures")
-        session.invite(f"{total:,} test cases", sum(map(_input_bytes, entries.values())))
+        terminal.names_devices = len(session.targets) > 1
+        entries = _entries(options, session, terminal)
+        session.invite(f"{len(entries):,} test cases", sum(map(_input_bytes, entries)))
         session.wait_until_ready()
-
-        def check(position: int) -> Result:
-            # Popped, so that the tensors which its generators make are freed once it is judged.
-            submission = _submission(sessions[position % len(sessions)], entries.pop(position))
-            result = session.backend.submit(position, submission)
-            if result.twin is not None and submission.case is not None:
-                # What failed is a twin, which none of the user's files holds.
-                folder = free_folder(options.out, f"{position}-{result.name}")
-                export_case(folder, submission.case, result, options.candidate)
-                result.message += f"; the twin is in {folder / 'case.json'}"
-            return result
-
-        with (
-            session.backend.recording(RunRequest(title=title[:LONGEST_TITLE], total=total)),
-            session.background(_thread_count(options, session.targets)) as background,
-        ):
-            results = list(terminal.follow(background.map(check, range(total)), total))
+        if earlier := session.earlier:
+            baseline = _check(earlier, entries.copy(), Terminal(is_quiet=True))
+            terminal.say(f"before: {Report(baseline, options.strict).headline}")
+        results = _check(session, entries, terminal)
         report = session.conclude(terminal, results, baseline)
     if report.has_invalid_cases:
         return 2
     return 0 if report.is_success else 1
+
+
+def _check(session: Session, entries: list[Entry], terminal: Terminal) -> list[Result]:
+    """One recorded run. It empties `entries`, so that the tensors which a case's generators make are freed with it."""
+    options, sessions = session.options, session.for_each_target()
+    # Each case is followed by itself on the other kinds of device, so that they all work at once.
+    waiting = dict(enumerate(entry for entry in entries for _ in sessions))
+    entries.clear()
+    total = len(waiting)
+    title = "check " + (" ".join(map(str, options.paths)) or "fixtures")
+
+    def check(position: int) -> Result:
+        submission = _submission(sessions[position % len(sessions)], waiting.pop(position))
+        result = session.backend.submit(position, submission)
+        if result.twin is not None and submission.case is not None:
+            # What failed is a twin, which none of the user's files holds.
+            folder = free_folder(options.out, f"{position}-{result.name}")
+            export_case(folder, submission.case, result, options.candidate)
+            result.message += f"; the twin is in {folder / 'case.json'}"
+        return result
+
+    with (
+        session.backend.recording(RunRequest(title=title[:LONGEST_TITLE], total=total)),
+        session.background(_thread_count(options, session.targets)) as background,
+    ):
+        return list(terminal.follow(background.map(check, range(total)), total))
 
 
 def _thread_count(options: Namespace, targets: list[Target]) -> int:

@@ -8,6 +8,7 @@ from dataclasses import replace
 from opverify.errors import InvalidCase
 from opverify.oracle.core.operator import covered_name
 from opverify.service.cli.background import Background
+from opverify.service.cli.hunt_against import hunt_against
 from opverify.service.cli.session import Session, open_session
 from opverify.service.cli.targets import cases_at_once
 from opverify.service.cli.terminal import Terminal
@@ -31,6 +32,8 @@ def run(options: Namespace) -> int:
         check_restrictions(op, only)
         session.invite(f"generated cases of {op}, for about {options.seconds:g} seconds")
         session.wait_until_ready()
+        if session.earlier:
+            return hunt_against(session, session.earlier, plan, terminal)
         terminal.names_devices = len(session.targets) > 1
         outcomes = _hunt_on_each_target(session, plan, terminal)
         statuses = sum((outcome.statuses for outcome in outcomes), Counter[str]())

@@ -1,7 +1,7 @@
 """opverify model."""
 
 from argparse import Namespace
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing
 from dataclasses import dataclass, field
 from functools import partial
@@ -29,6 +29,7 @@ from opverify.types.run import LONGEST_TITLE, Result, RunRequest
 
 WHOLE_MODEL = "whole model"
 _LABEL_WIDTH = 18
+_MOST_NODES_NAMED = 5
 _SAVED_FOR_EACH_OPERATOR = 3
 
 
@@ -99,10 +100,15 @@ def run_in(session: Session) -> int:
             announce("waiting for the runtime")
             session.wait_until_ready()
             title = f"model {source.file.name}"
+            earlier = session.earlier and _Run(session.earlier, Terminal())
+            if earlier:
+                background.run(lambda: earlier.check(title, reference, oracle, announce, rank=0))
             check, conclusion = background.run(lambda: first.check(title, reference, oracle, announce, options.rank))
         report = Report(first.results, options.strict, link=session.backend.link)
         report.write(options)
         _show(first, report, conclusion)
+        if earlier:
+            _show_lines(terminal, _changes_since(earlier, first))
         if options.repair and not conclusion.ok:
             mender = Mender(model, check, partial(_check_again, session, check))
             try:
@@ -150,6 +156,18 @@ def _show(run: _Run, report: Report, conclusion: ModelReport) -> None:
     if conclusion.next_step and options.repair is None:
         lines.append(("next", conclusion.next_step))
     _show_lines(terminal, lines)
+
+
+def _changes_since(earlier: _Run, later: _Run) -> Iterator[tuple[str, str]]:
+    def wrong_nodes(run: _Run) -> list[str]:
+        return [f"{each.op} {each.name}" for each in run.results[:-1] if each.status in ("fail", "error")]
+
+    before, now, conclusion = wrong_nodes(earlier), wrong_nodes(later), earlier.results[-1].model
+    yield "before", f"{conclusion and conclusion.headline}, on {earlier.candidate.name or 'the built-in kernels'}"
+    for label, these, those in (("broken since", now, before), ("fixed since", before, now)):
+        nodes = [each for each in these if each not in those]
+        more = f", and {len(nodes) - _MOST_NODES_NAMED:,} more" if len(nodes) > _MOST_NODES_NAMED else ""
+        yield label, (", ".join(nodes[:_MOST_NODES_NAMED]) or "no node") + more
 
 
 def _show_lines(terminal: Terminal, lines: Iterable[tuple[str, str]]) -> None:

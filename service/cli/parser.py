@@ -72,6 +72,9 @@ def _add_judging_flags(parser: ArgumentParser) -> None:
         help="a kernel folder, onnxruntime:cpu, onnxruntime:webgpu, onnxruntime-web[@VERSION][:BACKEND], "
         "js:FILE.mjs, python:FILE.py:FUNCTION or command:PROGRAM; by default the built-in kernels",
     )
+    parser.add_argument(
+        "--against", metavar="CANDIDATE", help="an earlier candidate: show what is broken or fixed since"
+    )
     _add_server_flag(parser)
     parser.add_argument(
         "--device",

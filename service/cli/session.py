@@ -12,7 +12,7 @@ from opverify.service.browser.gpus import PageGpus
 from opverify.service.browser.page import Page
 from opverify.service.candidates.base import Candidate
 from opverify.service.candidates.computed_here import ComputedHere
-from opverify.service.candidates.local import open_candidate, parse_spec
+from opverify.service.candidates.local import LocalSpec, open_candidate, parse_spec
 from opverify.service.candidates.on_hosts import OnHosts
 from opverify.service.candidates.served import ServedCandidates
 from opverify.service.candidates.users_wgsl import UsersWgsl
@@ -45,6 +45,8 @@ class Session:
     """Runs WGSL in the page, where the backend is a server that cannot reach it."""
     targets: list[Target] = field(default_factory=lambda: [Target()])
     """Cases go to the first. If there are more, use `for_each_target`."""
+    earlier: "Session | None" = None
+    """The same with the candidate of --against."""
 
     def for_each_target(self) -> list["Session"]:
         return [replace(self, targets=[target]) for target in self.targets]
@@ -58,6 +60,8 @@ class Session:
         if self.page:
             self.page.connect()
         self.candidate.start()
+        if self.earlier:
+            self.earlier.candidate.start()
 
     def submission(self, case: Case, candidate: Candidate | None = None, with_twins: bool = True) -> Submission:
         """Adds the readings of --excuse to `case` itself, so that it carries them when it is exported."""
@@ -102,26 +106,36 @@ def open_session(options: Namespace) -> Iterator[Session]:
     settings = Settings.from_flags(vars(options))
     _check_readings(options.excuse)
     refuse_shared_files(options)
-    spec = parse_spec(options.candidate, settings.device)
+    texts = [options.candidate] if options.against is None else [options.candidate, options.against]
+    specs = [parse_spec(text, settings.device) for text in texts]
     with ExitStack() as stack:
-        page = stack.enter_context(open_page([spec], settings, options.device))
+        page = stack.enter_context(open_page(specs, settings, options.device))
         page_gpus = None
-        if page and is_wgsl(spec) and settings.device and names_a_browser(settings.device):
+        if page and any(map(is_wgsl, specs)) and settings.device and names_a_browser(settings.device):
             page_gpus = PageGpus(page, settings.device.lower())
         gpus = stack.enter_context(closing(page_gpus or GpuHost(settings.workers, settings.case_timeout)))
         backend = Remote(options.server) if options.server else Local(settings, not options.no_store, page_gpus)
         stack.callback(backend.close)
-        targets = [Target()] if page else find_targets(spec, settings.device, options, backend)
-        if isinstance(spec, OnnxRuntimeSpec) and targets[0].hosts:
-            candidate: Candidate = OnHosts(spec)
-        else:
-            candidate = open_candidate(spec, settings, gpus, page)
-        stack.callback(candidate.close)
-        if isinstance(candidate, UsersWgsl) and settings.tint == "required" and not options.server:
-            # A missing Tint is then one error, and not one for each case.
-            find_tint(settings)
         own_gpus = ServedCandidates(settings, nullcontext, page_gpus) if page_gpus and options.server else None
-        yield Session(options, settings, candidate, backend, page, own_gpus, targets)
+
+        def session_of(text: str | None, spec: LocalSpec) -> Session:
+            targets = [Target()] if page else find_targets(spec, settings.device, options, backend)
+            if options.against is not None and len(targets) > 1:
+                raise InvalidCase("--against", "two candidates are compared on one kind of device at a time")
+            if isinstance(spec, OnnxRuntimeSpec) and targets[0].hosts:
+                candidate: Candidate = OnHosts(spec)
+            else:
+                candidate = open_candidate(spec, settings, gpus, page)
+            stack.callback(candidate.close)
+            if isinstance(candidate, UsersWgsl) and settings.tint == "required" and not options.server:
+                # A missing Tint is then one error, and not one for each case.
+                find_tint(settings)
+            own_options = Namespace(**vars(options) | {"candidate": text})
+            return Session(own_options, settings, candidate, backend, page, own_gpus, targets)
+
+        session, *others = map(session_of, texts, specs)
+        session.earlier = others[0] if others else None
+        yield session
 
 
 def _check_readings(names: list[str]) -> None:

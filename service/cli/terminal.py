@@ -22,7 +22,9 @@ _STYLES = {
 
 
 class Terminal:
-    def __init__(self, verbose: bool = False) -> None:
+    def __init__(self, verbose: bool = False, is_quiet: bool = False) -> None:
+        """A quiet one follows results without printing any."""
+        self._is_quiet = is_quiet
         self._verbose = verbose
         self.names_devices = False
         self._out = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
@@ -55,7 +57,7 @@ class Terminal:
         """Passes results through, printing the noteworthy ones above a progress bar."""
         with self._progress_bar() as progress:
             for result in progress.track(results, total):
-                if self._verbose or result.status != "pass":
+                if not self._is_quiet and (self._verbose or result.status != "pass"):
                     self.show(result)
                 yield result
 

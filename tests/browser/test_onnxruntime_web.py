@@ -25,14 +25,26 @@ def cases(tmp_path):
     return write_cases(tmp_path / "cases.json", *CASES)
 
 
-@pytest.mark.parametrize(
-    ("backend", "not_passed"),
-    [("wasm", {}), ("webgpu", {}), ("jsep", {"dequantise": "fail", "no kernel": "unsupported"})],
-)
-def test_each_backend_is_judged_alone(backend, not_passed, cases, tmp_path):
-    _, report = run(tmp_path, "check", cases, "--with", f"{PACKAGE}:{backend}")
-    assert by_name(report) == {case.name: "pass" for case in CASES} | {"bfloat16": "unsupported"} | not_passed
-    assert report["results"][0]["device"].startswith(f"{PACKAGE} {DEFAULT_VERSION} {backend} on Chrome")
+PASSED = {case.name: "pass" for case in CASES} | {"bfloat16": "unsupported"}
+
+
+def test_the_cpu_backend(cases, tmp_path):
+    _, report = run(tmp_path, "check", cases, "--with", f"{PACKAGE}:wasm")
+    assert by_name(report) == PASSED
+    assert report["results"][0]["device"].startswith(f"{PACKAGE} {DEFAULT_VERSION} wasm on Chrome")
+
+
+def test_two_builds_in_one_page(cases, tmp_path):
+    own_build = npm.install(PACKAGE, DEFAULT_VERSION)
+    status, report = run(tmp_path, "check", cases, "--with", f"{PACKAGE}:jsep", "--against", f"{PACKAGE}@{own_build}")
+    assert (status, by_name(report)) == (1, PASSED | {"dequantise": "fail", "no kernel": "unsupported"})
+    broken = report["changes"]["newly_failing"]
+    assert [(each["before"]["status"], each["after"]["name"]) for each in broken] == [
+        ("pass", "dequantise"),
+        ("pass", "no kernel"),
+    ]
+    assert broken[0]["before"]["device"].startswith(f"{PACKAGE} {DEFAULT_VERSION} webgpu from {PACKAGE} on Chrome")
+    assert broken[0]["after"]["device"].startswith(f"{PACKAGE} {DEFAULT_VERSION} jsep on Chrome")
 
 
 def test_a_model_is_blamed_and_mended(tmp_path):

@@ -21,7 +21,7 @@ _ONLY_FATAL_LOGS = 4
 _LONGEST_MESSAGE = 600
 # ONNX Runtime tells its failures apart only by their wording. `classify` is the one place that reads it.
 _SIGNS_OF_NO_KERNEL = ("fallback to CPU EP has been explicitly disabled", "IsNodeCompatibleWithProvider")
-_SIGN_OF_A_NEW_OPSET = "ValidateOpsetForDomain"
+_SIGNS_OF_A_NEW_OPSET = ("ValidateOpsetForDomain", "Unsupported model IR version")
 _SIGNS_OF_A_LOST_DEVICE = ("out of memory", "not enough memory", "is lost")
 _SIGNS_OF_A_CRASH = ("WebGPU device", "validation")
 
@@ -120,7 +120,7 @@ def classify(problem: Exception, was_running: bool) -> OpverifyError:
     text = " ".join(str(problem).split())
     if any(sign in text for sign in _SIGNS_OF_NO_KERNEL):
         return NoKernel("the provider has no kernel for this operator, opset and dtype")
-    if _SIGN_OF_A_NEW_OPSET in text:
+    if any(sign in text for sign in _SIGNS_OF_A_NEW_OPSET):
         return NoKernel("this version of the runtime does not have the opset yet")
     if any(sign in text.lower() for sign in _SIGNS_OF_A_LOST_DEVICE):
         return DeviceLost(_brief(text))
@@ -132,5 +132,11 @@ def classify(problem: Exception, was_running: bool) -> OpverifyError:
 def _brief(text: str) -> str:
     """The last clause of a message, without the C++ source locations and signatures before it."""
     without_signatures = re.sub(r"/\S+:\d+ \S+\(.*?\) \[with [^]]*\] ", "", text)
-    clauses = re.split(r" was false\. |\.(?:h|cc):\d+ \w+ (?=[A-Z'])|Status Message: ", without_signatures)
+    # onnxruntime-web is built with clang, which writes signatures in its own way.
+    without_signatures = re.sub(
+        r"ERROR_MESSAGE: /\S+:\d+ .*?\w\(.*?\)(?: const)? ", "ERROR_MESSAGE: ", without_signatures
+    )
+    clauses = re.split(
+        r"ERROR_MESSAGE: | was false\. |\.(?:h|cc):\d+ \w+ (?=[A-Z'])|Status Message: ", without_signatures
+    )
     return clauses[-1][:_LONGEST_MESSAGE]
