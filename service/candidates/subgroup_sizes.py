@@ -125,6 +125,6 @@ def _emulation(wgsl: str, tint: Tint) -> dict[int, str] | str:
     """The shader for each size, or why there is none."""
     try:
         emulation = Emulation(read(wgsl), tint.accepts)
-    except Unsupported as why:
+    except (Unsupported, Unreadable) as why:
         return str(why)
     return {size: emulation.at(size) for size in SUBGROUP_SIZES}

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 from opverify.errors import CandidateError, DoesNotCompile, Unsupported
 from opverify.service.candidates.base import Computed, NoOutputs
 from opverify.types.candidate import Problem
+from opverify.types.program import SUBGROUP_SIZES
 from opverify.types.verdict import Finding, SubgroupRun
 
 if TYPE_CHECKING:
@@ -50,11 +51,9 @@ def assumed_size(runs: list[SubgroupRun]) -> str | None:
     right, wrong = ([each.size for each in runs if each.ok is is_ok] for is_ok in (True, False))
     if not right or not wrong:
         return None
-    if len(right) == 1:
-        assumed = f"{right[0]}"
-    elif max(wrong) < right[0]:
+    if max(wrong) < right[0] < SUBGROUP_SIZES[-1]:
         assumed = f"at least {right[0]}"
-    elif right[-1] < min(wrong):
+    elif SUBGROUP_SIZES[0] < right[-1] < min(wrong):
         assumed = f"at most {right[-1]}"
     else:
         assumed = " or ".join(map(str, right))

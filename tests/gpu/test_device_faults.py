@@ -68,13 +68,25 @@ def test_a_right_subgroup_kernel_passes_at_every_size(engine):
 BUTTERFLY = "var sum = mine; for (var by = 1u; by < min(size, 16u); by *= 2u) { sum += subgroupShuffleXor(sum, by); }"
 
 
+# The first subgroup adds the sums of all, which it can if it has a lane for each.
+IN_TWO_LEVELS = (
+    """var sum = subgroupAdd(mine); if lane == 0u { part[id] = sum; } workgroupBarrier();
+    if (id == 0u) {
+      let own = part[lane];
+      sum = subgroupAdd(own);
+      if subgroupElect() { atomicAdd(&total, sum); } else { sum = 0u; }
+    }"""
+    + STORE
+)
+
+
 @pytest.mark.parametrize(
     ("body", "assumed"),
     [
         (led_by("i % 8u == 0u"), "of 8 lanes"),
         (led_by("i % 32u == 0u"), "of 32 lanes"),
         (led_by("subgroupElect()", BUTTERFLY), "of at most 16 lanes"),
-        (led_by("lane == 0u && id < 4u"), "of at least 32 lanes"),
+        (IN_TWO_LEVELS, "of at least 16 lanes"),
     ],
     ids=["8", "32", "at most", "at least"],
 )
@@ -82,6 +94,7 @@ def test_an_assumed_size_is_named(engine, body, assumed):
     verdict = verdict_of(engine, row_sums(body, inputs=PLACE), ROWS)
     assert (verdict.status, verdict.diagnosis[0].cause) == ("fail", "assumes_subgroup_size")
     assert assumed in verdict.diagnosis[0].detail
+    assert len(verdict.subgroups) == 6
     assert assumed in Coverage([verdict]).lines[-1]
 
 
@@ -101,7 +114,7 @@ def test_a_program_may_say_which_sizes_it_is_for(engine):
 
 
 def test_sizes_that_cannot_be_emulated_are_named(engine):
-    body = f"if id < 1000u {{ let sum = subgroupAdd(mine); if lane == 0u {{ atomicAdd(&total, sum); }} }} {STORE}"
+    body = led_by("lane == 0u", "var sum = 0u; for (var k = id; k <= id; k++) { sum = subgroupAdd(mine); }")
     verdict = verdict_of(engine, row_sums(body, inputs=PLACE), ROWS)
     assert (verdict.status, [each.cause for each in verdict.warnings]) == ("pass", ["subgroup_sizes_left_out"])
     assert "128" in verdict.warnings[0].detail
@@ -220,6 +233,6 @@ def test_the_same_faults_are_named_in_chromium():
         verdict = verdict_of(own, row_sums(led_by("lane == 0u"), inputs=PLACE, sizes=[4, 32]), ROWS)
         assert (verdict.status, verdict.compilers) == ("pass", ["tint", "browser"]), verdict.message
         verdict = verdict_of(own, row_sums(led_by("i % 32u == 0u"), inputs=PLACE, sizes=[4, 32]), ROWS)
-        assert "subgroups of 32 lanes" in verdict.diagnosis[0].detail
+        assert "of at least 32 lanes" in verdict.diagnosis[0].detail
         body, detail = RACES["after one has written"]
         assert detail in verdict_of(own, row_sums(body, before=SUM), ROWS).diagnosis[0].detail

@@ -8,7 +8,8 @@ from jinja2 import StrictUndefined, Template
 
 from opverify.errors import Unsupported
 from opverify.gpu.runtime.wgsl.editing import Editor
-from opverify.gpu.runtime.wgsl.module import Module
+from opverify.gpu.runtime.wgsl.module import Module, read
+from opverify.gpu.runtime.wgsl.predication import predicated
 from opverify.gpu.runtime.wgsl.sizes import Sizes
 from opverify.gpu.runtime.wgsl.subgroups import FUNCTIONS, TAKE_A_LANE
 
@@ -54,13 +55,19 @@ class Emulation:
         """Raises Unsupported, with the reason, if the shader's subgroups cannot be emulated."""
         self._module, self._compiles = module, compiles
         sizes = [Sizes(module).workgroup_size(each.name) for each in module.entry_points]
-        calls = module.calls(_TAKE_ANY_TYPE)
+        calls = module.calls(_TAKE_ANY_TYPE | _VOTES)
         if not sizes or not all(sizes) or len(calls) > _MOST_CALLS:
             raise Unsupported("the shader is too involved")
         self._invocations = max(map(math.prod, sizes))
-        self._type_at = {position: self._argument_type(position) for position in calls}
-        if not compiles(self.at(size=4)):
+        self._type_at: dict[int, str] = {}
+        if not (self._adopt(module) or self._adopt(read(predicated(module, calls)))):
             raise Unsupported("a subgroup function is called where not all of the workgroup may be")
+
+    def _adopt(self, module: Module) -> bool:
+        """Whether this form of the shader can be emulated."""
+        self._module = module
+        self._type_at = {position: self._argument_type(position) for position in module.calls(_TAKE_ANY_TYPE)}
+        return self._compiles(self.at(size=4))
 
     def at(self, size: int) -> str:
         module, tokens = self._module, self._module.tokens
