@@ -1,7 +1,6 @@
 """Who may call: the Host and Origin checks, and the token."""
 
 import hashlib
-import ipaddress
 import secrets
 from pathlib import Path
 from urllib.parse import parse_qs, urlsplit
@@ -11,19 +10,13 @@ from starlette.responses import HTMLResponse, Response
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from opverify.service.api.errors import Refusal, refuse
+from opverify.service.loopback import is_loopback
 from opverify.service.settings import Settings
 
 _COOKIE = "opverify"
 _PUBLIC = ("/healthz", "/static/style.css", "/static/icon.svg", "/static/login.js")
 _LOGIN_BODY_BYTES = 4096
 _LOGIN_PAGE = Path(__file__).parents[1] / "dashboard" / "login.html"
-
-
-def is_loopback(host: str) -> bool:
-    try:
-        return ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return host == "localhost"
 
 
 def _authority(url: str) -> tuple[str, str]:

@@ -12,8 +12,8 @@ import segno
 import trustme
 
 from opverify.errors import InvalidCase, NoBrowser, quote
-from opverify.service.api.guard import is_loopback
 from opverify.service.browser.page import Page
+from opverify.service.loopback import is_loopback
 from opverify.service.reports.templating import printable
 from opverify.service.settings import Settings
 

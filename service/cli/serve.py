@@ -14,7 +14,7 @@ import uvicorn
 from opverify.errors import OpverifyError
 from opverify.service.api.app import create_app
 from opverify.service.api.context import Context
-from opverify.service.api.guard import is_loopback
+from opverify.service.loopback import is_loopback
 from opverify.service.settings import Settings
 
 _BACKLOG = 2048

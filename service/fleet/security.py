@@ -9,7 +9,7 @@ import trustme
 from distributed.security import Security
 
 from opverify.errors import OpverifyError, quote
-from opverify.service.api.guard import is_loopback
+from opverify.service.loopback import is_loopback
 
 _DEFAULT_PORT = 8786
 _AUTHORITY, _CERTIFICATE, _KEY = "ca.pem", "cert.pem", "key.pem"
