@@ -1,6 +1,7 @@
 """Plants a fault in one node of a real model, and sees which node is blamed: python -m benchmarks.model_faults FOLDER
 
-ONNX Runtime's CPU provider runs all other nodes. FOLDER is as for benchmarks.models, and holds smollm2_q4.onnx.
+Each fault is at a node whose shapes wake it. ONNX Runtime's CPU provider runs all other nodes.
+FOLDER is as for benchmarks.models, and holds smollm2_q4.onnx.
 """
 
 import json
@@ -10,6 +11,8 @@ from argparse import ArgumentParser
 from contextlib import redirect_stdout
 from dataclasses import dataclass
 from pathlib import Path
+
+import numpy as np
 
 from benchmarks.measure import header, row
 from benchmarks.model_zoo import model_file
@@ -45,9 +48,9 @@ PLANTINGS = [
     Planting("minilm", "ReduceMean", 11, F32, "the divisor is n - 1"),
     Planting("minilm", "Softmax", 3, F32, "1e-4 guards the division"),
     Planting("minilm_fp16", "MatMul", 23, F16, "the loop for 768 terms and more ends one early"),
-    Planting("minilm_fp16", "MatMul", 9, F16, "the packed path swaps the halves of a word"),
-    Planting("minilm_q4f16", "Softmax", 4, F16, "a missing barrier gives the total of the row before"),
-    Planting("minilm_q8", "MatMulInteger", 20, "", "pairs of products saturate in int16"),
+    Planting("minilm_fp16", "MatMul", 15, F16, "the packed path swaps the halves of a word"),
+    Planting("minilm_q4f16", "MatMulNBits", 25, F16, "the default zero point is one low"),
+    Planting("minilm_q8", "MatMulInteger", 20, "", "weights lack their sign extension"),
     Planting("minilm_q8", "DequantizeLinear", 0, F32, "the result passes through float16"),
     Planting("minilm_fused", "SkipLayerNormalization", 7, F32, "the bias is forgotten"),
     Planting("minilm_fused", "MatMul", 5, F32, "offsets into B have 16 bits"),
@@ -67,12 +70,16 @@ class WithFault(Candidate):
     def __init__(self, runtime: Candidate, planting: Planting, node: str) -> None:
         self._runtime, self._node, self.name = runtime, node, runtime.name
         named = (each for each in NUMPY_FAULTS if each.name == planting.fault and each.op.endswith(planting.op))
-        self._kernel = next(each for each in named if planting.dtype in each.dtype).function(is_faulty=True)
+        self._fault = next(each for each in named if planting.dtype in each.dtype)
+        self.is_awake = False
+        """Whether the fault has changed any output."""
 
     def compute(self, operator: Operator) -> Computed | NoOutputs:
         case = operator.node.case
         if _without_turn(case.name or "") == self._node:
-            return Computed(call(self._kernel, case, len(operator.outputs)))
+            faulty, honest = (call(self._fault.function(each), case, len(operator.outputs)) for each in (True, False))
+            self.is_awake |= not all(map(np.array_equal, faulty, honest))
+            return Computed(faulty)
         return self._runtime.compute(operator)
 
 
@@ -88,8 +95,9 @@ def traced(planting: Planting, folder: Path) -> tuple[bool, int, ModelReport]:
         written = Path(scratch, "report.json")
         flags = ["--with", "onnxruntime:cpu", "--rank", "0", "--no-store", "--json", str(written), "--out", scratch]
         with open_session(make_parser().parse_args(["model", str(file), *flags])) as session:
-            session.candidate = WithFault(session.candidate, planting, node.name)
+            session.candidate = candidate = WithFault(session.candidate, planting, node.name)
             status = run_in(session)
+        assert candidate.is_awake, f"the fault changes nothing at {node.name}"
         saved = json.loads(written.read_text())
     report = ModelReport.model_validate(saved["model"])
     failed = {_without_turn(each["name"]) for each in saved["results"][:-1] if each["status"] in ("fail", "error")}

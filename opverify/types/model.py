@@ -15,6 +15,7 @@ Cause = Literal[
     "model_underflow",
     "model_precision",
     "model_nan",
+    "nan_from_rounding",
     "wrong_fused_kernel",
     "graph_optimisation",
     "graph_execution",

@@ -141,7 +141,7 @@ def _add_model_flags(parser: ArgumentParser) -> None:
     parser.add_argument("--dim", action="append", default=[], metavar="NAME=LENGTH", help="a symbolic dimension")
     parser.add_argument("--seed", type=int, default=0, help="of the generated inputs")
     parser.add_argument(
-        "--rank", type=int, metavar="N", help="measure the harm of N nodes; by default 3 if the model fails"
+        "--rank", type=int, metavar="N", help="measure the harm of N nodes; by default up to 3 if the model fails"
     )
     parser.add_argument("--repair", type=Path, metavar="OUT.onnx", help="write a mended model, if one is found")
     parser.add_argument("-v", "--verbose", action="store_true", help="list every node, and every output")

@@ -90,8 +90,7 @@ class Inquiry:
                 return Blame("runtime_precision", node, how or "its accuracy_level lets the runtime narrow its input")
         if not is_finite:
             return self._not_finite(start)
-        has_16_bits = any({"float16", "bfloat16"} & set(each.outputs) for each in self._reference.types.values())
-        is_comparable = has_16_bits and not any(each.has_other_shape for each in errors)
+        is_comparable = self._has_16_bits and not any(each.has_other_shape for each in errors)
         if is_comparable and error > _ROUNDINGS_IN_A_MODEL * self._experiments.error_from_inputs():
             return Blame("model_precision", start, "rounding to 16 bits before it loses digits that it needs")
         return Blame("sensitive", start)
@@ -100,4 +99,12 @@ class Inquiry:
         if origins := self._reference.nan_origins():
             node = next((each for each in self._nodes if each.id in origins), start)
             return Blame("model_nan", node, "it gives NaN from its inputs, even without rounding")
-        return Blame("model_precision", start, "rounding before it turns its result into NaN or an infinity")
+        node = next((each for each in self._nodes[start.order if start else 0 :] if each.drift == math.inf), start)
+        detail = "rounding before it turns its result into NaN or an infinity"
+        if node and node.result.op == "Div":
+            detail = "its divisor is 0 after rounding, and is not in the exact model"
+        return Blame("model_precision" if self._has_16_bits else "nan_from_rounding", node, detail)
+
+    @property
+    def _has_16_bits(self) -> bool:
+        return any({"float16", "bfloat16"} & set(each.outputs) for each in self._reference.types.values())

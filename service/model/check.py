@@ -1,6 +1,7 @@
 """Checks a whole model: every node, the outputs, and the graph that the runtime really runs."""
 
-from collections.abc import Callable
+import time
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, field
 
 from opverify.errors import InvalidCase
@@ -9,7 +10,7 @@ from opverify.service.model.blame import Blame, Inquiry
 from opverify.service.model.drift import Drift
 from opverify.service.model.exact import Oracle, UnsuitableInputs
 from opverify.service.model.experiments import Experiments
-from opverify.service.model.harm import rank_by_harm
+from opverify.service.model.harm import measure_harm
 from opverify.service.model.nodes import Checked, NodeRunner, Venue
 from opverify.service.model.pinning import pinned
 from opverify.service.model.reference import Reference, output_label, worst
@@ -24,6 +25,7 @@ from opverify.types.model import Counts, Harm, ModelReport, OutputError
 from opverify.types.run import Result
 
 _SUSPECTS_OF_A_FAILURE = 3
+_PATIENCE_SECONDS = 18
 _NOTICEABLE_ERROR = 0.01
 
 
@@ -42,30 +44,40 @@ class ModelCheck:
         self.runner = NodeRunner(self.venue, self.oracle, self._note_wrong)
 
     def run(self, reference: Reference, suspects: int | None = None) -> ModelReport:
-        """`suspects` is how many nodes to rank by harm. By default a few, if something is wrong."""
+        """`suspects` is how many nodes to rank by harm. By default a few, if something is wrong and it is quick."""
         self.runner.expect(reference.outlines)
+        started = time.monotonic()
         errors, start = self._walk(reference)
+        walk_seconds = time.monotonic() - started
         self.announce("looking for the cause")
         experiments = Experiments(reference, self.oracle)
         blame = Inquiry(reference, self.oracle, experiments, self.nodes).blame(errors, start)
         is_fine = blame.cause in ("healthy", "sensitive")
-        self.announce("ranking nodes by harm")
-        count = (0 if is_fine else _SUSPECTS_OF_A_FAILURE) if suspects is None else suspects
-        # To compute any other node exactly would count its faults as those of the node that it reads.
-        honest = reference.walk.keys - {each.key for each in self.nodes if each.is_wrong or each.is_lossy}
-        harm = rank_by_harm(
-            self.nodes,
-            blame.node,
-            worst(errors),
-            lambda keys: experiments.with_exact(keys, self.runner.unjudged, readers=honest).error,
-            count,
-        )
+        harm = []
+        if suspects is not None:
+            harm = list(self._harms(experiments, blame, errors, suspects))
+        elif not is_fine:
+            harms = self._harms(experiments, blame, errors, _SUSPECTS_OF_A_FAILURE)
+            # A verdict must not wait long for figures that nobody asked for.
+            while time.monotonic() + walk_seconds / 2 < started + _PATIENCE_SECONDS and (measured := next(harms, None)):
+                harm.append(measured)
+        harm.sort(key=lambda each: -each.share)
         graph = GraphOutcome()
         # With a wrong node, the graph's difference would say nothing new.
         if is_fine and isinstance(runtime := self.venue.candidate, GraphRuntime):
             self.announce("running the graph in one piece")
             graph = WholeGraph(runtime, reference, experiments).check(self.runner, self.nodes, errors)
         return self._report(reference, graph.blame or blame, errors, start, harm, graph)
+
+    def _harms(self, experiments: Experiments, blame: Blame, errors: list[OutputError], count: int) -> Iterator[Harm]:
+        self.announce("ranking nodes by harm")
+        # To compute any other node exactly would count its faults as those of the node that it reads.
+        honest = {each.key for each in self.nodes} - {each.key for each in self.nodes if each.is_wrong or each.is_lossy}
+
+        def error_without(keys: Collection[str]) -> float:
+            return experiments.with_exact(keys, self.runner.unjudged, readers=honest).error
+
+        return measure_harm(self.nodes, blame.node, worst(errors), error_without, count)
 
     def _walk(self, reference: Reference) -> tuple[list[OutputError], Checked | None]:
         """The outputs' errors, and where that of the worst starts."""

@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 
 from opverify.service.model.drift import Drift
 from opverify.service.model.nodes import Checked
@@ -13,12 +13,15 @@ ErrorWithout = Callable[[Collection[str]], float]
 _NODES_FOR_EACH_OPERATOR = 3
 
 
-def rank_by_harm(
+def measure_harm(
     nodes: Sequence[Checked], blamed: Checked | None, error: float, error_without: ErrorWithout, count: int
-) -> list[Harm]:
-    """Each measurement is a run of the model, so only `count` suspects are measured, and a few whole operators."""
+) -> Iterator[Harm]:
+    """Each measurement is a run of the model, so only `count` suspects are measured, and a few whole operators.
+
+    The likeliest come first, and each is measured when it is asked for.
+    """
     if not (count and error):
-        return []
+        return
     drift = Drift(nodes)
     suspects: dict[str, Checked] = {}
     # A node that is right and magnifies the error shows the rounding of those that it reads.
@@ -29,18 +32,16 @@ def rank_by_harm(
 
     for each in sorted(nodes, key=innocence):
         suspects.setdefault(each.key, each)
-    harms = [
-        Harm(what=str(each.name), node=each.name, share=_share(error, error_without({each.key})))
-        for each in list(suspects.values())[:count]
-    ]
     # Harm that is spread over the layers shows only in all nodes of one kind together.
     by_operator: dict[str, set[str]] = defaultdict(set)
     for each in suspects.values():
         by_operator[each.result.op].add(each.key)
     repeated = [(op, keys) for op, keys in by_operator.items() if len(keys) > 1]
-    for op, keys in repeated[: math.ceil(count / _NODES_FOR_EACH_OPERATOR)]:
-        harms.append(Harm(what=f"all {len(keys)} {op} nodes", share=_share(error, error_without(keys))))
-    return sorted(harms, key=lambda each: -each.share)
+    for rank, each in enumerate(list(suspects.values())[:count]):
+        yield Harm(what=str(each.name), node=each.name, share=_share(error, error_without({each.key})))
+        if rank % _NODES_FOR_EACH_OPERATOR == 0 and repeated:
+            op, keys = repeated.pop(0)
+            yield Harm(what=f"all {len(keys)} {op} nodes", share=_share(error, error_without(keys)))
 
 
 def _share(before: float, after: float) -> float:

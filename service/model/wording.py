@@ -30,6 +30,10 @@ WORDING: dict[Cause, tuple[str, str]] = {
         "the model gives NaN even without rounding",
         "if the generated inputs do not suit it, give real ones with --inputs; else look for infinite constants",
     ),
+    "nan_from_rounding": (
+        "the model turns an honest rounding into NaN, which may happen on any runtime",
+        f"guard that node's input in the model; for a Div or a Sqrt, {_REPAIR}",
+    ),
     "wrong_fused_kernel": ("the kernel of a fused node is wrong", _LOWER_OPTIMISATION),
     "graph_optimisation": ("every node passes alone, but the optimised graph does not", _LOWER_OPTIMISATION),
     "graph_execution": ("every node passes alone, but the whole graph does not", "report the model to the runtime"),

@@ -22,6 +22,8 @@ from tests.known import PEER_FAULTS
 from tests.support import EFFORT, cases, verdict_on
 
 OPS = list(operators())
+MAY_CANCEL = [op for op in OPS if "NBits" in op or "Bnb4" in op or "MoE" in op]
+"""Their sums of large terms may happen to cancel, and are then known no better than their larger neighbours."""
 FEWEST_AGREEMENTS = 12 * EFFORT
 MOST_ROUNDS = 12
 
@@ -114,13 +116,11 @@ def test_each_peer_fault_is_shown(fault, request):
     assert fault.applies(fault.example, verdict)
 
 
-def far_from(x, output):
+def far_from(x, step):
     if x.dtype.name in COMPACT_DTYPES:
         return (x.view(np.uint8) ^ 2 ** (bit_width(x.dtype.name) - 2)).view(x.dtype)
     if x.dtype.kind in "biu":
         return ~x
-    # A sum that happens to cancel is known no better than its larger neighbours.
-    step = np.abs(output[np.isfinite(output)].astype(float)).max(initial=1)
     return np.where(np.isfinite(x), -3 * x - step * (np.sign(x) + (x == 0)), 1)
 
 
@@ -136,7 +136,8 @@ def test_the_right_output_passes_and_one_wrong_element_fails(op):
         if outputs[0].size:
             last = outputs[0].reshape(-1)[-1:]
             with np.errstate(all="ignore"):
-                last[:] = far_from(last, outputs[0])
+                finite = outputs[0][np.isfinite(outputs[0])] if op in MAY_CANCEL else np.ones(1)
+                last[:] = far_from(last, np.abs(finite.astype(float)).max(initial=1))
             failures.append(verdict_on(case, *outputs).status == "fail")
 
     check()

@@ -29,7 +29,7 @@ def rms_norm(folder, gain, epsilon=1e-6, then="y = Tanh(normal)"):
 def mended(model, on):
     """The outcome of a repair, whose model must be valid and must pass on other inputs."""
     out = model.with_name("mended.onnx")
-    outcome = check(model, "--repair", out, on=on)
+    outcome = check(model, "--repair", out, "--rank", 3, on=on)
     assert outcome.status == 0
     onnx.checker.check_model(out, full_check=True)
     assert check(out, "--seed", 7, on=on).verdict == (0, "healthy", None)
@@ -89,6 +89,18 @@ def test_a_nan_without_rounding_is_the_models_own_and_is_not_mended(tmp_path, ca
     assert not (tmp_path / "out.onnx").exists()
 
 
+@pytest.mark.parametrize("last", ["Div(small, small)", "Sqrt(small)"])
+def test_a_nan_that_only_rounding_makes_is_named_and_guarded(tmp_path, last):
+    """In the exact model `small` is tiny and positive at one element. In float32 it is 0, or negative."""
+    text = f"""g (float[1000] x) => (float[1000] y) {{
+        lifted = Add(gaps, one) back = Sub(lifted, one) small = Sub(back, less) a = {last} y = Add(a, x)
+    }}"""
+    weights = {"gaps": f32([1e-8] + [1] * 999), "one": f32(1), "less": f32(1e-9 if "Sqrt" in last else 0)}
+    outcome = check(saved(tmp_path, text, weights=weights), "--repair", tmp_path / "out.onnx", on=Runtime())
+    assert outcome.verdict == (0, "nan_from_rounding", "a")
+    assert outcome.report["repair"]["fresh_errors"] == ["Infinity", pytest.approx(0, abs=0.03)]
+
+
 def test_a_runtime_that_sums_in_float16_is_told_from_a_wrong_kernel_and_mended(tmp_path):
     def running_total(right, a, b):
         return np.cumsum(a[:, :, None] * b, 1, dtype=a.dtype)[:, -1] if a.dtype == np.float16 else right
@@ -123,7 +135,7 @@ def test_a_kernel_that_is_wrong_in_every_form_is_not_mended(tmp_path):
 def test_harm_is_measured(tmp_path):
     text = "g (float[1000] x) => (float[1000] y) { small = Neg(x) large = Abs(x) y = Add(small, large) }"
     runtime = Runtime(small=lambda right, x: right + np.float32(0.1), large=lambda right, x: right + np.float32(0.9))
-    harm = check(saved(tmp_path, text), on=runtime).report["harm"]
+    harm = check(saved(tmp_path, text), "--rank", 3, on=runtime).report["harm"]
     assert [each["node"]["name"] for each in harm] == ["large", "small", "y"]
     assert [each["share"] for each in harm] == pytest.approx([0.9, 0.1, 0], abs=0.001)
 

@@ -55,6 +55,20 @@ def working_form(visit: Visit, types: NodeTypes, runner: NodeRunner) -> Form | N
     return None
 
 
+def guarded_form(node: onnx.NodeProto, types: NodeTypes) -> Form | None:
+    """A form that gives 0 for 0 / 0, or for the root of a negative number, and is the same elsewhere."""
+    fragment, (x, *others) = Fragment(node, "guarded"), node.input
+    if node.op_type == "Sqrt":
+        fragment.add("Sqrt", fragment.add("Relu", x), output=node.output[0])
+        return Form("with a negative input taken as 0", fragment.nodes)
+    if node.op_type != "Div":
+        return None
+    zero, one = (fragment.constant(number, types.inputs[0]) for number in (0, 1))
+    are_both_zero = fragment.add("And", fragment.add("Equal", x, zero), fragment.add("Equal", others[0], zero))
+    fragment.add("Div", x, fragment.add("Where", are_both_zero, one, others[0]), output=node.output[0])
+    return Form("with 0 for 0 / 0", fragment.nodes)
+
+
 def _forms(visit: Visit, types: NodeTypes) -> Iterator[Form]:
     """The cheapest first. WebGPU has no 64-bit types, so those send a node to the CPU."""
     yield from _in_dtypes(visit, types, TO_FLOAT32)

@@ -7,9 +7,10 @@ from functools import cache
 from opverify.errors import InvalidCase, OpverifyError
 from opverify.service.model.check import ModelCheck, exact_run
 from opverify.service.model.graphs import all_nodes, op_of, replace_nodes
+from opverify.service.model.nodes import Checked
 from opverify.service.model.pinning import pinned
 from opverify.service.model.reference import NodeTypes, Reference, worst
-from opverify.service.model.repair.forms import Form, working_form
+from opverify.service.model.repair.forms import Form, guarded_form, working_form
 from opverify.service.model.repair.retyping import TO_FLOAT32, in_float32
 from opverify.service.model.repair.search import GOOD_ERROR, Keys, fewest, stretches
 from opverify.service.model.scenario import Scenario
@@ -18,7 +19,7 @@ from opverify.service.model.walk import Walk
 from opverify.types.model import ModelReport, Repair
 
 _MOST_ROUNDS = 3
-_MENDABLE = ("wrong_kernel", "runtime_precision", "model_overflow", "model_underflow", "model_precision")
+_NOT_MENDABLE = ("model_nan", "wrong_fused_kernel", "graph_optimisation", "graph_execution", "unchecked")
 CheckAgain = Callable[[Model, Scenario], tuple[ModelCheck, ModelReport]]
 
 
@@ -40,21 +41,23 @@ class Mender:
 
     def mend(self, reference: Reference, report: ModelReport) -> tuple[Model, Repair]:
         """Raises CannotMend."""
-        if report.cause not in _MENDABLE:
+        if report.cause in _NOT_MENDABLE:
             raise CannotMend("no change to the model's own nodes reaches this cause")
-        self._references, latest = [reference], self.check
+        self._references, latest, outcome = [reference], self.check, report
         for round_number in range(1, _MOST_ROUNDS + 1):
             self._mend_wrong_nodes(latest)
+            if outcome.cause == "nan_from_rounding" and outcome.node:
+                self._guard(next(each for each in latest.nodes if each.name == outcome.node))
             widened = self._nodes_to_widen()
             mended, fresh = self._changed(widened), self._fresh_reference(round_number)
             self.check.announce("checking the mended model")
             latest, outcome = self.check_again(mended, fresh.scenario)
-            # The check holds the mended model to itself, and this holds it to the original.
             after = self._error(mended, fresh)
-            if outcome.ok and after <= GOOD_ERROR:
-                return mended, self._described(
-                    widened, fresh, (worst(report.outputs), self._error(mended, reference)), after
-                )
+            # The check holds the mended model to itself, and this holds it to the original. No run of a sensitive
+            # model comes close, so there the two exact models have to agree.
+            if outcome.ok and (after <= GOOD_ERROR or (outcome.cause == "sensitive" and self._is_same(mended, fresh))):
+                errors = worst(report.outputs), self._error(mended, reference)
+                return mended, self._described(widened, fresh, errors, after)
             self._references.append(fresh)
         raise CannotMend(f"on fresh inputs the changed model is {after:.1%} off, and {outcome.headline}")
 
@@ -76,10 +79,22 @@ class Mender:
             else:
                 self._forms[node.key] = form
 
+    def _guard(self, checked: Checked) -> None:
+        node = dict(all_nodes(self.model.proto.graph)).get(checked.key)
+        if node is None or checked.key in self._forms or not (form := guarded_form(node, self._types[checked.key])):
+            raise CannotMend(f"no form of {checked.name} is known that avoids the NaN")
+        self._forms[checked.key] = form
+
+    def _is_same(self, model: Model, reference: Reference) -> bool:
+        walk = Walk(pinned(model, reference.scenario.seed))
+        return worst(reference.errors_of(self.check.oracle.exact, walk)) <= GOOD_ERROR
+
     def _nodes_to_widen(self) -> Keys:
         own_keys = dict(all_nodes(self.model.proto.graph)).keys() - self._forms.keys()
         narrow = [key for key, each in self._types.items() if TO_FLOAT32.keys() & {*each.inputs, *each.outputs}]
         changeable = own_keys & set(narrow)
+        if not changeable:
+            return self._needed
         found = (
             each & changeable for reference in self._references for each in stretches(reference, self.check.oracle)
         )
