@@ -77,6 +77,8 @@ class WithFault(Candidate):
     def compute(self, operator: Operator) -> Computed | NoOutputs:
         case = operator.node.case
         if _without_turn(case.name or "") == self._node:
+            # The planted kernels take no empty tensor, and an empty cache is as good as none.
+            case = case.model_copy(update={"inputs": [each if each and each.size else None for each in case.inputs]})
             faulty, honest = (call(self._fault.function(each), case, len(operator.outputs)) for each in (True, False))
             self.is_awake |= not all(map(np.array_equal, faulty, honest))
             return Computed(faulty)
