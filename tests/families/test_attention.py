@@ -79,6 +79,28 @@ def test_onnx_gives_zeros_to_a_query_that_sees_no_key():
     assert verdict_on(case, column(2, 2)).status == "fail"
 
 
+@pytest.mark.parametrize(("code", "dtype"), [(-128, "float16"), (127, "float32")])
+@pytest.mark.parametrize(
+    ("length", "nan_keys", "nan_values", "size"),
+    [(1, 1, 1, 2), (1, 1, 0, 0.02), (80, 0, 60, 1), (80, 40, 0, 0.005), (80, 40, 40, 0.02), (80, 1, 1, 2)],
+)
+def test_all_nans_may_get_the_same_code_in_a_quantised_cache(length, nan_keys, nan_values, size, code, dtype):
+    scale, width = 2**-5, 128
+
+    def with_nans_as(number):
+        key, value = (np.round(noise(1, length, width, seed=seed) * 8) * scale for seed in (1, 2))
+        value[:, : length // 2] += 2
+        key[:, :nan_keys], value[:, :nan_values] = number, number
+        query, caches = np.full((1, length, width), -size), [np.zeros((1, 1, length, width), np.int8)] * 2
+        others = [None] * 4 + [np.full(1, 2, dtype), f32([scale]), f32([scale])]
+        kinds = {"k_quant_type": "PER_TENSOR", "v_quant_type": "PER_TENSOR", "kv_cache_bit_width": 8}
+        return grouped(*(each.astype(dtype) for each in (query, key, value)), caches, [length], *others, **kinds)
+
+    case, (output, *caches) = with_nans_as(np.nan), all_right(with_nans_as(code * scale))
+    assert verdict_on(case, output, *caches).status == "pass"
+    assert verdict_on(case, output + 20, *caches).status == "fail"
+
+
 def gated(query, *offsets, **changes):
     """With a query of 0 both gates are 1/2, and with one of log 3 they are 3/4 and 1/4."""
     given = {"weight": f32([[1, -1]]), "bias": zeros(2), "eco_a": zeros(1, 1, 1, 1) + 4} | changes

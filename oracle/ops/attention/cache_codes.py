@@ -17,6 +17,8 @@ class Codes:
     value: Array
     lowest: Array
     highest: Array
+    is_open: Array
+    """Where any code will do."""
 
 
 @dataclass(frozen=True)
@@ -30,7 +32,8 @@ class CodeFormat:
         is_open = np.isnan(x.value) | np.isinf(x.error) | x.overflows
         error = np.where(np.isfinite(x.value), x.error, 0)
         lowest, highest = np.where(is_open, -np.inf, x.value - error), np.where(is_open, np.inf, x.value + error)
-        return Codes(*map(self._rounded, (np.where(np.isnan(x.value), 0, x.value), lowest, highest)))
+        value = np.where(np.isnan(x.value), 0, x.value)
+        return Codes(self._rounded(value), self._rounded(lowest), self._rounded(highest), is_open)
 
     def _rounded(self, x: Array) -> Array:
         if is_float(self.dtype):

@@ -34,6 +34,8 @@ class Vectors:
     """[vector]: the relative error of each vector. None if all are exact."""
     is_lost: Array | None = None
     """[vector]: whether a reading lets an element be anything."""
+    leaning: Array | None = None
+    """Of the elements on the right side of the products: errors that may all have one sign, and so do not scatter."""
 
     @classmethod
     def of(cls, x: Estimate) -> "Vectors":
@@ -52,7 +54,9 @@ class Vectors:
 
     def __getitem__(self, vectors: slice) -> "Vectors":
         cut = itemgetter(vectors)
-        others = (None if each is None else cut(each) for each in (self.squares, self.share, self.is_lost))
+        others = (
+            None if each is None else cut(each) for each in (self.squares, self.share, self.is_lost, self.leaning)
+        )
         return Vectors(cut(self.value), *others)
 
 
@@ -76,6 +80,8 @@ def dot_products(precision: Precision, left: Vectors, right: Vectors, scale: flo
         inherited = SCATTER * norm + magnitude
         inherited *= (0 if left.share is None else left.share[:, None]) + (0 if right.share is None else right.share)
         error += inherited
+    if right.leaning is not None:
+        error += abs(factor) * np.sqrt(left.squares) @ right.leaning.T
     if count > _CHANCE**2:
         # Terms of one sign may all round the same way, which loses up to half a roundoff of the total for each.
         excess = magnitude - _CHANCE * norm

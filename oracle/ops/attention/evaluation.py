@@ -174,13 +174,15 @@ class Evaluation:
         attention, precision = self.attention, self.precision.tracking(bounded)
         positions = self._keys_of(sequence, range(int(attention.sequences.queries[sequence])))
         origins = self._operands.origins(sequence, np.arange(positions.start, positions.stop))
-        keys = self._operands.attended(attention.key, head, origins, precision)
+        keys, key_leaning = self._operands.attended(attention.key, head, origins, precision)
         if attention.value.leading is None:
-            values = self._operands.attended(attention.value, head, origins, precision)
+            values, value_leaning = self._operands.attended(attention.value, head, origins, precision)
         else:
             values = keys.rearranged(lambda part: part[:, : attention.value.leading])
+            value_leaning = None if key_leaning is None else key_leaning[:, : attention.value.leading]
         exists = origins.is_past | origins.is_new
-        return _Head(positions, exists, Vectors.of(keys), Values(values, keys.value, self._dtype))
+        vectors = replace(Vectors.of(keys), leaning=key_leaning)
+        return _Head(positions, exists, vectors, Values(values, value_leaning, vectors, self._dtype))
 
     def _scaled(self, tile: Tile, bounded: bool) -> Estimate:
         head, precision = self._head_of(tile, bounded), self.precision.tracking(bounded)

@@ -7,7 +7,7 @@ from operator import itemgetter
 import numpy as np
 
 from opverify.oracle.bounds import functions
-from opverify.oracle.bounds.estimate import Estimate
+from opverify.oracle.bounds.estimate import Estimate, finite_or_zero
 from opverify.oracle.bounds.precision import Precision
 from opverify.oracle.bounds.sums import worst_share
 from opverify.oracle.core.node import Node
@@ -137,17 +137,22 @@ class Operands:
         new = self._computed(operand, head, origins.sequence[origins.is_new], origins.row[origins.is_new], precision)
         return self._after_past(operand, head, origins, new)
 
-    def attended(self, operand: Operand, head: int, origins: Origins, precision: Precision) -> Estimate:
-        """The keys or values that go into the products."""
+    def attended(
+        self, operand: Operand, head: int, origins: Origins, precision: Precision
+    ) -> tuple[Estimate, Array | None]:
+        """The keys or values that go into the products, and any errors of theirs that lean one way.
+
+        Those come from open codes: a kernel gives every NaN the same one.
+        """
         new = self.new(operand, head, origins.sequence[origins.is_new], origins.row[origins.is_new], precision)
         if operand.quantisation is None:
-            return self._after_past(operand, head, origins, new)
+            return self._after_past(operand, head, origins, new), None
         codes = self.codes(operand, head, origins, precision)
         doubt = np.maximum(codes.highest - codes.value, codes.value - codes.lowest)
         held = self._stored(Estimate(precision, codes.value, doubt) * self._scale(operand, head, precision))
         if not new.value.size or not self._node.reads(NEW_TOKENS_UNQUANTISED):
-            return held
-        return _merged_estimates(origins, held.rearranged(itemgetter(origins.is_past)), new)
+            return held, finite_or_zero(np.where(codes.is_open, held.error, 0)) if codes.is_open.any() else None
+        return _merged_estimates(origins, held.rearranged(itemgetter(origins.is_past)), new), None
 
     def new(self, operand: Operand, head: int, sequences: Array, tokens: Array, precision: Precision) -> Estimate:
         """New tokens. Unless they are copies, an implementation may keep them in the tensors' dtype."""
@@ -164,7 +169,8 @@ class Operands:
         x = self.new(operand, head, origins.sequence[origins.is_new], origins.row[origins.is_new], precision)
         new = code_format.nearest(x / self._scale(operand, head, precision))
         past = code_format.read(self._past(operand, head, origins))
-        return Codes(*(_merged(origins, past, each) for each in (new.value, new.lowest, new.highest)))
+        value, lowest, highest = (_merged(origins, past, each) for each in (new.value, new.lowest, new.highest))
+        return Codes(value, lowest, highest, _merged(origins, np.zeros(past.shape, bool), new.is_open))
 
     def _array(self, name: str) -> Array:
         return self._node.input(name).numpy()

@@ -8,6 +8,7 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,7 +16,7 @@ from opverify.oracle.bounds.estimate import Estimate, finite_or_zero
 from opverify.oracle.bounds.functions import exp_share
 from opverify.oracle.bounds.replay import Losses
 from opverify.oracle.bounds.sums import Sums, summed
-from opverify.oracle.ops.attention.dot_products import SCATTER
+from opverify.oracle.ops.attention.dot_products import SCATTER, Vectors
 from opverify.types.dtypes import Array, float_info, round_floats
 
 _LINEAR_UP_TO = 0.25
@@ -33,11 +34,14 @@ LossesOf = Callable[[Array, Array], Losses]
 class Values:
     """The values of one head, [key, channel], with what the bounds of their means need."""
 
-    def __init__(self, values: Estimate, keys: Array, dtype: str) -> None:
+    def __init__(self, values: Estimate, leaning: Array | None, keys: Vectors, dtype: str) -> None:
+        """`leaning` has those of the values' errors that may all have one sign."""
+        self.leaning = leaning
+        self.has_leaning_key = None if keys.leaning is None else keys.leaning.any(1)
         self.given = values.value
         self.finite = finite_or_zero(values.value)
         self._estimate = values
-        self._keys = keys
+        self._keys = keys.value
         self._dtype = dtype
 
     @cached_property
@@ -99,6 +103,16 @@ class Rounded:
     underflow: float = 0.0
     is_coarse: bool = False
     """Whether some step loses far more than float32 does. A margin on such errors could hide a fault."""
+
+
+class _Reach(NamedTuple):
+    """How far the errors of the scores can move the probabilities."""
+
+    doubts: Array
+    is_wide: Array
+    """[row]: where some score's error is beyond _LINEAR_UP_TO."""
+    highest: Array
+    """[wide row, column]"""
 
 
 class Weights:
@@ -193,9 +207,20 @@ class Weights:
         marks = self._scores.overflows
         return marks is not False and np.asarray(np.any(marks, 1, keepdims=True))
 
-    @cached_property
+    @property
     def _doubts(self) -> Array:
         """[row, column]: how far each probability can be off through its own score and its own exponential."""
+        return self._reach.doubts
+
+    def _highest_probabilities(self) -> Array:
+        """[row, key]"""
+        doubts, is_wide, of_wide = self._reach
+        highest = (self.terms / self._total + doubts) / (1 - doubts.sum(1, keepdims=True))
+        highest[is_wide] = of_wide
+        return np.asarray(highest[:, : self._keys])
+
+    @cached_property
+    def _reach(self) -> _Reach:
         precision, counts = self.precision, np.maximum(self._counts, 1)
         at_peak = exp_share(0.0, precision)
         per_unit = exp_share(1.0, precision) - at_peak + self._rounded.roundoff
@@ -213,13 +238,15 @@ class Weights:
         wide_errors, lowered = finite_or_zero(errors[is_wide]), self._lowered[is_wide]
         errors *= self.terms
         errors /= self._total
+        highest = wide_errors
         if wide_errors.size:
             # A key gains the most when its score rises and all others fall.
             fallen = lowered - wide_errors
             top = finite_or_zero(fallen.max(1, keepdims=True))
             least_total = top + np.log(np.maximum(np.exp(fallen - top).sum(1, keepdims=True), 1))
-            errors[is_wide] = np.exp(np.minimum(lowered + wide_errors - least_total, 0)) * -np.expm1(-wide_errors)
-        return np.asarray(errors)
+            highest = np.exp(np.minimum(lowered + wide_errors - least_total, 0))
+            errors[is_wide] = highest * -np.expm1(-wide_errors)
+        return _Reach(errors, is_wide, highest)
 
     def _from_scores(self, y: Array, values: Values, part: tuple[slice, slice]) -> Array:
         """How far the errors of the weights move the means `y`."""
@@ -234,19 +261,24 @@ class Weights:
         if not self._rounded.is_coarse:
             # The root of the count would cover errors that all pull one way.
             error *= np.minimum(np.sqrt(self._counts), _FINE_MARGIN)
+        if values.has_leaning_key is not None:
+            together = self._doubts[:, : self._keys] * values.has_leaning_key[part[0]]
+            error += together @ np.abs(values.finite[part]) + np.abs(y) * together.sum(1, keepdims=True)
         lowest, highest = (end[part[1]] for end in values.extremes)
         return np.asarray(np.fmin(error, np.maximum(highest - y, y - lowest)))
 
     def _from_values(self, y: Array, values: Values, part: tuple[slice, slice]) -> Array | float:
-        """How far the errors of the values move the means `y`."""
+        """How far the errors of the values move the means `y`, under weights that have errors of their own."""
         if values.error is None:
             return 0.0
-        cut = np.s_[:, : self._keys]
-        error = self.terms[cut] @ values.error[part] / self._total
+        highest, errors = self._highest_probabilities(), values.error[part]
+        error = np.fmin(highest @ errors, errors.max(0, initial=0))
         if self._rounded.is_coarse:
-            scattered = SCATTER * np.sqrt(self._squares[cut] @ np.square(values.error[part]))
-            scattered += np.abs(self.terms[cut] @ values.rounding[part])
-            error = np.minimum(error, scattered / self._total + values.common_share[part[1]] * np.abs(y))
+            scattered = SCATTER * np.sqrt(np.square(highest) @ np.square(errors))
+            scattered += np.abs(self.terms[:, : self._keys] @ values.rounding[part]) / self._total
+            if values.leaning is not None:
+                scattered += highest @ values.leaning[part]
+            error = np.fmin(error, scattered + values.common_share[part[1]] * np.abs(y))
         return np.asarray(error)
 
     def _with_non_finite(self, y: Array, values: Values, part: tuple[slice, slice]) -> Array:
