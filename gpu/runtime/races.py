@@ -28,6 +28,8 @@ from opverify.types.verdict import Finding
 
 _LOCKSTEP_LANES = 32
 """A workgroup up to this size may be one subgroup, in which no order can be changed."""
+_LARGE_INVOCATIONS = 1 << 20
+"""Above this only one further order is run, since all runs of a case share its time limit."""
 _MOST_PASSES_TRACED = 8
 _ENTRY_WORDS = 3
 _UNIFORM_BYTES = 16
@@ -88,7 +90,9 @@ def _outputs_in_other_orders(
         step.wgsl = reordered(step.wgsl, step.entry_point, len(step.bindings))
         step.bindings.append(Binding(buffer=order.name, access="uniform"))
     differing = []
-    for number in ORDERS:
+    steps = (job.program.passes[each] for each in passes)
+    is_large = sum(math.prod(step.workgroups) * _invocations(step) for step in steps) > _LARGE_INVOCATIONS
+    for number in ORDERS[-1:] if is_large else ORDERS:
         order.data = np.uint32(number).tobytes()
         with runner.load(replace(job, program=program)) as loaded:
             outputs = loaded.run()
