@@ -16,6 +16,20 @@ from opverify.types.verdict import Finding, Reply, Status, SubgroupRun, Timing, 
 LONGEST_TITLE = 300
 RunState = Literal["running", "done", "cancelled", "interrupted"]
 RunKind = Literal["check", "playground", "hunt", "model"]
+ChangeKind = Literal[
+    "newly_failing",
+    "failing_without_earlier",
+    "newly_unsupported",
+    "newly_ambiguous",
+    "other_reading",
+    "slower",
+    "fixed",
+    "newly_supported",
+    "no_longer_ambiguous",
+    "still_failing",
+    "missing",
+    "added",
+]
 
 
 class RunRequest(Strict):
@@ -54,6 +68,7 @@ class Result(Reply):
     case_digest: str | None = Field(default=None, description="Equal for equal cases, whatever their names.")
     device: str | None = None
     device_kind: str | None = Field(default=None, description="The adapter's name, backend and driver.")
+    software: bool = Field(default=False, description="Whether the adapter computes on the processor.")
     host: str | None = Field(default=None, description="The host of a fleet that judged it.")
     status: Status | None = Field(default=None, description="Null while the case waits.")
     message: str = ""
@@ -115,12 +130,19 @@ class Run(Reply):
     devices: list[str] = Field(default_factory=list)
 
 
+class LatestResult(Result):
+    """A result that no later check has replaced."""
+
+    run: str
+
+
 class Cell(Reply):
-    """How one operator did on one device."""
+    """How one operator did on one device, by the latest result of each case."""
 
     op: str
     device: str
-    run: str
+    column: str = Field(description="The device, or for a fleet's host its kind, since like hosts share their cases.")
+    run: str = Field(description="The newest of the runs that these results are from.")
     counts: dict[Status, int] = Field(default_factory=dict)
 
 
@@ -145,3 +167,13 @@ class RunDifference(Reply):
     slower: list[Change] = Field(default_factory=list)
     still_failing: list[Change] = Field(default_factory=list)
     missing: list[Change] = Field(default_factory=list, description="In the earlier results only.")
+
+
+class RunChanges(Reply):
+    """Every difference between two runs, each under one kind."""
+
+    changes: dict[ChangeKind, list[Change]] = Field(default_factory=dict)
+    unchanged: int = 0
+    timed_in_software: int = Field(default=0, description="Pairs whose times were too noisy to compare.")
+    before_columns: list[str] = Field(description="The devices on which the earlier run has results.")
+    after_columns: list[str]

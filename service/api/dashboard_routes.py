@@ -1,8 +1,9 @@
 """The dashboard's files, and the calls that only it makes."""
 
 from pathlib import Path, PurePath
+from typing import Annotated
 
-from fastapi import APIRouter, Request, Response
+from fastapi import APIRouter, Query, Request, Response
 from pydantic import BaseModel, Field
 from starlette.responses import FileResponse
 
@@ -13,7 +14,7 @@ from opverify.service.api.context import Context
 from opverify.service.runs.store import NotFound
 from opverify.types.base import Strict
 from opverify.types.case import Case
-from opverify.types.run import Cell
+from opverify.types.run import Cell, LatestResult
 
 router = APIRouter()
 _FOLDER = Path(__file__).parents[1] / "dashboard"
@@ -37,6 +38,10 @@ class Matrix(BaseModel):
     cells: list[Cell]
 
 
+class LatestResults(BaseModel):
+    results: list[LatestResult]
+
+
 class Converted(BaseModel):
     names: list[str]
     cases: list[str] = Field(description="Each as JSON text, which a browser can edit without rounding an int64.")
@@ -56,10 +61,24 @@ def static(name: str) -> Response:
 
 
 @router.get("/v1/matrix", tags=["runs"])
-def matrix(request: Request) -> Matrix:
-    """Operators by devices, each cell from the latest of the last 100 checks that covers it."""
+def matrix(
+    request: Request,
+    whole_kinds: Annotated[
+        bool, Query(description="Keeps a host that has left while another of its kind is here.")
+    ] = False,
+) -> Matrix:
+    """Operators by devices. A cell counts the latest result of each case, whichever check gave it."""
     context = Context.of(request)
-    return Matrix(cells=[cell for cell in context.runs.store.matrix() if not context.dispatcher.has_left(cell.device)])
+    cells = context.runs.store.matrix()
+    present = [cell for cell in cells if not context.dispatcher.has_left(cell.device)]
+    columns = {cell.column for cell in present}
+    return Matrix(cells=[cell for cell in cells if cell.column in columns] if whole_kinds else present)
+
+
+@router.get("/v1/matrix/results", tags=["runs"], response_model=LatestResults)
+def latest_results(request: Request, column: str) -> Response:
+    """The results that the cells of one column count, each with its run."""
+    return as_json(LatestResults(results=Context.of(request).runs.store.latest_results(column)))
 
 
 @router.post("/v1/convert", tags=["catalog"], response_model=Converted, openapi_extra=documented(CaseFile, {}))

@@ -12,6 +12,7 @@ from starlette.concurrency import run_in_threadpool
 from opverify.service.api import examples
 from opverify.service.api.bodies import Intake, as_accepted, as_json, documented
 from opverify.service.api.context import Context
+from opverify.service.runs.changes import changes
 from opverify.service.runs.details import describe, replay_request
 from opverify.service.runs.difference import difference
 from opverify.service.runs.disagreement import disagreements
@@ -22,7 +23,16 @@ from opverify.types.case import Case
 from opverify.types.packing import as_bytes
 from opverify.types.program import Program
 from opverify.types.request import Submission
-from opverify.types.run import Disagreement, Result, ResultDetail, ResultWithOutputs, Run, RunDifference, RunRequest
+from opverify.types.run import (
+    Disagreement,
+    Result,
+    ResultDetail,
+    ResultWithOutputs,
+    Run,
+    RunChanges,
+    RunDifference,
+    RunRequest,
+)
 from opverify.types.tensor import Tensor
 
 router = APIRouter(prefix="/v1/runs", tags=["runs"])
@@ -72,8 +82,11 @@ def list_runs(
     request: Request,
     limit: Annotated[int, Query(ge=1, le=1000)] = 100,
     offset: Annotated[int, Query(ge=0, lt=2**31)] = 0,
+    running: Annotated[bool, Query(description="Whether to list only the runs in progress.")] = False,
 ) -> Runs:
     """The newest first."""
+    if running:
+        return Runs(runs=_store(request).running()[offset : offset + limit])
     return Runs(runs=_store(request).runs(limit, offset))
 
 
@@ -105,13 +118,17 @@ async def follow_run(
     run: str,
     last_event_id: Annotated[int, Header(ge=0, lt=2**31)] = 0,
 ) -> AsyncIterator[ServerSentEvent]:
-    """Server-sent events: `results` with those that are new, and `run` with the state, until the run ends."""
+    """Server-sent events: `results` with those that are new, and `run` with the state, until the run ends.
+
+    If the run is deleted meanwhile, the last event is `deleted`.
+    """
     last_sent, previous_state = last_event_id, None
     while True:
         try:
             # The state first: if it says that the run has ended, the results read next are all there are.
             state = await run_in_threadpool(store.run, run)
         except NotFound:
+            yield ServerSentEvent(event="deleted", data=run)
             return
         if rows := await run_in_threadpool(store.completed_after, run, last_sent):
             last_sent = max(sequence for sequence, _ in rows)
@@ -127,8 +144,17 @@ async def follow_run(
 
 @router.get("/{before}/compare/{after}", response_model=RunDifference)
 def compare_runs(request: Request, before: str, after: str) -> Response:
-    """Which cases newly fail, are fixed or are slower in the second run."""
+    """What a check would say of the second run with the first as its baseline. Use this to fail a build."""
     return as_json(difference(_store(request).results(before), _store(request).results(after)))
+
+
+@router.get("/{before}/changes/{after}", response_model=RunChanges)
+def list_changes(
+    request: Request, before: str, after: str, before_column: str | None = None, after_column: str | None = None
+) -> Response:
+    """Every difference between two runs, by kind. A column keeps that run's results on one device."""
+    store = _store(request)
+    return as_json(changes(store.results(before), store.results(after), before_column, after_column))
 
 
 @router.get("/{run}/disagreements", response_model=Disagreements)

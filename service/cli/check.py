@@ -52,7 +52,6 @@ def _check(session: Session, entries: list[Entry], terminal: Terminal) -> list[R
     waiting = dict(enumerate(entry for entry in entries for _ in sessions))
     entries.clear()
     total = len(waiting)
-    title = "check " + (" ".join(map(str, options.paths)) or "fixtures")
 
     def check(position: int) -> Result:
         submission = _submission(sessions[position % len(sessions)], waiting.pop(position))
@@ -65,10 +64,24 @@ def _check(session: Session, entries: list[Entry], terminal: Terminal) -> list[R
         return result
 
     with (
-        session.backend.recording(RunRequest(title=title[:LONGEST_TITLE], total=total)),
+        session.backend.recording(RunRequest(title=_title(options, session), total=total)),
         session.background(_thread_count(options, session.targets)) as background,
     ):
         return list(terminal.follow(background.map(check, range(total)), total))
+
+
+def _title(options: Namespace, session: Session) -> str:
+    words = ["check", *map(str, options.paths or ["fixtures"])]
+    for flag, value in (("--op", _operator(options, session)), ("--match", options.match)):
+        if value:
+            words += [flag, value]
+    return " ".join(words)[:LONGEST_TITLE]
+
+
+def _operator(options: Namespace, session: Session) -> str | None:
+    # A kernel for one operator is not held to the bundled fixtures of the others.
+    chosen: str | None = options.op
+    return chosen or (None if options.paths else session.candidate.scope.op)
 
 
 def _thread_count(options: Namespace, targets: list[Target]) -> int:
@@ -80,8 +93,7 @@ def _thread_count(options: Namespace, targets: list[Target]) -> int:
 
 
 def _entries(options: Namespace, session: Session, terminal: Terminal) -> list[Entry]:
-    # A kernel for one operator is not held to the bundled fixtures of the others.
-    op = options.op or (None if options.paths else session.candidate.scope.op)
+    op = _operator(options, session)
     found = collect(options.paths or [fixtures_folder()], op, session.settings.max_nesting)
     refuse_overwriting(options, found.files, "a case file")
     for file in found.ignored:

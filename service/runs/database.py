@@ -8,7 +8,7 @@ from pathlib import Path
 
 from opverify.errors import OpverifyError
 
-SCHEMA_VERSION = 2
+SCHEMA_VERSION = 3
 """schema/N.sql takes a store from version N - 1 to version N."""
 FILE_NAME = "runs.sqlite3"
 _PAGE_BYTES = 4096

@@ -29,13 +29,14 @@ def difference(before: Sequence[Result], after: Sequence[Result], strict: bool =
                 found.newly_failing.append(change)
         elif old is not None and fails(old):
             found.fixed.append(change)
-        elif old is not None and _is_slower(old, new):
+        elif old is not None and is_slower(old, new):
             found.slower.append(change)
     return found
 
 
-def _is_slower(old: Result, new: Result) -> bool:
-    if old.timing is None or new.timing is None:
+def is_slower(old: Result, new: Result) -> bool:
+    # A software adapter's time follows whatever else the processor is doing.
+    if old.timing is None or new.timing is None or old.software or new.software:
         return False
     was, now = old.timing.kernel_us, new.timing.kernel_us
     return now > max(was * _SLOWER_RATIO, was + _SLOWER_MICROSECONDS)

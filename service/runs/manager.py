@@ -22,7 +22,7 @@ from opverify.types.device import Device
 from opverify.types.dtypes import Array
 from opverify.types.program import Program
 from opverify.types.request import Submission
-from opverify.types.run import Result, Run, RunRequest
+from opverify.types.run import LONGEST_TITLE, Result, Run, RunRequest
 
 
 class Busy(OpverifyError):
@@ -45,6 +45,7 @@ class RunManager:
 
     def start(self, request: RunRequest) -> Run:
         _refuse_contradictions(request)
+        request = request.model_copy(update={"title": request.title or _title_of_selection(request)})
         if request.id is not None:
             with suppress(NotFound):
                 return self._started_before(self.store.run(request.id), request)
@@ -187,6 +188,14 @@ class RunManager:
     def _check_count(self, count: int, field: str) -> None:
         if count > (limit := self._engine.settings.max_run_cases):
             raise LimitExceeded(field, f"{count:,} results is above the limit of {limit:,} (max_run_cases)")
+
+
+def _title_of_selection(request: RunRequest) -> str:
+    """Tells untitled runs apart by what they keep."""
+    if not (request.op or request.match):
+        return ""
+    words = [request.op, "fixtures" if request.cases is None else "cases", request.match and f"named *{request.match}*"]
+    return " ".join(filter(None, words))[:LONGEST_TITLE]
 
 
 def _refuse_contradictions(request: RunRequest) -> None:

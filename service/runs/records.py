@@ -68,6 +68,7 @@ def summarise(position: int, submission: Submission, evaluation: Evaluation) -> 
         case_digest=case_digest(case) if case and not submission.in_graph else None,
         device=_computed_by(submission.candidate, evaluation),
         device_kind=evaluation.adapter.kind if evaluation.adapter else None,
+        software=bool(evaluation.adapter and evaluation.adapter.software),
         status=verdict.status,
         message=verdict.message,
         code=verdict.code,

@@ -14,20 +14,20 @@ from typing import Literal, get_args
 from filelock import FileLock, Timeout
 
 from opverify.errors import OpverifyError, quote
+from opverify.service.runs import latest
 from opverify.service.runs.database import Database, StoreError
 from opverify.service.runs.plan import Plan
 from opverify.service.runs.records import Record, is_identical_to_oracle
 from opverify.types import wire
 from opverify.types.case import Case
 from opverify.types.device import Device
-from opverify.types.run import Cell, Result, ResultDetail, Run, RunRequest, RunState
+from opverify.types.run import Cell, LatestResult, Result, ResultDetail, Run, RunRequest, RunState
 from opverify.types.tensor import Tensor
 from opverify.types.verdict import OracleReply
 from opverify.version import __version__
 
 # A client that has been silent for this long is taken to be gone. Its next result revives the run.
 _ABANDONED_AFTER_SECONDS = 180.0
-_MATRIX_RUNS = 100
 _MOST_FRUITLESS_RESUMPTIONS = 3
 _LOCK_PROBE_SECONDS = 0.1
 Part = Literal["case", "program", "outputs"]
@@ -64,8 +64,8 @@ class Store:
             if connection.execute("SELECT 1 FROM runs WHERE id = ?", (run,)).fetchone():
                 raise Conflict(f"run {run} exists already")
             connection.execute(
-                "INSERT INTO runs (id, title, kind, state, owned, created, updated, version, total, external) "
-                "VALUES (?, ?, ?, 'running', ?, ?, ?, ?, ?, ?)",
+                "INSERT INTO runs (id, title, kind, state, owned, created, updated, version, total, external, "
+                "is_tracked) VALUES (?, ?, ?, 'running', ?, ?, ?, ?, ?, ?, 1)",
                 (run, request.title, request.kind, owned, now, now, __version__, total, external),
             )
             if plan:
@@ -87,16 +87,17 @@ class Store:
         with self._database.writing() as connection:
             _check_running(connection, run)
             (last,) = connection.execute("SELECT max(sequence) FROM results WHERE run = ?", (run,)).fetchone()
-            stored = 0
+            stored: list[Result] = []
             for record in records:
                 if not connection.execute(finished, (run, record.result.position)).fetchone():
-                    stored += 1
-                    self._insert(connection, run, record, (last or 0) + stored)
+                    stored.append(record.result)
+                    self._insert(connection, run, record, (last or 0) + len(stored))
+            latest.track(connection, _run_row(connection, run), stored)
             connection.execute(
                 "UPDATE runs SET updated = ?, total = max(total, ?) WHERE id = ?",
                 (time.time(), max(record.result.position for record in records) + 1, run),
             )
-        return stored
+        return len(stored)
 
     def adopt_unfinished(self) -> dict[str, Plan]:
         """Makes this process the owner of the planned runs whose process is gone. The oldest come first."""
@@ -144,6 +145,7 @@ class Store:
         with self._database.writing(reserve=True) as connection:
             _run_row(connection, run)
             connection.execute("DELETE FROM runs WHERE id = ?", (run,))
+            latest.forget_cases_without_results(connection)
             used = " UNION ALL ".join(
                 f"SELECT {part}_hash FROM results WHERE {part}_hash NOT NULL" for part in get_args(Part)
             )
@@ -162,21 +164,23 @@ class Store:
             rows = connection.execute("SELECT * FROM runs ORDER BY created DESC LIMIT ? OFFSET ?", (limit, offset))
             return [self._describe(connection, row) for row in rows.fetchall()]
 
-    def matrix(self) -> list[Cell]:
-        """For each operator and device, the counts of the latest check that has both."""
-        cells: dict[tuple[str, str], Cell] = {}
-        latest = "SELECT id FROM runs WHERE kind = 'check' ORDER BY created DESC LIMIT ?"
-        counts = "SELECT op, device, status, count(*) FROM results WHERE run = ? GROUP BY status, device, op"
+    def running(self) -> list[Run]:
+        """The runs in progress, however old. The newest first."""
         with self._database.reading() as connection:
-            for (run,) in connection.execute(latest, (_MATRIX_RUNS,)).fetchall():
-                for op, device, status, count in connection.execute(counts, (run,)):
-                    if not (status and device):
-                        continue
-                    cell = cells.setdefault((op, device), Cell(op=op, device=device, run=run))
-                    # Otherwise a newer run has filled this cell already.
-                    if cell.run == run:
-                        cell.counts[status] = count
-        return list(cells.values())
+            rows = connection.execute("SELECT * FROM runs WHERE state = 'running' ORDER BY created DESC").fetchall()
+            return [self._describe(connection, row) for row in rows if not self._is_abandoned(row)]
+
+    def matrix(self) -> list[Cell]:
+        """For each operator and device, the counts of each case's latest result."""
+        self._track_older_runs()
+        with self._database.reading() as connection:
+            return latest.cells(connection)
+
+    def latest_results(self, column: str) -> list[LatestResult]:
+        """The results that one column of the matrix counts."""
+        self._track_older_runs()
+        with self._database.reading() as connection:
+            return latest.results_in(connection, column)
 
     def external_device(self, run: str) -> Device | None:
         with self._database.reading() as connection:
@@ -227,7 +231,8 @@ class Store:
             return [summary for (summary,) in rows]
 
     def results(self, run: str) -> list[Result]:
-        return [Result.model_validate_json(summary) for summary in self.summaries(run)]
+        with self._database.reading() as connection:
+            return _results(connection, _run_row(connection, run)["id"])
 
     def completed_after(self, run: str, sequence: int) -> list[tuple[int, str]]:
         """The sequence number and JSON of each result that was completed after number `sequence`."""
@@ -266,6 +271,15 @@ class Store:
         for run in list(self._held):
             self._release(run)
         self._database.close()
+
+    def _track_older_runs(self) -> None:
+        """Once after an upgrade. A transaction for each run lets other writers in between."""
+        with self._database.reading() as connection:
+            runs = connection.execute("SELECT * FROM runs WHERE NOT is_tracked ORDER BY created").fetchall()
+        for run in runs:
+            with self._database.writing() as connection:
+                latest.track(connection, run, _results(connection, run["id"]))
+                connection.execute("UPDATE runs SET is_tracked = 1 WHERE id = ?", (run["id"],))
 
     def _count_resumption(self, run: str) -> Plan | None:
         """Ends the run instead if it must not go on."""
@@ -311,8 +325,8 @@ class Store:
         run = Run(**described, created=datetime.fromtimestamp(row["created"], UTC))
         if run.state == "running" and self._is_abandoned(row):
             # The owner may have finished between the query and the look at its lock.
-            latest = _run_row(connection, run.id)
-            run.state, run.message, run.total = latest["state"], latest["message"], latest["total"]
+            again = _run_row(connection, run.id)
+            run.state, run.message, run.total = again["state"], again["message"], again["total"]
             if run.state == "running":
                 gone = "the process that ran it stopped" if row["owned"] else "its client stopped sending results"
                 run.state, run.message = "interrupted", run.message or gone
@@ -354,6 +368,16 @@ def _insert_blob(connection: sqlite3.Connection, content: bytes | None) -> bytes
     digest = hashlib.sha256(content).digest()
     connection.execute("INSERT OR IGNORE INTO blobs VALUES (?, ?)", (digest, content))
     return digest
+
+
+def _results(connection: sqlite3.Connection, run: str) -> list[Result]:
+    # In older stores only the detail says whether the adapter was a software one.
+    query = "SELECT summary, json_extract(detail, '$.adapter.software') FROM results WHERE run = ? ORDER BY position"
+    results = []
+    for summary, is_software in connection.execute(query, (run,)):
+        results.append(Result.model_validate_json(summary))
+        results[-1].software = bool(is_software)
+    return results
 
 
 def _write_plan(connection: sqlite3.Connection, run: str, plan: Plan, message: str = "") -> None:
