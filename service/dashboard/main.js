@@ -1,9 +1,11 @@
 // Shows the page that the URL names, and handles what all pages share: the theme and the search key.
 import { resumeBrowserRuns } from "./browser/run.js";
 import { fill, h } from "./dom.js";
+import { arrive, leave } from "./places.js";
 import { current } from "./router.js";
 import { comparePage } from "./views/compare.js";
 import { historyPage } from "./views/history.js";
+import { latestPage } from "./views/latest.js";
 import { overviewPage } from "./views/overview.js";
 import { playgroundPage } from "./views/playground.js";
 import { resultPage } from "./views/result.js";
@@ -11,22 +13,27 @@ import { runPage } from "./views/run.js";
 
 const ROUTES = [
   [/^$/, overviewPage],
+  [/^latest$/, latestPage],
   [/^runs$/, historyPage],
   [/^runs\/([\w-]+)$/, runPage],
   [/^runs\/([\w-]+)\/(\d+)$/, resultPage],
   [/^compare\/([\w-]+)\/([\w-]+)$/, comparePage],
   [/^playground$/, playgroundPage],
 ];
+// The entry of the menu under which a page belongs, where that is not its own.
+const SECTIONS = { compare: "runs", latest: "" };
 const main = document.querySelector("main");
 // Aborted when the user leaves a page, which ends that page's requests and listeners.
 let leaving = new AbortController();
 
 async function show(event) {
+  if (event) leave(event.oldURL);
   leaving.abort();
   leaving = new AbortController();
   const { signal } = leaving;
   const { path, query } = current();
-  const section = path.startsWith("compare") ? "runs" : path.split("/")[0];
+  const [first] = path.split("/");
+  const section = SECTIONS[first] ?? first;
   for (const item of document.querySelectorAll(".top nav a")) {
     item.ariaCurrent = item.getAttribute("href") === `#/${section}` ? "page" : null;
   }
@@ -48,10 +55,7 @@ async function show(event) {
   fill(main, content);
   main.ariaBusy = null;
   document.title = `${main.querySelector("h1")?.textContent ?? ""} · opverify`;
-  if (event) {
-    scrollTo(0, 0);
-    main.focus({ preventScroll: true });
-  }
+  arrive(Boolean(event));
 }
 
 const root = document.documentElement;

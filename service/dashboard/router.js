@@ -13,7 +13,7 @@ export function current() {
 /** Changes the URL's query without drawing the view again. */
 export function remember(changes) {
   const { path, query } = current();
-  history.replaceState(null, "", link(path, { ...query, ...changes }));
+  history.replaceState(history.state, "", link(path, { ...query, ...changes }));
 }
 
 export function go(path, query) {

@@ -75,6 +75,7 @@ def test_from_a_first_visit_to_a_case(page, tmp_path):
         button(page, "Run the fixtures").click()
         expect(page.locator(".state")).to_have_text("done")
         page.get_by_role("link", name="Overview").click()
+        page.get_by_label("Search").fill("Pad")
         page.locator(".matrix tr", has=page.get_by_role("rowheader", name="Pad", exact=True)).get_by_role(
             "link"
         ).click()

@@ -5,10 +5,14 @@ import { startBrowserRun } from "../browser/run.js";
 import { h, select } from "../dom.js";
 import { go } from "../router.js";
 
-export async function launcher(signal, isFirstVisit) {
-  const [{ devices, hint }, { ops }] = await Promise.all([get("devices", signal), get("ops", signal)]);
-  const choice = { op: "", device: "" };
-  const selection = () => ({ title: `${choice.op || "All"} fixtures`, op: choice.op || null });
+const EVERY_KIND = "all";
+
+/** `ops` is the catalogue of operators. */
+export async function launcher(signal, ops, isFirstVisit) {
+  const { devices, hint } = await get("devices", signal);
+  const choice = { op: "", device: EVERY_KIND };
+  const title = (where) => [`${choice.op || "All"} fixtures`, where].filter(Boolean).join(" on ");
+  const selection = (where) => ({ title: title(where), op: choice.op || null });
   const launch = (start) => async (event) => {
     event.target.disabled = true;
     try {
@@ -18,13 +22,16 @@ export async function launcher(signal, isFirstVisit) {
     }
   };
   const onServer = launch(() => {
-    const chosen = choice.device ? [choice.device] : devices.map((device) => device.id);
-    return send("POST", "runs", { ...selection(), devices: chosen, time: true });
+    const where = choice.device !== EVERY_KIND && choice.device;
+    return send("POST", "runs", { ...selection(where), devices: [choice.device], time: true });
   });
-  const targets = devices.flatMap(({ id, name }) => [
-    [id, name],
-    [`${id}:baseline`, `${name} at baseline limits`],
-  ]);
+  const targets = devices.flatMap(({ id, name, host }) => {
+    const label = host ? `${id}: ${name}` : name;
+    return [
+      [id, label],
+      [`${id}:baseline`, `${label} at baseline limits`],
+    ];
+  });
   const browserProblem = whyNoWebGpu();
   return h(
     ".launcher",
@@ -32,11 +39,12 @@ export async function launcher(signal, isFirstVisit) {
       ".controls",
       !isFirstVisit &&
         select("Operator", [["", "All operators"], ...ops.map((op) => op.name)], "", (op) => (choice.op = op)),
-      !isFirstVisit && select("Device", [["", "All devices"], ...targets], "", (device) => (choice.device = device)),
+      !isFirstVisit &&
+        select("Device", [[EVERY_KIND, "Each kind of device"], ...targets], "", (device) => (choice.device = device)),
       h("button.primary", { onclick: onServer, disabled: !devices.length }, "Run the fixtures"),
       h(
         isFirstVisit && devices.length ? "button.quiet" : "button",
-        { onclick: launch(() => startBrowserRun(selection())), disabled: Boolean(browserProblem) },
+        { onclick: launch(() => startBrowserRun(selection("this browser"))), disabled: Boolean(browserProblem) },
         "Run on this browser's GPU",
       ),
     ),

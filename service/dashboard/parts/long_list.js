@@ -4,8 +4,11 @@ import { h } from "../dom.js";
 const ROW_HEIGHT = 52;
 const SPARE_ROWS = 12;
 
-/** Items are compared by identity, so a row that stays keeps its element and with it the focus. */
-export function longList(label, renderRow, signal) {
+/**
+ * Items are compared by identity, so a row that stays keeps its element and with it the focus.
+ * `keyOf` gives the name under which a "reveal" event asks for an item.
+ */
+export function longList(label, renderRow, signal, keyOf = () => null) {
   const element = h("ol.rows", { "aria-label": label });
   const shown = new Map();
   let items = [];
@@ -30,6 +33,16 @@ export function longList(label, renderRow, signal) {
     });
   }
 
+  function reveal({ detail: key }) {
+    const index = items.findIndex((item) => keyOf(item) === key);
+    if (index < 0) return;
+    const top = element.getBoundingClientRect().top + index * ROW_HEIGHT;
+    if (top < ROW_HEIGHT || top > innerHeight - ROW_HEIGHT) scrollBy(0, top - innerHeight / 2);
+    draw();
+    shown.get(items[index]).querySelector("a").focus({ preventScroll: true });
+  }
+
+  addEventListener("reveal", reveal, { signal });
   addEventListener("scroll", draw, { signal, passive: true });
   addEventListener("resize", draw, { signal });
   element.addEventListener("keydown", (event) => {
@@ -41,6 +54,11 @@ export function longList(label, renderRow, signal) {
   });
   return {
     element,
+    /** Has the next `show` make every row anew. */
+    clear() {
+      shown.clear();
+      element.replaceChildren();
+    },
     show(newItems) {
       items = newItems;
       element.style.height = `${items.length * ROW_HEIGHT}px`;

@@ -1,64 +1,117 @@
 // What changed between two runs.
 import { get, runPath } from "../api.js";
-import { card, h } from "../dom.js";
-import { count, duration, when } from "../format.js";
+import { card, h, select } from "../dom.js";
+import { count, duration, plural } from "../format.js";
+import { runName } from "../parts/listing.js";
 import { longList } from "../parts/long_list.js";
-import { badge, badges } from "../parts/status.js";
+import { runFacts } from "../parts/run_table.js";
+import { badge, runBadges, stateBadge, STATUSES, sum } from "../parts/status.js";
+import { goInPlace } from "../places.js";
 import { link } from "../router.js";
 
 const SECTIONS = {
   newly_failing: "Newly failing",
-  fixed: "Fixed",
+  failing_without_earlier: "Failing, with no result before",
+  newly_unsupported: "Newly unsupported",
+  newly_ambiguous: "Newly ambiguous",
+  other_reading: "Ambiguous in another way",
   slower: "Slower",
+  fixed: "Fixed",
+  newly_supported: "Newly supported",
+  no_longer_ambiguous: "No longer ambiguous",
   still_failing: "Still failing",
-  missing: "Only in the earlier run",
+  missing: "No result after",
+  added: "No result before",
 };
+const ALWAYS_COUNTED = ["newly_failing", "fixed"];
 
-export async function comparePage({ signal }, beforeId, afterId) {
-  const paths = [runPath(beforeId), runPath(afterId), `${runPath(beforeId)}/compare/${afterId}`];
-  const [before, after, changes] = await Promise.all(paths.map((path) => get(path, signal)));
-  const side = (label, run) =>
-    card(
+const rank = (change) => STATUSES.indexOf((change.after ?? change.before).status);
+
+export async function comparePage({ query, signal }, beforeId, afterId) {
+  const path = `compare/${beforeId}/${afterId}`;
+  const { before_column = "", after_column = "" } = query;
+  const columns = { before_column, after_column };
+  const chosen = new URLSearchParams(Object.entries(columns).filter(([, column]) => column));
+  const [before, after, found] = await Promise.all(
+    [runPath(beforeId), runPath(afterId), `${runPath(beforeId)}/changes/${afterId}?${chosen}`].map((each) =>
+      get(each, signal),
+    ),
+  );
+  const hasManyDevices = new Set([...found.before_columns, ...found.after_columns]).size > 1;
+  const changesOf = (kind) => found.changes[kind] ?? [];
+
+  function side(label, run, key, offered) {
+    const choose = (column) => goInPlace(link(path, { ...columns, [key]: column }));
+    const unrun = run.total - sum(run.counts);
+    const when = run.state === "running" ? " yet" : "";
+    return card(
       label,
-      h("a.name", { href: link(`runs/${run.id}`) }, run.title || run.id),
-      h("p.muted", [when(run.created), ...run.devices].join(" · ")),
-      badges(run.counts),
+      h("a.name", { href: link(`runs/${run.id}`) }, runName(run)),
+      " ",
+      run.state !== "done" && stateBadge(run.state),
+      h("p.muted", runFacts(run)),
+      runBadges(run),
+      unrun > 0 && h("p.notice", `This run is incomplete: it has no result${when} for ${plural(unrun, "case")}.`),
+      offered.length > 1 &&
+        h(".controls", select(`Device ${label.toLowerCase()}`, [["", "All devices"], ...offered], columns[key], choose)),
     );
+  }
 
-  function row(change, key) {
+  function row(change, kind) {
     const result = change.after ?? change.before;
     const state = (each) => {
-      if (!each) return h("span.muted", "absent");
-      return key === "slower" ? duration(each.timing.kernel_us) : badge(each.status);
+      if (!each) return badge("unrun");
+      return kind === "slower" ? duration(each.timing.kernel_us) : badge(each.status);
     };
+    const both = (describe) => [...new Set([change.before, change.after].filter(Boolean).map(describe))].join(" → ");
+    const why = kind === "other_reading" ? both((each) => each.readings.join(", ")) : result.message;
+    const parts = [result.op, hasManyDevices && both((each) => each.device), why];
     return h(
       "a.row.change",
       { href: link(`runs/${change.after ? afterId : beforeId}/${result.position}`) },
-      h(
-        "span.what",
-        h("span.name", result.name),
-        h("span.muted", [result.op, result.message].filter(Boolean).join(" · ")),
-      ),
+      h("span.what", h("span.name", result.name), h("span.muted", parts.filter(Boolean).join(" · "))),
       h("span.badges", state(change.before), "→", state(change.after)),
     );
   }
 
-  const sections = Object.entries(SECTIONS)
-    .filter(([key]) => changes[key].length)
-    .map(([key, title]) => {
-      const list = longList(title, (change) => row(change, key), signal);
-      list.show(changes[key]);
-      return card(`${title} (${count(changes[key].length)})`, list.element);
-    });
-  return [
-    h(".heading", h("h1", "What changed"), h("a.button", { href: link(`compare/${afterId}/${beforeId}`) }, "Swap")),
-    h(".columns", side("Before", before), side("After", after)),
+  const kinds = Object.keys(SECTIONS);
+  const sections = new Map();
+  for (const kind of kinds.filter((each) => changesOf(each).length)) {
+    const list = longList(SECTIONS[kind], (change) => row(change, kind), signal);
+    // A failure that was not run again must not drown among the passes.
+    list.show(changesOf(kind).toSorted((a, b) => rank(a) - rank(b)));
+    sections.set(kind, card(`${SECTIONS[kind]} (${count(changesOf(kind).length)})`, list.element));
+  }
+  const figure = (tag, label, amount, attributes = {}) =>
+    h(`${tag}.figure`, attributes, h("span.muted", label), h("strong", count(amount)));
+  const figures = kinds
+    .filter((kind) => sections.has(kind) || ALWAYS_COUNTED.includes(kind))
+    .map((kind) =>
+      sections.has(kind)
+        ? figure("button", SECTIONS[kind], changesOf(kind).length, { onclick: () => sections.get(kind).scrollIntoView() })
+        : figure("div", SECTIONS[kind], 0),
+    );
+  const isPaired = (change) => change.before && change.after;
+  const isAnyPaired = found.unchanged > 0 || Object.values(found.changes).flat().some(isPaired);
+  const swapped = link(`compare/${afterId}/${beforeId}`, { before_column: after_column, after_column: before_column });
+  return h(
+    ".comparison",
+    h(".heading", h("h1", "What changed"), h("a.button", { href: swapped }, "Swap")),
     h(
-      ".figures",
-      ["newly_failing", "fixed", "slower"].map((key) =>
-        h(".figure", h("span.muted", SECTIONS[key]), h("strong", count(changes[key].length))),
-      ),
+      ".columns",
+      side("Before", before, "before_column", found.before_columns),
+      side("After", after, "after_column", found.after_columns),
     ),
-    sections.length ? sections : card(null, h("p.empty", "Nothing changed.")),
-  ];
+    isAnyPaired
+      ? h(".figures", figures, figure("div", "Unchanged", found.unchanged))
+      : h(
+          "p.notice.spaced",
+          "Nothing could be compared: no case has a result in both runs",
+          hasManyDevices ? " on one device. Where a run has several devices, choose one above." : ".",
+        ),
+    found.timed_in_software > 0 &&
+      h("p.muted.spaced", "Times on a software device are not compared, since they follow the processor's load."),
+    [...sections.values()],
+    isAnyPaired && !sections.size && card(null, h("p.empty", "No result changed.")),
+  );
 }

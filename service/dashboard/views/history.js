@@ -1,60 +1,91 @@
 // The list of stored runs.
 import { get, request, runPath } from "../api.js";
 import { card, fill, h } from "../dom.js";
+import { runName } from "../parts/listing.js";
 import { runTable } from "../parts/run_table.js";
-import { go, link } from "../router.js";
+import { keepingPlace } from "../places.js";
+import { go, link, remember } from "../router.js";
+import { watch, whenChanged } from "../watch.js";
 
 const PAGE_SIZE = 50;
 
 export async function historyPage({ query, signal }) {
-  const offset = Number(query.offset) || 0;
-  let { runs } = await get(`runs?limit=${PAGE_SIZE}&offset=${offset}`, signal);
-  const hasOlder = runs.length === PAGE_SIZE;
-  let chosen = [];
-  const listing = h("div");
-  const compare = h("button.primary", { onclick: compareChosen }, "Compare two runs");
+  const offset = Math.max(Math.floor(query.offset) || 0, 0);
+  // In the URL, so that the two may be on different pages, and are still ticked after Back.
+  const chosen = new Set(query.chosen?.split(","));
+  const [listing, pages] = [h("div"), h(".controls")];
+  const compare = h("button.primary", { "data-key": "compare", onclick: compareChosen }, "Compare two runs");
+  const untick = h("button.quiet", { onclick: () => choose([...chosen], false) });
+  let runs = [];
 
-  function compareChosen() {
-    const [later, earlier] = runs.filter((run) => chosen.includes(run.id));
+  async function compareChosen() {
+    const both = await Promise.all([...chosen].map((id) => get(runPath(id), signal)));
+    const [earlier, later] = both.sort((a, b) => new Date(a.created) - new Date(b.created));
     go(`compare/${earlier.id}/${later.id}`);
   }
 
-  function choose(run, isChosen) {
-    chosen = isChosen ? [...chosen, run.id] : chosen.filter((id) => id !== run.id);
-    compare.disabled = chosen.length !== 2;
+  function choose(ids, isChosen) {
+    for (const id of ids) chosen[isChosen ? "add" : "delete"](id);
+    remember({ chosen: [...chosen].join(",") });
+    draw(runs, [...chosen]);
   }
 
   async function remove(run) {
-    if (!confirm(`Delete the run "${run.title || run.id}" and its results?`)) return;
+    if (!confirm(`Delete the run "${runName(run)}" and its results?`)) return;
     await request("DELETE", runPath(run.id));
-    runs = runs.filter((each) => each !== run);
-    choose(run, false);
-    draw();
+    choose([run.id], false);
+    await refresh();
   }
 
-  function draw() {
-    const name = (run) => run.title || run.id;
-    const before = (run) =>
-      h("input", {
-        type: "checkbox",
-        checked: chosen.includes(run.id),
-        "aria-label": `Compare ${name(run)}`,
-        onchange: ({ target }) => choose(run, target.checked),
-      });
-    const after = (run) =>
-      h("button.quiet", { "aria-label": `Delete ${name(run)}`, onclick: () => remove(run) }, "Delete");
-    fill(listing, runs.length ? runTable(runs, { before, after }) : h("p.empty", "No runs here yet."));
-  }
-
-  compare.disabled = true;
-  draw();
-  return [
-    h(".heading", h("div", h("h1", "Runs"), h("p.muted", "Tick two to see what changed between them.")), compare),
-    card(null, listing),
+  const before = (run) =>
+    h("input", {
+      type: "checkbox",
+      checked: chosen.has(run.id),
+      "aria-label": `Compare ${runName(run)}`,
+      "data-key": `compare ${run.id}`,
+      onchange: ({ target }) => choose([run.id], target.checked),
+    });
+  const after = (run) =>
     h(
-      ".controls",
-      offset > 0 && h("a.button", { href: link("runs", { offset: Math.max(offset - PAGE_SIZE, 0) }) }, "Newer"),
-      hasOlder && h("a.button", { href: link("runs", { offset: offset + PAGE_SIZE }) }, "Older"),
+      "button.quiet",
+      { "aria-label": `Delete ${runName(run)}`, "data-key": `delete ${run.id}`, onclick: () => remove(run) },
+      "Delete",
+    );
+  const pageLink = (text, to) =>
+    h("a.button", { href: link("runs", { offset: to || null, chosen: [...chosen].join(",") }) }, text);
+
+  const draw = whenChanged(() => {
+    const shown = runs.slice(0, PAGE_SIZE);
+    compare.disabled = chosen.size !== 2;
+    untick.hidden = !chosen.size;
+    fill(untick, `Untick ${chosen.size}`);
+    keepingPlace(listing, () =>
+      fill(listing, shown.length ? runTable(shown, { before, after }) : h("p.empty", "No runs here yet.")),
+    );
+    keepingPlace(pages, () =>
+      fill(
+        pages,
+        offset > 0 && pageLink("Newer", Math.max(offset - PAGE_SIZE, 0)),
+        runs.length > PAGE_SIZE && pageLink("Older", offset + PAGE_SIZE),
+      ),
+    );
+  });
+
+  async function refresh() {
+    // One more than a page tells whether there is another.
+    ({ runs } = await get(`runs?limit=${PAGE_SIZE + 1}&offset=${offset}`, signal));
+    draw(runs, [...chosen]);
+  }
+
+  await refresh();
+  return [
+    h(
+      ".heading",
+      h("div", h("h1", "Runs"), h("p.muted", "Tick two to see what changed between them.")),
+      h(".controls", untick, compare),
     ),
+    watch(signal, refresh),
+    card(null, listing),
+    pages,
   ];
 }
