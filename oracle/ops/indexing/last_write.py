@@ -1,38 +1,52 @@
-"""Scatters by flat index. If an index is repeated, its last write wins."""
+"""Scatters without a reduction. If an index is repeated, its last write wins."""
+
+import threading
+from functools import cache
 
 import numpy as np
 
 from opverify.oracle.compute.arrays import same_values
-from opverify.oracle.compute.chunks import Chunk
+from opverify.oracle.compute.chunks import Chunk, split, within
 from opverify.oracle.core.answer import Answer, Block
 from opverify.oracle.core.node import Node
 from opverify.oracle.core.readings import ANY_DUPLICATE
-from opverify.types.dtypes import Array
+from opverify.oracle.ops.indexing.writes import Offsets, Writes, flat_range
+from opverify.types.dtypes import Array, Shape
 from opverify.types.tensor import TensorType
 
 
-def scattered(node: Node, output: TensorType, flat: Array, targets: Array, updates: Array) -> Answer:
-    """Writes `updates` into `flat` at `targets`, all of which are in range."""
-    # `put` is a plain loop; an indexed assignment promises no order.
-    flat.put(targets, updates)
+def scattered(node: Node, output: TensorType, flat: Array, updates: Array, grid: Shape, offsets: Offsets) -> Answer:
+    """Writes `updates` [slot, element] into `flat`. `grid` and `offsets` are as for `Writes.sorted`."""
+    # Seen as one opaque item, a slice moves whole.
+    item = np.dtype((np.void, updates.shape[1] * updates.itemsize))
+    slices, items = flat.view(item), np.ascontiguousarray(updates).view(item).ravel()
+
+    def writes_of(chunk: Chunk) -> tuple[Array, Array]:
+        targets, own = offsets(chunk).ravel(), items[flat_range(chunk, grid)]
+        return (targets, own) if targets.min() >= 0 else (targets[targets >= 0], own[targets >= 0])
+
+    def loses_a_write(chunk: Chunk) -> bool:
+        targets, own = writes_of(chunk)
+        return slices.take(targets).tobytes() != own.tobytes()
+
+    chunks = list(split((*grid, updates.shape[1]), uncut=[len(grid)]))
+    for chunk in chunks:
+        # `put` is a plain loop; an indexed assignment promises no order.
+        slices.put(*writes_of(chunk[:-1]))
     values = flat.reshape(output.shape)
-    bits = f"u{flat.itemsize}"
-    lost = flat.view(bits).take(targets) != updates.view(bits)
-    if not (lost.any() and node.reads(ANY_DUPLICATE)):
+    if not (any(loses_a_write(chunk[:-1]) for chunk in chunks) and node.reads(ANY_DUPLICATE)):
         return Answer.whole(output, values)
-    # Sorted by target, so that each chunk can find the writes that were overwritten in it.
-    order = np.argsort(targets[lost])
-    lost_targets, lost_updates = targets[lost][order], updates[lost][order]
+    sorting, sorted_writes = threading.Lock(), cache(lambda: Writes.sorted(updates, grid, offsets))
 
     def block(chunk: Chunk, bounded: bool) -> Block:
         def is_another_write(actual: Array) -> Array:
-            first = np.ravel_multi_index([part.start for part in chunk], output.shape)
-            here = slice(*np.searchsorted(lost_targets, [first, first + actual.size]))
-            positions, written = lost_targets[here] - first, lost_updates[here]
-            accepted = np.zeros(actual.size, bool)
-            accepted[positions[same_values(actual.ravel()[positions], written)]] = True
+            with sorting:
+                writes = sorted_writes()
+            accepted, given = np.zeros(actual.size, bool), actual.ravel()
+            for positions, written in writes.into(flat_range(chunk, output.shape)):
+                accepted[positions[same_values(given[positions], written)]] = True
             return accepted
 
-        return Block(values[chunk], also_right=is_another_write)
+        return Block(within(values, chunk), also_right=is_another_write)
 
     return Answer(output, block)

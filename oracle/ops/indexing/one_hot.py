@@ -50,14 +50,14 @@ class OneHot(Operator, ops=["OneHot"]):
 
     def answers(self) -> list[Answer]:
         given, values = np.expand_dims(self.indices.numpy(), self.axis), self.values.numpy()
-        # float64 is exact wherever an index is in range. NaN is out of range.
-        classes = np.trunc(widened(given))
-        if self.wraps:
-            classes = np.where(classes < 0, classes + self.depth, classes)
 
         def block(chunk: Chunk, bounded: bool) -> Block:
+            # float64 is exact wherever an index is in range. NaN is out of range.
+            classes = np.trunc(widened(spread_over(given, chunk)))
+            if self.wraps:
+                classes = np.where(classes < 0, classes + self.depth, classes)
             part = chunk[self.axis]
             here = np.arange(part.start, part.stop).reshape(-1, *[1] * (given.ndim - 1 - self.axis))
-            return Block(values.take((spread_over(classes, chunk) == here).view(np.uint8)))
+            return Block(values.take((classes == here).view(np.uint8)))
 
         return [Answer(self.outputs[0], block)]

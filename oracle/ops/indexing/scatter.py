@@ -1,8 +1,10 @@
 """Scatter, ScatterElements and ScatterND."""
 
+from functools import cache, partial
+
 import numpy as np
 
-from opverify.oracle.compute.arrays import copied, filled, store
+from opverify.oracle.compute.arrays import copied
 from opverify.oracle.compute.chunks import Chunk
 from opverify.oracle.core.answer import Answer
 from opverify.oracle.core.node import Node
@@ -11,10 +13,11 @@ from opverify.oracle.generation.generator import CaseGenerator
 from opverify.oracle.ops import NEGATIVE_AXES_SINCE
 from opverify.oracle.ops.indexing.addressing import Addressing, draw_elements, draw_tuples
 from opverify.oracle.ops.indexing.last_write import scattered
-from opverify.oracle.ops.reductions.folds.groups import Scattered
+from opverify.oracle.ops.indexing.writes import Offsets, Scattered, Writes, flat_range
 from opverify.oracle.ops.reductions.folds.totals import Totals
 from opverify.types.case import Case
-from opverify.types.dtypes import Array, is_float
+from opverify.types.dtypes import Array, Shape, is_float
+from opverify.types.tensor import TensorType
 
 _REDUCTIONS_SINCE = 16
 _LATER_REDUCTIONS = {"max": 18, "min": 18, "mean": 29}
@@ -23,6 +26,12 @@ _LATER_REDUCTIONS = {"max": 18, "min": 18, "mean": 29}
 
 def _reductions(version: int) -> list[str]:
     return ["none", "add", "mul", *(name for name, since in _LATER_REDUCTIONS.items() if version >= since)]
+
+
+def _slots(node: Node, addressing: Addressing) -> tuple[Array, Shape, Offsets]:
+    """The updates by slot, how the slots are arranged, and where they go."""
+    updates = node.input("updates").numpy().reshape(addressing.slots, addressing.inner)
+    return updates, addressing.grid, partial(addressing.offsets, node.input("indices").numpy())
 
 
 class Scatter(Operator, ops=["Scatter", "ScatterElements", "ScatterND"]):
@@ -41,6 +50,8 @@ class Scatter(Operator, ops=["Scatter", "ScatterElements", "ScatterND"]):
         self.outputs = [node.output(self.data.dtype, self.data.shape)]
         # Check the limits before reading the indices, which may be huge.
         self.addressing.check_range(checked(self).node)
+        addressing = self.addressing
+        self._sorted_writes = cache(lambda: Writes.sorted(*_slots(node, addressing)))
 
     @classmethod
     def draw(cls, generator: CaseGenerator) -> Case:
@@ -57,34 +68,28 @@ class Scatter(Operator, ops=["Scatter", "ScatterElements", "ScatterND"]):
             reduction = "add"
         return generator.case([data, indices, generator.tensor(data.dtype, shape)], axis=axis, reduction=reduction)
 
-    @np.errstate(all="ignore")
+    def redone(self, node: Node) -> Operator:
+        other = super().redone(node)
+        assert isinstance(other, Scatter)
+        other._sorted_writes = self._sorted_writes
+        return other
+
     def answers(self) -> list[Answer]:
-        data, updates, output = self.data.numpy().ravel(), self.updates.numpy().ravel(), self.outputs[0]
-        if not updates.size:
+        data, output = self.data.numpy(), self.outputs[0]
+        if not self.updates.size:
             return [Answer.whole(output, data)]
-        targets, inner = self._slice_offsets(), self.addressing.inner
-        if inner > 1:
-            if self.reduction == "none" and np.diff(np.sort(targets)).all():
-                # No slice is written twice, so they can move whole and in any order.
-                slices = copied(data).reshape(-1, inner)
-                slices[targets] = updates.reshape(-1, inner)
-                return [Answer.whole(output, slices)]
-            targets = (targets[:, None] * inner + np.arange(inner)).ravel()
         if self.reduction == "none":
-            return [scattered(self.node, output, copied(data), targets, updates)]
-        return [self._reduced(Totals(self.node, Scattered(data, targets, updates)))]
+            return [scattered(self.node, output, copied(data).ravel(), *_slots(self.node, self.addressing))]
+        writes = self._sorted_writes()
 
-    def _slice_offsets(self) -> Array:
-        """Which slice of the data each slice of the updates goes to."""
-        addressing, indices = self.addressing, self.indices.numpy()
+        def piece(chunk: Chunk, described: TensorType) -> Answer:
+            groups = Scattered(data.ravel(), flat_range(chunk, output.shape), writes)
+            return self._reduced(Totals(self.node, groups), described)
 
-        def write(chunk: Chunk, part: Array) -> None:
-            store(part, addressing.offsets(indices, chunk))
+        return [Answer.in_pieces(output, piece)]
 
-        return filled(addressing.grid, np.dtype(np.int64), write).ravel()
-
-    def _reduced(self, totals: Totals) -> Answer:
-        (output,) = self.outputs
+    @np.errstate(all="ignore")
+    def _reduced(self, totals: Totals, output: TensorType) -> Answer:
         if self.reduction in ("max", "min"):
             return totals.extreme(output, largest=self.reduction == "max")
         if self.reduction == "mean":

@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from opverify.errors import quote
+from opverify.oracle.compute.chunks import Chunk
 from opverify.oracle.core.answer import Answer
 from opverify.oracle.core.node import Node
 from opverify.oracle.core.operator import Operator
@@ -71,10 +72,12 @@ class MaxUnpool(Operator, ops=["MaxUnpool"]):
     def answers(self) -> list[Answer]:
         (output,) = self.outputs
         targets, updates = self.indices.numpy().ravel(), self.x.numpy().ravel()
-        if targets.size and not 0 <= targets.min() <= targets.max() < output.size:
-            inside = (targets >= 0) & (targets < output.size)
-            targets, updates = targets[inside], updates[inside]
-        return [scattered(self.node, output, np.zeros(output.size, updates.dtype), targets, updates)]
+
+        def offsets(chunk: Chunk) -> Array:
+            return np.where((targets[chunk] >= 0) & (targets[chunk] < output.size), targets[chunk], -1)
+
+        zeros = np.zeros(output.size, updates.dtype)
+        return [scattered(self.node, output, zeros, updates[:, None], targets.shape, offsets)]
 
 
 def _draw_indices(

@@ -11,7 +11,7 @@ import numpy as np
 from opverify.oracle.bounds.precision import Precision
 from opverify.oracle.bounds.replay import LANES, Losses
 from opverify.oracle.bounds.sums import Sums, norm_from, replayed
-from opverify.oracle.compute.chunks import Chunk, each_chunk, is_shared, spread_over, within
+from opverify.oracle.compute.chunks import Chunk, each_chunk, is_shared, split, spread_over, within
 from opverify.oracle.ops.reductions.folds.compiled_sums import paired_sums
 from opverify.types.dtypes import Array, Shape
 
@@ -107,12 +107,17 @@ class AlongAxes(Groups):
 
     def largest_partial_sum(self, term: Term) -> Array:
         """Only counts runs of neighbouring terms, and runs of every n-th term, as a lane takes them."""
-        rows = term(self._grouped()).reshape(math.prod(self.shape), self.count)
+        rows = self._grouped().reshape(math.prod(self.shape), self.count)
         largest = np.zeros(len(rows))
-        for lanes in (1, *LANES):
-            padded = np.pad(rows, [(0, 0), (lanes, -self.count % lanes)])
-            running = padded.reshape(len(rows), -1, lanes).cumsum(1)
-            largest = np.maximum(largest, (running - np.minimum.accumulate(running, 1)).max((1, 2)))
+        for lanes in (1, *(each for each in LANES if each < self.count)):
+            # For each row and lane, the largest sum of a run that ends with the latest term.
+            ending = np.zeros(())
+            for some, turns, _ in split((len(rows), math.ceil(self.count / lanes), lanes), uncut=[2]):
+                terms = term(rows[some, turns.start * lanes : turns.stop * lanes])
+                terms = np.pad(terms, [(0, 0), (0, -terms.shape[1] % lanes)]).reshape(len(terms), -1, lanes)
+                running = terms.cumsum(1) + (ending if turns.start else 0)
+                running -= np.minimum(np.minimum.accumulate(running, 1), 0)
+                largest[some], ending = np.maximum(largest[some], running.max((1, 2))), running[:, -1:]
         return largest.reshape(self.shape)
 
     def losses(self, precision: Precision, may_be_scaled: bool, term: Term, *given: Array) -> Losses:
@@ -124,28 +129,3 @@ class AlongAxes(Groups):
             return term(np.moveaxis(elements, 0, -1), *(each[positions] for each in results))
 
         return replayed(precision, listing, np.full(self.shape, self.count), may_be_scaled)
-
-
-class Scattered(Groups):
-    """Each element of the flat `data` with the updates that `targets` sends to it."""
-
-    def __init__(self, data: Array, targets: Array, updates: Array) -> None:
-        self._data, self._targets, self._updates, self.dtype = data, targets, updates, data.dtype.name
-        self.count = np.bincount(targets, minlength=data.size) + 1
-
-    def fold(self, combine: np.ufunc, term: Term, start: Any, *given: Array) -> Array:
-        results = np.array(term(self._data))
-        combine.at(results, self._targets, term(self._updates))
-        return results
-
-    def losses(self, precision: Precision, may_be_scaled: bool, term: Term, *given: Array) -> Losses:
-        by_target = self._updates[np.argsort(self._targets, kind="stable")]
-        received = self.count - 1
-        starts = np.cumsum(received) - received
-
-        def listing(positions: Array) -> Array:
-            turns = np.arange(received[positions].max())[:, None]
-            updates = term(by_target.take(starts[positions] + turns, mode="clip"))
-            return np.vstack([term(self._data[positions]), np.where(turns < received[positions], updates, 0)])
-
-        return replayed(precision, listing, self.count, may_be_scaled)

@@ -29,7 +29,9 @@ def averaged(total: Estimate, count: Any) -> Estimate:
     precision = total.precision
     mean = total / Estimate.constant(precision, count).off_by(lambda: count * precision.ulp)
     # For two terms, what the sum and the division allow for underflow is enough.
-    return mean.off_by(lambda: np.sqrt(count) * precision.underflow) if np.max(count, initial=0) > 2 else mean
+    if np.max(count, initial=0) <= 2:
+        return mean
+    return mean.off_by(lambda: np.sqrt(count) * precision.underflow * (count > 2))
 
 
 def _logarithm(x: Array) -> Array:
