@@ -67,9 +67,23 @@ class IntegerProduct(SumOfProducts):
     def elements(self, factor: int) -> Array:
         with self._centring:
             if ("centred", factor) not in self.kept:
-                zero = self.zero_points[factor]
-                self.kept["centred", factor] = centred(super().elements(factor), self.parameter(zero) if zero else 0)
+                self.kept["centred", factor] = self.centre(factor, super().elements(factor), self.zero_point(factor))
             return self.kept["centred", factor]
+
+    def zero_point(self, factor: int) -> Array:
+        """It broadcasts to the factor."""
+        zero = self.zero_points[factor]
+        return self.parameter(zero) if zero else np.zeros((), self.factors[factor].dtype)
+
+    def centre(self, factor: int, levels: Array, zero: Array) -> Array:
+        """Some of a factor's levels, less their zero points."""
+        return centred(levels, zero)
+
+    def _possible_elements(self, factor: int) -> Array:
+        """Each level in the factor's range, less each of its zero points."""
+        levels = self.factors[factor].numpy()
+        in_range = np.arange(int(levels.min()), int(levels.max()) + 1) if levels.size else levels.ravel()
+        return self.centre(factor, in_range.astype(levels.dtype), np.unique(self.zero_point(factor))[:, None])
 
     def exact_sums(self, chunk: Chunk, floats: type) -> Array:
         """Within a chunk of the output, without the bias. `floats` is the type to multiply in."""
@@ -82,7 +96,7 @@ class IntegerProduct(SumOfProducts):
         return Requantising(self.node, first, second, divisor, zero)
 
     def answers(self) -> list[Answer]:
-        floats = exact_floats(self.elements(0), self.elements(1), self.terms)
+        floats = exact_floats(self._possible_elements(0), self._possible_elements(1), self.terms)
         bias = self.added(self.addend) if self.addend else None
         requantising = self.requantising() if self.scales else None
 

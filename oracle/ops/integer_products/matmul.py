@@ -1,11 +1,13 @@
 """MatMulInteger and QLinearMatMul."""
 
+import numpy as np
+
 from opverify.oracle.generation.generator import CaseGenerator
 from opverify.oracle.ops.integer_products.base import IntegerProduct
 from opverify.oracle.ops.integer_products.cases import Factor, draw_dtypes, draw_inputs
 from opverify.oracle.ops.products.matmul import MatrixProduct, draw_matmul_shapes
 from opverify.types.case import Case
-from opverify.types.dtypes import Shape
+from opverify.types.dtypes import Array, Shape
 
 
 def _for_each_line(shape: Shape, factor: int) -> Shape:
@@ -29,6 +31,12 @@ class IntegerMatMul(IntegerProduct, MatrixProduct, ops=["MatMulInteger", "QLinea
             return own, own
         # Beside a vector, the output lacks the axis along which the parameter is constant.
         return own, own[:-1] if factor == 0 else (*own[:-2], own[-1])
+
+    def picked(self, factor: int, index: tuple[slice | Array, ...]) -> Array:
+        """Centred as they are needed, since all of a model's weights in int16 would be twice the case."""
+        levels = self.factors[factor].numpy()
+        zeros = np.broadcast_arrays(levels, self.zero_point(factor))[1]
+        return self.centre(factor, np.asarray(levels.squeeze()[index]), np.asarray(zeros.squeeze()[index]))
 
     @classmethod
     def draw(cls, generator: CaseGenerator) -> Case:

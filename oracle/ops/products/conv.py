@@ -9,7 +9,7 @@ import numpy as np
 
 from opverify.errors import quote
 from opverify.oracle.compute.blas import each_product
-from opverify.oracle.compute.chunks import Chunk, chunk_shape, run_all, whole_chunk
+from opverify.oracle.compute.chunks import Chunk, chunk_shape, run_all, split, whole_chunk
 from opverify.oracle.core.node import Node
 from opverify.oracle.generation.generator import CaseGenerator
 from opverify.oracle.ops.products.contraction.sum_of_products import Addend, Prepare, SumOfProducts, prepared
@@ -24,6 +24,8 @@ _SMALLEST_PIECE, _LARGEST_PIECE = 1 << 19, 1 << 22
 _TAP_ELEMENTS = 1 << 15
 """A piece should have this many elements for each tap, to repay the call that copies them."""
 _FEWEST_WINDOWS = 16
+_BYTES_PER_KEPT_WEIGHT = 32
+"""Large weights are kept in float64, in their several forms, only if the case has this many bytes for each."""
 
 
 class Convolution(SumOfProducts):
@@ -74,12 +76,21 @@ class Convolution(SumOfProducts):
         """X reports none, since its windows overlap and so none of its axes runs over the terms."""
         return [self.channel_axis, *range(2, len(self.w.shape))] if position == 1 else []
 
-    def _weights(self, name: str, prepare: Prepare) -> Array:
-        """Prepared once for all chunks."""
+    def _as_matrices(self, weights: Array) -> Array:
+        """[group, row, term]"""
+        return weights.reshape(self.groups, -1, math.prod(self.w.shape[1:]))
+
+    def _weigh(self, name: str, prepare: Prepare, columns: Array, out: Array) -> None:
+        """Multiplies `columns` [..., group, term, window] by the weights, into `out` [..., group, row, window]."""
+        if self.w.size > max(_LARGEST_PIECE, self.nbytes // _BYTES_PER_KEPT_WEIGHT):
+            matrices = self._as_matrices(self.elements(1))
+            for groups, rows, _ in split(matrices.shape, coarse=True, uncut=[2]):
+                np.matmul(prepare(matrices[groups, rows]), columns[..., groups, :, :], out=out[..., groups, rows, :])
+            return
         with self._lock:
             if ("weights", name) not in self.kept:
                 self.kept["weights", name] = prepared(self.elements(1), prepare)
-            return self.kept["weights", name]
+        np.matmul(self._as_matrices(self.kept["weights", name]), columns, out=out)
 
     def _products(self, images: Array, groups: Array, offsets: Array, inside: Array, weights: Array) -> Array:
         """The terms of some outputs. `offsets` and `inside` are [tap, output]; `weights` is [channel, tap, output]."""
@@ -115,8 +126,7 @@ class ForwardConvolution(Convolution):
     def contract(self, chunk: Chunk, name: str, prepare: Prepare, padding: float) -> Array:
         if not self.w.size:
             return np.zeros(chunk_shape(chunk))
-        weights = self._weights(name, prepare).reshape(self.groups, -1, self.terms)
-        images = self.elements(0)[chunk[0]]
+        images, filters = self.elements(0)[chunk[0]], self.w.shape[0] // self.groups
         y = np.empty((len(images), self.w.shape[0], *chunk_shape(chunk[2:])))
         slides, read = zip(*map(cropped, self.slides, chunk[2:]), strict=True)
         images = images[:, :, *read]
@@ -129,8 +139,8 @@ class ForwardConvolution(Convolution):
             for tap, positions in each_tap(own_slides, whole_chunk(chunk_shape(windows))):
                 columns[tap] = source[positions]
             # The windows of a piece are neighbours in memory, so this is a view.
-            target = y[piece[0], :, *windows].reshape(len(source), *weights.shape[:2], -1, copy=False)
-            np.matmul(weights, columns.reshape(len(source), self.groups, self.terms, -1), out=target)
+            target = y[piece[0], :, *windows].reshape(len(source), self.groups, filters, -1, copy=False)
+            self._weigh(name, prepare, columns.reshape(len(source), self.groups, self.terms, -1), target)
 
         pieces = self._pieces((len(y), *y.shape[2:]), self.terms * self.groups)
         run_all(each_product(pieces, convolve))
@@ -158,17 +168,21 @@ class ConvTranspose(Convolution, ops=["ConvTranspose"]):
         self._declare(self.w.shape[0], self.w.shape[1] * self.groups, [each.length for each in self.slides])
         self.terms = self.w.shape[0] // self.groups * math.prod(each.overlap for each in self.slides)
 
+    def _as_matrices(self, weights: Array) -> Array:
+        return super()._as_matrices(weights).mT
+
     def contract(self, chunk: Chunk, name: str, prepare: Prepare, padding: float) -> Array:
         slides, windows = zip(*map(covering, self.slides, chunk[2:]), strict=True)
         x = self.x.numpy()[chunk[0], :, *windows]
         y = np.zeros((len(x), self.outputs[0].shape[1], *chunk_shape(chunk[2:])))
         if not x.size:
             return y[:, chunk[1]]
-        weights = self._weights(name, prepare).reshape(self.groups, self.w.shape[0] // self.groups, -1).mT
 
         def spread(piece: Chunk) -> Array:
             source = prepare(x[piece[0], :, *piece[1:]])
-            product = weights @ source.reshape(len(source), self.groups, weights.shape[2], -1)
+            windows = math.prod(source.shape[2:])
+            product = np.empty((len(source), self.groups, math.prod(self.w.shape[1:]), windows), source.dtype)
+            self._weigh(name, prepare, source.reshape(len(source), self.groups, -1, windows), product)
             return np.asarray(product.reshape(len(source), -1, *self.kernel, *chunk_shape(piece[1:])))
 
         pieces = self._pieces((len(x), *x.shape[2:]), y.shape[1] * math.prod(self.kernel))

@@ -22,6 +22,10 @@ from opverify.types.case import Case
 from opverify.types.dtypes import Array
 
 
+def _sizes(weights: Array) -> Array:
+    return np.asarray(np.abs(finite_or_zero(weights.astype(np.float64))))
+
+
 class DeformConv(ForwardConvolution, ops=["DeformConv"]):
     """The first factor of its products is the samples, which are made of X, the offsets and the mask."""
 
@@ -60,8 +64,8 @@ class DeformConv(ForwardConvolution, ops=["DeformConv"]):
         mask = read("mask", planes) if self.node.optional("mask") else np.ones(())
         return Samples(self.x.numpy(), (images * self.channels + channels)[:, None], origins, offsets, mask)
 
-    def _product(self, chunk: Chunk, weights: Array, columns: Callable[[Samples], Array]) -> Array:
-        """`weights` times what `columns` makes of the samples, within a chunk of the output."""
+    def _product(self, chunk: Chunk, name: str, prepare: Prepare, columns: Callable[[Samples], Array]) -> Array:
+        """The prepared weights times what `columns` makes of the samples, within a chunk of the output."""
         images, _, *windows = chunk_shape(chunk)
         y = np.zeros((self.w.shape[0], images * math.prod(windows)))
         starts = [cut.start for cut in (chunk[0], *chunk[2:])]
@@ -70,23 +74,23 @@ class DeformConv(ForwardConvolution, ops=["DeformConv"]):
             places = np.unravel_index(np.arange(piece[0].start, piece[0].stop), (images, *windows))
             image, *window = (place + start for place, start in zip(places, starts, strict=True))
             own = columns(self.samples(image, window, np.arange(self.channels)[:, None]))
-            product = weights.reshape(self.groups, -1, self.terms) @ own.reshape(self.groups, self.terms, -1)
-            y[:, piece[0]] = product.reshape(len(y), -1)
+            target = y.reshape(self.groups, -1, y.shape[1])[..., piece[0]]
+            self._weigh(name, prepare, own.reshape(self.groups, self.terms, -1), target)
 
         if self.w.size:
             run_all(each_product(list(split((y.shape[1], self.groups * self.terms), uncut=[1])), multiply))
         return np.moveaxis(y.reshape(len(y), images, *windows), 0, 1)[:, chunk[1]]
 
     def contract(self, chunk: Chunk, name: str, prepare: Prepare, padding: float) -> Array:
-        return self._product(chunk, self._weights(name, prepare), lambda samples: prepare(samples.values()))
+        return self._product(chunk, name, prepare, lambda samples: prepare(samples.values()))
 
     def with_errors_of_factors(self, sums: Estimate, chunk: Chunk) -> Estimate:
         precision = sums.precision
-        weights = self._weights("sizes", lambda w: np.abs(finite_or_zero(w.astype(np.float64))))
-        sums = replace(sums, error=sums.error + self._product(chunk, weights, lambda each: each.errors(precision)))
+        inherited = self._product(chunk, "sizes", _sizes, lambda each: each.errors(precision))
+        sums = replace(sums, error=sums.error + inherited)
         if self._largest_sample <= precision.largest:
             return sums
-        breakdowns = self._product(chunk, np.ones(self.w.shape), lambda each: each.breakdowns(precision))
+        breakdowns = self._product(chunk, "ones", lambda w: np.ones(w.shape), lambda each: each.breakdowns(precision))
         return sums.overflowing_at(lambda: breakdowns > 0, NON_FINITE_SPREADS)
 
     @cached_property

@@ -16,6 +16,8 @@ from opverify.oracle.ops.quantisation.faults.quantize import ROUNDINGS
 from opverify.types.dtypes import Array, integer_range, saturate
 
 _OTHER_SIGN = {"int8": "uint8", "uint8": "int8"}
+_Centre = Callable[[Array, Array], Array]
+"""Takes levels and their zero points."""
 
 
 @suspects_of(IntegerProduct)
@@ -59,14 +61,17 @@ def _centring_suspects(op: IntegerProduct, trial: Trial, factor: int) -> Iterato
     yield trial.suspect("wrong_signedness", f"{name} is read as {other}", misread)
     if zero is None:
         return
-    twice = 2 * op.parameter(zero).astype(np.int16)
-    faults: list[tuple[str, str, Callable[[Array], Array]]] = [
-        ("zero_point_misapplied", f"{name}'s zero point is added", lambda centred: centred + twice),
-        ("unsigned_wrap", f"{name} less its zero point wraps around in uint8", lambda centred: centred % 256),
-        ("overflow", f"{name} less its zero point wraps around in int8", lambda centred: centred.astype(np.int8)),
+    faults: list[tuple[str, str, _Centre]] = [
+        ("zero_point_misapplied", f"{name}'s zero point is added", partial(np.add, dtype=np.int16)),
+        ("unsigned_wrap", f"{name} less its zero point wraps around in uint8", partial(_wrapped_in, np.uint8)),
+        ("overflow", f"{name} less its zero point wraps around in int8", partial(_wrapped_in, np.int8)),
     ]
-    for cause, detail, change in faults:
-        yield trial.suspect(cause, detail, kind=_with_elements(op, factor, change))
+    for cause, detail, centre in faults:
+        yield trial.suspect(cause, detail, kind=_centred_by(op, factor, centre))
+
+
+def _wrapped_in(dtype: type, levels: Array, zero: Array) -> Array:
+    return np.asarray(levels - zero).view(dtype)
 
 
 def _level_faults(low: int, high: int) -> Iterator[tuple[str, str, ToLevels]]:
@@ -94,12 +99,11 @@ def _level_faults(low: int, high: int) -> Iterator[tuple[str, str, ToLevels]]:
     yield "zero_point_misapplied", "y_zero_point is added before rounding", shifted_first
 
 
-def _with_elements(op: IntegerProduct, changed: int, change: Callable[[Array], Array]) -> type[IntegerProduct]:
-    def elements(self: IntegerProduct, factor: int) -> Array:
-        right = type(op).elements(self, factor)
-        return change(right) if factor == changed else right
+def _centred_by(op: IntegerProduct, changed: int, wrongly: _Centre) -> type[IntegerProduct]:
+    def centre(self: IntegerProduct, factor: int, levels: Array, zero: Array) -> Array:
+        return np.asarray(wrongly(levels, zero)) if factor == changed else type(op).centre(self, factor, levels, zero)
 
-    return type("Miscentred", (type(op),), {"elements": elements})
+    return type("Miscentred", (type(op),), {"centre": centre})
 
 
 def _padded_with(op: IntegerProduct, value: int) -> type[IntegerProduct]:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from opverify.oracle.compute.chunks import Chunk, chunk_shape, within
+from opverify.oracle.compute.chunks import Chunk, chunk_shape
 from opverify.oracle.ops.products.contraction.matrix_stacks import multiply
 from opverify.oracle.ops.products.contraction.sum_of_products import Prepare, SumOfProducts, prepared
 from opverify.types.dtypes import Array
@@ -108,13 +108,17 @@ class Contraction(SumOfProducts):
         summing = [each for each in singles if set(each.operands[0]) - set(each.result)]
         return summing or [step(*pair) for pair in itertools.combinations(range(len(pending)), 2)]
 
+    def picked(self, factor: int, index: tuple[slice | Array, ...]) -> Array:
+        """Some of a factor's `elements`. `index` has an entry for each of its labels."""
+        return np.asarray(self.elements(factor).squeeze()[index])
+
     def contract(self, chunk: Chunk, name: str, prepare: Prepare, padding: float) -> Array:
         if 0 in self.lengths.values():
-            return np.zeros(chunk_shape(chunk), prepare(self.elements(0).ravel()[:0]).dtype)
+            return np.zeros(chunk_shape(chunk), prepare(np.empty(0, self.factors[0].numpy().dtype)).dtype)
         cuts = dict(zip(self.output_labels, chunk, strict=True))
         lengths = self.lengths | dict(zip(self.output_labels, chunk_shape(chunk), strict=True))
         pending = [
-            within(self.elements(factor).squeeze(), tuple(cuts.get(label, slice(None)) for label in labels))
+            self.picked(factor, tuple(cuts.get(label, slice(None)) for label in labels))
             for factor, labels in enumerate(self.operands)
         ]
         if self.is_staged or len(pending) == 1:
@@ -132,7 +136,7 @@ class Contraction(SumOfProducts):
         places = dict(zip(self.output_labels, indices, strict=True)) | dict(zip(summed, ranges, strict=True))
         terms = np.ones([1] * max(len(summed), 1) + [len(indices[0]) if indices else 1])
         for factor, labels in enumerate(self.operands):
-            terms = terms * self.elements(factor).squeeze()[*(places[label] for label in labels)].astype(np.float64)
+            terms = terms * self.picked(factor, tuple(places[label] for label in labels)).astype(np.float64)
         return terms
 
     def summed_axes(self, position: int) -> list[int]:

@@ -36,7 +36,7 @@ class Contracted(SumOfProducts):
         at |= dict(zip(self.summed, terms, strict=False))
         products = np.ones((len(indices), self.length))
         for factor, labels in enumerate(op.operands):
-            products *= op.elements(factor).squeeze()[tuple(at[label] for label in labels)].astype(np.float64)
+            products *= op.picked(factor, tuple(at[label] for label in labels)).astype(np.float64)
         return products
 
     def weighted(self, weights: Array) -> Operator | None:
