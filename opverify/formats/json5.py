@@ -19,6 +19,14 @@ _TOKEN = re.compile(
     """,
     re.VERBOSE | re.DOTALL,
 )
+_PLAIN_WORDS = [
+    (r"Unclosed b'(.+)' starting", r"the \1 that starts here is never closed"),
+    (r"Stray b'(.+)'", r"one \1 too many"),
+    (r"Extra data (\S+)", r"\1 stands after the end"),
+    (r"No JSON data found", "there is nothing to read"),
+    (r"b'JSON5Value'", "a value"),
+    (r"b'(.+?)'", r"a \1"),
+]
 
 
 def parse(content: bytes, max_nesting: int) -> Any:
@@ -31,11 +39,23 @@ def parse(content: bytes, max_nesting: int) -> Any:
     except pyjson5.Json5NestingTooDeep:
         raise LimitExceeded("", f"its nesting is above the limit of {max_nesting} levels (max_nesting)") from None
     except pyjson5.Json5Exception as problem:
-        message = str(problem.message)
-        # pyjson5 gives the offset only in its message.
-        near = re.search(r" near (\d+)(?:,|$)", message)
-        line = _line(text, int(near[1])) if near else ""
-        raise InvalidCase(line, f"not valid JSON: {message}") from None
+        raise _in_plain_words(problem, text) from None
+
+
+def _in_plain_words(problem: pyjson5.Json5Exception, text: str) -> InvalidCase:
+    """pyjson5 says where and why only in its message, as in "Expected b'colon' near 6, found U+0031"."""
+    place, message = "", str(problem.message)
+    if near := re.search(r" near (\d+)(?=,|$)", message):
+        offset = max(int(near[1]) - 1, 0)
+        if isinstance(problem, pyjson5.Json5ExtraData):
+            # Its offset is that of the document's last character.
+            offset = len(text) - len(text[offset + 1 :].lstrip())
+        column = offset - text.rfind("\n", 0, offset)
+        place, message = f"{_line(text, offset)}, column {column}", message.replace(near[0], "")
+    for pattern, plain in _PLAIN_WORDS:
+        message = re.sub(pattern, plain, message)
+    message = re.sub(r"U\+([0-9a-f]{4,6})", lambda code: repr(chr(int(code[1], 16))), message)
+    return InvalidCase(place, f"not valid JSON: {message[:1].lower()}{message[1:]}")
 
 
 def refuse_duplicate_keys(content: bytes) -> None:

@@ -223,6 +223,9 @@ def _type_mismatch(operator: Operator, given: Sequence[TensorType]) -> str | Non
 def _describe(position: int, diff: Diff) -> str:
     worst = diff.worst[0]
     actual, right = (f"{n:.9g}" if isinstance(n, float) else str(n) for n in (worst.actual, worst.oracle))
+    if actual == right:
+        # Nine digits tell any two float32 apart, but not two float64.
+        actual, right = repr(worst.actual), repr(worst.oracle)
     return (
         f"{diff.mismatches:,} of {diff.elements:,} elements of output {position} are wrong; "
         f"at {worst.index}: {actual}, should be {right} (allowed error {worst.allowed:.2g})"
