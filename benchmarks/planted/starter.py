@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
 
-from opverify.service.cli.init import STARTERS
+from opverify.service.candidates.starting_files import STARTERS
 
 
 @dataclass(frozen=True)

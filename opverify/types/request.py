@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from pydantic import Field, model_validator
+from pydantic import Field, SerializerFunctionWrapHandler, field_serializer, model_validator
 
 from opverify.errors import InvalidCase
 from opverify.types.base import Strict
@@ -33,6 +33,12 @@ class VerifyRequest(Case):
     program: Program | None = Field(default=None, description="Short for a candidate of the kind `program`.")
     device: DeviceName = None
     time: bool = Field(default=False, description="Also time the kernels, if their outputs are right.")
+
+    # No return annotation: pydantic would publish it as the schema, in place of the field's.
+    @field_serializer("candidate", mode="wrap")
+    def _keep_kind(self, candidate: ServedSpec | None, write: SerializerFunctionWrapHandler):  # type: ignore[no-untyped-def]
+        """The kind is a default of its class, yet a body that is written without defaults needs it."""
+        return None if candidate is None else {"kind": candidate.kind} | write(candidate)
 
     def candidate_spec(self) -> ServedSpec:
         """The candidate, whichever way it was written."""

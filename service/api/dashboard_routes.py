@@ -1,6 +1,6 @@
 """The dashboard's files, and the calls that only it makes."""
 
-from pathlib import Path, PurePath
+from pathlib import Path
 from typing import Annotated
 
 from fastapi import APIRouter, Query, Request, Response
@@ -8,9 +8,12 @@ from pydantic import BaseModel, Field
 from starlette.responses import FileResponse
 
 from opverify.errors import InvalidCase
-from opverify.formats import read_text
+from opverify.service.api import examples
 from opverify.service.api.bodies import Intake, as_json, documented
 from opverify.service.api.context import Context
+from opverify.service.api.run_routes import Position
+from opverify.service.playground.texts import read_cases
+from opverify.service.runs.drawn import Dispute
 from opverify.service.runs.store import NotFound
 from opverify.types.base import Strict
 from opverify.types.case import Case
@@ -48,6 +51,14 @@ class Converted(BaseModel):
     problems: list[str]
 
 
+class Disputes(BaseModel):
+    outputs: list[Dispute]
+
+
+class Access(BaseModel):
+    needs_token: bool
+
+
 @router.get("/", include_in_schema=False)
 def index() -> Response:
     return static("index.html")
@@ -81,13 +92,26 @@ def latest_results(request: Request, column: str) -> Response:
     return as_json(LatestResults(results=Context.of(request).runs.store.latest_results(column)))
 
 
-@router.post("/v1/convert", tags=["catalog"], response_model=Converted, openapi_extra=documented(CaseFile, {}))
+@router.get("/v1/runs/{run}/results/{position}/disputes", tags=["runs"], response_model=Disputes)
+def disputes(request: Request, run: str, position: Position) -> Response:
+    """How the outputs of an `ambiguous` result differ from the default answer."""
+    return as_json(Disputes(outputs=Context.of(request).heatmaps.disputes(run, position)))
+
+
+@router.get("/v1/access", tags=["catalog"])
+def access(request: Request) -> Access:
+    return Access(needs_token=bool(Context.of(request).settings.token))
+
+
+@router.post(
+    "/v1/convert", tags=["catalog"], response_model=Converted, openapi_extra=documented(CaseFile, examples.CASE_FILES)
+)
 async def convert(request: Request) -> Response:
-    """Reads the text of a case file in any of the JSON formats into native cases."""
+    """Reads the text of a case file in any of the JSON formats into native cases. A body for /v1/verify stays one."""
 
     def work(file: CaseFile) -> Response:
         max_nesting = Context.of(request).engine.settings.max_nesting
-        entries = read_text(file.text.encode(), Path("/", PurePath(file.name).name), file.op, max_nesting)
+        entries = read_cases(file.text, file.name, file.op, max_nesting)
         cases = [entry.case for entry in entries if isinstance(entry.case, Case)]
         problems = [f"{entry.name}: {entry.case}" for entry in entries if isinstance(entry.case, InvalidCase)]
         names = [case.name or "" for case in cases]

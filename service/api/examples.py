@@ -1,5 +1,6 @@
 """The bodies that /docs offers. The tests post each one."""
 
+import json
 from typing import Any
 
 _RESIZE = {
@@ -36,4 +37,11 @@ RUNS: dict[str, Any] = {
 }
 SUBMISSIONS: dict[str, Any] = {
     "Outputs computed elsewhere": {"case": _PAD, "candidate": {"kind": "outputs", "name": "my runtime"} | _PADDED}
+}
+CASE_FILES: dict[str, Any] = {
+    "A case with a comment": {"name": "pad.jsonc", "text": f"// Reflects at the start.\n{json.dumps(_PAD)}"}
+}
+DRAFTS: dict[str, Any] = {
+    "The built-in kernels": {"case": json.dumps(_PAD)},
+    "Outputs computed elsewhere": {"case": json.dumps(_PAD), "outputs": json.dumps(_PADDED["outputs"])},
 }

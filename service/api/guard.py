@@ -63,6 +63,10 @@ class Guard:
             return None
         if path == "/login":
             return await self._log_in(request)
+        if path == "/logout" and request.method == "POST":
+            response = Response(status_code=204)
+            response.delete_cookie(_COOKIE, httponly=True)
+            return response
         scheme, _, credential = headers.get("authorization", "").partition(" ")
         if scheme.lower() == "bearer" and secrets.compare_digest(credential.encode("latin-1"), self._token.encode()):
             return None

@@ -11,6 +11,7 @@ from opverify.spec.schemas import find_schema
 from opverify.types.packing import bit_width
 from opverify.types.tensor import Tensor, TensorType
 
+MANIFEST = "kernel.toml"
 Variables = dict[str, Any]
 _MOST_WORKGROUPS_PER_AXIS = 65535
 _ELEMENTS = {"float32": "f32", "float16": "f16", "int32": "i32"}

@@ -4,12 +4,12 @@ import math
 import re
 import struct
 import tomllib
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from functools import cache, partial
 from pathlib import Path
 from typing import Any, Literal
 
-from jinja2 import FileSystemLoader, StrictUndefined, TemplateSyntaxError, Undefined
+from jinja2 import DictLoader, FileSystemLoader, StrictUndefined, TemplateSyntaxError, Undefined
 from jinja2.sandbox import SandboxedEnvironment
 from pydantic import Field
 
@@ -22,19 +22,20 @@ from opverify.service.candidates.conditions import Requirements, parse_condition
 from opverify.service.candidates.folder_scope import (
     FILTERS,
     FUNCTIONS,
+    MANIFEST,
     NamedTensor,
     Variables,
     named_tensors,
     padded,
     variables_of,
 )
+from opverify.service.candidates.sandbox import PlainValuesOnly
 from opverify.spec.schemas import find_schema, qualified_name
 from opverify.types.base import Strict, naming_the_field
 from opverify.types.packing import BYTE_BITS, bit_width
 from opverify.types.program import Binding, Program, SubgroupSize
 from opverify.types.tensor import TensorType
 
-MANIFEST = "kernel.toml"
 _Expression = str | int | float
 _BufferFields = dict[str, Any]
 """A Buffer before it is validated as part of the whole Program."""
@@ -70,11 +71,18 @@ class _Manifest(Strict):
 
 
 class KernelFolder:
-    def __init__(self, folder: Path) -> None:
-        file = folder / MANIFEST
+    def __init__(self, folder: Path | Mapping[str, str]) -> None:
+        """In the place of a path, the files' texts by name. Those may be a stranger's, and can reach no other file."""
+        # Without trimming, so that a compiler's line numbers are the file's unless a loop or an include adds lines.
+        if isinstance(folder, Path):
+            self._jinja = SandboxedEnvironment(loader=FileSystemLoader(folder, "utf-8-sig"), undefined=StrictUndefined)
+            file, content = folder / MANIFEST, (folder / MANIFEST).read_bytes()
+        else:
+            self._jinja = PlainValuesOnly(loader=DictLoader(folder), undefined=StrictUndefined)
+            file, content = Path(MANIFEST), folder.get(MANIFEST, "").encode()
         try:
             with naming_the_field():
-                self._manifest = _Manifest.model_validate(tomllib.loads(file.read_text(encoding="utf-8-sig")))
+                self._manifest = _Manifest.model_validate(tomllib.loads(content.decode("utf-8-sig")))
             self.op = qualified_name(find_schema(self._manifest.op, None))
             # Some readings are registered by their operator's module, so load those first.
             operators()
@@ -83,8 +91,6 @@ class KernelFolder:
             raise InvalidCase(str(file), str(problem)) from None
         self.excused = self._manifest.excused
         self.hunt_only = {name: [str(value) for value in values] for name, values in self._manifest.hunt.items()}
-        # Without trimming, so that a compiler's line numbers are the file's unless a loop or an include adds lines.
-        self._jinja = SandboxedEnvironment(loader=FileSystemLoader(folder, "utf-8-sig"), undefined=StrictUndefined)
         self._jinja.globals |= FUNCTIONS
         self._jinja.filters |= FILTERS
         self._compiled = cache(lambda text: self._jinja.compile_expression(text, undefined_to_none=False))

@@ -13,8 +13,8 @@ from opverify.service.candidates.base import Candidate
 from opverify.service.candidates.built_in import BuiltInKernels
 from opverify.service.candidates.command import Command, CommandSpec
 from opverify.service.candidates.folder import Folder, FolderSpec
+from opverify.service.candidates.folder_scope import MANIFEST
 from opverify.service.candidates.javascript import JavaScriptModule, JavaScriptSpec
-from opverify.service.candidates.kernel_folder import MANIFEST
 from opverify.service.candidates.onnxruntime import OnnxRuntime
 from opverify.service.candidates.onnxruntime_web import OnnxRuntimeWeb
 from opverify.service.candidates.python import PythonFunction, PythonSpec

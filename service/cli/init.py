@@ -6,10 +6,8 @@ from pathlib import Path
 
 from opverify.errors import OpverifyError
 from opverify.oracle.core.operator import covered_name
-from opverify.service.candidates.skeleton import skeleton_files
+from opverify.service.candidates.starting_files import has_starter, starting_files
 from opverify.spec.schemas import completed_name
-
-STARTERS = Path(__file__).parents[1] / "candidates" / "starters"
 
 
 def run(options: Namespace) -> int:
@@ -17,12 +15,11 @@ def run(options: Namespace) -> int:
     folder: Path = options.folder or Path(f"{op.lower()}-kernel")
     if folder.exists() and any(folder.iterdir()):
         raise OpverifyError(f"{folder} is not empty; name another folder")
-    has_starter = (STARTERS / op).is_dir()
-    files = {each.name: each.read_text() for each in (STARTERS / op).iterdir()} if has_starter else skeleton_files(op)
+    files = starting_files(op)
     folder.mkdir(parents=True, exist_ok=True)
     for name, text in files.items():
         (folder / name).write_text(text)
-    advice = "Try it" if has_starter else "It binds the tensors and computes nothing yet. Write its main(), then"
+    advice = "Try it" if has_starter(op) else "It binds the tensors and computes nothing yet. Write its main(), then"
     print(f"Wrote {folder}: {', '.join(sorted(files))}. {advice}:")
     print(f"  opverify hunt {op} --with {shlex.quote(str(folder))}")
     return 0

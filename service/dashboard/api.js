@@ -2,6 +2,13 @@
 
 const MOST_RETRIES = 20;
 
+/** An Error with the `status`, and the `field` that the server blames. A proxy's own answer is no JSON. */
+async function refusalIn(response) {
+  const { status } = response;
+  const { detail, field } = await response.json().catch(() => ({}));
+  return Object.assign(new Error(detail ?? `The server did not answer (HTTP ${status}).`), { status, field });
+}
+
 /** Retries while the server is busy. Throws an Error with the `status` of any other refusal. */
 export async function request(method, path, { body, signal } = {}) {
   const isBinary = body instanceof Blob;
@@ -14,8 +21,7 @@ export async function request(method, path, { body, signal } = {}) {
     // Without a session, loading the page again shows the sign-in form.
     if (response.status === 401) location.reload();
     if (response.status !== 503 || attempt === MOST_RETRIES) {
-      const refusal = await response.json().catch(() => ({ detail: response.statusText }));
-      throw Object.assign(new Error(refusal.detail), { status: response.status });
+      throw await refusalIn(response);
     }
     await new Promise((resume) => setTimeout(resume, 1000 * (response.headers.get("Retry-After") ?? 1)));
   }

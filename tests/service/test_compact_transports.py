@@ -14,7 +14,7 @@ from opverify import Client, InvalidCase, Tensor, load_cases
 from opverify.formats import onnx_folder
 from opverify.formats.onnx_model import to_model
 from opverify.oracle.core.operator import resolve
-from opverify.service.cli.init import STARTERS
+from opverify.service.candidates.starting_files import STARTERS
 from opverify.types.dtypes import COMPACT_DTYPES
 from opverify.types.packing import every_value
 from opverify.types.wire import from_json, from_safetensors

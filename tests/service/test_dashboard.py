@@ -132,7 +132,7 @@ def test_a_case_page(page, server):
     expect(output.locator(".reading")).to_have_text(["22", "22", "0%"])
     output.get_by_role("slider").fill("0")
     page.reload()
-    expect(output.locator(".legend").first).to_have_text("011")
+    expect(output.locator(".range").first).to_have_text("011")
     output.locator("canvas").first.hover(position={"x": 5, "y": 5})
     expect(output.locator(".place")).to_have_text("[0, 0, 0]")
 
@@ -189,7 +189,8 @@ def test_the_playground(page, server, tmp_path):
     page.goto(f"{server.url}/#/playground")
     expect(verified().locator(".summary .badge")).to_contain_text("pass")
     page.get_by_label("The case as JSON").fill(json.dumps(CASES["Reflecting Pad"] | {"atoll": 1}))
-    expect(verified()).to_contain_text("did you mean 'atol'")
+    verified()
+    expect(page.locator(".case .editor-problem")).to_contain_text("did you mean 'atol'")
 
     tensors = [
         {"data": data, "dims": [len(data)], "type": kind} for data, kind in (([1, 2], "float32"), ([2], "int64"))
@@ -199,16 +200,17 @@ def test_the_playground(page, server, tmp_path):
     page.locator("input[type=file]").set_input_files(tmp_path / "case.jsonc")
     expect(page.get_by_label("Example")).to_contain_text("dropped")
     page.get_by_label("Computed by").select_option("wgsl")
+    expect(button(page, "reshape.wgsl")).to_be_visible()
     expect(verified().locator(".summary")).to_contain_text("pass")
-    editor = page.get_by_label("WGSL", exact=True)
-    editor.fill(editor.input_value().replace("= x[", "= -x["))
+    editor = page.get_by_label("The kernel's file")
+    editor.fill(editor.input_value().replace("= x[i];", "= x[i] ^ 0x80000000u;"))
     result = verified()
     expect(result).to_contain_text("sign_flipped")
     expect(result).to_contain_text("tint, naga")
-    editor.fill(editor.input_value().replace("= -x[id.x];", "= x[id.x]; workgroupBarrier();"))
+    editor.fill(editor.input_value().replace(" ^ 0x80000000u;", "; workgroupBarrier();"))
     expect(verified()).to_contain_text("does not compile with Tint")
     button(page, "Start from the built-in kernels").click()
-    expect(page.get_by_label("Bindings")).to_have_value("uniforms0, input0, output0")
+    expect(button(page, "program.json")).to_be_visible()
     expect(verified().locator(".summary")).to_contain_text("pass")
 
 

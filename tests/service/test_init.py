@@ -12,8 +12,8 @@ from opverify.oracle.core.operator import operators, resolve
 from opverify.oracle.generation.generator import Excluded
 from opverify.service.candidates.browser_rules import check_with_tint, check_without_compiler
 from opverify.service.candidates.kernel_folder import KernelFolder
+from opverify.service.candidates.starting_files import STARTERS
 from opverify.service.cli import main
-from opverify.service.cli.init import STARTERS
 from opverify.service.hunt.draft import Draft, draw
 from opverify.service.hunt.hunt import Plan, hunt
 from opverify.types.candidate import ProgramSpec

@@ -11,7 +11,7 @@ from pydantic import TypeAdapter
 from opverify import Client, InvalidCase, ServerError
 from opverify.service.api.examples import CASES
 from opverify.service.candidates.local import LocalSpec, parse_spec
-from opverify.service.cli.init import STARTERS
+from opverify.service.candidates.starting_files import STARTERS
 from opverify.types.run import RunRequest
 from tests.conftest import serving
 from tests.service.test_runs import PAD, RIGHT, WRONG, ended, submitted

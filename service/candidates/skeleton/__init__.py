@@ -7,7 +7,7 @@ from pathlib import Path
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from opverify.oracle.core.operator import DataShapedOperator, operators
-from opverify.service.candidates.kernel_folder import MANIFEST
+from opverify.service.candidates.folder_scope import MANIFEST
 from opverify.spec.attributes import specified_attributes
 from opverify.spec.schemas import Schema, find_schema, versions
 

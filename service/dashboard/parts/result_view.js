@@ -1,37 +1,42 @@
 // Everything about one result. The case page and the playground both show it.
 import { get, getExact, resultPath } from "../api.js";
-import { card, fill, h, select, table } from "../dom.js";
-import { count, duration, number, share, tensorType, ulps } from "../format.js";
-import { link } from "../router.js";
+import { card, fill, h, select } from "../dom.js";
+import { duration, exact, number, share, tensorType } from "../format.js";
+import { outputCard } from "./output_card.js";
+import { replayCard } from "./replay_card.js";
 import { tensorViewer } from "./tensor_viewer.js";
 
 /** With `keepsUrl`, the slices in view are kept in the URL. */
 export async function resultView(run, position, signal, keepsUrl) {
   const path = resultPath(run, position);
   const result = await getExact(path, signal);
-  const program = result.has_program ? await get(`${path}/program`, signal) : null;
+  const isDisputed = result.readings.length > 0 && result.has_outputs && result.spec;
+  const [program, disputes] = await Promise.all([
+    result.has_program ? get(`${path}/program`, signal) : null,
+    isDisputed ? getExact(`${path}/disputes`, signal) : null,
+  ]);
   const viewing = { path, signal, keepsUrl };
+  const outputs = result.spec ? result.output_types : (result.verdict?.outputs ?? []);
   const content = [
     findings(result),
-    !result.spec && result.verdict?.outputs.map(({ diff }) => diff && figures(diff, result.timing)),
     !result.spec &&
       !result.model &&
-      result.status === "pass" &&
+      ["pass", "ambiguous"].includes(result.status) &&
       card(null, h("p.empty", "This large node passed, so its tensors were not kept.")),
-    result.output_types.map((_, n) => outputSection(result, n, viewing)),
+    outputs.map((_, n) => outputCard(result, n, disputes?.outputs[n], viewing)),
     h(
       ".columns",
-      result.spec && specCard(result.spec),
+      h("div", result.spec && specCard(result.spec), !result.model && result.status && circumstancesCard(result)),
       result.spec && result.output_types.length > 0 && inputCard(result, viewing),
     ),
     program?.passes.length > 0 && wgslCard(program),
-    result.spec && replayCard(result, run, path),
+    result.spec && result.status && replayCard(result, run, path),
   ];
-  return { result, content };
+  return { result, program, content };
 }
 
-function findings({ message, status, readings, relative_error, diagnosis, warnings, compilers, subgroups }) {
-  if (!message && !warnings.length && !compilers.length) return null;
+function findings({ message, status, readings, relative_error, diagnosis, warnings }) {
+  if (!message && !warnings.length) return null;
   const item = (kind, name, detail) => h("li", h("span.muted", kind), " ", h("code", name), detail && ` ${detail}`);
   return h(
     `section.card.findings.${status}`,
@@ -46,93 +51,50 @@ function findings({ message, status, readings, relative_error, diagnosis, warnin
       readings.map((name) => item("Reading", name)),
       diagnosis.map(({ cause, detail }) => item("Cause", cause, detail)),
       warnings.map(({ cause, detail }) => item("Warning", cause, detail)),
-      compilers.length > 0 && item("Compiled by", compilers.join(", ")),
-      subgroups.map(({ size, emulated, ok }) =>
-        item("Subgroups of", `${size}`, `${ok ? "right" : "wrong"}${emulated ? " (emulated)" : ""}`),
-      ),
     ),
   );
 }
 
-function figure(label, value, ...more) {
-  return h(".figure", h("span.muted", label), h("strong", value), more);
-}
-
-function figures(diff, timing) {
-  const used = Number(diff.allowed_used);
-  const level = h(`span.${used > 1 ? "fail" : "pass"}`);
-  level.style.width = `${100 * Math.min(used, 1)}%`;
+/** Rows of a name and a value. Those without a value are left out. */
+function facts(selector, rows) {
   return h(
-    ".figures",
-    figure("Allowed error used", share(used), h(".bar", level)),
-    figure("Mismatches", count(diff.mismatches), h("span.muted", `of ${count(diff.elements)}`)),
-    figure("Largest error", number(diff.max_abs, 3), h("span.muted", ulps(diff.max_ulp))),
-    timing &&
-      figure(
-        "Kernel time",
-        duration(timing.kernel_us),
-        h("span.muted", `${number(timing.gb_per_s, 3)} GB/s, ${share(timing.copy_share)} of a copy`),
-      ),
+    selector,
+    rows.filter(([, value]) => value).map(([name, value]) => [h("dt", name), h("dd", value)]),
   );
 }
 
-function outputSection(result, n, { path, signal, keepsUrl }) {
-  const type = result.output_types[n];
-  const actualType = result.actual_types[n];
-  const diff = result.verdict?.outputs[n]?.diff;
-  const tensors = { [`oracle${n}`]: "Oracle" };
-  if (diff && result.has_outputs) Object.assign(tensors, { [`actual${n}`]: "Actual", [`error${n}`]: "Error" });
-  const viewer = tensorViewer({
-    path,
-    signal,
-    shape: type.shape,
-    tensors,
-    start: diff?.worst[0]?.index,
-    key: keepsUrl && `out${n}`,
-  });
-  const misshapen = !diff && actualType && result.has_outputs;
-  const worst = diff?.worst.map((element) => [
-    h(
-      "button.quiet.mono",
-      { onclick: () => viewer.reveal(element.index), title: "Show in the heat maps" },
-      `[${element.index.join(", ")}]`,
-    ),
-    ...[number(element.oracle, 9), number(element.actual, 9), number(element.allowed, 2)].map((text) =>
-      h("span.mono", text),
-    ),
-    [share(element.used), Number(element.used) > 1 && " (wrong)"],
-  ]);
-  return [
-    diff && figures(diff, n === 0 && result.timing),
-    card(
-      [result.output_types.length > 1 ? `Output ${n} ` : "Output ", h("span.mono.muted", tensorType(type))],
-      viewer.element,
-      misshapen &&
-        tensorViewer({
-          path,
-          signal,
-          shape: actualType.shape,
-          tensors: { [`actual${n}`]: `Actual, ${tensorType(actualType)}` },
-        }).element,
-      worst?.length > 0 && [
-        h("h3", "Worst elements"),
-        table(["Index", "Oracle", "Actual", "Allowed error", "Used"], worst),
-      ],
-    ),
+function circumstancesCard({ device, adapter, compilers, subgroups, timing, version }) {
+  const subgroupRun = ({ size, emulated, ok }) =>
+    h(`span.badge.${ok ? "pass" : "fail"}`, `${size}: ${ok ? "right" : "wrong"}${emulated ? " (emulated)" : ""}`);
+  const speed = ({ kernel_us, gb_per_s, copy_share }) => [
+    h("strong", duration(kernel_us)),
+    ` for all passes; ${number(gb_per_s, 3)} GB/s, ${share(copy_share)} of a copy`,
   ];
+  return card(
+    "How it ran",
+    facts("dl.prose", [
+      ["Computed by", device],
+      ["Driver", [adapter?.backend, adapter?.driver].filter(Boolean).join(", ")],
+      ["Features", adapter?.features.join(", ")],
+      ["Compiled by", compilers.join(", ")],
+      ["Subgroup sizes", subgroups.length > 0 && h("span.badges", subgroups.map(subgroupRun))],
+      ["Kernel time", timing && speed(timing)],
+      ["Judged by", `opverify ${version}`],
+    ]),
+  );
 }
 
 const inputName = (spec, n) => spec.input_names?.[n] ?? `input ${n}`;
 
-function valueText(value) {
-  if (Array.isArray(value)) return `[${value.map(valueText).join(", ")}]`;
-  return typeof value === "object" ? JSON.stringify(value) : number(value);
+function valueText(value, dtype) {
+  if (Array.isArray(value)) return `[${value.map((each) => valueText(each, dtype)).join(", ")}]`;
+  return typeof value === "object" ? JSON.stringify(value) : exact(value, dtype);
 }
 
 function specCard(spec) {
   const described = (tensor) => [
     tensorType(tensor),
-    tensor.values && ` = ${valueText(tensor.values)}`,
+    tensor.values && ` = ${valueText(tensor.values, tensor.dtype)}`,
     tensor.generate && `, ${tensor.generate.kind}`,
   ];
   const tolerance = (spec.output_tolerances ?? [spec])
@@ -145,15 +107,9 @@ function specCard(spec) {
     ...Object.entries(spec.attributes ?? {}).map(([name, value]) => [name, valueText(value)]),
     ...spec.inputs.flatMap((tensor, n) => (tensor ? [[inputName(spec, n), described(tensor)]] : [])),
     ["allowed error", tolerance],
-    ...["note", "source"].filter((name) => spec[name]).map((name) => [name, spec[name]]),
+    ...["note", "source"].map((name) => [name, spec[name]]),
   ];
-  return card(
-    "Case",
-    h(
-      "dl",
-      rows.map(([name, value]) => [h("dt", name), h("dd", value)]),
-    ),
-  );
+  return card("Case", facts("dl", rows));
 }
 
 function inputCard({ spec }, { path, signal, keepsUrl }) {
@@ -166,7 +122,7 @@ function inputCard({ spec }, { path, signal, keepsUrl }) {
     const tensors = { [`input${n}`]: inputName(spec, n) };
     fill(
       holder,
-      tensorViewer({ path, signal, shape: spec.inputs[n].shape, tensors, key: keepsUrl && `in${n}` }).element,
+      tensorViewer({ path, signal, type: spec.inputs[n], tensors, key: keepsUrl && `in${n}` }).element,
     );
   };
   show(given[0][0]);
@@ -194,39 +150,5 @@ function wgslCard(program) {
         lines,
       );
     }),
-  );
-}
-
-function replayCard(result, run, path) {
-  const address = (part) => new URL(`v1/${part}`, location.href).href.replaceAll("'", "%27");
-  const curl = 'curl -sS -H "Authorization: Bearer $OPVERIFY_TOKEN"';
-  const command = `${curl} '${address(`${path}/request`)}' |\n  ${curl} --json @- '${address("verify?outputs=false")}'`;
-  const text = h("pre", { tabindex: 0 }, command);
-  const copy = async ({ target }) => {
-    // The clipboard API is missing on plain http, where selecting the text is the next best thing.
-    getSelection().selectAllChildren(text);
-    await navigator.clipboard?.writeText(command);
-    target.textContent = navigator.clipboard ? "Copied" : "Selected";
-  };
-  const adapter = result.adapter && [
-    result.adapter.name,
-    result.adapter.backend,
-    result.adapter.driver,
-    ...result.adapter.features,
-  ];
-  return card(
-    "Replay",
-    text,
-    h(
-      ".controls",
-      h("button", { onclick: copy }, "Copy the command"),
-      h(
-        "a.button",
-        { href: `v1/${path}/case`, download: `${result.name.replace(/[^\w.-]+/g, "_")}.json` },
-        "Download the case",
-      ),
-      h("a.button", { href: link("playground", { from: `${run}/${result.position}` }) }, "Open in the playground"),
-    ),
-    h("p.muted", [...(adapter ?? []), `opverify ${result.version}`].filter(Boolean).join(" · ")),
   );
 }

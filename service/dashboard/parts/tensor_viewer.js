@@ -1,6 +1,8 @@
 // Heat maps of tensors of one shape, with one slice picker and one cursor for all of them.
 import { get } from "../api.js";
 import { fill, guarded, h, select } from "../dom.js";
+import { digitsApart, exact, number, share } from "../format.js";
+import { clamp } from "../numbers.js";
 import { current, remember } from "../router.js";
 import { errorScale, valueScale } from "./colours.js";
 import { heatmap } from "./heatmap.js";
@@ -8,6 +10,7 @@ import { heatmap } from "./heatmap.js";
 const ZOOM_FACTOR = 8;
 const FEWEST_CELLS = 8;
 const MOST_CHANNELS_LAST = 4;
+const LABEL_DIGITS = 3;
 
 /** The axes shown as rows and as columns: the last two, or for channels-last data the two before the last. */
 function defaultAxes(shape) {
@@ -17,8 +20,25 @@ function defaultAxes(shape) {
   return isChannelsLast ? [rank - 3, rank - 2] : [rank - 2, rank - 1];
 }
 
+const isError = (name) => /^(error|disputed)/.test(name);
+
+/** Draws each tensor's map in its panel. In a cell that is wrong, values that differ get the digits that show it. */
+function draw(panels, names, maps, axes) {
+  const [errors, values] = [true, false].map((wanted) =>
+    maps.filter((_, n) => isError(names[n]) === wanted).map((map) => map.values),
+  );
+  const scale = valueScale(values);
+  const digitsAt = (cell) =>
+    errors.some((used) => Number(used[cell]) > 1) ? digitsApart(values.map((each) => each[cell])) : LABEL_DIGITS;
+  maps.forEach((map, n) => {
+    if (isError(names[n])) panels[n].show(map, errorScale, (cell) => share(map.values[cell]), axes);
+    else panels[n].show(map, scale, (cell) => number(map.values[cell], digitsAt(cell)), axes);
+  });
+}
+
 /** `tensors` maps the server's names to titles. With `key`, the slice is kept in the URL under that prefix. */
-export function tensorViewer({ path, shape, tensors, start, key, signal }) {
+export function tensorViewer({ path, type: { dtype, shape }, tensors, start, key, signal }) {
+  const names = Object.keys(tensors);
   const rank = shape.length;
   const stored = (name) => (key ? current().query[`${key}_${name}`]?.split(",").map(Number) : undefined);
   const fits = (index) => index?.length === rank && index.every((at, axis) => at >= 0 && at < shape[axis]);
@@ -30,22 +50,55 @@ export function tensorViewer({ path, shape, tensors, start, key, signal }) {
   };
   const extent = () => (rank > 1 ? view.axes.map((axis) => shape[axis]) : [1, shape[0] ?? 1]);
   const picker = h(".controls.picker");
-  const place = h("span.place");
-  const zoomOut = h("button.quiet", { onclick: () => change({ window: [] }) }, "Zoom out");
+  const readout = h(".values", h("span.muted", "Loading…"));
+  const zoomIn = h("button", { onclick: () => zoom(cursor), disabled: true }, "Zoom in");
+  const zoomOut = h("button", { onclick: () => change({ window: [] }), disabled: true }, "Zoom out");
   const panels = Object.values(tensors).map((title) => heatmap(title, { onPoint: point, onZoom: zoom }));
-  let maps, pending;
+  // What is on show. `view` runs ahead of it while a request is under way.
+  let shown, cursor, pending;
 
-  const elementAt = (cell) => cell.map((at, n) => maps[0].start[n] + at * maps[0].step[n]);
+  /** The row and the column of the element that all the maps show in a cell. */
+  function elementAt([row, column]) {
+    const [{ start, places, columns }] = shown.maps;
+    return places?.[row * columns + column] ?? [start[0] + row, start[1] + column];
+  }
+
+  function indexAt(cell) {
+    const at = elementAt(cell);
+    if (rank < 2) return at.slice(2 - rank);
+    return shown.index.with(shown.axes[0], at[0]).with(shown.axes[1], at[1]);
+  }
 
   function point(cell) {
-    const at = elementAt(cell);
-    const index = [...view.index];
-    if (rank > 1) view.axes.forEach((axis, n) => (index[axis] = at[n]));
-    else if (rank) index[0] = at[1];
-    const [down, across] = maps[0].step;
-    fill(place, `[${index.join(", ")}]`, down * across > 1 && `, first of ${down} × ${across}; click to zoom`);
+    cursor = cell;
+    const [{ step, columns }] = shown.maps;
+    const reading = (name, n) => {
+      const value = shown.maps[n].values[cell[0] * columns + cell[1]];
+      const text = isError(name) ? share(value) : exact(value, dtype);
+      return h("span", h("span.muted", tensors[name]), " ", h("output.reading", text));
+    };
+    const which = names.some(isError) ? "the worst" : "one";
+    fill(
+      readout,
+      h(
+        "span",
+        h("strong.place", `[${indexAt(cell).join(", ")}]`),
+        step[0] * step[1] > 1 && h("span.muted", ` ${which} of ${step.join(" × ")} in this cell`),
+      ),
+      names.map(reading),
+    );
     panels.forEach((panel) => panel.point(cell));
   }
+
+  /** The cell that holds the view's index, or the nearest. */
+  function cellOfIndex() {
+    const [{ start, step, rows, columns }] = shown.maps;
+    return inPlane(shown.index).map((at, n) => clamp(Math.floor((at - start[n]) / step[n]), 0, [rows, columns][n] - 1));
+  }
+
+  const inPlane = (index) => (rank > 1 ? view.axes.map((axis) => index[axis]) : [0, index[0] ?? 0]);
+  const windowSizes = () => (view.window.length ? view.window.slice(2) : extent());
+  const canZoom = () => windowSizes().some((length) => length > FEWEST_CELLS);
 
   function windowAround(centre, sizes) {
     const corner = extent().map((length, n) =>
@@ -55,9 +108,16 @@ export function tensorViewer({ path, shape, tensors, start, key, signal }) {
   }
 
   function zoom(cell) {
-    const shown = view.window.length ? view.window.slice(2) : extent();
-    const sizes = shown.map((length) => Math.min(length, Math.max(Math.ceil(length / ZOOM_FACTOR), FEWEST_CELLS)));
-    if (sizes.some((size, n) => size < shown[n])) change({ window: windowAround(elementAt(cell), sizes) });
+    if (!canZoom() || pending) return;
+    const sizes = windowSizes().map((length) => clamp(Math.ceil(length / ZOOM_FACTOR), FEWEST_CELLS, length));
+    change({ index: indexAt(cell), window: windowAround(elementAt(cell), sizes) });
+  }
+
+  function showProblem(problem) {
+    panels.forEach((panel) => panel.clear());
+    zoomIn.disabled = true;
+    const retry = h("button.quiet", { onclick: load }, "Try again");
+    fill(readout, h("span", { role: "alert" }, `This slice could not be loaded: ${problem.message}`), retry);
   }
 
   async function load() {
@@ -67,13 +127,19 @@ export function tensorViewer({ path, shape, tensors, start, key, signal }) {
     const query = new URLSearchParams(
       Object.entries(view).flatMap(([name, values]) => values.map((value) => [name, value])),
     );
-    const names = Object.keys(tensors);
-    maps = await Promise.all(names.map((name) => get(`${path}/heatmaps/${name}?${query}`, either)));
-    // The first tensor sets the scale for all, so that equal values have equal colours.
-    const scale = valueScale(maps[0].values);
-    panels.forEach((panel, n) => panel.show(maps[n], names[n].startsWith("error") ? errorScale : scale));
-    zoomOut.hidden = !view.window.length;
-    fill(place);
+    element.ariaBusy = "true";
+    const fetching = Promise.all(names.map((name) => get(`${path}/heatmaps/${name}?${query}`, either)));
+    const maps = await fetching.catch((problem) => problem);
+    if (either.aborted) return;
+    pending = element.ariaBusy = null;
+    zoomOut.disabled = !view.window.length;
+    if (maps instanceof Error) return showProblem(maps);
+    shown = { ...view, maps };
+    draw(panels, names, maps, rank > 1 ? view.axes : [undefined, rank ? 0 : undefined]);
+    const isEmpty = !maps[0].values.length;
+    zoomIn.disabled = isEmpty || !canZoom();
+    if (isEmpty) fill(readout, h("span.muted", "There are no elements."));
+    else point(cellOfIndex());
   }
 
   const change = guarded((changes) => {
@@ -98,16 +164,16 @@ export function tensorViewer({ path, shape, tensors, start, key, signal }) {
   }
 
   function slider(axis) {
-    const shown = h("output", String(view.index[axis]));
+    const position = h("output", String(view.index[axis]));
     const oninput = ({ target }) => {
-      fill(shown, target.value);
+      fill(position, target.value);
       change({ index: view.index.with(axis, Number(target.value)) });
     };
     return h(
       "label",
       `axis ${axis}`,
       h("input", { type: "range", min: 0, max: shape[axis] - 1, value: view.index[axis], oninput }),
-      shown,
+      position,
     );
   }
 
@@ -115,27 +181,34 @@ export function tensorViewer({ path, shape, tensors, start, key, signal }) {
     const others = shape
       .map((_, axis) => axis)
       .filter((axis) => rank > 2 && !view.axes.includes(axis) && shape[axis] > 1);
-    fill(picker, rank > 2 && [axisChooser(0, "Rows"), axisChooser(1, "Columns")], others.map(slider), zoomOut, place);
+    const isZoomable = view.window.length > 0 || extent().some((length) => length > FEWEST_CELLS);
+    fill(
+      picker,
+      rank > 2 && [axisChooser(0, "Rows"), axisChooser(1, "Columns")],
+      others.map(slider),
+      isZoomable && h(".controls.zoom", zoomIn, zoomOut),
+    );
   }
 
-  zoomOut.hidden = true;
+  const element = h(
+    ".viewer",
+    picker,
+    readout,
+    h(
+      ".maps",
+      panels.map((panel) => panel.element),
+    ),
+  );
   drawPicker();
   guarded(load)();
   return {
-    element: h(
-      ".viewer",
-      h(
-        ".maps",
-        panels.map((panel) => panel.element),
-      ),
-      picker,
-    ),
+    element,
     async reveal(index) {
-      const centre = rank > 1 ? view.axes.map((axis) => index[axis]) : [0, index[0] ?? 0];
+      const isSmall = extent().every((length) => length <= FEWEST_CELLS);
       const sizes = extent().map((length) => Math.min(length, FEWEST_CELLS));
-      await change({ index: [...index], window: windowAround(centre, sizes) });
+      await change({ index: [...index], window: isSmall ? [] : windowAround(inPlane(index), sizes) });
       drawPicker();
-      point(centre.map((at, n) => at - view.window[n]));
+      element.scrollIntoView({ block: "nearest" });
     },
   };
 }

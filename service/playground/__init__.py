@@ -1,0 +1,1 @@
+"""What the playground does on the server: it reads texts into a case and a candidate."""
