@@ -56,6 +56,6 @@ def open_device(device: Device) -> Any:
     """A wgpu device with exactly the limits and features that `device` states."""
     found, adapter = _adapters().get(device.id.partition(":")[0], (None, None))
     # After a GPU has dropped out, its id names the next adapter. The brackets hold lavapipe's vector width.
-    if found is None or not device.name.startswith(found.name.partition(" (")[0]):
+    if found is None or adapter is None or not device.name.startswith(found.name.partition(" (")[0]):
         raise DeviceLost(f"{device.name} is no longer there; once it is back, start opverify again")
     return adapter.request_device_sync(required_features=device.features, required_limits=device.limits)
