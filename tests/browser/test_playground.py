@@ -6,7 +6,7 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.conftest import serving
-from tests.service.test_playground_calls import added
+from tests.service.test_playground_calls import added, files_of
 from tests.service.test_result_details import tensor
 from tests.service.test_runs import PAD, RIGHT, WRONG, submitted
 
@@ -47,16 +47,31 @@ def playground(visitor, server):
 
 def test_outputs_come_along_and_can_be_pasted(playground, server):
     page = playground.page
-    playground.visit(f"?from={submitted(server, {'case': PAD, 'outputs': WRONG})}/0")
+    failed = f"?from={submitted(server, {'case': PAD, 'outputs': WRONG})}/0"
+    playground.visit(failed)
     playground.verify("fail")
     page.get_by_label("The outputs as JSON").fill(json.dumps(RIGHT))
     expect(page.get_by_text("from before your last change")).to_be_visible()
     expect(page.locator(".badge:visible")).to_have_count(0)
     playground.verify("pass")
-    playground.case.fill(json.dumps(PAD | {"outputs": WRONG}))
+    playground.visit(failed)
+    expect(page.get_by_role("button", name="Bring back earlier edits")).to_be_visible()
     playground.verify("fail")
+    playground.case.fill(json.dumps(PAD | {"outputs": RIGHT}))
+    playground.verify("pass")
     page.get_by_label("Operator").select_option("Abs")
     expect(page.locator(".verdict")).to_be_empty()
+
+
+def test_a_stored_program_comes_along(playground, server):
+    files = files_of(server, "template", added(2))
+    files["add.wgsl"] = files["add.wgsl"].replace("] + b[", "] - b[")
+    run = server.post("/v1/playground", json={"case": added(2), "files": files}).json()["id"]
+    playground.visit(f"?from={run}/0")
+    playground.verify("fail")
+    playground.case.fill(added(70))
+    playground.press("Verify")
+    expect(playground.problem).to_contain_text("made for another case")
 
 
 def test_what_an_example_pins_ends_with_an_edit(playground):

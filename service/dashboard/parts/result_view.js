@@ -13,7 +13,8 @@ export async function resultView(run, position, signal, keepsUrl) {
   const isDisputed = result.readings.length > 0 && result.has_outputs && result.spec;
   const [program, disputes] = await Promise.all([
     result.has_program ? get(`${path}/program`, signal) : null,
-    isDisputed ? getExact(`${path}/disputes`, signal) : null,
+    // This needs the oracle again. If that fails, the verdict is still worth showing.
+    isDisputed ? getExact(`${path}/disputes`, signal).catch(() => null) : null,
   ]);
   const viewing = { path, signal, keepsUrl };
   const outputs = result.spec ? result.output_types : (result.verdict?.outputs ?? []);

@@ -20,8 +20,8 @@ const EMPTY = {
   files: {},
   areFilesEdited: false,
   areOutputsEdited: false,
-  // The result that the draft came from or last gave, as "run/position".
-  from: null,
+  // The result that the draft last gave, as "run/position".
+  result: null,
   // A fingerprint of the request that gave it.
   verified: null,
 };
@@ -81,7 +81,7 @@ export function withCase(compact) {
   // Outputs belong to one case, and a kernel does not.
   const candidate = outputs ? "outputs" : draft.candidate.replace("outputs", "built-in");
   const ofOutputs = { outputs: outputs ? laidOut(outputs) : "", areOutputsEdited: false };
-  return { text, loadedText: text, pins: part(true), candidate, ...ofOutputs, from: null, verified: null };
+  return { text, loadedText: text, pins: part(true), candidate, ...ofOutputs, result: null, verified: null };
 }
 
 /** The field in which the case's own text says what is to be judged, if it does. */

@@ -30,7 +30,7 @@ async function loadResult(from, signal) {
   const lacksOutputs = result.origin === "outputs" && !result.has_outputs && result.actual_types.length > 0;
   const text = await getText(`${path}/${lacksOutputs ? "case" : "request"}`, signal);
   const { program, device, ...fields } = fieldsOf(text);
-  const changes = { ...drafts.withCase(objectText(fields)), op: result.op, example: null, from };
+  const changes = { ...drafts.withCase(objectText(fields)), op: result.op, example: null };
   changes.candidate = result.origin === "outputs" ? "outputs" : "built-in";
   if (device) changes.device = JSON.parse(device);
   if (hasOwnProgram) {
@@ -113,7 +113,6 @@ export async function playgroundPage({ query, signal }) {
   }
 
   function showNewCase() {
-    if (!signal.aborted) remember({ op: null, from: draft.from });
     clearOutcome();
     showDraft();
   }
@@ -139,7 +138,7 @@ export async function playgroundPage({ query, signal }) {
     const [run, position] = from.split("/");
     const { result, program, content } = await resultView(run, position, signal, false);
     // Another case may have been loaded meanwhile.
-    if (draft.from !== from) return;
+    if (draft.result !== from) return;
     clearOutcome();
     fill(status, badge(result.status));
     const name = h("a", { href: link(`runs/${from}`) }, result.name);
@@ -161,9 +160,8 @@ export async function playgroundPage({ query, signal }) {
     try {
       const run = await send("POST", "playground", drafts.asRequest());
       if (draft.loadedText !== loaded) return;
-      change({ from: `${run.id}/0`, verified });
-      if (!signal.aborted) remember({ op: null, from: draft.from });
-      await showVerdict(draft.from);
+      change({ result: `${run.id}/0`, verified });
+      await showVerdict(draft.result);
     } catch (problem) {
       if (draft.loadedText === loaded) showRefusal(problem);
     } finally {
@@ -178,12 +176,14 @@ export async function playgroundPage({ query, signal }) {
     await picker.openFiles(event.dataTransfer.files);
   }
 
-  if (query.from && (query.from !== draft.from || !draft.loadedText)) await loadResult(query.from, signal);
+  if (query.from) await loadResult(query.from, signal);
   else if (picker.ops.includes(query.op)) await picker.pickOperator(query.op);
   else if (!draft.text && !draft.loadedText) await picker.pickOperator(FIRST_OPERATOR);
+  // Those ask for a case once. A reload is to find the draft, with its edits.
+  if (!signal.aborted) remember({ op: null, from: null });
   showDraft();
   // The run may have been deleted since, which is no reason to lose the draft.
-  if (draft.verified) showVerdict(draft.from).catch(() => change({ verified: null }));
+  if (draft.verified) showVerdict(draft.result).catch(() => change({ verified: null }));
   addEventListener("dragover", (event) => event.preventDefault(), { signal });
   addEventListener("drop", guarded(openDropped), { signal });
   const verifyOnCtrlEnter = (event) => {

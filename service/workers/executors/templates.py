@@ -7,9 +7,11 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from opverify.errors import CandidateError, InvalidCase
 from opverify.gpu.runtime.admission import check_program
 from opverify.oracle.core.limits import Limits
 from opverify.oracle.core.operator import operators, resolve
+from opverify.service.candidates.folder_scope import MANIFEST
 from opverify.service.candidates.kernel_folder import KernelFolder
 from opverify.types.case import Case
 from opverify.types.program import Program
@@ -28,8 +30,12 @@ class Templates:
         operator = resolve(case, limits)
         with _limited():
             folder = KernelFolder(files)
-            program = folder.render(operator)
-        check_program(operator, program, max_wgsl)
+            try:
+                program = folder.render(operator)
+                check_program(operator, program, max_wgsl)
+            except InvalidCase as malformed:
+                # The case is valid, so it is the folder that made a Program which is not.
+                raise CandidateError(f"{MANIFEST}: {malformed}") from None
         return program, folder.excused
 
 
