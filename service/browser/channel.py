@@ -50,7 +50,7 @@ class Channel:
         self._page = ""
         self._shared = SharedBytes()
         self._job: _Job | None = None
-        self._jobs_made = 0
+        self._jobs_made = self.sent_bytes = 0
         self._farewell: str | None = None
         self._changed = asyncio.Event()
         self._has_heard_farewell = asyncio.Event()
@@ -130,6 +130,7 @@ class Channel:
                 )
                 return None
             job.bodies[page] = self._encode(job)
+            self.sent_bytes += len(job.bodies[page])
         return job.bodies[page]
 
     def _encode(self, job: _Job) -> bytes:

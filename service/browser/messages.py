@@ -71,8 +71,9 @@ class Offer(Strict):
     """What the page shows before it starts, and what it needs to start."""
 
     what: str
-    data_bytes: int | None
-    """An estimate, if there is one."""
+    data_bytes: int
+    is_a_limit: bool
+    """Whether the work stops at `data_bytes`. Otherwise that is an estimate."""
     libraries: list[OfferedLibrary]
     timeout: float
     """Seconds for one step."""

@@ -54,7 +54,7 @@ class Page(ABC):
             self._libraries.append(library)
         return self._libraries.index(library)
 
-    def invite(self, purpose: str, data_bytes: int | None) -> None:
+    def invite(self, purpose: str, data_bytes: int, is_a_limit: bool = False) -> None:
         """Starts to serve the page, and does not wait. The arguments are for the person who has to agree."""
         if self._server is not None:
             return
@@ -68,6 +68,7 @@ class Page(ABC):
         offer = Offer(
             what=f"{names}, on {purpose}",
             data_bytes=data_bytes,
+            is_a_limit=is_a_limit,
             libraries=[self._offered(each, files) for each in self._libraries],
             timeout=settings.case_timeout,
             patience=settings.link_expiry,
@@ -98,7 +99,7 @@ class Page(ABC):
     def connect(self) -> Greeting:
         """Waits until a browser has accepted the invitation."""
         with self._one_job:
-            self.invite("tests", None)
+            self.invite("tests", 0)
             self._greeting = self._greeting or self._wait(self._channel.until_joined())
             return self._greeting
 
@@ -108,6 +109,11 @@ class Page(ABC):
         with off_the_clock(), self._one_job:
             self.connect()
             return self._ask(steps)
+
+    @property
+    def sent_bytes(self) -> int:
+        """Of all jobs so far, before compression."""
+        return self._channel.sent_bytes
 
     def close(self, is_done: bool = True) -> None:
         self._ending = self._ending or Stopped("opverify is shutting down")

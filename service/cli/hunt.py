@@ -4,9 +4,11 @@ from argparse import Namespace
 from collections import Counter
 from contextlib import closing
 from dataclasses import replace
+from functools import partial
 
 from opverify.errors import InvalidCase
 from opverify.oracle.core.operator import covered_name
+from opverify.service.browser.page import Page
 from opverify.service.cli.background import Background
 from opverify.service.cli.hunt_against import hunt_against
 from opverify.service.cli.session import Session, open_session
@@ -21,6 +23,7 @@ from opverify.spec.schemas import completed_name
 from opverify.types.run import Result, RunRequest
 
 _REFUSALS_SHOWN = 3
+_LINK_BYTES = 200_000_000
 
 
 def run(options: Namespace) -> int:
@@ -30,7 +33,9 @@ def run(options: Namespace) -> int:
         plan = Plan(op, options.seconds, options.seed, options.cases, only, options.strict, options.first)
         plan.requires = session.candidate.scope.requires
         check_restrictions(op, only)
-        session.invite(f"generated cases of {op}, for about {options.seconds:g} seconds")
+        session.invite(f"generated cases of {op}, for about {options.seconds:g} seconds", _LINK_BYTES, is_a_limit=True)
+        if (page := session.page) and page.is_remote:
+            plan.is_out_of_data = partial(_has_used_the_link_up, page, terminal)
         session.wait_until_ready()
         if session.earlier:
             return hunt_against(session, session.earlier, plan, terminal)
@@ -104,6 +109,12 @@ def _show_remarks(terminal: Terminal, outcome: Outcome) -> None:
     terminal.show_coverage(outcome.coverage)
     for reading in outcome.ambiguous:
         terminal.say(str(reading), "yellow")
+
+
+def _has_used_the_link_up(page: Page, terminal: Terminal) -> bool:
+    if is_used_up := page.sent_bytes >= _LINK_BYTES:
+        terminal.note(f"the search ends here: the link has carried the {_LINK_BYTES / 1e6:g} MB that it announced")
+    return is_used_up
 
 
 def _restrictions(flags: list[str]) -> dict[str, list[str]]:

@@ -146,6 +146,8 @@ def _show(run: _Run, report: Report, conclusion: ModelReport) -> None:
     status, style = ("PASS", "green") if report.is_success else ("FAIL", "bold red")
     terminal.say(f"{status}: {conclusion.headline}", style)
     lines = list(model_lines(conclusion, options.verbose))
+    if others := _wrong_nodes(run)[1:]:
+        lines.append(("also wrong", _first_few(others)))
     if conclusion.node and (folder := run.folders.get(conclusion.node.position)):
         lines.append(("saved case", str(folder / "report.md")))
     if readings := ", ".join(f"{each.reading} ({each.count:,})" for each in report.ambiguous):
@@ -159,15 +161,19 @@ def _show(run: _Run, report: Report, conclusion: ModelReport) -> None:
 
 
 def _changes_since(earlier: _Run, later: _Run) -> Iterator[tuple[str, str]]:
-    def wrong_nodes(run: _Run) -> list[str]:
-        return [f"{each.op} {each.name}" for each in run.results[:-1] if each.status in ("fail", "error")]
-
-    before, now, conclusion = wrong_nodes(earlier), wrong_nodes(later), earlier.results[-1].model
+    before, now, conclusion = _wrong_nodes(earlier), _wrong_nodes(later), earlier.results[-1].model
     yield "before", f"{conclusion and conclusion.headline}, on {earlier.candidate.name or 'the built-in kernels'}"
     for label, these, those in (("broken since", now, before), ("fixed since", before, now)):
-        nodes = [each for each in these if each not in those]
-        more = f", and {len(nodes) - _MOST_NODES_NAMED:,} more" if len(nodes) > _MOST_NODES_NAMED else ""
-        yield label, (", ".join(nodes[:_MOST_NODES_NAMED]) or "no node") + more
+        yield label, _first_few([each for each in these if each not in those]) or "no node"
+
+
+def _wrong_nodes(run: _Run) -> list[str]:
+    return [f"{each.op} {each.name}" for each in run.results[:-1] if each.status in ("fail", "error")]
+
+
+def _first_few(nodes: list[str]) -> str:
+    more = f", and {len(nodes) - _MOST_NODES_NAMED:,} more" if len(nodes) > _MOST_NODES_NAMED else ""
+    return ", ".join(nodes[:_MOST_NODES_NAMED]) + more
 
 
 def _show_lines(terminal: Terminal, lines: Iterable[tuple[str, str]]) -> None:

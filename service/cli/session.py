@@ -51,10 +51,10 @@ class Session:
     def for_each_target(self) -> list["Session"]:
         return [replace(self, targets=[target]) for target in self.targets]
 
-    def invite(self, purpose: str, data_bytes: int | None = None) -> None:
+    def invite(self, purpose: str, data_bytes: int, is_a_limit: bool = False) -> None:
         """Sends for a browser, if one is needed. The arguments tell the holder of a link what it is for."""
         if self.page:
-            self.page.invite(purpose, data_bytes)
+            self.page.invite(purpose, data_bytes, is_a_limit)
 
     def wait_until_ready(self) -> None:
         if self.page:

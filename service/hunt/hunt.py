@@ -39,6 +39,8 @@ class Plan:
     """The candidate's conditions, which the cases are made to meet."""
     threads: int = 1
     """How many cases are judged at once. It has no bearing on what is drawn."""
+    is_out_of_data: Callable[[], bool] = field(default=lambda: False)
+    """Ends the search early, as when the holder of a link has downloaded all that they agreed to."""
 
 
 @dataclass
@@ -65,6 +67,8 @@ def hunt(plan: Plan, judge: Judge, on_case: Callable[[Counter[str]], None] = lam
         ambiguous.add(attempt.verdict)
         coverage.add(attempt.verdict)
         on_case(search.statuses)
+        if plan.is_out_of_data():
+            break
         if not failures.counts:
             continue
         elapsed = time.monotonic() - started

@@ -138,6 +138,7 @@ def test_a_hunt_over_https(visitor, tmp_path):
     with linked(tmp_path, "hunt", "Relu", *flags) as command:
         assert command.url.startswith("https://127.0.0.1:")
         visitor.goto(command.url)
+        expect(visitor.locator("#download")).to_have_text("Up to about 200 MB of test data")
         press(visitor, "Start")
         expect(visitor.get_by_role("status")).to_contain_text("Done")
         assert command.result()[0] == 0

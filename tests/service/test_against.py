@@ -60,6 +60,7 @@ def test_a_model_names_the_nodes_that_have_changed(versions, tmp_path, capsys):
     status, _ = run(tmp_path, "model", quantised_model(tmp_path / "model.onnx"), "--rank", 0, *versions)
     printed = " ".join(capsys.readouterr().out.split())
     assert status == 1
+    assert "also wrong: MatMul product 1" in printed
     assert "broken since: MatMul product 0, MatMul product 1 fixed since: Gather look up" in printed
 
 

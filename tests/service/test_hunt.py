@@ -104,3 +104,9 @@ def test_it_steers_away_from_what_is_always_refused():
 def test_a_candidate_that_refuses_everything_has_not_passed(tmp_path):
     (tmp_path / "none.py").write_text("def f(*inputs, **attributes): raise NotImplementedError")
     assert main(["hunt", "Pad", "--with", f"python:{tmp_path}/none.py:f", "--cases", "5"]) == 1
+
+
+def test_a_hunt_ends_when_it_is_out_of_data(on_kernels):
+    seen = []
+    plan = Plan("Relu", seconds=600, only={"size": ["small"]}, is_out_of_data=lambda: len(seen) == 3)
+    assert hunt(plan, on_kernels, seen.append).statuses.total() == 3

@@ -34,7 +34,7 @@ export class Refusal extends Error {
 export class Connection {
   #watcher;
 
-  /** `watcher` may have `onBytes(count)`, `onBack()`, and `onLost(sinceMilliseconds)`, which may throw to give up. */
+  /** `watcher` may have `onBack()` and `onLost(sinceMilliseconds)`, which may throw to give up. */
   constructor(watcher = {}) {
     this.#watcher = watcher;
   }
@@ -80,7 +80,6 @@ export class Connection {
       for (let read = await reader?.read(); read && !read.done; read = await reader.read()) {
         allow(LONGEST_SILENCE_MS);
         chunks.push(read.value);
-        this.#watcher.onBytes?.(read.value.length);
       }
       return joined(chunks);
     } finally {

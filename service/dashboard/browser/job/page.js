@@ -5,7 +5,7 @@ import { work } from "./work.js";
 
 const element = (id) => document.getElementById(id);
 const say = (text) => (element("state").textContent = text);
-const megabytes = (bytes) => `${(bytes / 1e6).toFixed(bytes < 1e7 ? 1 : 0)} MB`;
+const megabytes = (bytes) => `${Math.max(bytes / 1e6, 0.1).toFixed(bytes < 1e7 ? 1 : 0)} MB`;
 const WORKING = "Running. Please keep this page open and in front.";
 // Kept for this tab, so that a reload goes on without another press of the button.
 const ACCEPTED = `accepted ${location.pathname}`;
@@ -19,9 +19,9 @@ const connection = new Connection({
   onBack: () => say(sessionStorage.getItem(ACCEPTED) ? WORKING : ""),
 });
 
-function describeDownload({ libraries, data_bytes }) {
+function describeDownload({ libraries, data_bytes, is_a_limit }) {
   const code = libraries.flatMap(({ files }) => files).reduce((sum, file) => sum + file.download_bytes, 0);
-  const data = data_bytes == null ? "test data for as long as it runs" : `about ${megabytes(data_bytes)} of test data`;
+  const data = `${is_a_limit ? "up to about" : "about"} ${megabytes(data_bytes)} of test data`;
   return code ? `${megabytes(code)} of code, and ${data}` : data[0].toUpperCase() + data.slice(1);
 }
 
