@@ -6,6 +6,7 @@ FOLDER is as for benchmarks.models, and holds smollm2_q4.onnx.
 
 import json
 import os
+import sys
 import tempfile
 from argparse import ArgumentParser
 from contextlib import redirect_stdout
@@ -104,6 +105,8 @@ def traced(planting: Planting, folder: Path) -> tuple[bool, int, ModelReport]:
     report = ModelReport.model_validate(saved["model"])
     failed = {_without_turn(each["name"]) for each in saved["results"][:-1] if each["status"] in ("fail", "error")}
     is_blamed = report.node is not None and _without_turn(report.node.name) == node.name
+    for each in sorted(failed - {node.name}):
+        print(f"{each} fails too", file=sys.stderr)
     return is_blamed and failed == {node.name}, status, report
 
 

@@ -1,14 +1,17 @@
 """One large row for every operator: 16 million float32 elements, unless the operator needs something else."""
 
 from collections.abc import Iterator
+from contextlib import suppress
+from random import Random
 from typing import Any
 
 import numpy as np
 
 from benchmarks.rows import case, family_rows, fixed_rows, noise
-from opverify.oracle.core.operator import operators
+from opverify.errors import InvalidCase
+from opverify.oracle.core.operator import operators, resolve
 from opverify.oracle.core.type_codes import TYPE_CODES
-from opverify.oracle.generation.generator import int64s
+from opverify.oracle.generation.generator import CaseGenerator, Excluded, int64s
 from opverify.spec.schemas import allowed_dtypes, find_schema, newest_opset
 from opverify.types.case import Case
 from opverify.types.tensor import Tensor
@@ -80,6 +83,20 @@ def operator_rows() -> Iterator[Case]:
     for op in operators():
         if op in known and op not in _ATTRIBUTES:
             yield known.pop(op).model_copy(update={"name": op})
-        else:
+            continue
+        try:
             opset = 10 if op == "Scatter" else newest_opset(op)
-            yield case(op, op, inputs.get(op) or _uniform_inputs(op), opset, **_ATTRIBUTES.get(op, {}))
+            row = case(op, op, inputs.get(op) or _uniform_inputs(op), opset, **_ATTRIBUTES.get(op, {}))
+            resolve(row)
+        except (InvalidCase, StopIteration):
+            row = _drawn(op)
+        yield row
+
+
+def _drawn(op: str) -> Case:
+    """A seeded case of a model's size, for an operator whose inputs must fit one another."""
+    random = Random(op)
+    while True:
+        with suppress(Excluded, InvalidCase):
+            row = operators()[op].draw(CaseGenerator(op, random.randint, size="model"))
+            return resolve(row).node.case.model_copy(update={"name": op})

@@ -66,7 +66,7 @@ def test_planted_faults_lie_in_their_family():
 
 
 def test_the_faults_of_peers_lie_in_their_family():
-    for family, module in family_modules(import_module("tests.known"), shared=["conditions"]):
+    for family, module in family_modules(import_module("tests.known"), shared=["conditions", "hugging_face"]):
         assert strays((fault.example.op for fault in getattr(module, "PEER_FAULTS", [])), family) == []
 
 

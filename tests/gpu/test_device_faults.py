@@ -6,15 +6,19 @@ import numpy as np
 import pytest
 
 from opverify import Program
-from opverify.gpu.runtime.job import Job
+from opverify.gpu.runtime.job import Job, JobOutcome
+from opverify.gpu.runtime.races import look_for_races
+from opverify.gpu.runtime.runner import Runner
 from opverify.gpu.runtime.wgsl.emulation import Emulation
 from opverify.gpu.runtime.wgsl.module import read
+from opverify.oracle.core.operator import resolve
 from opverify.service.browser.gpus import PageGpus
 from opverify.service.browser.headless import HeadlessPage
 from opverify.service.candidates.computed_here import ComputedHere
 from opverify.service.reports.coverage import Coverage
 from opverify.service.settings import Settings
 from opverify.service.verification.engine import Engine
+from opverify.service.workers.gpu_host import make_job
 from opverify.types.candidate import ProgramSpec
 from opverify.types.tensor import TensorType
 from tests.gpu.test_user_programs import verdict_of
@@ -224,6 +228,16 @@ def test_a_race_within_one_subgroup_is_a_warning(engine, barrier, causes):
         part[i] = sum; {barrier} y[row.x] = part[0] + part[1];"""
     verdict = verdict_of(engine, row_sums(body, size=2), ROWS)
     assert (verdict.status, [each.cause for each in verdict.warnings]) == ("pass", causes)
+
+
+def test_on_a_gpu_a_race_that_no_order_shows_is_a_warning(engine):
+    runner = Runner(engine.gpus.pick(None))
+    runner.info = runner.info.model_copy(update={"software": False})
+    job = make_job(resolve(ROWS), row_sums(NO_RACES["a racing value is dropped"], before=SUM))
+    with runner.load(job) as loaded:
+        outcome = JobOutcome(loaded.run())
+    look_for_races(runner, job, outcome)
+    assert [each.cause for each in outcome.remarks] == ["missing_barrier"]
 
 
 def test_the_same_faults_are_named_in_chromium():

@@ -1,5 +1,5 @@
 """Where a peer or a published test is wrong, or a case is out of reach: one module for each family,
-beside the `conditions` that they share.
+beside the `conditions` that they share and the exceptions of `hugging_face`.
 
 A module may define PEER_FAULTS, a list of PeerFault, and EXCEPTIONS, a list of Excepted.
 """

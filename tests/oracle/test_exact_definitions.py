@@ -149,7 +149,7 @@ def test_an_invalid_case_names_the_field_and_the_cause(case, field, cause):
     assert_refused(case, field, cause)
 
 
-@pytest.mark.parametrize("op", ["TfIdfVectorizer", "com.microsoft.Attention"])
+@pytest.mark.parametrize("op", ["TfIdfVectorizer", "com.microsoft.BeamSearch"])
 def test_an_operator_without_an_oracle_is_not_covered(op):
     with pytest.raises(NotCovered):
         resolve(node(op, X))

@@ -46,8 +46,13 @@ fn tangent(x: f32) -> f32 { return sine(x) / with_sign(max(abs(cosine(x)), 1e-30
 fn arctangent(x: f32) -> f32 { return keep_nan(x, select(atan(clamp(x, -1e30, 1e30)), x, abs(x) < 1e-4)); }
 // This goes through half the angle, which keeps the divisor away from 0.
 fn arcsine(x: f32) -> f32 { return 2.0 * arctangent(x / (1.0 + square_root((1.0 - x) * (1.0 + x)))); }
+
+// |x|, but at most 2. A GPU's quotient by more than 2^126 is 0, which would hide that x lies outside [-1, 1].
+fn size_up_to_two(x: f32) -> f32 { return select(abs(x), 2.0, less(2.0, abs(x))); }
+
 fn arccosine(x: f32) -> f32 {
-  let angle = 2.0 * arctangent(square_root((1.0 - abs(x)) / (1.0 + abs(x))));
+  let size = size_up_to_two(x);
+  let angle = 2.0 * arctangent(square_root((1.0 - size) / (1.0 + size)));
   return select(angle, PI - angle, has_sign(x));
 }
 
@@ -76,7 +81,8 @@ fn log_plus_root(x: f32, square: f32) -> f32 {
 fn area_sine(x: f32) -> f32 { return odd_function(x, -1.0 / 6.0, 3.0 / 40.0, log_plus_root(abs(x), x * x + 1.0)); }
 fn area_cosine(x: f32) -> f32 { return select(log_plus_root(x, (x - 1.0) * (x + 1.0)), nan(), x < 1.0); }
 fn area_tangent(x: f32) -> f32 {
-  let value = select(0.5 * logarithm((1.0 + abs(x)) / (1.0 - abs(x))), infinity(), abs(x) == 1.0);
+  let size = size_up_to_two(x);
+  let value = select(0.5 * logarithm((1.0 + size) / (1.0 - size)), infinity(), size == 1.0);
   return odd_function(x, 1.0 / 3.0, 0.2, value);
 }
 
