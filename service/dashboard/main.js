@@ -38,6 +38,8 @@ async function show(event) {
     item.ariaCurrent = item.getAttribute("href") === `#/${section}` ? "page" : null;
   }
   main.ariaBusy = "true";
+  // The page that was left shows until the next is ready, and its filters would write to the new address.
+  main.inert = true;
   let content;
   try {
     const [pattern, page] = ROUTES.find(([pattern]) => pattern.test(path)) ?? [];
@@ -54,6 +56,7 @@ async function show(event) {
   if (signal.aborted) return;
   fill(main, content);
   main.ariaBusy = null;
+  main.inert = false;
   document.title = `${main.querySelector("h1")?.textContent ?? ""} · opverify`;
   arrive(Boolean(event));
 }

@@ -66,6 +66,7 @@ def test_the_matrix_is_searched_and_its_headers_stay(visitor, site):
     visitor.goto(site.url)
     visitor.get_by_label("Search").fill("maxpool")
     expect(visitor.locator("th[scope=row]")).to_have_text(sorted(op.name for op in catalog() if "MaxPool" in op.name))
+    expect(visitor.locator("thead .badge.fail")).to_have_count(0)
     visitor.get_by_label("Search").fill("e")
     visitor.locator(".cell").last.scroll_into_view_if_needed()
     expect(visitor.get_by_role("columnheader").last).to_be_in_viewport()
@@ -154,6 +155,19 @@ def test_back_next_and_the_link_to_the_run_keep_the_place(visitor, site, add):
     expect(row(38)).to_be_focused()
     expect(visitor.get_by_text("28 of 42 results")).to_be_visible()
     assert visitor.evaluate("scrollY") == top
+
+
+def test_the_page_that_was_left_takes_no_input_while_the_next_loads(visitor, site, add):
+    run = add(result("c"))
+    visitor.goto(f"{site.url}/#/runs/{run}")
+    search = visitor.get_by_label("Search")
+    search.focus()
+    visitor.route("**/v1/ops", lambda route: None)
+    with visitor.expect_request("**/v1/ops"):
+        link(visitor, "Overview").click()
+    search.focus()
+    visitor.keyboard.type("late")
+    assert (search.input_value(), visitor.url) == ("", f"{site.url}/#/")
 
 
 def test_a_comparison_with_a_cancelled_run(visitor, site, add):

@@ -71,11 +71,13 @@ def test_from_a_first_visit_to_a_case(page, tmp_path):
         expect(page.locator(".state")).to_have_text("cancelled")
 
         page.get_by_role("link", name="Overview").click()
+        expect(page.get_by_role("heading", level=1)).to_have_text("Overview")
         page.get_by_label("Operator").select_option("Pad")
         button(page, "Run the fixtures").click()
+        expect(page.get_by_role("heading", level=1)).to_have_text("Pad fixtures")
         expect(page.locator(".state")).to_have_text("done")
         page.get_by_role("link", name="Overview").click()
-        page.get_by_label("Search").fill("Pad")
+        page.get_by_placeholder("Search operators").fill("Pad")
         page.locator(".matrix tr", has=page.get_by_role("rowheader", name="Pad", exact=True)).get_by_role(
             "link"
         ).click()

@@ -6,12 +6,16 @@ from collections import Counter
 from contextlib import closing
 
 import pytest
+from fastapi.testclient import TestClient
 
+from opverify.service.api.app import create_app
+from opverify.service.api.context import Context
 from opverify.service.cli import main
 from opverify.service.runs.changes import changes
 from opverify.service.runs.difference import difference
 from opverify.service.runs.records import Record
 from opverify.service.runs.store import Store
+from opverify.service.settings import Settings
 from opverify.types.run import Result, RunRequest
 from opverify.types.verdict import Timing
 from tests.service.test_resuming import RELEASED_STORE
@@ -119,6 +123,19 @@ def test_like_hosts_share_a_column_but_candidates_do_not(store):
         "mine on H100": ("mine on a/gpu0", {"fail": 1}),
         "onnxruntime:cpu on H100": ("a/onnxruntime:cpu", {"error": 1}),
     }
+
+
+def test_a_hosts_failure_stays_in_its_column_until_the_last_of_its_kind_leaves(store, tmp_path):
+    hosts = [("left", "H100", "fail"), ("here", "H100", "pass"), ("alone", "M3", "fail")]
+    stored(
+        store,
+        *(result(host, status, host=host, device=f"{host}/gpu0", device_kind=kind) for host, kind, status in hosts),
+    )
+    context = Context(Settings(data_dir=tmp_path))
+    context.dispatcher.has_left = lambda heading: heading != "here/gpu0"
+    with TestClient(create_app(context.settings, context), base_url="http://localhost") as client:
+        for query, expected in (("", {"here/gpu0"}), ("?whole_kinds=true", {"here/gpu0", "left/gpu0"})):
+            assert {cell["device"] for cell in client.get(f"/v1/matrix{query}").json()["cells"]} == expected
 
 
 @pytest.mark.parametrize(

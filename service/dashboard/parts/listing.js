@@ -8,7 +8,10 @@ import { STATUSES, statusOf } from "./status.js";
 let kept = {};
 
 /** `column` is set where the list is of a device's latest results, and not of one run. */
-export const filterOf = ({ column = "", status = "", op = "", device = "", q = "" }) => ({ column, status, op, device, q });
+export function filterOf({ column = "", status = "", op = "", device = "", q = "" }) {
+  return { column, status, op, device, q };
+}
+
 export const itemKey = (run, position) => `${run}/${position}`;
 export const resultLink = ({ run, position }, filter) => link(`runs/${run}/${position}`, filter);
 export const runName = (run) => run.title || run.id;

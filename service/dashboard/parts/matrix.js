@@ -59,14 +59,16 @@ export function matrix(ops, query, signal) {
     keepingPlace(element, () => {
       drawMenu([...new Set([filter.column, ...cells.map((cell) => cell.column)].filter(Boolean))].sort());
       fill(statuses, chips(countsOf(found), filter.status, (status) => setFilter({ status })));
-      fill(frame, shown.length ? grid(shown, onDevices) : h("p.empty", "No operator with results matches."));
+      fill(frame, shown.length ? grid(shown, found, onDevices) : h("p.empty", "No operator with results matches."));
     });
   }
 
-  function grid(shown, onDevices) {
+  /** The columns keep their order during a search, but their totals follow it. */
+  function grid(shown, found, onDevices) {
     const columns = worstFirst(onDevices, (cell) => cell.column);
     const names = columns.map(([name]) => name);
-    const head = h("tr", h("th", { scope: "col" }, "Operator"), columns.map(columnHead));
+    const heads = columns.map(([column, own]) => columnHead(column, own, found));
+    const head = h("tr", h("th", { scope: "col" }, "Operator"), heads);
     const bodies = worstFirst(shown, familyOf).map(([family, own]) => familyRows(family, own, names));
     return h(
       ".matrix-frame",
@@ -75,14 +77,14 @@ export function matrix(ops, query, signal) {
     );
   }
 
-  function columnHead([column, own]) {
+  function columnHead(column, own, found) {
     const hosts = [...new Set(own.map((cell) => cell.device))].filter((device) => device !== column).sort();
     return h(
       "th",
       { scope: "col" },
       h("a", { href: link("latest", { column }) }, column),
       hosts.length > 0 && h(".muted", { title: hosts.join(", ") }, deviceNames(hosts)),
-      badges(countsOf(own)),
+      badges(countsOf(found.filter((cell) => cell.column === column))),
     );
   }
 

@@ -43,7 +43,8 @@ function failureRow([op, cells]) {
   const columns = worstFirst(cells, (cell) => cell.column);
   const place = ([column, own]) => {
     const { fail, error } = countsOf(own);
-    return h("a", { href: link("latest", { column, op }), "data-key": `${op} fails on ${column}` }, badges({ fail, error }), h("span", column));
+    const attributes = { href: link("latest", { column, op }), "data-key": `${op} fails on ${column}` };
+    return h("a", attributes, badges({ fail, error }), h("span", column));
   };
   const more = columns.length - MOST_DEVICES;
   return h(

@@ -42,6 +42,7 @@ export async function comparePage({ query, signal }, beforeId, afterId) {
 
   function side(label, run, key, offered) {
     const choose = (column) => goInPlace(link(path, { ...columns, [key]: column }));
+    const options = [["", "All devices"], ...offered];
     const unrun = run.total - sum(run.counts);
     const when = run.state === "running" ? " yet" : "";
     return card(
@@ -52,8 +53,7 @@ export async function comparePage({ query, signal }, beforeId, afterId) {
       h("p.muted", runFacts(run)),
       runBadges(run),
       unrun > 0 && h("p.notice", `This run is incomplete: it has no result${when} for ${plural(unrun, "case")}.`),
-      offered.length > 1 &&
-        h(".controls", select(`Device ${label.toLowerCase()}`, [["", "All devices"], ...offered], columns[key], choose)),
+      offered.length > 1 && h(".controls", select(`Device ${label.toLowerCase()}`, options, columns[key], choose)),
     );
   }
 
@@ -84,11 +84,12 @@ export async function comparePage({ query, signal }, beforeId, afterId) {
   }
   const figure = (tag, label, amount, attributes = {}) =>
     h(`${tag}.figure`, attributes, h("span.muted", label), h("strong", count(amount)));
+  const jumpTo = (kind) => ({ onclick: () => sections.get(kind).scrollIntoView() });
   const figures = kinds
     .filter((kind) => sections.has(kind) || ALWAYS_COUNTED.includes(kind))
     .map((kind) =>
       sections.has(kind)
-        ? figure("button", SECTIONS[kind], changesOf(kind).length, { onclick: () => sections.get(kind).scrollIntoView() })
+        ? figure("button", SECTIONS[kind], changesOf(kind).length, jumpTo(kind))
         : figure("div", SECTIONS[kind], 0),
     );
   const isPaired = (change) => change.before && change.after;

@@ -69,7 +69,11 @@ async function overview(ops, query, signal) {
 
   const [controls] = await Promise.all([launcher(signal, ops, false), refresh()]);
   return [
-    h(".heading", h("div", h("h1", "Overview"), h("p.muted", "The latest result of each case on each device.")), controls),
+    h(
+      ".heading",
+      h("div", h("h1", "Overview"), h("p.muted", "The latest result of each case on each device.")),
+      controls,
+    ),
     watch(signal, refresh),
     inProgress,
     summary,
