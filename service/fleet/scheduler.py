@@ -3,6 +3,7 @@
 import asyncio
 import threading
 from dataclasses import replace
+from typing import Any
 
 from distributed import Scheduler
 
@@ -49,7 +50,9 @@ class OwnScheduler:
 
 
 class _Scheduler(WithoutHttp, Scheduler):
-    pass
+    async def listen(self, *arguments: Any, **options: Any) -> None:
+        # For 0.0.0.0, Dask would look up its route to the internet, and warn if there is none. Nobody uses the answer.
+        await super().listen(*arguments, default_host="127.0.0.1", **options)
 
 
 class SchedulerProcess:

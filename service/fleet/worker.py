@@ -101,4 +101,5 @@ async def _serve(endpoint: Endpoint, name: str, threads: int, say: Callable[[str
 def _first_cause(problem: BaseException) -> BaseException:
     while earlier := problem.__cause__ or problem.__context__:
         problem = earlier
-    return problem
+    # Tornado keeps the system's error in an attribute.
+    return getattr(problem, "real_error", None) or problem
