@@ -4,7 +4,9 @@ from contextlib import suppress
 from threading import Lock
 from typing import assert_never
 
-from opverify.errors import InvalidCase, NoAdapter
+from cachetools import TTLCache
+
+from opverify.errors import InvalidCase, NoAdapter, RuntimeUnavailable
 from opverify.service.candidates.base import Candidate
 from opverify.service.candidates.built_in import BuiltInKernels
 from opverify.service.candidates.onnxruntime import OnnxRuntime
@@ -16,6 +18,7 @@ from opverify.service.workers.gpu_host import GpuHost
 from opverify.service.workers.pool import DuringCall
 from opverify.service.workers.tint import Tint
 from opverify.types.candidate import (
+    PROVIDERS,
     BuiltInSpec,
     OnnxRuntimeSpec,
     OutputsSpec,
@@ -26,6 +29,9 @@ from opverify.types.candidate import (
 )
 from opverify.types.device import Device
 
+_RETRY_SECONDS = 30
+"""A runtime that did not start is not tried again for this long, since each try costs a process."""
+
 
 class ServedCandidates:
     """Owns the workers, which outlive the requests. The candidates that it opens need not be closed."""
@@ -35,6 +41,7 @@ class ServedCandidates:
         self.gpus = gpus or GpuHost(settings.workers, settings.case_timeout, settings.device, during_call)
         self.tint = Tint(settings, during_call)
         self._runtimes: dict[Provider, OnnxRuntime] = {}
+        self._unavailable: TTLCache[Provider, str] = TTLCache(len(PROVIDERS), _RETRY_SECONDS)
         self._starting = Lock()
 
     def open(self, spec: ServedSpec) -> Candidate:
@@ -69,10 +76,17 @@ class ServedCandidates:
     def _onnx_runtime(self, spec: OnnxRuntimeSpec) -> OnnxRuntime:
         """Started by the first request that names it."""
         if spec.provider not in self._runtimes:
-            settings = self._settings
             with self._during_call(), self._starting:
                 # Another request may have started it while this one waited.
                 if spec.provider not in self._runtimes:
-                    runtime = OnnxRuntime(spec, settings.case_timeout, settings.workers, self._during_call)
-                    self._runtimes[spec.provider] = runtime
+                    self._runtimes[spec.provider] = self._start(spec)
         return self._runtimes[spec.provider]
+
+    def _start(self, spec: OnnxRuntimeSpec) -> OnnxRuntime:
+        if reason := self._unavailable.get(spec.provider):
+            raise RuntimeUnavailable(reason)
+        try:
+            return OnnxRuntime(spec, self._settings.case_timeout, self._settings.workers, self._during_call)
+        except RuntimeUnavailable as problem:
+            self._unavailable[spec.provider] = str(problem)
+            raise

@@ -56,6 +56,11 @@ def test_one_case_runs_on_the_host_that_it_names(fleet, wanted, used):
     assert verdict["outputs"][0]["actual"]["values"] == [3, 2, 1, 2, 3]
 
 
+def test_a_timed_run_on_a_host(fleet):
+    _, results = results_of(fleet, cases=[PAD] * 2, devices=["a"], time=True)
+    assert [each["timing"]["kernel_us"] > 0 for each in results] == [True, True]
+
+
 def test_a_users_program_and_onnx_runtime_run_on_a_host(fleet):
     own = json.loads(CASE.model_dump_json()) | {"program": program(COPY).model_dump(mode="json"), "device": "a"}
     assert fleet.post("/v1/verify", json=own).json()["status"] == "pass"
