@@ -57,10 +57,8 @@ def look_for_races(runner: JobRunner, job: Job, result: JobOutcome) -> None:
         return
     result.other_outputs += differing
     # A GPU runs a workgroup's subgroups side by side, so there every order may give the right output by luck.
-    may_hide = not runner.info.software
-    suspects = [
-        at for at in sharing if differing or may_hide or _invocations(job.program.passes[at]) <= _LOCKSTEP_LANES
-    ]
+    is_suspect = bool(differing) or not runner.info.software
+    suspects = [each for each in sharing if is_suspect or _invocations(job.program.passes[each]) <= _LOCKSTEP_LANES]
     race = next(filter(None, (_race_in(runner, job, each) for each in suspects[:_MOST_PASSES_TRACED])), None)
     if differing:
         evidence = "the output changes with the order in which the invocations of a workgroup run"

@@ -233,7 +233,8 @@ def test_a_race_within_one_subgroup_is_a_warning(engine, barrier, causes):
 def test_on_a_gpu_a_race_that_no_order_shows_is_a_warning(engine):
     runner = Runner(engine.gpus.pick(None))
     runner.info = runner.info.model_copy(update={"software": False})
-    job = make_job(resolve(ROWS), row_sums(NO_RACES["a racing value is dropped"], before=SUM))
+    body = "part[i] = mine; y[row.x] = select(7u, part[127u - i], i > 500u);"
+    job = make_job(resolve(ROWS), row_sums(body))
     with runner.load(job) as loaded:
         outcome = JobOutcome(loaded.run())
     look_for_races(runner, job, outcome)
