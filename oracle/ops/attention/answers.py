@@ -29,10 +29,14 @@ Evaluate = Callable[[Callable[[tuple[int, ...]], Place]], Evaluation]
 class _AnswerByHeads(Answer):
     """Its chunks go head by head, so that each head's keys and values are prepared only once."""
 
-    chunks: list[Chunk] = field(default_factory=list)
+    chunks: list[Chunk] = field(kw_only=True)
+    evaluation: Evaluation = field(kw_only=True)
 
     def each_chunk(self, job: Callable[[Chunk], Returned], bounded: bool) -> Iterator[Returned]:
-        return each_product(self.chunks, job)
+        try:
+            yield from each_product(self.chunks, job)
+        finally:
+            self.evaluation.release_heads()
 
     @property
     def is_costly(self) -> bool:
@@ -157,7 +161,7 @@ def output_answer(evaluate: Evaluate, attention: Attention, described: TensorTyp
         return (batch, rows, columns) if rank == 3 else (as_slice(_steps(rows), -int(starts[sequence])), columns)
 
     chunks = [chunk_of(*each) for each in _head_chunks(attention, width, work)] if described.size else []
-    return _AnswerByHeads(described, block, chunks=_joined_if_small(chunks, described, work))
+    return _AnswerByHeads(described, block, chunks=_joined_if_small(chunks, described, work), evaluation=evaluation)
 
 
 def scores_answer(
@@ -186,7 +190,7 @@ def scores_answer(
 
     pieces = _head_chunks(attention, wanted.columns, work) if described.size else []
     chunks: list[Chunk] = [(slice(at, at + 1), heads, rows, slice(0, wanted.columns)) for at, heads, rows in pieces]
-    return _AnswerByHeads(described, block, chunks=_joined_if_small(chunks, described, work))
+    return _AnswerByHeads(described, block, chunks=_joined_if_small(chunks, described, work), evaluation=evaluation)
 
 
 def _joined_if_small(chunks: list[Chunk], described: TensorType, work: int) -> list[Chunk]:

@@ -79,6 +79,10 @@ class Evaluation:
         self._head = lru_cache(_HEADS_KEPT)(partial(Evaluation._prepare, self._weak_self))
         self._largest = cache(self._operands.largest_magnitudes)
 
+    def release_heads(self) -> None:
+        """An evaluation may outlive its work, while those under other readings prepare heads of their own."""
+        self._head.cache_clear()
+
     def tiles(self, sequence: int, heads: range, queries: range) -> Iterator[Tile]:
         """Covers those of the queries that are real."""
         attention, group = self.attention, self.attention.group

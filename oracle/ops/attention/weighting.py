@@ -16,6 +16,7 @@ from opverify.oracle.bounds.estimate import Estimate, finite_or_zero
 from opverify.oracle.bounds.functions import exp_share
 from opverify.oracle.bounds.replay import Losses
 from opverify.oracle.bounds.sums import Sums, summed
+from opverify.oracle.compute.chunks import split
 from opverify.oracle.ops.attention.dot_products import SCATTER, Vectors
 from opverify.types.dtypes import Array, float_info, round_floats
 
@@ -86,11 +87,17 @@ class Values:
 
         Keys that are alike get like errors, and those add up instead of scattering where the values are alike too.
         """
-        count = max(len(self.finite), 1)
-        keys = finite_or_zero(self._keys)
-        keys, values = keys - keys.sum(0) / count, self.finite - self.finite.sum(0) / count
-        shared = finite_or_zero(np.linalg.norm(keys.T @ values, axis=0) / np.linalg.norm(keys))
-        chance = np.linalg.norm(values, axis=0) / math.sqrt(count)
+        count, all_keys = max(len(self.finite), 1), finite_or_zero(self._keys)
+        mean_key, mean_value = all_keys.sum(0) / count, self.finite.sum(0) / count
+        products = np.zeros((mean_key.size, mean_value.size))
+        key_squares, value_squares = 0.0, np.zeros(mean_value.size)
+        for some, _ in split(all_keys.shape, uncut=[1]):
+            keys, values = all_keys[some] - mean_key, self.finite[some] - mean_value
+            products += keys.T @ values
+            key_squares += np.square(keys).sum()
+            value_squares += np.square(values).sum(0)
+        shared = finite_or_zero(np.linalg.norm(products, axis=0) / np.sqrt(key_squares))
+        chance = np.sqrt(value_squares / count)
         return np.asarray(np.maximum(shared - chance, 0) / math.sqrt(count))
 
 
