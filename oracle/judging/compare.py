@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from opverify.oracle.compute.chunks import Chunk, Returned, chunk_shape, within
+from opverify.oracle.compute.chunks import Chunk, Returned, chunk_shape, run_all, within
 from opverify.oracle.compute.jit import loop_input
 from opverify.oracle.core.answer import Answer, Block
 from opverify.oracle.core.node import Node
@@ -136,9 +136,18 @@ class Comparison:
             # Rounding to float32 must not move a mismatch back to 1.
             shares[chunk] = np.where(used > 1, np.maximum(used, _JUST_ABOVE_ONE), used)
 
-        for _ in self._each_chunk(fill):
-            pass
+        run_all(self._each_chunk(fill))
         return shares
+
+    def misses(self) -> Array:
+        """Marks the wrong elements, in a quarter of the memory that `shares` takes."""
+        marks = np.zeros(self._actual.shape, bool)
+
+        def fill(chunk: Chunk) -> None:
+            marks[chunk] = self.used(chunk) > 1
+
+        run_all(self._each_chunk(fill))
+        return marks
 
     def used(self, chunk: Chunk) -> Array:
         """As `shares`, within a chunk."""

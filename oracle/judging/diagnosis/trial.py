@@ -17,7 +17,7 @@ from opverify.oracle.core.readings import (
     NON_FINITE_SPREADS,
 )
 from opverify.oracle.judging.compare import Comparison, Tolerance
-from opverify.oracle.judging.diagnosis.scanning import distance, pieces, same
+from opverify.oracle.judging.diagnosis.scanning import distance, same
 from opverify.oracle.judging.judge import matches
 from opverify.types.dtypes import Array
 from opverify.types.tensor import Tensor, TensorType
@@ -143,8 +143,7 @@ class Trial:
         answer = operator.answers()[position]
         if not has_type(output, answer.type) or not output.size:
             return np.packbits(np.ones(output.size, bool))
-        shares = Comparison(operator.node, answer, output, self.tolerance).shares()
-        return np.concatenate([np.packbits(part > 1) for (part,) in pieces(shares)])
+        return np.packbits(Comparison(operator.node, answer, output, self.tolerance).misses())
 
     @cached_property
     def has_wrong_values(self) -> bool:

@@ -38,7 +38,7 @@ class Values:
     def __init__(self, values: Estimate, leaning: Array | None, keys: Vectors, dtype: str) -> None:
         """`leaning` has those of the values' errors that may all have one sign."""
         self.leaning = leaning
-        self.has_leaning_key = None if keys.leaning is None else keys.leaning.any(1)
+        self.has_leaning_key = None if keys.leaning is None else np.asarray(keys.leaning.any(1))
         self.given = values.value
         self.finite = finite_or_zero(values.value)
         self._estimate = values

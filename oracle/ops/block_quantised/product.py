@@ -2,14 +2,14 @@
 
 import math
 from abc import abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from functools import cached_property, partial
 
 import numpy as np
 
 from opverify.oracle.bounds.estimate import Estimate, finite_or_zero
 from opverify.oracle.compute.blas import each_product
-from opverify.oracle.compute.chunks import Chunk, chunk_shape, fits_a_chunk, run_all
+from opverify.oracle.compute.chunks import Chunk, Returned, chunk_shape, fits_a_chunk, run_all, split
 from opverify.oracle.core.answer import Answer, Block
 from opverify.oracle.core.node import Node
 from opverify.oracle.core.readings import NON_FINITE_SPREADS
@@ -24,6 +24,8 @@ _CACHED_WEIGHTS, _MOST_WEIGHTS = 1 << 16, 1 << 20
 """Restored at a time: so few that they stay in the cache, or more if a product with many rows repays that."""
 _MOST_UNCUT_ROWS = 1024
 """Up to so many rows of A share one restoring of the weights."""
+_NARROW = 256
+"""With fewer columns than this, a chunk of the usual size would widen too many rows of A at once."""
 _SCATTERED_REACH = 3
 """In roundoffs of the terms' norm. One rounding of each term scatters by 0.43, so this is 7 standard deviations."""
 
@@ -38,6 +40,20 @@ def read_length(node: Node, name: str) -> int:
 def from_rounded_terms(total: Array, norm: Array, roundings: int) -> Array:
     """How far a sum moves, in roundoffs, if every term is rounded so often. Equal factors all round the same way."""
     return np.asarray(roundings * np.abs(finite_or_zero(total)) + _SCATTERED_REACH * math.sqrt(roundings) * norm)
+
+
+class _NarrowAnswer(Answer):
+    """Its chunks have as many rows as those of an output with _NARROW columns."""
+
+    def _chunks(self) -> list[Chunk]:
+        *leading, columns = self.type.shape
+        return [(*chunk[:-1], slice(0, columns)) for chunk in split((*leading, _NARROW), uncut=[len(leading)])]
+
+    def each_chunk(self, job: Callable[[Chunk], Returned], bounded: bool) -> Iterator[Returned]:
+        return each_product(self._chunks(), job)
+
+    def first_chunk(self) -> Chunk:
+        return self._chunks()[0]
 
 
 class QuantisedProduct(SumOfProducts):
@@ -78,6 +94,8 @@ class QuantisedProduct(SumOfProducts):
         return [self.answer(self.bound().block)]
 
     def answer(self, block: Callable[[Chunk, bool], Block]) -> Answer:
+        if self.row_count > _MOST_UNCUT_ROWS and self.columns < _NARROW:
+            return _NarrowAnswer(self.outputs[0], block)
         return Answer(self.outputs[0], block, uncut=self.uncut, is_product=True)
 
     def twins(self) -> Twins | None:

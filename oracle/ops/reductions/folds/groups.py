@@ -109,15 +109,17 @@ class AlongAxes(Groups):
         """Only counts runs of neighbouring terms, and runs of every n-th term, as a lane takes them."""
         rows = self._grouped().reshape(math.prod(self.shape), self.count)
         largest = np.zeros(len(rows))
-        for lanes in (1, *(each for each in LANES if each < self.count)):
-            # For each row and lane, the largest sum of a run that ends with the latest term.
-            ending = np.zeros(())
-            for some, turns, _ in split((len(rows), math.ceil(self.count / lanes), lanes), uncut=[2]):
-                terms = term(rows[some, turns.start * lanes : turns.stop * lanes])
-                terms = np.pad(terms, [(0, 0), (0, -terms.shape[1] % lanes)]).reshape(len(terms), -1, lanes)
-                running = terms.cumsum(1) + (ending if turns.start else 0)
+        # By the number of lanes: for each row and lane, the largest sum of a run that ends with the latest term.
+        ending = {lanes: np.zeros(()) for lanes in (1, *LANES) if lanes == 1 or lanes < self.count}
+        step = math.lcm(*ending)
+        for some, steps, _ in split((len(rows), math.ceil(self.count / step), step), uncut=[2]):
+            terms = term(rows[some, steps.start * step : steps.stop * step])
+            for lanes, earlier in ending.items():
+                running = np.pad(terms, [(0, 0), (0, -terms.shape[1] % lanes)]).reshape(len(terms), -1, lanes).cumsum(1)
+                if steps.start:
+                    running += earlier
                 running -= np.minimum(np.minimum.accumulate(running, 1), 0)
-                largest[some], ending = np.maximum(largest[some], running.max((1, 2))), running[:, -1:]
+                largest[some], ending[lanes] = np.maximum(largest[some], running.max((1, 2))), running[:, -1:].copy()
         return largest.reshape(self.shape)
 
     def losses(self, precision: Precision, may_be_scaled: bool, term: Term, *given: Array) -> Losses:
