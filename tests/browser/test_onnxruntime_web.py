@@ -3,6 +3,7 @@
 import numpy as np
 import onnx
 import pytest
+from onnx import TensorProto, helper, numpy_helper
 
 from opverify.errors import RuntimeUnavailable
 from opverify.service import npm
@@ -54,6 +55,26 @@ def test_a_model_is_blamed_and_mended(tmp_path):
     assert [name for name, status in by_name(report).items() if status != "pass"] == ["dequantise", "whole model"]
     assert by_name(report, "device")["activation 0"].endswith("left to the CPU")
     assert "DequantizeLinear" not in [each.op_type for each in onnx.load(mended).graph.node]
+
+
+def test_a_mend_that_fails_only_in_the_whole_graph_is_replaced(tmp_path):
+    """JSEP uploads a tensor into a buffer that a waiting shader has yet to read, as after a Cast on the CPU."""
+    nodes = [
+        *(helper.make_node("DequantizeLinear", [name, "scale", "zero"], [f"wide {name}"], name) for name in "ab"),
+        helper.make_node("Add", ["wide a", "wide b"], ["y"], "sum"),
+    ]
+    inputs = [helper.make_tensor_value_info(name, TensorProto.UINT8, [4, 8]) for name in "ab"]
+    constants = [numpy_helper.from_array(f32(0.5), "scale"), numpy_helper.from_array(np.array(128, np.uint8), "zero")]
+    graph = helper.make_graph(nodes, "g", inputs, [helper.make_empty_tensor_value_info("y")], constants)
+    model = tmp_path / "model.onnx"
+    onnx.save(helper.make_model(graph, opset_imports=[helper.make_opsetid("", 13)], ir_version=9), model)
+    np.savez(tmp_path / "inputs.npz", a=noise(4, 8, dtype="uint8"), b=noise(4, 8, dtype="uint8", seed=1))
+    flags = ["--with", f"{PACKAGE}:jsep", "--inputs", tmp_path / "inputs.npz", "--repair", tmp_path / "mended.onnx"]
+    status, report = run(tmp_path, "model", model, *flags)
+    assert status == 0
+    assert report["model"]["repair"]["rewritten"] == [
+        f"DequantizeLinear {name} as Cast, Sub and Mul in float64" for name in "ab"
+    ]
 
 
 def test_a_sound_model_also_runs_in_one_piece(tmp_path):

@@ -1,6 +1,6 @@
 """Other ways to write a node, for getting around a wrong kernel."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -31,8 +31,11 @@ class Form:
     nodes: list[onnx.NodeProto]
 
 
-def working_form(visit: Visit, types: NodeTypes, runner: NodeRunner) -> Form | None:
-    """The first form that the runtime gets right on the inputs on which it got the node wrong."""
+def working_form(visit: Visit, types: NodeTypes, runner: NodeRunner, rejected: Collection[str]) -> Form | None:
+    """The first form that the runtime gets right on the inputs on which it got the node wrong.
+
+    `rejected` has the descriptions of forms that are not to be tried.
+    """
     operator = resolve(visit.case(), visit.model.limits)
     inputs = {name: value for name, value in zip(visit.node.input, visit.inputs, strict=True) if name}
 
@@ -44,6 +47,8 @@ def working_form(visit: Visit, types: NodeTypes, runner: NodeRunner) -> Form | N
         return outputs
 
     for form in _forms(visit, types):
+        if form.description in rejected:
+            continue
         outputs = [helper.make_empty_tensor_value_info(name) for name in visit.output_names]
         proto = helper.make_model(helper.make_graph(form.nodes, "form", [], outputs))
         del proto.opset_import[:]
@@ -72,7 +77,8 @@ def guarded_form(node: onnx.NodeProto, types: NodeTypes) -> Form | None:
 def _forms(visit: Visit, types: NodeTypes) -> Iterator[Form]:
     """The cheapest first. WebGPU has no 64-bit types, so those send a node to the CPU."""
     yield from _in_dtypes(visit, types, TO_FLOAT32)
-    yield from _as_arithmetic(visit, types)
+    yield from _as_arithmetic(visit, types, "float32")
+    yield from _as_arithmetic(visit, types, "float64")
     yield from _as_function_body(visit)
     yield from _in_dtypes(visit, types, _TO_INT32)
     yield from _in_dtypes(visit, types, _TO_64_BITS)
@@ -86,7 +92,7 @@ def _in_dtypes(visit: Visit, types: NodeTypes, wider: dict[str, str]) -> Iterato
         yield Form(f"in {wider[dtype]}", nodes)
 
 
-def _as_arithmetic(visit: Visit, types: NodeTypes) -> Iterator[Form]:
+def _as_arithmetic(visit: Visit, types: NodeTypes, dtype: str) -> Iterator[Form]:
     """ONNX gives DequantizeLinear no function body."""
     node = visit.node
     if visit.op != "DequantizeLinear" or integer_of(node, "block_size"):
@@ -95,14 +101,14 @@ def _as_arithmetic(visit: Visit, types: NodeTypes) -> Iterator[Form]:
     trailing = x.ndim - 1 - integer_of(node, "axis", 1) % x.ndim if scale.size > 1 else 0
 
     def along_axis(name: str) -> str:
-        wide = fragment.cast(name, "float32")
+        wide = fragment.cast(name, dtype)
         return fragment.add("Reshape", wide, fragment.constant([-1] + [1] * trailing)) if trailing else wide
 
-    levels = fragment.cast(node.input[0], "float32")
+    levels = fragment.cast(node.input[0], dtype)
     if any(node.input[2:]):
         levels = fragment.add("Sub", levels, along_axis(node.input[2]))
     fragment.cast(fragment.add("Mul", levels, along_axis(node.input[1])), types.outputs[0], node.output[0])
-    yield Form("as Cast, Sub and Mul", fragment.nodes)
+    yield Form("as Cast, Sub and Mul" + ("" if dtype == "float32" else f" in {dtype}"), fragment.nodes)
 
 
 def _as_function_body(visit: Visit) -> Iterator[Form]:

@@ -19,7 +19,8 @@ from opverify.service.model.walk import Walk
 from opverify.types.model import ModelReport, Repair
 
 _MOST_ROUNDS = 3
-_NOT_MENDABLE = ("model_nan", "wrong_fused_kernel", "graph_optimisation", "graph_execution", "unchecked")
+_OF_THE_WHOLE_GRAPH = ("wrong_fused_kernel", "graph_optimisation", "graph_execution")
+_NOT_MENDABLE = ("model_nan", "unchecked", *_OF_THE_WHOLE_GRAPH)
 CheckAgain = Callable[[Model, Scenario], tuple[ModelCheck, ModelReport]]
 
 
@@ -34,6 +35,8 @@ class Mender:
     check: ModelCheck
     check_again: CheckAgain
     _forms: dict[str, Form] = field(default_factory=dict)
+    _rejected: set[str] = field(default_factory=set)
+    """The descriptions of forms with which the whole graph has failed."""
     _needed: Keys = frozenset()
     """The nodes that fail their own check for want of precision."""
     _references: list[Reference] = field(default_factory=list)
@@ -45,6 +48,8 @@ class Mender:
             raise CannotMend("no change to the model's own nodes reaches this cause")
         self._references, latest, outcome = [reference], self.check, report
         for round_number in range(1, _MOST_ROUNDS + 1):
+            if outcome.cause in _OF_THE_WHOLE_GRAPH:
+                self._replace_forms()
             self._mend_wrong_nodes(latest)
             if outcome.cause == "nan_from_rounding" and outcome.node:
                 self._guard(next(each for each in latest.nodes if each.name == outcome.node))
@@ -71,13 +76,21 @@ class Mender:
             if not node.is_wrong or node.key in self._forms or node.key in self._needed or node.key not in own_keys:
                 continue
             self.check.announce(f"looking for another form of {node.name}")
-            form = working_form(check.wrong_visits[node.key], self._types[node.key], check.runner)
+            form = working_form(check.wrong_visits[node.key], self._types[node.key], check.runner, self._rejected)
             if form is None:
                 raise CannotMend(f"no other form of {node.name} is known that this runtime gets right")
             if form.description == "in float32":
                 self._needed |= {node.key}
             else:
                 self._forms[node.key] = form
+
+    def _replace_forms(self) -> None:
+        """A form that is right alone may meet another of the runtime's faults among its neighbours."""
+        keys = self._forms.keys() & self.check.wrong_visits.keys()
+        self._rejected |= {self._forms[key].description for key in keys}
+        for key in keys:
+            form = working_form(self.check.wrong_visits[key], self._types[key], self.check.runner, self._rejected)
+            self._forms[key] = form or self._forms[key]
 
     def _guard(self, checked: Checked) -> None:
         node = dict(all_nodes(self.model.proto.graph)).get(checked.key)
