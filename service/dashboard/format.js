@@ -37,7 +37,8 @@ export const tensorType = ({ dtype, shape }) => `${dtype}[${shape.join(", ")}]`;
 export function share(value) {
   const used = Number(value);
   if (used === Infinity) return "∞";
-  if (used >= 1e4) return `${used.toExponential(1)}×`;
+  if (used >= 1e6) return `${used.toExponential(1)}×`;
+  if (used >= 1e3) return `${count(Number(used.toPrecision(2)))}×`;
   if (used > 10) return `${number(used, digitsApart([used, 10], 2))}×`;
   if (used > 0 && used < 0.01) return "<1%";
   const rounded = Math.round(100 * used);

@@ -26,7 +26,7 @@ def read_cases(text: str, name: str, op: str | None, max_nesting: int) -> list[E
 
 
 def read_one_case(text: str, max_nesting: int) -> VerifyRequest:
-    entries = read_cases(text, "playground", None, max_nesting)
+    entries = read_cases(text, "unnamed case", None, max_nesting)
     if len(entries) != 1:
         raise InvalidCase("", f"the editor holds {len(entries)} cases; keep one, or open them as a file")
     if isinstance(case := entries[0].case, InvalidCase):

@@ -77,6 +77,9 @@ def test_a_stored_program_comes_along(playground, server):
 def test_what_an_example_pins_ends_with_an_edit(playground):
     case = {"op": "Identity", "inputs": [tensor([1, 2])], "expected": [tensor([1, 2])], "atol": 0.5}
     playground.visit()
+    edit(playground.case, "[1, 1, 3, 3]", "[1, 1, 4, 7]")
+    edit(playground.case, "4.0]", "4000.1]")
+    playground.verify("pass")
     playground.open(case | {"declared": [{"dtype": "float32", "shape": [2]}], "outputs": [tensor([1, 2.25])]})
     expect(playground.page.locator(".case .hint")).to_contain_text("expected, declared, atol")
     playground.verify("pass")
