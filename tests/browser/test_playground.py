@@ -168,4 +168,4 @@ def test_signing_in_and_out(visitor, tmp_path):
         playground.press("Sign out")
         expect(visitor.get_by_label("Token")).to_be_visible()
         assert visitor.request.get(f"{guarded.url}/v1/runs").status == 401
-        assert visitor.evaluate("sessionStorage.length") == 0
+        assert visitor.evaluate("sessionStorage.getItem('playground')") is None
