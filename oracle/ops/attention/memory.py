@@ -4,7 +4,6 @@ Unless it simply passes, the test of usability, the verdict and the diagnosis ea
 """
 
 import threading
-from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -16,13 +15,14 @@ from opverify.oracle.core.readings import Reading
 
 _MOST_BYTES = 200 << 20
 """Blocks that come after these are computed anew each time."""
+_Place = tuple[tuple[int, int], ...]
 
 
 class Memory:
     """Serves one output of one case, under any readings."""
 
     def __init__(self) -> None:
-        self._blocks: dict[tuple[tuple[int, int], ...], dict[frozenset[Reading], Block]] = {}
+        self._blocks: dict[_Place, dict[frozenset[Reading], Block]] = {}
         self._bytes_left = _MOST_BYTES
         self._lock = threading.Lock()
 
@@ -31,18 +31,20 @@ class Memory:
             return answer
 
         def block(chunk: Chunk, bounded: bool) -> Block:
-            if not bounded:
-                return answer.block(chunk, False)
-            return self._block(chunk, node.readings, lambda: answer.block(chunk, True))
+            place = tuple((cut.start, cut.stop) for cut in chunk)
+            kept = self._blocks.get(place, {}).get(node.readings)
+            # What a block with bounds leaves open is not left open under a tolerance.
+            if kept is not None and (bounded or kept.also_right is None):
+                return kept if bounded else Block(kept.values)
+            computed = answer.block(chunk, bounded)
+            if bounded:
+                self._keep(place, node.readings, computed)
+            return computed
 
         return replace(answer, block=block)
 
-    def _block(self, chunk: Chunk, readings: frozenset[Reading], compute: Callable[[], Block]) -> Block:
+    def _keep(self, place: _Place, readings: frozenset[Reading], block: Block) -> None:
         """A chunk keeps its block under the first readings, which are the case's own, and under the latest."""
-        place = tuple((cut.start, cut.stop) for cut in chunk)
-        if (kept := self._blocks.get(place, {}).get(readings)) is not None:
-            return kept
-        block = compute()
         with self._lock:
             if place in self._blocks:
                 own, first = next(iter(self._blocks[place].items()))
@@ -53,7 +55,6 @@ class Memory:
             elif (size := _bytes_when_full(block)) <= self._bytes_left:
                 self._blocks[place] = {readings: block}
                 self._bytes_left -= size
-        return block
 
 
 def _bytes_when_full(block: Block) -> int:
