@@ -3,9 +3,10 @@
 import logging
 import math
 import threading
+import time
 from collections import defaultdict, deque
 from collections.abc import Callable
-from concurrent.futures import FIRST_COMPLETED, Executor, Future, ThreadPoolExecutor, wait
+from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
@@ -20,7 +21,8 @@ from opverify.types.device import BASELINE_SUFFIX
 from opverify.types.request import Submission
 
 _OWN_THREADS = 4
-"""For cases on this machine. Each run queues one case for each device, so the runs take turns."""
+"""For cases on this machine. Each run queues one call for each device, so the runs take turns."""
+_TURN_SECONDS = 0.1
 _MOST_CALLS_TO_HOSTS = 1024
 # Hosts get several cases in one call, which then share the scheduler's cost.
 _CASES_PER_CALL = 32
@@ -108,15 +110,24 @@ class Runner:
             lanes = [lane for lane in lanes if lane.waiting or lane.calls]
 
     def _fill(self, run: str, plan: Plan, lane: _Lane) -> None:
-        threads: Executor = self._own_threads
-        places = most_cases = 1
+        threads, judge, places = self._own_threads, self._judge_for_a_turn, 1
         if lane.column.is_on_hosts:
-            threads, places = self._threads_for_hosts, max(self._dispatcher.places(lane.column.spec), 1)
-            # The last cases go in smaller calls, so that the hosts end together.
-            most_cases = min(math.ceil(len(lane.waiting) / places), _CASES_PER_CALL)
+            threads, judge = self._threads_for_hosts, self._judge
+            places = max(self._dispatcher.places(lane.column.spec), 1)
+        # The last cases go in smaller calls, so that the hosts end together.
+        most_cases = min(math.ceil(len(lane.waiting) / places), _CASES_PER_CALL)
         while lane.waiting and len(lane.calls) < places:
             positions = [lane.waiting.popleft() for _ in range(min(most_cases, len(lane.waiting)))]
-            lane.calls.add(threads.submit(self._judge, run, plan, positions))
+            lane.calls.add(threads.submit(judge, run, plan, positions))
+
+    def _judge_for_a_turn(self, run: str, plan: Plan, positions: list[int]) -> list[int]:
+        """On this machine each result is stored at once. Returns the positions for which the turn was too short."""
+        end_of_turn = time.monotonic() + _TURN_SECONDS
+        for done, position in enumerate(positions, 1):
+            self._judge(run, plan, [position])
+            if time.monotonic() > end_of_turn:
+                return positions[done:]
+        return []
 
     def _judge(self, run: str, plan: Plan, positions: list[int]) -> list[int]:
         """Stores the results of the first positions, and returns the others."""
