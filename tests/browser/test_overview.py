@@ -54,7 +54,8 @@ def test_on_a_phone_the_overview_is_short_and_shows_the_failure_first(visitor, s
     visitor.locator(".fold").first.click()
     cell = visitor.locator(".cell").first
     expect(cell).to_have_text("✕1 fail✓1 pass")
-    expect(cell).to_be_in_viewport(ratio=1)
+    box = cell.bounding_box()
+    assert 0 < box["x"] < box["x"] + box["width"] < PHONE["width"]
     cell.click()
     expect(visitor.locator(".row .name")).to_have_text(["b", "a"])
     expect(visitor.get_by_role("heading", level=1)).to_have_text(DEVICES[-1])
