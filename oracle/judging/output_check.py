@@ -24,6 +24,8 @@ _TREND_MARGIN = 3
 """Single errors may be this many times their trend, since they vary with the order of the terms."""
 _STANDARD_ERRORS = 4
 """Allowed on top of the trend, which is uncertain where there are few elements."""
+_TAIL_SHARE, _TAIL_MARGIN = 1e-4, 1.4
+"""Scattered roundings have a tail, which a large output reaches. This share of it may use that many times its bound."""
 _LEAST_COSINE = 0.25
 """Between an output and the exact one, as vectors, for the two to resemble each other."""
 
@@ -60,13 +62,24 @@ class OutputCheck:
         diff = first.diff()
         if diff.mismatches and self._could_lean(diff.worst[0]):
             misses = [each for each in diff.worst if each.used > 1]
+            nearest = self._second_look(Rounding.NEAREST, misses)
             for rounding in Rounding:
-                second = self._second_look(rounding, misses)
+                second = nearest if rounding is Rounding.NEAREST else self._second_look(rounding, misses)
                 share = 1.0 if rounding is Rounding.NEAREST else self._supported_share(rounding, second)
                 comparison = self._comparison_with(_widened(self.answer, second, share))
                 if comparison.first_miss(diff.worst[0].index) is None:
                     return comparison, comparison.diff()
+            if with_tail := self._allowing_a_tail(nearest, diff.worst[0]):
+                return with_tail, with_tail.diff()
         return first, diff
+
+    def _allowing_a_tail(self, second: Answer, worst: Element) -> Comparison | None:
+        """The comparison that explains the output, if only a very few sums miss their second bound, and narrowly."""
+        most = self.actual.size * _TAIL_SHARE
+        wider = self._comparison_with(_widened(self.answer, second, 1.0, _TAIL_MARGIN))
+        if most < 1 or wider.first_miss(worst.index) is not None:
+            return None
+        return wider if self._comparison_with(_widened(self.answer, second, 1.0)).diff().mismatches <= most else None
 
     def _could_lean(self, miss: Element) -> bool:
         """Whether the widest second look allows this one element."""
@@ -78,7 +91,7 @@ class OutputCheck:
             return False
         if FLOAT16_ARITHMETIC in self._operator.node.readings and not self._resembles_answer():
             return False
-        widest = _widened(self.answer, self._second_look(Rounding.ONE_WAY, [miss]), 1.0)
+        widest = _widened(self.answer, self._second_look(Rounding.ONE_WAY, [miss]), 1.0, _TAIL_MARGIN)
         return self._comparison_with(widest).miss_at(miss.index) is None
 
     def _resembles_answer(self) -> bool:
@@ -135,8 +148,8 @@ def _reach(exact: Block, shifted: Block) -> Array:
     return np.asarray(np.abs(shifted.values - exact.values) + (0 if shifted.bound is None else shifted.bound))
 
 
-def _widened(answer: Answer, second: Answer, share: float) -> Answer:
-    """`answer` with a `share` of what a second look adds to its bounds."""
+def _widened(answer: Answer, second: Answer, share: float, margin: float = 1.0) -> Answer:
+    """`answer` with a `share` of what a second look adds to its bounds, and those `margin` times as wide."""
 
     def block(chunk: Chunk, bounded: bool) -> Block:
         exact, shifted = answer.block(chunk, bounded), second.block(chunk, bounded)
@@ -145,7 +158,7 @@ def _widened(answer: Answer, second: Answer, share: float) -> Answer:
             widened.span = np.minimum(exact.span[0], shifted.span[0]), np.maximum(exact.span[1], shifted.span[1])
         elif exact.bound is not None:
             added = np.nan_to_num(_reach(exact, shifted) - exact.bound, posinf=0, neginf=0)
-            widened.bound = np.asarray(exact.bound + share * np.maximum(added, 0))
+            widened.bound = np.asarray(margin * (exact.bound + share * np.maximum(added, 0)))
         return widened
 
     return replace(answer, block=block, shares_work=answer.shares_work or second.shares_work)

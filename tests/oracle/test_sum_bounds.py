@@ -231,3 +231,18 @@ def test_a_running_sum_longer_than_a_chunk_is_replayed_from_its_start(reverse):
     case = node("CumSum", x, i64(0), reverse=reverse)
     assert verdict_on(case, totals).ok
     assert verdict_on(case, totals * np.float32(1.02)).status == "fail"
+
+
+def test_only_a_very_few_sums_of_a_large_output_may_use_the_tail():
+    def passes(rows, wrong, error):
+        case = node("ReduceSum", np.tile(noise(40), (rows, 1)), i64([1]), keepdims=0)
+        output = right(case).copy()
+        output[:wrong] += np.resize(f32([error, -error]), wrong)
+        return verdict_on(case, output).status == "pass"
+
+    # An output of under 10,000 sums has no tail, so this finds the bound itself.
+    bound = next(error for error in 2e-6 * 1.1 ** np.arange(40) if not passes(9000, 2, error * 1.1))
+    assert passes(9000, 2, bound)
+    assert passes(20_000, 2, 1.2 * bound)
+    assert not passes(20_000, 4, 1.2 * bound)
+    assert not passes(20_000, 2, 1.7 * bound)
