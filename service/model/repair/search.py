@@ -1,5 +1,6 @@
 """Finds few nodes that, in float32, bring the outputs close to the exact ones."""
 
+import time
 from collections.abc import Callable, Sequence
 
 from opverify.service.model.exact import Oracle
@@ -16,7 +17,8 @@ GOOD_ERROR = GARBAGE_ERROR / 2
 _HEADROOM = 4
 """Values stay wide until they fit by this factor, since other inputs give other values."""
 _HARMLESS_ERROR = 0.01
-_MOST_TRIALS = 48
+_PRUNING_SECONDS = 30
+"""Each trial is a run of the model. A few needless nodes in float32 are better than a long wait."""
 
 
 def stretches(reference: Reference, oracle: Oracle) -> list[Keys]:
@@ -52,8 +54,9 @@ def _pruned(needed: Keys, groups: list[Keys], is_enough: Callable[[Keys], bool])
     """Tries to do without each half of the groups, then each quarter, and so on."""
     kept = set(range(len(groups)))
     waiting = _halves(range(len(groups)))
-    for trial, part in enumerate(waiting):
-        if trial == _MOST_TRIALS:
+    deadline = time.monotonic() + _PRUNING_SECONDS
+    for part in waiting:
+        if time.monotonic() > deadline:
             break
         if is_enough(needed.union(*(groups[each] for each in kept - set(part)))):
             kept -= set(part)
