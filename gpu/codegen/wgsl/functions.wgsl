@@ -48,7 +48,7 @@ fn arctangent(x: f32) -> f32 { return keep_nan(x, select(atan(clamp(x, -1e30, 1e
 fn arcsine(x: f32) -> f32 { return 2.0 * arctangent(x / (1.0 + square_root((1.0 - x) * (1.0 + x)))); }
 
 // |x|, but at most 2. A GPU's quotient by more than 2^126 is 0, which would hide that x lies outside [-1, 1].
-fn size_up_to_two(x: f32) -> f32 { return select(abs(x), 2.0, less(2.0, abs(x))); }
+fn size_up_to_two(x: f32) -> f32 { return select(abs(x), 2.0, abs(x) > 2.0); }
 
 fn arccosine(x: f32) -> f32 {
   let size = size_up_to_two(x);
