@@ -121,6 +121,11 @@ def audit(operator: Operator) -> Verdict | None:
     case = operator.node.case
     parse_readings(case.excused, "excused")  # Raises InvalidCase for an unknown name.
     _check_output_tolerances(operator)
+    # An expected tensor may be a recipe, and one too large to be right must not be generated.
+    if huge := next((each for each in case.expected or [] if each and each.nbytes > operator.nbytes), None):
+        outputs = ", ".join(map(str, operator.outputs))
+        cause = f"it has the wrong shape or dtype: {huge}, should be {outputs}"
+        return Verdict(status="error", message=f"the case's `expected` disagrees with the oracle: {cause}")
     expected = _expected_outputs(operator)
     if expected is not None:
         operator = operator.settled_by(expected)

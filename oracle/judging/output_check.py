@@ -62,22 +62,23 @@ class OutputCheck:
         diff = first.diff()
         if diff.mismatches and self._could_lean(diff.worst[0]):
             misses = [each for each in diff.worst if each.used > 1]
-            nearest = self._second_look(Rounding.NEAREST, misses)
             for rounding in Rounding:
-                second = nearest if rounding is Rounding.NEAREST else self._second_look(rounding, misses)
+                second = self._second_look(rounding, misses)
                 share = 1.0 if rounding is Rounding.NEAREST else self._supported_share(rounding, second)
                 comparison = self._comparison_with(_widened(self.answer, second, share))
                 if comparison.first_miss(diff.worst[0].index) is None:
                     return comparison, comparison.diff()
-            if with_tail := self._allowing_a_tail(nearest, diff.worst[0]):
+            # A second look holds memory, so the last one goes before the first is made again.
+            del second, comparison
+            if with_tail := self._allowing_a_tail(misses):
                 return with_tail, with_tail.diff()
         return first, diff
 
-    def _allowing_a_tail(self, second: Answer, worst: Element) -> Comparison | None:
+    def _allowing_a_tail(self, misses: list[Element]) -> Comparison | None:
         """The comparison that explains the output, if only a very few sums miss their second bound, and narrowly."""
-        most = self.actual.size * _TAIL_SHARE
+        most, second = self.actual.size * _TAIL_SHARE, self._second_look(Rounding.NEAREST, misses)
         wider = self._comparison_with(_widened(self.answer, second, 1.0, _TAIL_MARGIN))
-        if most < 1 or wider.first_miss(worst.index) is not None:
+        if most < 1 or wider.first_miss(misses[0].index) is not None:
             return None
         return wider if self._comparison_with(_widened(self.answer, second, 1.0)).diff().mismatches <= most else None
 

@@ -244,7 +244,7 @@ def test_on_a_gpu_a_race_that_no_order_shows_is_a_warning(engine):
 def test_the_same_faults_are_named_in_chromium():
     settings = Settings(device="chromium")
     with closing(HeadlessPage(settings)) as page, closing(Engine(settings, PageGpus(page, "chromium"))) as own:
-        page.invite("tests", None)
+        page.invite("tests", 0)
         verdict = verdict_of(own, row_sums(led_by("lane == 0u"), inputs=PLACE, sizes=[4, 32]), ROWS)
         assert (verdict.status, verdict.compilers) == ("pass", ["tint", "browser"]), verdict.message
         verdict = verdict_of(own, row_sums(led_by("i % 32u == 0u"), inputs=PLACE, sizes=[4, 32]), ROWS)

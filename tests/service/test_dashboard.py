@@ -95,7 +95,8 @@ def test_from_a_first_visit_to_a_case(page, tmp_path):
 def test_every_fixture_passes_on_the_browsers_own_webgpu(page, server):
     page.goto(server.url)
     button(page, "Run on this browser's GPU").click()
-    expect(page.locator(".state")).to_have_text("done", timeout=600_000)
+    page.wait_for_url("**/runs/*")
+    expect(page.locator(".summary .state")).to_have_text("done", timeout=600_000)
     results = server.get(f"/v1/runs/{page.url.rpartition('/')[2]}/results").json()["results"]
     assert {result["name"]: result["message"] for result in results if result["status"] != "pass"} == {}
     assert len(results) == len(load_cases())

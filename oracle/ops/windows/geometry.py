@@ -79,6 +79,12 @@ class Slide:
                 positions = slice(first * self.stride + shift, last * self.stride + shift + 1, self.stride)
                 yield tap, slice(first - start, last + 1 - start), positions
 
+    def positions(self, window: int) -> range:
+        """Those that one window reads, without the padding."""
+        origin = window * self.stride - self.before
+        first = origin + max(ceil_div(-origin, self.dilation), 0) * self.dilation
+        return range(first, min(origin + self.kernel * self.dilation, self.length), self.dilation)
+
     def counted(self, with_padding: bool) -> tuple[int, int]:
         """The range of positions that an average counts."""
         return (-self.before, self.length + self.after) if with_padding else (0, self.length)

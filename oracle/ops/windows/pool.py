@@ -1,5 +1,6 @@
 """What the pools share. They work one axis at a time, from the last."""
 
+import itertools
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import replace
@@ -20,8 +21,9 @@ from opverify.oracle.ops.windows.coverage import cropped, window_offsets
 from opverify.oracle.ops.windows.geometry import KEEPS_LAST_WINDOW, per_axis, sliding, spatial_lengths
 from opverify.oracle.ops.windows.window_cases import draw_window
 from opverify.types.case import Case
-from opverify.types.dtypes import Array
+from opverify.types.dtypes import Array, Shape
 
+_TAPS_PER_WINDOW = 16
 Taps = list[tuple[Chunk, Chunk]]
 """For each tap along one axis: the part of the result that it adds to, and the part of the input that it reads."""
 
@@ -69,8 +71,19 @@ class Pool(Operator):
 
         return replace(answer, block=block)
 
+    def _fold_window(self, x: Array, window: Shape, origins: list[int], combine: np.ufunc, initial: float) -> Array:
+        reads = zip((each.positions(at) for each, at in zip(self.slides, window, strict=True)), origins, strict=True)
+        cuts = [slice(at[0] - origin, at[-1] - origin + 1, at.step) if at else slice(0) for at, origin in reads]
+        return np.asarray(combine.reduce(x[:, :, *cuts], tuple(range(2, x.ndim)), x.dtype, initial=initial))
+
     def fold(self, chunk: Chunk, x: Array, combine: np.ufunc, initial: float) -> Array:
         """Reduces each window of `x`, which is the input within `reach`."""
+        windows = itertools.product(*(range(part.start, part.stop) for part in chunk[2:]))
+        if math.prod(chunk_shape(chunk[2:])) * _TAPS_PER_WINDOW <= max(each.kernel for each in self.slides):
+            # A few long windows, as in a pool over a whole sequence, are quicker one by one than tap by tap.
+            origins = [part.start for part in self.reach(chunk)[2:]]
+            folded = [self._fold_window(x, window, origins, combine, initial) for window in windows]
+            return np.stack(folded, -1).reshape(chunk_shape(chunk))
         for shape, taps in self.passes(chunk):
             x = fold_taps(x, shape, taps, combine, initial)
         return x
