@@ -9,6 +9,8 @@ from opverify.service.model.graphs import all_graphs, all_nodes, integer_of
 from opverify.service.model.stored import Model
 
 SEQUENCE_LENGTH = 8
+_SPOKEN_TOKENS = 3
+"""A model that speaks turns each token into thousands of samples."""
 _BY_NAME = {
     "batch|^n$|^b$|beam": 1,
     "channel|^c$": 3,
@@ -29,7 +31,12 @@ def is_past(symbol: str) -> bool:
     return "past" in symbol.lower() and not is_total(symbol)
 
 
-def usual_length(symbol: str, axis: int, rank: int, is_float: bool) -> int:
+def usual_tokens(model: Model) -> int:
+    speaks = any(re.search("wav|audio", each.name.lower()) for each in model.proto.graph.output)
+    return _SPOKEN_TOKENS if speaks else SEQUENCE_LENGTH
+
+
+def usual_length(symbol: str, axis: int, rank: int, is_float: bool, tokens: int) -> int:
     """For a dimension that nothing has settled. `symbol` is empty if it has no name."""
     for pattern, length in _BY_NAME.items():
         if re.search(pattern, symbol.lower()):
@@ -37,7 +44,7 @@ def usual_length(symbol: str, axis: int, rank: int, is_float: bool) -> int:
     if is_past(symbol):
         return 0
     if re.search("seq|len|token|time|frame", symbol.lower()):
-        return SEQUENCE_LENGTH
+        return SEQUENCE_LENGTH if is_float else tokens
     if is_float and rank == len(_IMAGE):
         return _IMAGE[axis]
     return 1 if axis == 0 and rank > 1 else SEQUENCE_LENGTH

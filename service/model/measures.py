@@ -55,7 +55,8 @@ def compare_output(name: str, actual: Value, exact: Value) -> OutputError | None
         return None
     ours, right = ([exact_values(each) for each in tensors_in(value)] for value in (actual, exact))
     if [each.shape for each in ours] != [each.shape for each in right]:
-        return OutputError(name=name, relative_error=math.inf, has_other_shape=True)
+        has_nan = any(is_float(each.dtype.name) and np.isnan(each).any() for each in ours)
+        return OutputError(name=name, relative_error=math.inf, has_other_shape=True, is_finite=not has_nan)
     if not right:
         return None
     dtype = dtype_of(tensors_in(exact)[0])

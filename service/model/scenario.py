@@ -12,7 +12,7 @@ from opverify.errors import InvalidCase, unknown
 from opverify.service.model.filling import Tokens, counted, drawn
 from opverify.service.model.graphs import all_nodes
 from opverify.service.model.inputs import given_inputs, input_dtype, symbols_of
-from opverify.service.model.lengths import SEQUENCE_LENGTH, head_size, is_past, is_total, usual_length
+from opverify.service.model.lengths import SEQUENCE_LENGTH, head_size, is_past, is_total, usual_length, usual_tokens
 from opverify.service.model.stored import Model
 from opverify.service.model.values import Value
 from opverify.types.dtypes import Array, is_float
@@ -84,13 +84,13 @@ class Scenario:
             is_open = isinstance(last, str) and last not in self.lengths
             if is_open and (size := head_size(self._model, cache)):
                 self.lengths[str(last)] = size
-        open_axes = [
-            (symbol, usual_length(symbol.removeprefix(f"{name}[{axis}]"), axis, len(symbols), self._is_float(name)))
-            for name in self._declared
-            for symbols in [self._symbols[name]]
-            for axis, symbol in enumerate(symbols)
-            if isinstance(symbol, str)
-        ]
+        open_axes: list[tuple[str, int]] = []
+        for name in self._declared:
+            rank, is_float, tokens = len(self._symbols[name]), self._is_float(name), usual_tokens(self._model)
+            for axis, each in enumerate(self._symbols[name]):
+                if isinstance(each, str):
+                    own_name = each.removeprefix(f"{name}[{axis}]")
+                    open_axes.append((each, usual_length(own_name, axis, rank, is_float, tokens)))
         for symbol, length in open_axes:
             if not is_total(symbol):
                 self.lengths.setdefault(symbol, length)
