@@ -31,9 +31,16 @@ def blame_node(node: Checked) -> Blame:
     result = node.result
     readings = [READINGS[each.cause] for each in result.diagnosis if each.cause in READINGS]
     if any(each.concern is not Concern.MEANING for each in readings):
-        return Blame("runtime_precision", node, "; ".join(each.meaning for each in readings))
+        return Blame("runtime_precision", node, _how_it_loses(node, [each.name for each in readings]))
     causes = [f"{each.cause}: {each.detail}" for each in result.diagnosis[:1]]
     return Blame("wrong_kernel", node, "; ".join([*causes, result.message]))
+
+
+def _how_it_loses(node: Checked, readings: list[str]) -> str:
+    ways = [READINGS[name].meaning for name in readings]
+    if node.narrows_input:
+        ways.insert(0, "its accuracy_level lets the runtime round its input, at level 4 to 8 bits")
+    return "; ".join(ways)
 
 
 class Inquiry:
@@ -86,8 +93,7 @@ class Inquiry:
             honest = self._experiments.honest_errors()
             if not any(min(error, 1) <= SAME_SIZE * worst(each) for each in honest):
                 node = start if start and start.is_lossy else max(lossy, key=Drift(self._nodes).gain)
-                how = "; ".join(READINGS[name].meaning for name in node.result.readings)
-                return Blame("runtime_precision", node, how or "its accuracy_level lets the runtime narrow its input")
+                return Blame("runtime_precision", node, _how_it_loses(node, node.result.readings))
         if not is_finite:
             return self._not_finite(start)
         is_comparable = self._has_16_bits and not any(each.has_other_shape for each in errors)

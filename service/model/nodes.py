@@ -23,7 +23,7 @@ from opverify.types.request import Submission
 from opverify.types.run import Result
 from opverify.types.tensor import TensorType
 
-_FLOAT32_ACCURACY = 1
+FLOAT32_ACCURACY = 1
 """An `accuracy_level` above this lets a product work in a narrower type."""
 
 
@@ -54,6 +54,8 @@ class Checked:
     is_left_to_cpu: bool = False
     is_lossy: bool = False
     """Whether it may have lost more than float32 arithmetic does, and still be right."""
+    narrows_input: bool = False
+    """Whether its `accuracy_level` lets the runtime round its input to fewer bits."""
     drift: float | None = None
 
     @property
@@ -126,7 +128,8 @@ class NodeRunner:
         result, outputs = self._record(submission, visit, name)
         checked = Checked(visit.id, visit.sources, result, has_oracle=True)
         checked.is_left_to_cpu = has_no_kernel or result.status == "unsupported"
-        checked.is_lossy = bool(result.readings) or integer_of(visit.node, "accuracy_level") > _FLOAT32_ACCURACY
+        checked.narrows_input = integer_of(visit.node, "accuracy_level") > FLOAT32_ACCURACY
+        checked.is_lossy = bool(result.readings) or checked.narrows_input
         if result.ok:
             self._with_twins_passed.add(shapes)
         if checked.is_wrong:

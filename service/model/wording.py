@@ -18,7 +18,7 @@ WORDING: dict[Cause, tuple[str, str]] = {
     ),
     "runtime_precision": (
         "the runtime loses too much precision",
-        f"{_REPAIR} to run the nodes that need it in float32",
+        f"{_REPAIR} to compute the nodes that need it more precisely",
     ),
     "model_overflow": ("the model overflows by itself, on any runtime", f"{_REPAIR} to run those nodes in float32"),
     "model_underflow": ("the model underflows by itself, on any runtime", f"{_REPAIR} to run those nodes in float32"),

@@ -135,6 +135,21 @@ def test_a_wrong_kernel_is_avoided_by_another_form(tmp_path, node, form):
     assert form in outcome.report["repair"]["rewritten"][0]
 
 
+def test_a_product_that_is_wrong_only_at_a_low_accuracy_level_gets_a_higher_one(tmp_path):
+    class WrongAtLevel4(Runtime):
+        def compute(self, operator):
+            computed = super().compute(operator)
+            if operator.node.attributes.get("accuracy_level") == 4:
+                computed.outputs[0] = computed.outputs[0] / 2
+            return computed
+
+    text = """g (float[4, 64] x) => (float[4, 32] y) {
+        y = com.microsoft.MatMulNBits<K=64, N=32, bits=4, block_size=32, accuracy_level=4>(x, levels, scales)
+    }"""
+    model = saved(tmp_path, text, weights={"levels": noise(32, 2, 16, dtype="uint8"), "scales": noise(32, 2)})
+    assert "with accuracy_level 1" in mended(model, WrongAtLevel4()).report["repair"]["rewritten"][0]
+
+
 def test_a_kernel_that_is_wrong_in_every_form_is_not_mended(tmp_path):
     model = saved(tmp_path, "g (float[100] x) => (float[100] y) { y = Sin(x) }")
     assert check(model, "--repair", tmp_path / "out.onnx", on=Runtime(Sin=lambda right, x: x)).status == 1

@@ -13,7 +13,7 @@ from opverify.oracle.core.operator import resolve
 from opverify.oracle.judging.judge import judge
 from opverify.service.model.fragment import Fragment
 from opverify.service.model.graphs import integer_of
-from opverify.service.model.nodes import NodeRunner
+from opverify.service.model.nodes import FLOAT32_ACCURACY, NodeRunner
 from opverify.service.model.reference import NodeTypes
 from opverify.service.model.repair.retyping import TO_FLOAT32, retyped
 from opverify.service.model.stored import Model
@@ -76,12 +76,21 @@ def guarded_form(node: onnx.NodeProto, types: NodeTypes) -> Form | None:
 
 def _forms(visit: Visit, types: NodeTypes) -> Iterator[Form]:
     """The cheapest first. WebGPU has no 64-bit types, so those send a node to the CPU."""
+    yield from _at_full_accuracy(visit.node)
     yield from _in_dtypes(visit, types, TO_FLOAT32)
     yield from _as_arithmetic(visit, types, "float32")
     yield from _as_arithmetic(visit, types, "float64")
     yield from _as_function_body(visit)
     yield from _in_dtypes(visit, types, _TO_INT32)
     yield from _in_dtypes(visit, types, _TO_64_BITS)
+
+
+def _at_full_accuracy(node: onnx.NodeProto) -> Iterator[Form]:
+    if integer_of(node, "accuracy_level") > FLOAT32_ACCURACY:
+        changed = onnx.NodeProto()
+        changed.CopyFrom(node)
+        next(each for each in changed.attribute if each.name == "accuracy_level").i = FLOAT32_ACCURACY
+        yield Form(f"with accuracy_level {FLOAT32_ACCURACY}", [changed])
 
 
 def _in_dtypes(visit: Visit, types: NodeTypes, wider: dict[str, str]) -> Iterator[Form]:
