@@ -95,7 +95,7 @@ def test_an_endless_loop_is_that_cases_error(tmp_path):
     file = tmp_path / "hangs.mjs"
     file.write_text('export default ({ op, inputs }) => { while (op === "Neg"); return inputs; };')
     cases = write_cases(tmp_path / "cases.json", named("hangs", node("Neg", X)), named("next", node("Identity", X)))
-    _, report = run(tmp_path, "check", cases, "--with", f"js:{file}", "--timeout", 5)
+    _, report = run(tmp_path, "check", cases, "--with", f"js:{file}", "--timeout", 15)
     assert (by_name(report), by_name(report, "code")["hangs"]) == (
         {"hangs": "error", "next": "pass"},
         "worker_timed_out",

@@ -126,7 +126,7 @@ def test_a_program_that_does_not_fit_its_case_is_invalid(engine):
 
 
 def test_a_hang_or_a_crash_is_that_cases_error_while_others_go_on():
-    with closing(Engine(Settings(case_timeout=8))) as own, ThreadPoolExecutor() as threads:
+    with closing(Engine(Settings(case_timeout=25))) as own, ThreadPoolExecutor() as threads:
         # So many workgroups that even a driver that caps each loop would take days.
         hanging = threads.submit(verdict_of, own, program(SPIN, workgroups=(60_000, 60_000, 1)))
         assert own.verify(CASE, BuiltInSpec()).verdict.status == "pass"

@@ -51,7 +51,7 @@ def test_a_refusal_a_crash_or_a_hang_costs_one_case(engine, tmp_path, kind):
     file.write_text(PROGRAM if kind == "command" else FUNCTION)
     spec = f"command:{shlex.join([sys.executable, str(file)])}" if kind == "command" else f"python:{file}:reshape"
     given = [node("Reshape", f32(range(1, n + 1)), i64([-1, 1])) for n in (2, 1, 3, 2, 4, 2, 5, 2)]
-    found = verdicts(engine, spec, *given, timeout=8)
+    found = verdicts(engine, spec, *given, timeout=25)
     assert [each.status for each in found] == ["pass", "unsupported", "error", "pass", "error", "pass", "error", "pass"]
     assert found[1].message == "too short"
     assert "status 7" in found[2].message

@@ -101,7 +101,7 @@ def test_every_fixture_passes_on_the_browsers_own_webgpu(page, server):
     assert {result["name"]: result["message"] for result in results if result["status"] != "pass"} == {}
     assert len(results) == len(load_cases())
     page.get_by_role("link", name="Overview").click()
-    expect(page.get_by_role("columnheader", name="Chrome")).to_be_visible()
+    expect(page.get_by_role("columnheader", name="Chrome").first).to_be_visible()
 
 
 def test_the_browser_compiles_the_shaders_of_large_tensors(page, server, engine, monkeypatch):

@@ -91,7 +91,8 @@ class Col2Im(Operator, ops=["Col2Im"]):
         pairs = list(zip(self.covers, chunk[2:], strict=True))
         first = sum(np.ix_(*(cover.first[cut] for cover, cut in pairs)))
         counts = [cover.count[cut] for cover, cut in pairs]
-        all_turns = list(product(*(range(max(each.max(), 1)) for each in counts)))
+        # As many terms in every chunk, so that no bound depends on its chunk.
+        all_turns = list(product(*(range(cover.count.max(initial=1)) for cover in self.covers)))
         terms = np.zeros((len(all_turns), *chunk_shape(chunk)), channels.dtype)
         for term, turns in zip(terms, all_turns, strict=True):
             covered = np.ix_(*(count > turn for count, turn in zip(counts, turns, strict=True)))
