@@ -62,6 +62,14 @@ def saturates_on_this_processor():
 
 PEER_FAULTS = [
     PeerFault(
+        "reference",
+        "a parameter of shape [1] gives an axis to the product of two vectors",
+        lambda case, verdict: (
+            case.op == "QLinearMatMul" and "[1], should be" in verdict.message and not resolve(case).outputs[0].shape
+        ),
+        example(np.array(6), "QLinearMatMul", u8([2]), ONE, ZERO, u8([3]), ONE, ZERO, f32([1]), u8([0])),
+    ),
+    PeerFault(
         "onnxruntime",
         "a quantised product of no terms leaves its output unwritten",
         where_attributes(MATMULS, lambda op, a: op.terms == 0),

@@ -38,7 +38,7 @@ PEER_FAULTS = [
         "onnxruntime",
         "the Mean of a row with an infinity is NaN",
         lambda case, verdict: (
-            case.op == "LayerNormalization"
+            case.op in ("LayerNormalization", "com.microsoft.SkipLayerNormalization")
             and not verdict.outputs[0].diff.mismatches
             and all(math.isinf(float(each.oracle)) for each in worst(verdict))
         ),
