@@ -62,7 +62,7 @@ PLANTINGS = [
     Planting("smollm2_q4", "SkipSimplifiedLayerNormalization", 40, F16, "the squares are taken in float16"),
     Planting("piper", "Conv", 110, F32, "reads are clamped to the edge"),
     Planting("piper", "ConvTranspose", 1, F32, "the kernel is flipped"),
-    Planting("kokoro", "LayerNormalization", 12, F32, "epsilon is fixed at 1e-5"),
+    Planting("kokoro", "LayerNormalization", 12, F32, "the loop for 768 terms and more ends one early"),
     Planting("kokoro", "Conv", 60, F32, "the bias is indexed within a vec4"),
 ]
 
