@@ -30,7 +30,8 @@ def node_fields(node: onnx.NodeProto, opset: int | None, arrays: Mapping[str, Ar
     """The fields of the Case that runs `node` on the named `arrays`."""
     if missing := [name for name in node.input if name and name not in arrays]:
         raise InvalidCase("inputs", f"there is no data for {quote(missing[0])}")
-    op = f"{node.domain}.{node.op_type}" if node.domain else node.op_type
+    # Protobuf gives bytes for a name that is not UTF-8. As text, it is refused like any unknown one.
+    op = f"{node.domain}.{node.op_type}".removeprefix(".")
     return {
         "op": op,
         "opset": opset,

@@ -95,7 +95,8 @@ def find_schema(op: str, opset: int | None) -> Schema:
         raise InvalidCase("opset", f"{quote(opset)} is outside 1 to {newest}")
     if key not in _histories():
         if (elsewhere := completed_name(key.name)) != key.name:
-            raise InvalidCase("domain", f"{key.name} is in {OperatorId.parse(elsewhere).domain}, not {key.domain}")
+            domain = OperatorId.parse(elsewhere).domain
+            raise InvalidCase("domain", f"{key.name} is in {domain}, not {key.domain}; write {quote(elsewhere)}")
         raise InvalidCase("op", unknown("operator", op, versions()))
     history = _histories()[key]
     if opset < history[0].since_version:

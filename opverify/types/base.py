@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
+from pydantic_core import ErrorDetails
 
 from opverify.errors import InvalidCase, NotCovered, unknown
 
@@ -37,4 +38,13 @@ def naming_the_field() -> Iterator[None]:
         first = report.errors(include_input=False, include_url=False)[0]
         steps = (f"[{step}]" if isinstance(step, int) else f".{step[:60]}" for step in first["loc"])
         kind = NotCovered if isinstance(first.get("ctx", {}).get("error"), UncoveredType) else InvalidCase
-        raise kind("".join(steps).lstrip("."), first["msg"].removeprefix("Value error, ")) from None
+        raise kind("".join(steps).lstrip("."), _in_plain_words(first)) from None
+
+
+def _in_plain_words(finding: ErrorDetails) -> str:
+    """Where `kind` picks one of several models, pydantic speaks of tags, and echoes the whole of a wrong one."""
+    if finding["type"] == "union_tag_invalid":
+        return unknown("kind", finding["ctx"]["tag"], finding["ctx"]["expected_tags"].replace("'", "").split(", "))
+    if finding["type"] == "union_tag_not_found":
+        return "it needs a `kind`"
+    return finding["msg"].removeprefix("Value error, ")

@@ -22,7 +22,9 @@ def _chunked(count: int, dtype: str, part: Callable[[Array], Array]) -> Array:
     """Fills an array from `part(flat indices)` piece by piece, which bounds the temporaries."""
     result = np.empty(count, NUMPY_DTYPES[dtype])
     for start in range(0, count, _CHUNK):
-        values = part(np.arange(start, min(start + _CHUNK, count)))
+        # A recipe with huge numbers gives infinities and NaN, which are values like any other.
+        with np.errstate(over="ignore", invalid="ignore"):
+            values = part(np.arange(start, min(start + _CHUNK, count)))
         if values.dtype != result.dtype:
             values = round_floats(values, dtype) if is_float(dtype) else saturate(values, dtype)
         result[start : start + _CHUNK] = values

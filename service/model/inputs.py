@@ -1,11 +1,11 @@
 """The inputs that a user gives for a model."""
 
-import zipfile
 from collections.abc import Mapping
 from pathlib import Path
 
 import numpy as np
 import onnx
+from numpy.lib.npyio import NpzFile
 
 from opverify.errors import InvalidCase, unknown
 from opverify.types.dtypes import Array
@@ -15,12 +15,14 @@ Declared = onnx.TypeProto.Tensor
 
 def given_inputs(file: Path, declared: Mapping[str, Declared], lengths: dict[str, int]) -> dict[str, Array]:
     """Also notes in `lengths` the symbolic dimensions that the arrays settle."""
-    try:
-        with np.load(file) as archive:
-            arrays: dict[str, Array] = dict(archive)
-    except (ValueError, TypeError, EOFError, zipfile.BadZipFile):
-        advice = "not an .npz of plain arrays; write one with numpy.savez(file, name=array)"
-        raise InvalidCase(str(file), advice) from None
+    with file.open("rb") as stream:
+        try:
+            # A member that is not an .npy file comes as bytes, which its dtype then gives away.
+            arrays = {name: np.asarray(member) for name, member in NpzFile(stream).items()}
+        except Exception:
+            # On a damaged archive zipfile, zlib and numpy raise nearly every kind of error.
+            advice = "damaged, or not an .npz of plain arrays; write one with numpy.savez(file, name=array)"
+            raise InvalidCase(str(file), advice) from None
     for name, array in arrays.items():
         if name not in declared:
             raise InvalidCase(str(file), unknown("input", name, declared))

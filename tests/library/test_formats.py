@@ -216,3 +216,12 @@ def test_the_original_seeds_load_and_are_what_is_bundled():
         return sorted(native.write([case.model_copy(update={"note": None, "source": None})]) for case in found)
 
     assert essence(load_cases(SHARED / "seeds")) == essence(load_cases(SEEDS))
+
+
+@pytest.mark.parametrize(
+    ("recipe", "message"),
+    [({"kind": "Normal"}, "unknown kind 'Normal'; did you mean 'normal'"), ({}, "needs a `kind`")],
+)
+def test_a_recipe_without_a_known_kind_is_refused_in_plain_words(recipe, message, tmp_path):
+    with pytest.raises(InvalidCase, match=message):
+        load(tmp_path, {"op": "Abs", "inputs": [{"dtype": "float32", "shape": [1], "generate": recipe}]})
