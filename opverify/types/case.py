@@ -76,10 +76,11 @@ class Case(Strict):
         default=None, max_length=1024, description="Instead of `atol` and `rtol`: one for each output."
     )
     readings: list[str] | None = Field(
-        default=None, description="Takes a side: these readings hold, and the defaults otherwise."
+        default=None,
+        description="Other readings of the specs that this case requires. Any that it does not list fails.",
     )
     excused: list[str] = Field(
-        default_factory=list, description="Readings that stay `ambiguous` in a case that has taken a side."
+        default_factory=list, description="Readings of the specs that give `ambiguous` where they would otherwise fail."
     )
     workgroup_size: int | None = Field(default=None, ge=1, description="For the built-in kernels.")
     caveat: str | None = Field(default=None, description="Every verdict on the case repeats it as a warning.")

@@ -69,7 +69,9 @@ class Submission(Strict):
     op: str | None = Field(default=None, description="For a result that has no case.")
     file: str | None = Field(default=None, description="Where the case came from. It is only recorded.")
     time: bool = False
-    twins: bool = Field(default=True, description="Whether the server runs exact twins of WGSL that passes.")
+    twins: bool = Field(
+        default=True, description="Whether WGSL that passes is run again on inputs whose sums are exact."
+    )
     in_graph: bool = Field(default=False, description="A node of a model: a large one that passes is not kept.")
     model: ModelReport | None = Field(
         default=None, description="In place of a case: what the caller's check of a whole model concludes."

@@ -92,7 +92,8 @@ class Verdict(Reply):
     timing: Timing | None = None
     twin: int | None = Field(
         default=None,
-        description="If the case passed and an exact twin of it failed: which, from 0. `outputs` then describes it.",
+        description="If the case passed, but a twin of it (the same shapes, with inputs whose sums are exact) failed: "
+        "which, from 0. `outputs` then describes it.",
     )
     twin_case: Case | None = Field(default=None, description="That twin, in a reply that holds tensors.")
 

@@ -84,6 +84,12 @@ def _try_to_excuse(operator: Operator, readings: Readings, outputs: Sequence[Arr
         verdict.message = f"{verdict.message}. {reason}" if verdict.message else reason
         verdict.diagnosis = _findings(readings | limited)
     elif case.has_taken_a_side and not readings <= parse_readings(case.excused, "excused"):
+        flags = " ".join(f"--excuse {reading.name}" for reading in sorted(readings))
+        reason = (
+            f"The specs can be read so that {_meanings(readings)}, but this case's `expected` or `readings` settles "
+            f"the question. To accept it anyway, use {flags}"
+        )
+        verdict.message = f"{verdict.message}. {reason}" if verdict.message else reason
         verdict.diagnosis = _findings(readings)
     return not verdict.diagnosis
 
@@ -146,7 +152,7 @@ def audit(operator: Operator) -> Verdict | None:
         return Verdict(status="error", message=f"{message}; {advice}")
     readings = explaining(operator, lambda other: matches(other, expected, tolerance))
     if readings:
-        message += f"; to take its side, set `readings` to {sorted(reading.name for reading in readings)}"
+        message += f"; if it is meant so, set `readings` to {sorted(reading.name for reading in readings)}"
     return Verdict(status="error", message=message, diagnosis=_findings(readings))
 
 

@@ -20,7 +20,7 @@ def make_parser() -> ArgumentParser:
 
     _add_serve_flags(command("serve", "start the HTTP service and its dashboard"))
     _add_server_flag(command("devices", "list the WebGPU adapters"))
-    _add_check_flags(command("check", "verify case files, or the bundled fixtures"))
+    _add_check_flags(command("check", "verify case files, or the cases that come with opverify"))
     _add_hunt_flags(command("hunt", "generate cases, and shrink the ones that fail"))
     _add_model_flags(command("model", "find why a model is wrong on a runtime, and mend it"))
     _add_init_flags(command("init", "write a kernel folder to start from"))
@@ -90,13 +90,15 @@ def _add_judging_flags(parser: ArgumentParser) -> None:
         choices=("auto", "required", "off"),
         help="whether your WGSL must also compile with Tint, as in browsers; by default, if that is installed",
     )
-    parser.add_argument("--strict", action="store_true", help="do not accept `ambiguous`")
+    parser.add_argument(
+        "--strict", action="store_true", help="do not accept `ambiguous`: right only under another reading of the specs"
+    )
     parser.add_argument(
         "--excuse",
         action="append",
         default=[],
         metavar="READING",
-        help="let results that this reading explains be `ambiguous`, however far off; may be repeated",
+        help="accept a named shortcut, such as float16_arithmetic, however far off it leaves a result; may be repeated",
     )
     parser.add_argument("--json", type=Path, metavar="FILE", help="write a JSON report")
     parser.add_argument("--junit", type=Path, metavar="FILE", help="write a JUnit report")

@@ -184,6 +184,7 @@ def test_another_reading_is_ambiguous_unless_the_case_has_taken_a_side(reading):
     for side in ({"readings": []}, {"expected": [Tensor.from_numpy(right(case))]}):
         verdict = verdict_on(case.model_copy(update=side), output)
         assert (verdict.status, [finding.cause for finding in verdict.diagnosis]) == ("fail", [reading])
+        assert verdict.message.endswith(f"--excuse {reading}")
     assert verdict_on(case.model_copy(update={"readings": [reading]}), output).status == "pass"
     assert verdict_on(case.model_copy(update={"readings": [], "excused": [reading]}), output).status == "ambiguous"
 
