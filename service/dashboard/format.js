@@ -33,6 +33,12 @@ export const count = (value) => value.toLocaleString("en");
 export const plural = (value, noun) => `${count(value)} ${noun}${value === 1 ? "" : "s"}`;
 export const tensorType = ({ dtype, shape }) => `${dtype}[${shape.join(", ")}]`;
 
+/** For a menu. The domain goes last, so that a narrow menu shows the name, and typing the name finds it. */
+export function operatorOptions(ops) {
+  const options = ops.map((op) => [op, op.replace(/^(.*)\.([^.]*)$/, "$2 ($1)")]);
+  return options.sort(([, a], [, b]) => a.localeCompare(b, "en"));
+}
+
 /** A share of the allowed error. Only the limit itself is "100%", and only no error at all is "0%". */
 export function share(value) {
   const used = Number(value);

@@ -18,6 +18,7 @@ class Dispute(Reply):
 
     default_type: TensorType
     diff: Diff | None = Field(description="Against the default answer. Null if that has another shape or dtype.")
+    is_same_answer: bool = Field(description="Whether the readings keep the default answer, and only allow more error.")
 
 
 @dataclass
@@ -38,8 +39,11 @@ def work_out(resolved: Operator, readings: list[str], outputs: list[Array] | Non
     drawn.arrays |= {f"actual{n}": each for n, each in enumerate(outputs)}
     _add_answers(drawn, operator, outputs, "oracle", "error")
     if readings:
-        for default_type, check in _add_answers(drawn, resolved, outputs, "default", "disputed"):
-            drawn.disputes.append(Dispute(default_type=default_type, diff=check.diff if check else None))
+        for n, (default_type, check) in enumerate(_add_answers(drawn, resolved, outputs, "default", "disputed")):
+            default, other = drawn.arrays[f"default{n}"], drawn.arrays[f"oracle{n}"]
+            is_same = default.shape == other.shape and default.tobytes() == other.tobytes()
+            diff = check.diff if check else None
+            drawn.disputes.append(Dispute(default_type=default_type, diff=diff, is_same_answer=is_same))
     for n in range(len(outputs)):
         if (guide := drawn.arrays.get(f"disputed{n}", drawn.arrays.get(f"error{n}"))) is not None:
             names = (f"{kind}{n}" for kind in ("oracle", "actual", "error", "default", "disputed"))

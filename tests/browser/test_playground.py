@@ -115,6 +115,12 @@ def test_a_kernel_follows_the_case_survives_and_shows_its_errors_in_place(playgr
         expect(playground.marked_line).to_contain_text(new)
 
 
+def test_typing_its_name_finds_an_operator_of_another_domain(playground):
+    playground.visit()
+    playground.page.get_by_label("Operator").press("q")
+    expect(playground.page.locator(".case .prism-code-editor")).to_contain_text('"op": "com.microsoft.QAttention"')
+
+
 def test_files_and_their_errors(playground):
     page = playground.page
     playground.visit()

@@ -1,6 +1,7 @@
 """The page of one result."""
 
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -36,6 +37,12 @@ def test_numbers_that_differ_look_different(visitor, server):
     assert shown == ["0%", "<1%", "13%", "99.96%", "100%", "100.0001%", "100.3%", "10.01×"]  # noqa: RUF001
 
 
+def test_an_error_between_equal_numbers_is_explained(visitor, server):
+    output = show(visitor, server, unary("Sqrt", [2], [1.4140625], "float16"))
+    expect(output.locator(".reading")).to_have_text(["1.4140625", "1.4140625", re.compile(r"[1-9]\d%")])
+    expect(output).to_contain_text("rounded to float16")
+
+
 def test_values_off_the_scale_have_their_own_marks(visitor, server):
     for right, actual, meanings in [
         ([0, 1, 0, 0, 0, 0, 0], [0, 1, 9, -9, np.nan, np.inf, -np.inf], ["above", "below", "NaN", "+∞", "∞"]),
@@ -63,6 +70,8 @@ def test_a_tap_reads_one_element_and_its_index_stays_in_sight(browser, server):
         expect(output.locator(".place")).to_be_in_viewport()
         expect(output.get_by_role("button", name="Zoom out")).to_be_disabled()
         assert page.evaluate("document.documentElement.scrollWidth") <= 390
+        used = output.get_by_role("cell", name="(wrong)").first.bounding_box()
+        assert used["x"] + used["width"] <= 390
 
 
 def test_a_failed_request_leaves_no_old_values(visitor, server):
@@ -81,10 +90,18 @@ def test_a_failed_request_leaves_no_old_values(visitor, server):
 
 def test_an_ambiguous_result_shows_both_answers(visitor, server):
     output = show(visitor, server, FLUSHED)
-    titles = ["Default answer", "Under the reading", "Actual", "Error against the default"]
-    expect(output.locator("figcaption strong")).to_have_text(titles)
+    # This reading only allows more error, so a map of its answer would repeat the default one.
+    expect(output.locator("figcaption strong")).to_have_text(["Default answer", "Actual", "Error against the default"])
     expect(output.locator("h3:text('Disputed elements') + * tbody button")).to_have_text(["[1]"])
     expect(output).not_to_contain_text("Oracle")
+
+    inputs = [tensor([0, 3], "int32"), None, None, tensor([3], "int64")]
+    attributes = {"mode": "linear", "coordinate_transformation_mode": "align_corners"}
+    rounded = {"case": {"op": "Resize", "attributes": attributes, "inputs": inputs}}
+    output = show(visitor, server, rounded | {"outputs": [tensor([0, 2, 3], "int32")]})
+    titles = ["Default answer", "Under the reading", "Actual", "Error against the default"]
+    expect(output.locator("figcaption strong")).to_have_text(titles)
+    expect(output.locator(".reading")).to_contain_text(["1", "2", "2"])
 
 
 def test_each_output_has_its_own_figures_and_the_subgroups_are_shown(visitor, server):

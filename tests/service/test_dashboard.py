@@ -266,5 +266,8 @@ def test_a_models_run_shows_its_verdict_and_plots_its_drift(page, server, tmp_pa
     expect(page.locator(".drift .node")).to_have_count(5)
     page.locator(".drift svg").press("ArrowRight")
     expect(page.locator(".readout")).to_contain_text("#0 Mul scaled is 0.02")
+    page.set_viewport_size({"width": 390, "height": 844})
+    page.locator(".model-tables td").first.evaluate("(cell) => cell.append('/a_long_name_without_spaces'.repeat(3))")
+    assert page.locator(".scroll").evaluate_all("(all) => all.every((each) => each.scrollWidth <= each.clientWidth)")
     page.locator("dd").get_by_role("link", name="#1 Mul squares").click()
     expect(page.get_by_role("heading", level=1)).to_have_text("squares")

@@ -3,6 +3,7 @@ import { get, send } from "../api.js";
 import { whyNoWebGpu } from "../browser/device.js";
 import { startBrowserRun } from "../browser/run.js";
 import { h, select } from "../dom.js";
+import { operatorOptions } from "../format.js";
 import { go } from "../router.js";
 
 const EVERY_KIND = "all";
@@ -32,13 +33,13 @@ export async function launcher(signal, ops, isFirstVisit) {
       [`${id}:baseline`, `${label} at baseline limits`],
     ];
   });
+  const operators = operatorOptions(ops.map((op) => op.name));
   const browserProblem = whyNoWebGpu();
   return h(
     ".launcher",
     h(
       ".controls",
-      !isFirstVisit &&
-        select("Operator", [["", "All operators"], ...ops.map((op) => op.name)], "", (op) => (choice.op = op)),
+      !isFirstVisit && select("Operator", [["", "All operators"], ...operators], "", (op) => (choice.op = op)),
       !isFirstVisit &&
         select("Device", [[EVERY_KIND, "Each kind of device"], ...targets], "", (device) => (choice.device = device)),
       h("button.primary", { onclick: onServer, disabled: !devices.length }, "Run the fixtures"),

@@ -51,9 +51,20 @@ export function modelReport(runId, whole, results) {
       start && h("p", "It starts at the dashed line: ", nodeLink(start)),
       driftPlot(runId, report.drift, results, start),
     ),
-    outputs.length > 0 && card("Outputs", table(["Output", "Run", "Relative error", "Cosine", "Top tokens"], outputs)),
-    harm.length > 0 && card("Harm", table(["Computed exactly", "Share of the final error that goes"], harm)),
+    h(
+      ".model-tables",
+      outputs.length > 0 && card("Outputs", outputTable(outputs)),
+      harm.length > 0 && card("Where the error comes from", table(["If this is exact", "the error falls by"], harm)),
+    ),
   ];
+}
+
+/** Only a model that gives logits has top tokens. */
+function outputTable(rows) {
+  const titles = ["Output", "Run", "Relative error", "Cosine", "Top tokens"];
+  const columns = rows.some((row) => row.at(-1)) ? titles.length : titles.length - 1;
+  const kept = (cells) => cells.slice(0, columns);
+  return table(kept(titles), rows.map(kept));
 }
 
 function outputRow({ name, relative_error, cosine, top_tokens, is_finite, has_other_shape }, run) {

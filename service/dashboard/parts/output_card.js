@@ -5,6 +5,9 @@ import { tensorViewer } from "./tensor_viewer.js";
 
 const isWrong = (element) => Number(element.used) > 1;
 
+/** Such an element looks equal to the answer, and yet has an error. */
+const isOnlyRounded = (element) => Number(element.used) > 0 && element.oracle === element.actual;
+
 function figure(label, value, ...more) {
   return h(".figure", h("span.muted", label), h("strong", value), more);
 }
@@ -20,7 +23,7 @@ function figures(diff, dispute) {
     dispute?.diff && figure("Disputed elements", count(dispute.diff.mismatches), h("span.muted", among)),
     figure(`Allowed error used${under}`, share(used), h(".bar", level)),
     !dispute?.diff && figure(`Mismatches${under}`, count(diff.mismatches), h("span.muted", among)),
-    figure(`Largest error${under}`, number(diff.max_abs, 3), h("span.muted", ulps(diff.max_ulp))),
+    figure(`Largest error${dispute?.is_same_answer ? "" : under}`, number(diff.max_abs, 3), h("span.muted", ulps(diff.max_ulp))),
   );
 }
 
@@ -32,12 +35,12 @@ function elementTable(title, answerTitle, elements, dtype, viewer) {
       { onclick: () => viewer.reveal(element.index), title: "Show in the heat maps" },
       `[${element.index.join(", ")}]`,
     ),
-    ...[exact(element.oracle, dtype), exact(element.actual, dtype), number(element.allowed, 2)].map((text) =>
-      h("span.mono", text),
-    ),
-    h("span.nowrap", share(element.used), isWrong(element) && " (wrong)"),
+    h("span.mono", exact(element.oracle, dtype)),
+    h("span.mono", exact(element.actual, dtype)),
+    h("span", share(element.used), isWrong(element) && " (wrong)"),
+    h("span.mono", number(element.allowed, 2)),
   ]);
-  return [h("h3", title), table(["Index", answerTitle, "Actual", "Allowed error", "Used"], rows)];
+  return [h("h3", title), table(["Index", answerTitle, "Actual", "Used", "Allowed error"], rows)];
 }
 
 /** The maps that share the answer's shape, by the server's names. */
@@ -45,7 +48,8 @@ function mapTitles(n, answerTitle, isComparable, dispute) {
   if (!isComparable) return { [`oracle${n}`]: answerTitle };
   const [oracle, actual] = [{ [`oracle${n}`]: answerTitle }, { [`actual${n}`]: "Actual" }];
   if (!dispute?.diff) return { ...oracle, ...actual, [`error${n}`]: "Error" };
-  return { [`default${n}`]: "Default answer", ...oracle, ...actual, [`disputed${n}`]: "Error against the default" };
+  const other = dispute.is_same_answer ? {} : oracle;
+  return { [`default${n}`]: "Default answer", ...other, ...actual, [`disputed${n}`]: "Error against the default" };
 }
 
 /** With a `dispute` the result is `ambiguous`: it is right under a reading, and not by the default answer. */
@@ -59,7 +63,8 @@ export function outputCard(result, n, dispute, { path, signal, keepsUrl }) {
   ];
   if (!type) return diff && card(heading, figures(diff));
 
-  const answerTitle = result.readings.length ? "Under the reading" : "Oracle";
+  let answerTitle = "Oracle";
+  if (result.readings.length) answerTitle = dispute?.is_same_answer ? "Default answer" : "Under the reading";
   const disputed = dispute?.diff?.worst.filter(isWrong);
   const viewer = tensorViewer({
     path,
@@ -77,6 +82,11 @@ export function outputCard(result, n, dispute, { path, signal, keepsUrl }) {
     h("h2", heading),
     diff && figures(diff, dispute),
     diff && !result.has_outputs && h("p.muted", "The outputs were too large to store, so only the answer is drawn."),
+    diff?.worst.some(isOnlyRounded) &&
+      h("p.muted", `Answers are shown rounded to ${type.dtype}. That rounding uses part of the allowed error too.`),
+    dispute?.is_same_answer &&
+      disputed?.length > 0 &&
+      h("p.muted", "The reading keeps the default answer, and allows more error around it."),
     viewer.element,
     !diff && actualType && result.has_outputs && apart("actual", "Actual", actualType),
     dispute && !dispute.diff && apart("default", "Default answer", dispute.default_type),

@@ -1,6 +1,6 @@
 // A list of results with its filters, which live in the URL.
 import { card, fill, h, select } from "../dom.js";
-import { count, duration, plural, share } from "../format.js";
+import { count, duration, operatorOptions, plural, share } from "../format.js";
 import { keepingPlace } from "../places.js";
 import { link, remember } from "../router.js";
 import { whenChanged } from "../watch.js";
@@ -33,7 +33,7 @@ export function resultList(query, signal) {
     keepingPlace(menus, () =>
       fill(
         menus,
-        select("Operator", [["", "All operators"], ...ops], filter.op, (op) => setFilter({ op })),
+        select("Operator", [["", "All operators"], ...operatorOptions(ops)], filter.op, (op) => setFilter({ op })),
         devices.length > 1 &&
           select("Device", [["", "All devices"], ...devices], filter.device, (device) => setFilter({ device })),
       ),

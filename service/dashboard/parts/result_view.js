@@ -42,11 +42,10 @@ function findings({ message, status, readings, relative_error, diagnosis, warnin
   return h(
     `section.card.findings.${status}`,
     message && h(message.includes("\n") ? "pre" : "p", message),
+    status === "ambiguous" &&
+      h("p.muted", "ONNX and WGSL can be read in more than one way here. This is not opverify's default reading."),
     relative_error != null &&
-      h(
-        "p",
-        `Relative error: ${number(relative_error, 2)} (root mean square, as a share of the outputs' natural size)`,
-      ),
+      h("p", `Relative error: ${number(relative_error, 2)} (root mean square, as a share of the outputs' size)`),
     h(
       "ul",
       readings.map((name) => item("Reading", name)),

@@ -1,14 +1,15 @@
 // Where the playground's cases come from: the bundled examples, and the user's files.
 import { getText, send } from "../api.js";
 import { fill, h, select } from "../dom.js";
+import { operatorOptions } from "../format.js";
 import { change, draft, replace, withCase, withFiles } from "./draft.js";
 
 const FIRST_EXAMPLE = "linear_align_corners_f32";
 const isKernelFile = ({ name }) => /\.(wgsl|toml)$/.test(name);
 
-/** A menu whose choice may be none of its items. */
+/** A menu whose choice may be none of its items, which are pairs of a value and a text. */
 function menu(label, items, chosen, onchange) {
-  const options = items.includes(chosen) ? items : [["", `${label}…`], ...items];
+  const options = items.some(([value]) => value === chosen) ? items : [["", `${label}…`], ...items];
   return select(label, options, chosen, (item) => item && onchange(item));
 }
 
@@ -49,7 +50,7 @@ export function casePicker(fixtures, { onLoad, onRefusal, signal }) {
   }
 
   function askForOperator(file) {
-    const choices = menu("The file's operator", ops, null, (op) => openCases(file, op));
+    const choices = menu("The file's operator", operatorOptions(ops), null, (op) => openCases(file, op));
     fill(notes, h("p.notice.controls", `${file.name} does not name its operator. Which is it?`, choices));
   }
 
@@ -93,12 +94,13 @@ export function casePicker(fixtures, { onLoad, onRefusal, signal }) {
 
   function show() {
     const focused = [...menus.children].indexOf(document.activeElement);
+    const examples = examplesOf(draft.op).map((name) => [name, name]);
     fill(
       menus,
-      menu("Operator", ops, draft.op, pickOperator),
+      menu("Operator", operatorOptions(ops), draft.op, pickOperator),
       opened
         ? select("Example", [...opened.names.entries()], opened.chosen, pickOpened)
-        : menu("Example", examplesOf(draft.op), draft.example, (name) => pickExample(draft.op, name)),
+        : menu("Example", examples, draft.example, (name) => pickExample(draft.op, name)),
     );
     menus.children[focused]?.focus();
   }
