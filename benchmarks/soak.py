@@ -4,28 +4,38 @@ import json
 import math
 import random
 import statistics
+import sys
 import time
 from argparse import ArgumentParser
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from benchmarks.measure import header, row, seconds
 from benchmarks.rows import noise
 from benchmarks.serving import Connection, Server, memory_of, serving
+from opverify import Tensor, load_cases
+from opverify.oracle.core.operator import resolve
+from opverify.oracle.judging.judge import judge
 from opverify.service.api.examples import CASES
+from opverify.types import wire
+from opverify.types.request import VerifyRequest
+from opverify.types.verdict import Status
 
 _CLIENTS = 32
 _ROUNDS = 10
+_MOST_FIXTURE_ELEMENTS = 20_000
 
 
 def _listed(dtype: str, values: list[int]) -> dict[str, Any]:
     return {"dtype": dtype, "shape": [len(values)], "values": values}
 
 
-def _one_request(connection: Connection, source: random.Random) -> bool:
+def _pad_request(connection: Connection, source: random.Random) -> bool:
     """Whether the reply is right. Each request has values of its own, so a reply that belongs to another shows."""
     x = [source.randrange(1, 1 << 20) for _ in range(source.randint(1, 40))]
     before = source.randint(0, 5)
@@ -59,9 +69,56 @@ def _one_request(connection: Connection, source: random.Random) -> bool:
             return connection.call("GET", "/healthz")[0] == 200
 
 
+class _Exchange(NamedTuple):
+    request: VerifyRequest
+    statuses: list[Status]
+    """Those that the reply may have."""
+
+
+@cache
+def _exchanges() -> list[_Exchange]:
+    """For each small bundled case, of every operator: the built-in kernels, right outputs, and shifted ones."""
+    exchanges = []
+    for case in load_cases():
+        operator = resolve(case)
+        if sum(tensor.size for tensor in [*case.inputs, *operator.outputs] if tensor) > _MOST_FIXTURE_ELEMENTS:
+            continue
+        exchanges.append(_Exchange(VerifyRequest(**dict(case)), ["pass", "ambiguous"]))
+        right = [answer.rounded() for answer in operator.answers()]
+        for outputs in (right, [np.roll(each, 1) for each in right]):
+            request = VerifyRequest(**dict(case), outputs=[Tensor.from_numpy(each) for each in outputs])
+            exchanges.append(_Exchange(request, [judge(operator, outputs).status]))
+    return exchanges
+
+
+def _fixture_request(connection: Connection, source: random.Random) -> bool:
+    """Whether the verdict is right. The request goes as JSON or as safetensors."""
+    request, statuses = source.choice(_exchanges())
+    if source.random() < 0.5:
+        _, verdict = connection.call("POST", "/v1/verify", request.model_dump_json(exclude_defaults=True).encode())
+    else:
+        _, verdict = connection.call("POST", "/v1/verify", wire.to_safetensors(request, "case"), wire.SAFETENSORS)
+    is_right = verdict.get("status") in statuses
+    if not is_right:
+        print(f"{request.op} {request.name}: {verdict.get('message') or verdict}", file=sys.stderr)
+    return is_right
+
+
+def _conversion_request(connection: Connection, source: random.Random) -> bool:
+    """Whether a test.json of Hugging Face's comes back with its own values."""
+    x = [source.randrange(1 << 10) for _ in range(source.randint(1, 40))]
+    tensor = {"dtype": "float32", "shape": [len(x)]}
+    inputs = {"xT": tensor | {"data": {"kind": "values", "values": x}}}
+    file = {"op": "com.microsoft.FastGelu", "cases": [{"name": "one", "inputs": inputs, "outputs": {"yT": tensor}}]}
+    body = json.dumps({"name": "test.json", "text": json.dumps(file)}).encode()
+    (converted,) = connection.call("POST", "/v1/convert", body)[1]["cases"]
+    return bool(json.loads(converted)["inputs"][0]["values"] == x)
+
+
 def _wrong_replies(server: Server, requests: int, seed: int) -> int:
     connection, source = server.connect(), random.Random(seed)
-    return sum(not _one_request(connection, source) for _ in range(requests))
+    kinds = source.choices([_pad_request, _fixture_request, _conversion_request], weights=[5, 4, 1], k=requests)
+    return sum(not request(connection, source) for request in kinds)
 
 
 def _workers(server: Server) -> list[int]:
@@ -74,6 +131,8 @@ def load_table(server: Server, requests: int) -> None:
     header("requests", "wrong", "a second", "server, MB", "workers, MB")
     per_client = math.ceil(requests / (_ROUNDS * _CLIENTS))
     per_round, wrong = per_client * _CLIENTS, 0
+    # Made before the clock starts, and once.
+    _exchanges()
     with ThreadPoolExecutor(_CLIENTS) as clients:
         for turn in range(_ROUNDS):
             seeds = range(turn * _CLIENTS, (turn + 1) * _CLIENTS)
@@ -96,6 +155,8 @@ def beside_huge_table(server: Server) -> None:
         "/healthz": partial(connection.call, "GET", "/healthz"),
         "a small /v1/verify": small,
     }
+    # Its shader is compiled here, and not while it is timed.
+    small()
     times: dict[str, list[float]] = {name: [] for name in calls}
     with ThreadPoolExecutor(1) as thread:
         running = thread.submit(server.connect().verify, json.dumps(huge).encode())
@@ -144,6 +205,17 @@ def refusal_table(server: Server) -> None:
         "a generator of 10^15 elements": {"op": "GlobalMaxPool", "inputs": [noise([10**5] * 3)]},
         "a scale of 10^9": {"op": "Resize", "inputs": [noise([9000, 9000]), None, _listed("float32", [10**9] * 2)]},
         "pads of 2^62": {"op": "Pad", "inputs": [noise([10**8]), _listed("int64", [2**62] * 2)]},
+        "attention over 10^7 tokens": {"op": "Attention", "inputs": [noise([1, 1, 10**7, 8])] * 3},
+        "an LSTM of 10^8 steps": {
+            "op": "LSTM",
+            "attributes": {"hidden_size": 1024},
+            "inputs": [noise([10**8, 1, 1]), noise([1, 4096, 1]), noise([1, 4096, 1024])],
+        },
+        "MatMulNBits with 10^12 weights": {
+            "op": "com.microsoft.MatMulNBits",
+            "attributes": {"K": 10**6, "N": 10**6, "block_size": 32},
+            "inputs": [noise([1, 10**6]), noise([10**6, 31250, 16], "uint8"), noise([10**6, 31250])],
+        },
         "an antialias ratio of 10^6": {
             "op": "Resize",
             "attributes": blur,
