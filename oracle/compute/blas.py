@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cache
 from typing import Any
@@ -12,10 +13,9 @@ from opverify.oracle.compute.chunks import Chunk, Returned, in_parallel
 
 _LOCK = threading.RLock()
 _limits: list[Any] = []
-"""A stack with one limit for each user of `one_blas_thread`.
-
-Users leave in any order, so each pops the top limit and not its own. The last one out then restores the original.
-"""
+"""One entry for each user of `one_blas_thread`. The first is the limit, which the last user to leave lifts."""
+_LIMITER = ThreadPoolExecutor(1, "BLAS limits")
+"""Once a thread has limited OpenBLAS, threadpoolctl 3.8 ignores every other thread, so one does it for all."""
 _controller = cache(ThreadpoolController)
 
 
@@ -32,9 +32,10 @@ def each_product(chunks: list[Chunk], job: Callable[[Chunk], Returned]) -> Itera
 def one_blas_thread() -> Iterator[None]:
     """OpenBLAS runs one threaded product at a time, and its idle threads spin on the cores that others need."""
     with _LOCK:
-        _limits.append(_controller().limit(limits=1, user_api="blas"))
+        _limits.append(None if _limits else _LIMITER.submit(_controller().limit, limits=1, user_api="blas").result())
     try:
         yield
     finally:
         with _LOCK:
-            _limits.pop().restore_original_limits()
+            if limit := _limits.pop():
+                _LIMITER.submit(limit.restore_original_limits).result()

@@ -1,5 +1,6 @@
 """The paths that only large tensors take, forced on small ones by shrinking the chunks."""
 
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
 import numpy as np
@@ -195,6 +196,9 @@ def test_blas_gets_its_threads_back_when_overlapping_work_ends_or_fails():
     assert {next(first), next(second), *first, *second} == {1}
     with pytest.raises(ZeroDivisionError):
         list(blas.each_product(pieces, lambda chunk: 1 / 0))
+    assert threads() == before
+    with ThreadPoolExecutor(1) as other_thread:
+        assert set(other_thread.submit(list, blas.each_product(pieces, lambda chunk: threads())).result()) == {1}
     assert threads() == before
 
 
