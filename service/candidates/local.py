@@ -43,6 +43,9 @@ def parse_spec(text: str | None, device: str | None = None) -> LocalSpec:
     if kind == "js":
         return JavaScriptSpec(file=Path(argument))
     if kind == "onnxruntime":
+        if not argument:
+            choices = " or ".join(f"onnxruntime:{each}" for each in PROVIDERS)
+            raise OpverifyError(f"--with onnxruntime needs a provider: write {choices}, or {PACKAGE} for a browser's")
         if argument not in PROVIDERS:
             raise OpverifyError(unknown("provider", argument, PROVIDERS))
         return OnnxRuntimeSpec(provider=argument)
