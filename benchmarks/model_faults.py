@@ -9,7 +9,7 @@ import os
 import sys
 import tempfile
 from argparse import ArgumentParser
-from contextlib import redirect_stdout
+from contextlib import nullcontext, redirect_stdout
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -99,7 +99,7 @@ def traced(planting: Planting, folder: Path) -> tuple[bool, int, ModelReport]:
         flags = ["--with", "onnxruntime:cpu", "--rank", "0", "--no-store", "--json", str(written), "--out", scratch]
         with open_session(make_parser().parse_args(["model", str(file), *flags])) as session:
             session.candidate = candidate = WithFault(session.candidate, planting, node.name)
-            status = run_in(session)
+            status = run_in(session.options, nullcontext(session))
         assert candidate.is_awake, f"the fault changes nothing at {node.name}"
         saved = json.loads(written.read_text())
     report = ModelReport.model_validate(saved["model"])

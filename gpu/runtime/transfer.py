@@ -10,6 +10,7 @@ import wgpu
 from wgpu.backends.wgpu_native._ffi import ffi, lib
 
 from opverify.types.dtypes import Array
+from opverify.types.packing import aligned
 
 _STAGE_BYTES = 32 << 20
 _SMALL_BYTES = 1 << 20
@@ -25,11 +26,6 @@ class _Piece(NamedTuple):
     buffer: Any
     offset: int
     host: Array
-
-
-def aligned(size: int, to: int = 4) -> int:
-    """`size` rounded up to a multiple of `to`. WebGPU copies whole words of 4 bytes."""
-    return (size + to - 1) // to * to
 
 
 class Transfers:

@@ -25,6 +25,11 @@ def packed_size(dtype: str, count: int) -> int:
     return (count * bit_width(dtype) + BYTE_BITS - 1) // BYTE_BITS
 
 
+def aligned(size: int, to: int = 4) -> int:
+    """`size` rounded up to a multiple of `to`. WebGPU copies whole words of 4 bytes."""
+    return (size + to - 1) // to * to
+
+
 def as_bytes(array: Array) -> memoryview:
     """Makes no copy of a contiguous array whose elements are whole bytes."""
     content = np.ascontiguousarray(array).reshape(-1).view(np.uint8)

@@ -14,7 +14,6 @@ from jinja2.sandbox import SandboxedEnvironment
 from pydantic import Field
 
 from opverify.errors import CandidateError, InvalidCase, Unsupported, quote, unknown
-from opverify.gpu.runtime.transfer import aligned
 from opverify.oracle.core.limits import Limits
 from opverify.oracle.core.operator import DataShapedOperator, Operator, operators, resolve
 from opverify.oracle.core.readings import parse_readings
@@ -32,7 +31,7 @@ from opverify.service.candidates.folder_scope import (
 from opverify.service.candidates.sandbox import PlainValuesOnly
 from opverify.spec.schemas import find_schema, qualified_name
 from opverify.types.base import Strict, naming_the_field
-from opverify.types.packing import BYTE_BITS, bit_width
+from opverify.types.packing import BYTE_BITS, aligned, bit_width
 from opverify.types.program import Binding, Program, SubgroupSize
 from opverify.types.tensor import TensorType
 

@@ -1,9 +1,13 @@
 """Where a command's cases are judged and recorded: in this process, or on a server."""
 
 import sys
+import threading
+import time
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
+from typing import TYPE_CHECKING, NamedTuple
 
 from opverify.errors import InvalidCase, OpverifyError, Stopped
 from opverify.oracle.core.operator import Operator
@@ -17,6 +21,20 @@ from opverify.types.dtypes import Array
 from opverify.types.request import Submission
 from opverify.types.run import Result, RunRequest, RunState
 from opverify.types.verdict import Verdict
+
+if TYPE_CHECKING:
+    from opverify.service.runs.records import Record
+    from opverify.service.verification.verify import Evaluation
+
+_SECONDS_BETWEEN_COMMITS = 0.25
+"""For the nodes of a model, most of which take less time to judge than a commit does."""
+
+
+class Begun(NamedTuple):
+    outputs: list[Array] | None
+    """The very outputs that are judged, if there are any."""
+    finish: Callable[[], Result]
+    """Does what is left of judging and recording. Any thread may call it."""
 
 
 class Backend(ABC):
@@ -42,8 +60,8 @@ class Backend(ABC):
         """Judges and records."""
 
     @abstractmethod
-    def submit_for_outputs(self, position: int, submission: Submission) -> tuple[Result, list[Array] | None]:
-        """Like `submit`, and also returns the very outputs that were judged, if there are any."""
+    def begin(self, position: int, submission: Submission) -> Begun:
+        """Does as much of `submit` as it takes to get the candidate's outputs."""
 
     @abstractmethod
     def state(self) -> RunState:
@@ -90,6 +108,9 @@ class Local(Backend):
         self._engine = Engine(settings, gpus)
         self._store: Store | None = None
         self._run = ""
+        self._unstored: list[Record] = []
+        self._stored_at = 0.0
+        self._committing = threading.Lock()
         if keeps_run:
             with self._storing():
                 self._store = Store(settings.data_dir, settings.max_disk)
@@ -111,23 +132,47 @@ class Local(Backend):
                 self.link = f"#/runs/{self._run} in the dashboard of `opverify serve`"
 
     def submit(self, position: int, submission: Submission) -> Result:
-        return self.submit_for_outputs(position, submission)[0]
+        result = self._record(position, submission, self._engine.evaluate(submission))
+        self._commit()
+        return result
 
-    def submit_for_outputs(self, position: int, submission: Submission) -> tuple[Result, list[Array] | None]:
+    def begin(self, position: int, submission: Submission) -> Begun:
+        def finish(evaluation: "Evaluation") -> Result:
+            result = self._record(position, submission, evaluation)
+            if time.monotonic() > self._stored_at + _SECONDS_BETWEEN_COMMITS:
+                self._commit()
+            return result
+
+        if ran := self._engine.run_first(submission):
+            return Begun(ran.outputs, lambda: finish(self._engine.evaluate(submission, ran)))
+        evaluation = self._engine.evaluate(submission)
+        return Begun(evaluation.outputs, partial(finish, evaluation))
+
+    def _record(self, position: int, submission: Submission, evaluation: "Evaluation") -> Result:
         from opverify.service.runs.records import make_record, summarise
 
-        evaluation = self._engine.evaluate(submission)
         result = summarise(position, submission, evaluation)
-        if store := self._store:
+        if self._store:
             with self._storing():
-                store.put(self._run, make_record(result, submission, evaluation))
-        return result, evaluation.outputs
+                record = make_record(result, submission, evaluation)
+                with self._committing:
+                    self._unstored.append(record)
+        return result
+
+    def _commit(self) -> None:
+        with self._committing:
+            records, self._unstored = self._unstored, []
+            if records and (store := self._store):
+                with self._storing():
+                    store.put_all(self._run, records)
+            self._stored_at = time.monotonic()
 
     def state(self) -> RunState:
         store = self._store
         return store.run(self._run).state if store else "running"
 
     def end(self, finished: bool) -> None:
+        self._commit()
         if self._store:
             with self._storing():
                 self._store.end(self._run, "done" if finished else "cancelled")
@@ -181,16 +226,16 @@ class Remote(Backend):
         except InvalidCase as refusal:
             return self._record_refusal(position, submission, refusal)
 
-    def submit_for_outputs(self, position: int, submission: Submission) -> tuple[Result, list[Array] | None]:
-        if isinstance(submission.candidate, OutputsSpec):
-            return self.submit(position, submission), [tensor.numpy() for tensor in submission.candidate.outputs]
+    def begin(self, position: int, submission: Submission) -> Begun:
+        if isinstance(spec := submission.candidate, OutputsSpec):
+            return Begun([tensor.numpy() for tensor in spec.outputs], partial(self.submit, position, submission))
         try:
             reply = self._client.submit_for_outputs(self._run, position, submission)
         except InvalidCase as refusal:
-            return self._record_refusal(position, submission, refusal), None
+            return Begun(None, partial(self._record_refusal, position, submission, refusal))
         # The results are kept until the command ends, and the tensors must not be.
         result = Result(**{name: getattr(reply, name) for name in Result.model_fields})
-        return result, None if reply.outputs is None else [tensor.numpy() for tensor in reply.outputs]
+        return Begun(None if reply.outputs is None else [tensor.numpy() for tensor in reply.outputs], lambda: result)
 
     def state(self) -> RunState:
         return self._client.run(self._run).state

@@ -2,12 +2,15 @@
 
 from argparse import Namespace
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import closing
+from contextlib import AbstractContextManager, ExitStack, closing
 from dataclasses import dataclass, field
 from functools import partial
+from itertools import count
 from pathlib import Path
 
 from opverify.errors import InvalidCase
+from opverify.service.candidates.local import parse_spec
+from opverify.service.cli.background import Background
 from opverify.service.cli.report_files import refuse_overwriting
 from opverify.service.cli.session import Session, open_session
 from opverify.service.cli.terminal import Terminal
@@ -22,6 +25,7 @@ from opverify.service.model.visit import Visit
 from opverify.service.reports.export import export_case, free_folder
 from opverify.service.reports.model import model_lines, repair_lines
 from opverify.service.reports.report import Report
+from opverify.service.settings import Settings
 from opverify.types.dtypes import Array
 from opverify.types.model import ModelReport, Repair
 from opverify.types.request import Submission
@@ -49,13 +53,18 @@ class _Run:
             self.session.submission,
             self.session.outputs,
         )
+        self._positions = count()
 
-    def record(self, submission: Submission) -> tuple[Result, list[Array] | None]:
-        result, outputs = self.session.backend.submit_for_outputs(len(self.results), submission)
-        self.results.append(result)
-        if self.session.options.verbose and not result.model:
-            self.terminal.show(result)
-        return result, outputs
+    def begin(self, submission: Submission) -> tuple[list[Array] | None, Callable[[], Result]]:
+        begun = self.session.backend.begin(next(self._positions), submission)
+
+        def finish() -> Result:
+            self.results.append(result := begun.finish())
+            if self.session.options.verbose:
+                self.terminal.show(result)
+            return result
+
+        return begun.outputs, finish
 
     def save(self, visit: Visit, result: Result) -> None:
         # A wrong kernel is wrong in every layer, and each case holds that layer's weights.
@@ -72,31 +81,37 @@ class _Run:
         check = ModelCheck(self, oracle, announce, self.save)
         with self.session.backend.recording(RunRequest(title=title[:LONGEST_TITLE], kind="model", total=1)):
             report = check.run(reference, rank)
-            self.record(Submission(name=WHOLE_MODEL, op=WHOLE_MODEL, model=report))
+            conclusion = Submission(name=WHOLE_MODEL, op=WHOLE_MODEL, model=report)
+            self.results.append(self.session.backend.submit(next(self._positions), conclusion))
         return check, report
 
 
 def run(options: Namespace) -> int:
-    with open_session(options) as session:
-        return run_in(session)
+    # A misspelt candidate is refused before a model is downloaded.
+    parse_spec(options.candidate)
+    # Twins wait for the one worker. A second would compile every shader again, and hold its own copy.
+    options.workers = 1
+    return run_in(options, open_session(options))
 
 
-def run_in(session: Session) -> int:
-    """The command's exit status."""
-    options, terminal = session.options, Terminal(session.options.verbose)
+def run_in(options: Namespace, opening: AbstractContextManager[Session]) -> int:
+    """The command's exit status. The exact model is computed while `opening` starts the runtime."""
+    settings, terminal = Settings.from_flags(vars(options)), Terminal(options.verbose)
     _check_flags(options)
     dims, source = _dims(options.dim), Source(options.model)
-    with (
-        open_model(source, session.settings.limits) as model,
-        closing(Oracle(session.settings.case_timeout)) as oracle,
-        session.background(threads=1) as background,
-    ):
+    with ExitStack() as stack:
+        model = stack.enter_context(open_model(source, settings.limits))
+        oracle = stack.enter_context(closing(Oracle(settings.case_timeout)))
         _refuse_overwriting(options, source)
-        scenario, first = Scenario(model, options.inputs, dims, options.seed), _Run(session, terminal)
+        scenario = Scenario(model, options.inputs, dims, options.seed)
+        background = stack.enter_context(closing(Background(threads=1)))
+        wait_for_exact = background.start(lambda: exact_run(model, scenario, oracle))
+        session = stack.enter_context(opening)
+        background.while_waiting, first = session.backend.stop_if_cancelled, _Run(session, terminal)
         session.invite(f"the model {source.file.name}", sum(file.stat().st_size for file in source.files))
         with terminal.status(source.file.name) as announce:
             announce("computing the model without rounding")
-            reference = background.run(lambda: exact_run(model, scenario, oracle))
+            reference = wait_for_exact()
             announce("waiting for the runtime")
             session.wait_until_ready()
             title = f"model {source.file.name}"

@@ -105,7 +105,7 @@ class Inquiry:
         if origins := self._reference.nan_origins():
             node = next((each for each in self._nodes if each.id in origins), start)
             return Blame("model_nan", node, "it gives NaN from its inputs, even without rounding")
-        node = next((each for each in self._nodes[start.order if start else 0 :] if each.drift == math.inf), start)
+        node = next((each for each in self._nodes[start.order if start else 0 :] if each.is_spoilt), start)
         detail = "rounding before it turns its result into NaN or an infinity"
         if node and node.result.op == "Div":
             detail = "its divisor is 0 after rounding, and is not in the exact model"

@@ -1,10 +1,13 @@
 """Checks a whole model: every node, the outputs, and the graph that the runtime really runs."""
 
+import math
 import time
 from collections.abc import Callable, Collection, Iterator
+from contextlib import closing
 from dataclasses import dataclass, field
 
 from opverify.errors import InvalidCase
+from opverify.oracle.compute.blas import one_blas_thread
 from opverify.service.candidates.graph_runtime import GraphRuntime
 from opverify.service.model.blame import Blame, Inquiry
 from opverify.service.model.drift import Drift
@@ -45,6 +48,10 @@ class ModelCheck:
 
     def run(self, reference: Reference, suspects: int | None = None) -> ModelReport:
         """`suspects` is how many nodes to rank by harm. By default a few, if something is wrong and it is quick."""
+        with closing(self.runner.backlog), one_blas_thread():
+            return self._run(reference, suspects)
+
+    def _run(self, reference: Reference, suspects: int | None) -> ModelReport:
         self.runner.expect(reference.outlines)
         started = time.monotonic()
         errors, start = self._walk(reference)
@@ -67,6 +74,7 @@ class ModelCheck:
         if is_fine and isinstance(runtime := self.venue.candidate, GraphRuntime):
             self.announce("running the graph in one piece")
             graph = WholeGraph(runtime, reference, experiments).check(self.runner, self.nodes, errors)
+            self.runner.backlog.finish()
         return self._report(reference, graph.blame or blame, errors, start, harm, graph)
 
     def _harms(self, experiments: Experiments, blame: Blame, errors: list[OutputError], count: int) -> Iterator[Harm]:
@@ -87,6 +95,7 @@ class ModelCheck:
             self.announce(f"node {len(self.nodes) + 1:,} of {reference.visits:,}")
             checked, outputs = self.runner.judged(visit)
             checked.order, checked.drift = len(self.nodes), reference.drift(visit, outputs)
+            checked.is_spoilt = checked.drift == math.inf and reference.is_spoilt(visit, outputs)
             self.nodes.append(checked)
             return outputs
 
@@ -96,6 +105,7 @@ class ModelCheck:
             return outputs.values
 
         errors = reference.errors(reference.scenario.run(run_pass))
+        self.runner.backlog.finish()
         return errors, Drift(self.nodes).start(last[errors[0].name], worst(errors)) if errors else None
 
     def _note_wrong(self, visit: Visit, result: Result) -> None:
@@ -165,7 +175,8 @@ def _by_position(nodes: list[Checked]) -> list[float | None]:
 def exact_run(model: Model, scenario: Scenario, oracle: Oracle) -> Reference:
     """Raises InvalidCase if the model cannot run on the scenario's inputs."""
     try:
-        return Reference(Walk(pinned(model, scenario.seed)), scenario, oracle)
+        with one_blas_thread():
+            return Reference(Walk(pinned(model, scenario.seed)), scenario, oracle)
     except UnsuitableInputs as refusal:
         lengths = ", ".join(f"{symbol}={length}" for symbol, length in scenario.lengths.items())
         advice = f"set other lengths with --dim (they were {lengths}), or " if lengths else ""

@@ -2,15 +2,13 @@
 
 import math
 from dataclasses import dataclass
-from functools import lru_cache
 
 import numpy as np
 
-from opverify.service.model.values import ROUNDED_DTYPES, UNKNOWN, Unrounded, Value, dtype_of, exact_values, is_tensor
+from opverify.service.model.values import UNKNOWN, Unrounded, Value, dtype_of, exact_values, is_tensor
 from opverify.types.dtypes import Array, float_info, is_float, round_floats
 from opverify.types.model import OutputError
 
-_SAMPLED_ELEMENTS = 4096
 _MASK_SHARE = 0.25
 """Of a dtype's largest value. Elements beyond it that agree are a mask, and would drown the others' errors."""
 _UNDERFLOW_LOSS = 0.01
@@ -76,46 +74,6 @@ def compare_output(name: str, actual: Value, exact: Value) -> OutputError | None
         same_top = ours[0].astype(np.float64).argmax(-1) == right[0].argmax(-1)
         error.top_tokens = int(np.sum(same_top)), int(np.size(same_top))
     return error
-
-
-@dataclass(frozen=True)
-class Sample:
-    """Enough of an exact tensor to measure drift, without keeping all of a model's activations."""
-
-    shape: tuple[int, ...]
-    dtype: str
-    values: Array
-    is_finite: bool
-    """Whether all of it is, once rounded."""
-
-    @classmethod
-    def of(cls, tensor: Array | Unrounded) -> "Sample":
-        values, dtype = exact_values(tensor), dtype_of(tensor)
-        return cls(values.shape, dtype, _sampled(values), _is_finite(values, dtype))
-
-    def drift(self, tensor: Array | Unrounded) -> float:
-        values = exact_values(tensor)
-        if values.shape != self.shape or (self.is_finite and not _is_finite(values, self.dtype)):
-            return math.inf
-        return relative_error(_sampled(values), self.values, self.dtype)
-
-
-def _is_finite(values: Array, dtype: str) -> bool:
-    if dtype not in ROUNDED_DTYPES or not values.size:
-        return True
-    if values.dtype != np.float64:
-        return bool(np.isfinite(values).all())
-    return bool(max(values.max(), -values.min()) <= float(float_info(dtype).max))
-
-
-def _sampled(values: Array) -> Array:
-    return values.flatten() if values.size <= _SAMPLED_ELEMENTS else values.take(_places(values.size))
-
-
-@lru_cache(maxsize=256)
-def _places(size: int) -> Array:
-    """At random, since a stride could keep meeting the same channel."""
-    return np.sort(np.random.default_rng(size).integers(0, size, _SAMPLED_ELEMENTS))
 
 
 @dataclass(frozen=True)

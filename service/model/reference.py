@@ -1,13 +1,14 @@
 """The model computed without rounding, and other runs measured against it."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from opverify.service.model.exact import Oracle
-from opverify.service.model.measures import Misfit, Sample, compare_output, misfit, tensors_in
+from opverify.service.model.measures import Misfit, compare_output, misfit, tensors_in
 from opverify.service.model.outline import Outline
+from opverify.service.model.samples import Sample, SampleFile
 from opverify.service.model.scenario import Scenario
 from opverify.service.model.values import Value, dtype_of, exact_values, is_tensor, rounded
 from opverify.service.model.visit import Compute, Visit, VisitId
@@ -33,6 +34,7 @@ class Reference:
         self.misfits: dict[VisitId, Misfit] = {}
         self.types: dict[str, NodeTypes] = {}
         self._samples: dict[tuple[str, str], Sample] = {}
+        self._sample_file = SampleFile()
         self._nan_sources: dict[VisitId, set[VisitId]] = {}
         """For each visit that gives NaN, those that it read."""
         self.visits = 0
@@ -52,9 +54,16 @@ class Reference:
 
     def drift(self, visit: Visit, outputs: Sequence[Value]) -> float | None:
         """The relative error of the worst of the visit's outputs. None if the exact run has none of them."""
-        named = zip(visit.output_names, outputs, strict=True)
-        pairs = ((self._samples.get((visit.path + name, visit.turn)), value) for name, value in named)
-        return max((sample.drift(value) for sample, value in pairs if sample and is_tensor(value)), default=None)
+        return max((self._sample_file.drift(*each) for each in self._with_samples(visit, outputs)), default=None)
+
+    def is_spoilt(self, visit: Visit, outputs: Sequence[Value]) -> bool:
+        """Whether they have a NaN or an infinity that the exact run has not."""
+        return any(sample.is_spoilt_in(value) for sample, value in self._with_samples(visit, outputs))
+
+    def _with_samples(self, visit: Visit, outputs: Sequence[Value]) -> Iterator[tuple[Sample, Value]]:
+        for name, value in zip(visit.output_names, outputs, strict=True):
+            if (sample := self._samples.get((visit.path + name, visit.turn))) and is_tensor(value):
+                yield sample, value
 
     def errors(self, outputs: AllOutputs) -> list[OutputError]:
         """The worst first. Caches show in the step that reads them, so they count only if there is nothing else."""
@@ -87,7 +96,7 @@ class Reference:
         )
         for name, value in named.items():
             if is_tensor(value) and tensors_in(value):
-                sample = self._samples[visit.path + name, visit.turn] = Sample.of(value)
+                sample = self._samples[visit.path + name, visit.turn] = self._sample_file.add(value)
                 if not sample.is_finite and np.isnan(exact_values(value)).any():
                     self._nan_sources[visit.id] = visit.sources
             if found := misfit(value):

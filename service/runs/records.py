@@ -17,7 +17,7 @@ from opverify.version import __version__
 
 # In bytes. SQLite holds at most 1 GB in one value.
 _LARGEST_CASE = 900 << 20
-_LARGEST_PASSING_NODE = 1 << 20
+_LARGEST_PASSING_NODE = 128 << 10
 _LARGEST_OUTPUTS = 256 << 20
 
 

@@ -2,18 +2,19 @@
 
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager, nullcontext, suppress
 
 from opverify.errors import CandidateError, InvalidCase, Unsupported
 from opverify.oracle.compute.chunks import time_limit
 from opverify.oracle.core.operator import Operator, resolve
 from opverify.oracle.judging.judge import WEAK_CASE
+from opverify.service.candidates.already_run import AlreadyRun
 from opverify.service.candidates.served import ServedCandidates
 from opverify.service.settings import Settings
 from opverify.service.verification.turns import Turns
 from opverify.service.verification.verify import Evaluation, verify
 from opverify.service.workers.gpu_host import GpuHost
-from opverify.types.candidate import Problem, ProblemSpec, ServedSpec
+from opverify.types.candidate import BuiltInSpec, OutputsSpec, Problem, ProblemSpec, ServedSpec
 from opverify.types.case import Case
 from opverify.types.request import Submission
 
@@ -36,26 +37,46 @@ class Engine:
     def resolved(self, case: Case) -> Iterator[Operator]:
         """The case's operator, once it is the case's turn."""
         operator = resolve(case, self.settings.limits)
+        with self._turn(operator):
+            yield operator
+
+    @contextmanager
+    def _turn(self, operator: Operator) -> Iterator[None]:
         is_large = operator.nbytes > _LARGE_BYTES or operator.work > _LARGE_WORK
         turn = self._turns.take(operator.nbytes) if is_large else nullcontext()
         with turn, time_limit(_TIMEOUTS_PER_CASE * self.settings.case_timeout):
-            yield operator
+            yield
 
     def verify(
         self, case: Case, spec: ServedSpec, *, with_tensors: bool = False, timed: bool = False, with_twins: bool = True
     ) -> Evaluation:
         """Raises InvalidCase for a case that cannot be judged."""
-        with self.resolved(case) as operator:
+        return self._verify(case, spec, None, with_tensors=with_tensors, timed=timed, with_twins=with_twins)
+
+    def _verify(self, case: Case, spec: ServedSpec, ran: AlreadyRun | None, **options: bool) -> Evaluation:
+        operator = ran.operator if ran else resolve(case, self.settings.limits)
+        with self._turn(operator):
             started = time.perf_counter()
             try:
-                candidate = self.candidates.open(spec)
+                candidate = ran or self.candidates.open(spec)
             except (Unsupported, CandidateError) as failure:
                 return Evaluation(Problem.of_candidate(failure).verdict())
-            evaluation = verify(operator, candidate, with_tensors=with_tensors, timed=timed, with_twins=with_twins)
-            evaluation.seconds = time.perf_counter() - started
+            evaluation = verify(operator, candidate, **options)
+            evaluation.seconds = time.perf_counter() - started + (ran.seconds if ran else 0)
             return evaluation
 
-    def evaluate(self, submission: Submission) -> Evaluation:
+    def run_first(self, submission: Submission) -> AlreadyRun | None:
+        """Gets the outputs at once, for `evaluate` to judge later. None if only `evaluate` can tell what they are.
+
+        That is so for users' WGSL, which runs many times and counts by its worst run.
+        """
+        case, spec = submission.case, submission.candidate
+        if case is not None and isinstance(spec, BuiltInSpec | OutputsSpec):
+            with suppress(InvalidCase):
+                return AlreadyRun(self.candidates.open(spec), resolve(case, self.settings.limits))
+        return None
+
+    def evaluate(self, submission: Submission, ran: AlreadyRun | None = None) -> Evaluation:
         """For one case among many: one that cannot be judged is a result too."""
         case, spec = submission.case, submission.candidate
         if case is None and submission.model is not None:
@@ -65,7 +86,7 @@ class Engine:
                 raise InvalidCase("case", "the run does not hold this case, so the submission must")
             return self._unjudged(spec.problem, spec)
         try:
-            evaluation = self.verify(case, spec, timed=submission.time, with_twins=submission.twins)
+            evaluation = self._verify(case, spec, ran, timed=submission.time, with_twins=submission.twins)
         except InvalidCase as refusal:
             return self._unjudged(Problem.of_case(refusal), spec)
         if submission.in_graph:

@@ -1,4 +1,5 @@
 import json
+from contextlib import nullcontext
 from dataclasses import dataclass
 
 import numpy as np
@@ -66,7 +67,7 @@ def check(file, *flags, on=None, folder=None):
     if on is None:
         status = main(arguments)
     else:
-        settings = Settings()
-        status = model.run_in(Session(make_parser().parse_args(arguments), settings, on, Local(settings, False)))
+        settings, options = Settings(), make_parser().parse_args(arguments)
+        status = model.run_in(options, nullcontext(Session(options, settings, on, Local(settings, False))))
     written = json.loads(report.read_text()) if report.exists() else {"model": {}, "results": []}
     return Outcome(status, written["model"], {each["name"]: each["status"] for each in written["results"]})

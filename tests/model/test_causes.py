@@ -103,11 +103,11 @@ def test_a_nan_that_only_rounding_makes_is_named_and_guarded(tmp_path, last):
 
 def test_a_nan_fails_even_in_an_output_whose_shape_rounding_has_changed(tmp_path):
     text = """g (float[1000] x) => (float[n] y) {
-        lifted = Add(gaps, one) back = Sub(lifted, one) ratio = Div(back, back)
-        kept = Greater(back, zero) some = Compress(x, kept) y = Concat<axis=0>(some, ratio)
+        lifted = Add(gaps, one) back = Sub(lifted, one) kept = Greater(back, zero) some = Compress(x, kept)
+        ratio = Div(back, back) y = Concat<axis=0>(some, ratio)
     }"""
     model = saved(tmp_path, text, weights={"gaps": f32([1e-8] + [1] * 999), "one": f32(1), "zero": f32(0)})
-    assert check(model, on=Runtime()).verdict[:2] == (1, "nan_from_rounding")
+    assert check(model, on=Runtime()).verdict == (1, "nan_from_rounding", "ratio")
 
 
 def test_a_runtime_that_sums_in_float16_is_told_from_a_wrong_kernel_and_mended(tmp_path):
