@@ -21,8 +21,11 @@ _FIRST_ELEMENTS = 4096
 """Of an output, among which a large one is sought, to be tried as zero before the others."""
 
 
-def judge(operator: Operator, outputs: Sequence[Array], with_tensors: bool = False) -> Verdict:
-    """The status is `pass` under the case's own readings, `ambiguous` under further ones, and otherwise `fail`."""
+def judge(operator: Operator, outputs: Sequence[Array], with_tensors: bool = False, rates_case: bool = True) -> Verdict:
+    """The status is `pass` under the case's own readings, `ambiguous` under further ones, and otherwise `fail`.
+
+    `rates_case` asks for a warning if the case is weak, which may take a second look at the answer.
+    """
     operator, tolerance = operator.settled_by(outputs), Tolerance.of(operator.node.case)
     verdict, checks = _compare(operator, outputs, tolerance)
     if verdict.ok:
@@ -51,7 +54,7 @@ def judge(operator: Operator, outputs: Sequence[Array], with_tensors: bool = Fal
             verdict.relative_error = relative_error
             verdict.readings = sorted(reading.name for reading in readings)
             verdict.message = f"right only if {_meanings(readings)}"
-    if verdict.ok and _zeros_would_pass(operator, checks):
+    if rates_case and verdict.ok and _zeros_would_pass(operator, checks):
         verdict.warnings.append(WEAK_CASE)
     if with_tensors:
         for output, answer, actual in zip(verdict.outputs, operator.answers(), outputs, strict=False):

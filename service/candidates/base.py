@@ -124,7 +124,7 @@ class Candidate(ABC):
 def _first_failing_twin(computed: Computed, remarks: list[Finding]) -> TwinOutputs | None:
     """Whoever judges supplied outputs cannot run their candidate again, so the twins are run and looked at first."""
     for run in computed.twin_runs(remarks):
-        if not judge(run.operator, run.outputs).ok:
+        if not judge(run.operator, run.outputs, rates_case=False).ok:
             outputs = [Tensor.from_numpy(each) for each in run.outputs]
             return TwinOutputs(number=run.number, case=run.operator.node.case, outputs=outputs)
     return None

@@ -7,7 +7,6 @@ from contextlib import contextmanager, nullcontext, suppress
 from opverify.errors import CandidateError, InvalidCase, Unsupported
 from opverify.oracle.compute.chunks import time_limit
 from opverify.oracle.core.operator import Operator, resolve
-from opverify.oracle.judging.judge import WEAK_CASE
 from opverify.service.candidates.already_run import AlreadyRun
 from opverify.service.candidates.served import ServedCandidates
 from opverify.service.settings import Settings
@@ -48,12 +47,17 @@ class Engine:
             yield
 
     def verify(
-        self, case: Case, spec: ServedSpec, *, with_tensors: bool = False, timed: bool = False, with_twins: bool = True
+        self,
+        case: Case,
+        spec: ServedSpec,
+        *,
+        with_tensors: bool = False,
+        timed: bool = False,
+        with_twins: bool = True,
+        rates_case: bool = True,
+        ran: AlreadyRun | None = None,
     ) -> Evaluation:
-        """Raises InvalidCase for a case that cannot be judged."""
-        return self._verify(case, spec, None, with_tensors=with_tensors, timed=timed, with_twins=with_twins)
-
-    def _verify(self, case: Case, spec: ServedSpec, ran: AlreadyRun | None, **options: bool) -> Evaluation:
+        """Raises InvalidCase for a case that cannot be judged. `ran` is what `run_first` gave for it."""
         operator = ran.operator if ran else resolve(case, self.settings.limits)
         with self._turn(operator):
             started = time.perf_counter()
@@ -61,7 +65,14 @@ class Engine:
                 candidate = ran or self.candidates.open(spec)
             except (Unsupported, CandidateError) as failure:
                 return Evaluation(Problem.of_candidate(failure).verdict())
-            evaluation = verify(operator, candidate, **options)
+            evaluation = verify(
+                operator,
+                candidate,
+                with_tensors=with_tensors,
+                timed=timed,
+                with_twins=with_twins,
+                rates_case=rates_case,
+            )
             evaluation.seconds = time.perf_counter() - started + (ran.seconds if ran else 0)
             return evaluation
 
@@ -85,15 +96,14 @@ class Engine:
             if not isinstance(spec, ProblemSpec):
                 raise InvalidCase("case", "the run does not hold this case, so the submission must")
             return self._unjudged(spec.problem, spec)
+        # A weak case is a hint for the author of a test, and a node has none.
+        rates_case = not submission.in_graph
         try:
-            evaluation = self._verify(case, spec, ran, timed=submission.time, with_twins=submission.twins)
+            return self.verify(
+                case, spec, ran=ran, timed=submission.time, with_twins=submission.twins, rates_case=rates_case
+            )
         except InvalidCase as refusal:
             return self._unjudged(Problem.of_case(refusal), spec)
-        if submission.in_graph:
-            # A weak case is a hint for the author of a test, and a node has none.
-            verdict = evaluation.verdict
-            verdict.warnings = [each for each in verdict.warnings if each != WEAK_CASE]
-        return evaluation
 
     def close(self) -> None:
         self.candidates.close()

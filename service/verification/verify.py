@@ -60,6 +60,7 @@ def verify(
     with_tensors: bool = False,
     timed: bool = False,
     with_twins: bool = True,
+    rates_case: bool = True,
 ) -> Evaluation:
     program = None
     try:
@@ -72,7 +73,9 @@ def verify(
             evaluation = worst_subgroup_size(
                 computed,
                 # Only the run on the user's own device is timed.
-                lambda run: evaluate_run(operator, run, with_tensors, timed and run is computed, with_twins),
+                lambda run: evaluate_run(
+                    operator, run, with_tensors, timed and run is computed, with_twins, rates_case
+                ),
             )
             evaluation.verdict.compilers = computed.compilers
     except (Unsupported, CandidateError) as failure:
@@ -85,11 +88,16 @@ def verify(
 
 
 def evaluate_run(
-    operator: Operator, computed: Computed | NoOutputs, with_tensors: bool, timed: bool, with_twins: bool
+    operator: Operator,
+    computed: Computed | NoOutputs,
+    with_tensors: bool,
+    timed: bool,
+    with_twins: bool,
+    rates_case: bool = True,
 ) -> Evaluation:
     if isinstance(computed, NoOutputs):
         return Evaluation(computed.problem.verdict())
-    verdict, outputs = _judge_worst_run(operator, computed, with_tensors)
+    verdict, outputs = _judge_worst_run(operator, computed, with_tensors, rates_case)
     failed_twin = None
     if verdict.ok and with_twins and (failure := _first_twin_failure(computed, verdict.warnings, with_tensors)):
         verdict, failed_twin = failure
@@ -110,7 +118,7 @@ def _first_twin_failure(
 ) -> tuple[Verdict, TwinRun] | None:
     """A twin's failure, worded as the verdict on the original case."""
     for run in computed.twin_runs(remarks):
-        verdict, _ = _judge_worst_run(run.operator, Computed(run.outputs), with_tensors)
+        verdict, _ = _judge_worst_run(run.operator, Computed(run.outputs), with_tensors, rates_case=False)
         if not verdict.ok:
             verdict.twin = run.number
             verdict.twin_case = run.operator.node.case if with_tensors else None
@@ -138,9 +146,13 @@ def _look_for_miscount(verdict: Verdict, operator: Operator, outputs: list[Array
         )
 
 
-def _judge_worst_run(operator: Operator, computed: Computed, with_tensors: bool) -> tuple[Verdict, list[Array]]:
+def _judge_worst_run(
+    operator: Operator, computed: Computed, with_tensors: bool, rates_case: bool
+) -> tuple[Verdict, list[Array]]:
     """Of repeated runs that differ, the worst counts. A fault fails the case whatever the values."""
-    judged = [(judge(operator, each, with_tensors), each) for each in [computed.outputs, *computed.other_outputs]]
+    judged = [
+        (judge(operator, each, with_tensors, rates_case), each) for each in [computed.outputs, *computed.other_outputs]
+    ]
     verdict, outputs = max(judged, key=lambda each: _BEST_TO_WORST.index(each[0].status))
     faults = list(computed.faults)
     verdict.warnings += computed.remarks
