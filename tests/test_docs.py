@@ -1,4 +1,7 @@
-"""The docs are true: ```bash and ```python blocks run, ```json blocks pass, and links lead somewhere."""
+"""The docs are true: ```bash and ```python blocks run, ```json blocks pass, and links lead somewhere.
+
+Every line of a ```text block is among what the page's commands print, with "..." for whatever varies.
+"""
 
 import os
 import re
@@ -41,8 +44,8 @@ def test_commands(page, server, tmp_path):
     script = re.sub(r"^(.*)  # fails$", r"status=0; \1 || status=$?; [ $status = 1 ]", script, flags=re.MULTILINE)
     printed = run(["bash", "-euc", script], tmp_path)
     assert printed
-    for shown in blocks(page, "text"):
-        assert shown.splitlines()[0] in printed
+    for line in "".join(blocks(page, "text")).splitlines():
+        assert re.search(".*".join(map(re.escape, line.split("..."))), printed), line
 
 
 @having("python")
