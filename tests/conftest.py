@@ -8,8 +8,12 @@ import pytest
 from hypothesis import HealthCheck, settings
 from hypothesis.internal.conjecture import providers
 
+from opverify.gpu.codegen.registry import build_program
+from opverify.oracle.core.operator import resolve
+from opverify.oracle.judging.judge import judge
 from opverify.service.settings import Settings
 from opverify.service.verification.engine import Engine
+from opverify.service.workers.gpu_host import make_job
 from opverify.types.candidate import BuiltInSpec, OnnxRuntimeSpec
 
 settings.register_profile(
@@ -40,6 +44,25 @@ def engine():
 def on_kernels(engine):
     """The verdict on the built-in kernels."""
     return lambda case, device=None: engine.verify(case, BuiltInSpec(device=device)).verdict
+
+
+@pytest.fixture(scope="session")
+def passes_on_kernels(engine):
+    """Runs a case, which must pass, and returns the labels of its passes.
+
+    `as_gpu` runs the shaders that a GPU would get, which take a software driver seconds to compile.
+    """
+
+    def run(case, device=None, as_gpu=False):
+        chosen, operator = engine.gpus.pick(device), resolve(case)
+        program = build_program(operator, chosen.model_copy(update={"software": not as_gpu}))
+        result = engine.gpus.run(chosen, make_job(operator, program, strict=True))
+        verdict = judge(operator, [each.numpy() for each in result.outputs])
+        assert verdict.status == "pass", verdict.message
+        assert not result.faults
+        return [step.label for step in program.passes]
+
+    return run
 
 
 @pytest.fixture(scope="session")

@@ -147,6 +147,18 @@ def test_every_tile_with_ragged_edges_and_a_split_sum(tile, on_kernels, monkeypa
 
 
 @pytest.mark.parametrize(
+    "case",
+    [
+        node("MatMul", noise(70, 1000, dtype="float16"), noise(1000, 132, dtype="float16", seed=1)),
+        node("Conv", noise(1, 90, 7, 7, dtype="float16"), noise(40, 90, 3, 3, dtype="float16", seed=1), pads=[1] * 4),
+    ],
+)
+def test_a_gpu_is_kept_busy_with_parts_of_the_sum(case, passes_on_kernels):
+    assert passes_on_kernels(case) == ["matrix"]
+    assert passes_on_kernels(case, "baseline", as_gpu=True) == ["matrix", "dot"]
+
+
+@pytest.mark.parametrize(
     ("case", "passes"),
     [
         (node("MatMul", noise(3, 8, 9, dtype="float16"), noise(9, 12, dtype="float16")), {"matrix"}),

@@ -9,28 +9,15 @@ from opverify import Unsupported
 from opverify.gpu.codegen.registry import build_program
 from opverify.gpu.kernels.attention import decode, tiles
 from opverify.oracle.core.operator import resolve
-from opverify.oracle.judging.judge import judge
-from opverify.service.workers.gpu_host import make_job
 from tests.support import node, noise
 
 
 @pytest.fixture(scope="module")
-def run(engine):
-    """Runs a case, which must pass. Returns the labels of its passes, without the family's prefix.
-
-    `as_gpu` runs the shaders that a GPU would get, which take a software driver seconds to compile.
-    """
-
-    def run_on(case, device=None, as_gpu=False):
-        chosen, operator = engine.gpus.pick(device), resolve(case)
-        program = build_program(operator, chosen.model_copy(update={"software": not as_gpu}))
-        result = engine.gpus.run(chosen, make_job(operator, program, strict=True))
-        verdict = judge(operator, [each.numpy() for each in result.outputs])
-        assert verdict.status == "pass", verdict.message
-        assert not result.faults
-        return [step.label.removeprefix("attention_") for step in program.passes]
-
-    return run_on
+def run(passes_on_kernels):
+    """Without the family's prefix in the labels."""
+    return lambda *given, **options: [
+        label.removeprefix("attention_") for label in passes_on_kernels(*given, **options)
+    ]
 
 
 def grouped(width, tokens, pasts=(0,), capacity=None, heads=(4, 2), dtype="float16", **attributes):

@@ -1,5 +1,5 @@
 {# Planned by decode.py. `block` is a Block. #}
-{% from "attention_loops.wgsl" import each with context %}
+{% from "loops.wgsl" import each with context %}
 {% set appends = past_k is defined %}
 {% set quads = block.lanes // 4 %}
 {% set scorers = workgroup_size // 4 %}

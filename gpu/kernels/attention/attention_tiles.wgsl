@@ -1,5 +1,5 @@
 {# Planned by tiles.py. `tile` is a Tile, and `sides` are the _Sides of the queries and the keys. #}
-{% from "attention_loops.wgsl" import each with context %}
+{% from "loops.wgsl" import each with context %}
 {% set row_quads = tile.rows // 4 %}
 {% set right_quads = [tile.keys, tile.channels] | max // 4 %}
 {% set value_line = workgroup_size // depth %}

@@ -27,10 +27,12 @@ _QUADS_ACROSS_BANKS = 8
 _LONGEST_PART = 8 * LONGEST_LOOP
 """In terms. Every tile takes at least 8 in one turn of its loop."""
 _SHORTEST_PART = 64
-_MOST_DOUBLINGS = 8
-"""How often the number of parts may be doubled to keep the GPU busy."""
+_SPLITS = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64, 128, 256)
+"""How many times the parts that a sum needs it may be cut into, to keep the GPU busy."""
 
 # The cost model. Its unit is the time of one multiplication in the best tile.
+_PROCESSORS = 128
+"""Of a large GPU. They take tiles in rounds, and a last round that leaves some idle is no shorter."""
 _BUSY_TILES = 256
 """Fewer tiles leave part of a large GPU idle, and so take no less time."""
 _BUSY_SUMS_PER_INVOCATION = 32
@@ -69,8 +71,8 @@ class Tile(NamedTuple):
 
 TILES = (
     Tile(down=16, across=16, tall=2, wide=2, depth=16, cost=1.0),
-    Tile(down=8, across=16, tall=2, wide=2, depth=8, cost=1.1),
-    Tile(down=16, across=8, tall=2, wide=2, depth=8, cost=1.1),
+    Tile(down=8, across=16, tall=2, wide=2, depth=16, cost=1.1),
+    Tile(down=16, across=8, tall=2, wide=2, depth=16, cost=1.1),
     Tile(down=16, across=16, tall=1, wide=1, depth=16, cost=1.5),
     Tile(down=4, across=32, tall=2, wide=1, depth=8, cost=1.5),
     Tile(down=4, across=32, tall=1, wide=1, depth=8, cost=2.2),
@@ -119,21 +121,27 @@ class _Side:
         return QUAD if self.loads_vectors else self.terms
 
 
-def choose_tile(batch: int, rows: int, columns: int, terms: int) -> tuple[Tile, int]:
-    """The tile and the number of parts of the sum that should take the least time."""
+def choose_tile(batch: int, rows: int, columns: int, terms: int, on_gpu: bool) -> tuple[Tile, int]:
+    """The tile and the number of parts of the sum that should take the least time.
+
+    A software driver has few processors, so a little work already keeps it busy. It takes longer to compile a
+    further tile than that could save, so it gets only the largest and the smallest.
+    """
 
     def cost(tile: Tile, parts: int) -> float:
         tiles = batch * math.ceil(rows / tile.rows) * math.ceil(columns / tile.columns) * parts
-        sums = max(tiles * tile.rows * tile.columns, _BUSY_TILES * tile.invocations * _BUSY_SUMS_PER_INVOCATION)
+        sums = tiles * tile.rows * tile.columns
+        if on_gpu:
+            in_whole_rounds = math.ceil(tiles / _PROCESSORS) * _PROCESSORS * tile.rows * tile.columns
+            sums = max(in_whole_rounds, _BUSY_TILES * tile.invocations * _BUSY_SUMS_PER_INVOCATION)
         total = sums * (terms / parts + _SETUP_TERMS) * tile.cost
         if parts > 1:
             total += batch * rows * columns * parts * _PARTIAL_SUM_COST + _EXTRA_PASS_COST
         return total
 
-    splits = [math.ceil(terms / _LONGEST_PART)]
-    while len(splits) <= _MOST_DOUBLINGS and terms // (2 * splits[-1]) >= _SHORTEST_PART:
-        splits.append(2 * splits[-1])
-    choices = [(tile, parts) for tile in TILES for parts in splits]
+    needed = math.ceil(terms / _LONGEST_PART)
+    splits = [needed * times for times in _SPLITS if times == 1 or terms // (needed * times) >= _SHORTEST_PART]
+    choices = [(tile, parts) for tile in (TILES if on_gpu else (TILES[0], TILES[-1])) for parts in splits]
     return min(choices, key=lambda choice: cost(*choice))
 
 
@@ -143,7 +151,8 @@ def multiply_in_tiles(build: Builder, product: Product) -> None:
         product = product.swapped()
     groups = product.groups()
     batch, rows, columns, terms = map(total_length, groups.values())
-    tile, parts = choose_tile(batch, rows, columns, terms)
+    on_gpu = not build.device.software
+    tile, parts = choose_tile(batch, rows, columns, terms, on_gpu)
     first, finish = split_sum(build, product, parts)
     left, right = _side(first, groups, tile, "a"), _side(first, groups, tile, "b")
     result_lanes = _result_lanes(first, groups)
@@ -163,6 +172,7 @@ def multiply_in_tiles(build: Builder, product: Product) -> None:
         workgroup_size=tile.invocations,
         layout=offsets_layout(first, groups),
         tile=tile,
+        unrolls=on_gpu,
         left=left,
         right=right,
         padded_axes=len(product.padded),

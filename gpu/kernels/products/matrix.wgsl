@@ -1,9 +1,10 @@
 {# Planned by matrix.py. `tile` is a Tile, and `left` and `right` are the _Sides of the factors a and b. #}
-{% set sides = [left, right] %}
+{% from "loops.wgsl" import each with context %}
+{% set sides = [(left, a), (right, b)] %}
 {% set depth = tile.depth %}
 // Each workgroup computes one tile of a matrix product. A quad is four rows of a, or four columns of b, at one term.
 // While the quads in workgroup memory are multiplied, the next ones are on their way into registers.
-{% for side in sides %}
+{% for side, view in sides %}
 var<workgroup> {{ side.name }}_tile: array<array<Quad, {{ side.quads }}>, {{ depth }}>;
 {% endfor %}
 {# The row or column that a lane of a quad stands for. #}
@@ -15,13 +16,17 @@ first_{{ side.group }} + 4u * ({{ quad }}) + {{ lane }}u
 {%- endif %}
 {% endmacro %}
 
-{# Statements that load the quads from `first_term` on into registers. Terms beyond the sum's end become zeros. #}
+{# Statements that load the terms from `first_term` on into registers. Terms beyond the sum's end become zeros.
+   They stay as they lie in memory: whatever worked on them here would wait for them, or make the compiler load late. #}
 {% macro fetch() %}
-{% for side in sides %}
+{% for side, view in sides %}
 {% set name = side.name %}
 {% for n in range(side.loads) %}
+{% set next, offset = "%s_next%d" % (name, n), "%s_offset%d" % (name, n) %}
+{% set start = "%s_start%d" % (name, n if side.along_sum else 0) %}
     {
       let k = first_term + {{ name }}_term + {{ n * side.term_step }}u;
+      {{ next }} = {{ held(side, view) }}();
 {% if name == "b" and taps is defined %}
 {# A tap's entry is its offset, and then its position on each padded axis. #}
 {% set entry_vectors = padded_axes // 4 + 1 %}
@@ -33,29 +38,40 @@ first_{{ side.group }} + 4u * ({{ quad }}) + {{ lane }}u
         & (at{{ axis }} + tap{{ (axis + 1) // 4 }}[{{ (axis + 1) % 4 }}] < vec4(p.padded{{ axis }}))
 {% endfor %}
       ;
-      let i = select(vec4(0u), b_start0 + tap0.x, inside);
+      {{ offset }} = tap0.x;
+{% for lane in range(4) %}
+      if inside[{{ lane }}] { {{ next }}[{{ lane }}] = load_b((b_start0[{{ lane }}] + {{ offset }}) / {{ view.per_unit }}u); }
+{% endfor %}
 {% else %}
-      let inside = k < p.inner;
-      let i = {{ name }}_start{{ n if side.along_sum else 0 }} + inner_{{ name }}(min(k, p.inner - {{ side.terms }}u));
-{% endif %}
-{% set unit = (a if name == "a" else b).unit %}
+      {{ offset }} = inner_{{ name }}(k);
+      let i = ({{ start }} + {{ offset }}) / {{ view.per_unit }}u;
 {% if side.loads_vectors %}
-      let unit = select({{ unit }}(), load_{{ name }}(i / 4u), inside);
-      {{ name }}_next{{ n }}_0 = Quad({% for lane in range(4) %}number_{{ name }}(unit, {{ lane }}u), {% endfor %});
-{% elif side.terms > 1 %}
-{% for lane in "xyzw" %}
-      let unit_{{ lane }} = select({{ unit }}(), load_{{ name }}(i.{{ lane }} / {{ side.terms }}u), inside);
-{% endfor %}
-{% for term in range(side.terms) %}
-      {{ name }}_next{{ n }}_{{ term }} = Quad({% for lane in "xyzw" %}number_{{ name }}(unit_{{ lane }}, {{ term }}u), {% endfor %});
-{% endfor %}
+      if k < p.inner { {{ next }} = load_{{ name }}(i); }
 {% else %}
-      {{ name }}_next{{ n }}_0 = select(Quad(), Quad(vec4(get_{{ name }}(i.x), get_{{ name }}(i.y), get_{{ name }}(i.z), get_{{ name }}(i.w))), inside);
+      if k < p.inner { {{ next }} = array({% for lane in "xyzw" %}load_{{ name }}(i.{{ lane }}), {% endfor %}); }
+{% endif %}
 {% endif %}
     }
 {% endfor %}
 {% endfor %}
 {% endmacro %}
+{# The type of what one load of a side leaves in registers. #}
+{% macro held(side, view) %}{{ view.unit if side.loads_vectors else "array<%s, 4>" % view.unit }}{% endmacro %}
+{# One term of what the n-th load has left there. #}
+{% macro fetched_quad(side, n, term) %}
+{% set name = side.name %}
+Quad(
+{% for lane in range(4) %}
+{% if side.loads_vectors %}
+      number_{{ name }}({{ name }}_next{{ n }}, {{ lane }}u),
+{% elif side.terms > 1 %}
+      number_{{ name }}({{ name }}_next{{ n }}[{{ lane }}], {{ term }}u),
+{% else %}
+      Number(decode_{{ name }}(lane_{{ name }}({{ name }}_next{{ n }}[{{ lane }}], {{ name }}_start{{ n if side.along_sum else 0 }}[{{ lane }}] + {{ name }}_offset{{ n }}))),
+{% endif %}
+{% endfor %}
+    )
+{%- endmacro %}
 fn run(thread: u32, local: u32) {
   var index = min(thread, p.threads - 1u) / WORKGROUP_SIZE;
   let first_columns = index % p.tiles0 * {{ tile.columns }}u;
@@ -67,7 +83,7 @@ fn run(thread: u32, local: u32) {
   var first_term = part * p.steps * {{ depth }}u;
 
   // What this invocation loads. Past the edge it repeats the last row or column, whose sums are not stored.
-{% for side in sides %}
+{% for side, view in sides %}
 {% set name, group = side.name, side.group %}
 {% if side.along_sum %}
   let {{ name }}_term = local / {{ side.line }}u % {{ depth // side.terms }}u * {{ side.terms }}u;
@@ -95,9 +111,8 @@ fn run(thread: u32, local: u32) {
 {% endif %}
 {% endfor %}
 {% for n in range(side.loads) %}
-{% for term in range(side.terms) %}
-  var {{ name }}_next{{ n }}_{{ term }} = Quad();
-{% endfor %}
+  var {{ name }}_next{{ n }} = {{ held(side, view) }}();
+  var {{ name }}_offset{{ n }} = 0u;
 {% endfor %}
 {% endfor %}
 {% for axis in range(padded_axes) %}
@@ -108,21 +123,22 @@ fn run(thread: u32, local: u32) {
   );
 {% endfor %}
 
-  // What this invocation sums.
-  let down = local / {{ tile.across }}u % {{ tile.down }}u;
-  let across = local % {{ tile.across }}u;
-{% for row in range(4 * tile.tall) %}
-{% for j in range(tile.wide) %}
-  var sum{{ row }}_{{ j }} = Quad();
+  // What this invocation sums: quads of rows, at each of its columns.
+  // Neighbours share either factor in pairs, which halves the time of reading quads on NVIDIA's GPUs.
+  let down = (local / {{ 2 * tile.across }}u * 2u + local % 2u) % {{ tile.down }}u;
+  let across = local / 2u % {{ tile.across }}u;
+{% for column in range(4 * tile.wide) %}
+{% for i in range(tile.tall) %}
+  var sum{{ column }}_{{ i }} = Quad();
 {% endfor %}
 {% endfor %}
 {{ fetch() }}
   for (var turn = 0u; turn < p.steps; turn++) {
-{% for side in sides %}
+{% for side, view in sides %}
 {% set name = side.name %}
 {% for n in range(side.loads) %}
 {% for term in range(side.terms) %}
-{% set store %}{{ name }}_tile[{{ name }}_term + {{ n * side.term_step + term }}u][{{ name }}_quad + {{ n * side.quad_step }}u] = {{ name }}_next{{ n }}_{{ term }};{% endset %}
+{% set store %}{{ name }}_tile[{{ name }}_term + {{ n * side.term_step + term }}u][{{ name }}_quad + {{ n * side.quad_step }}u] = {{ fetched_quad(side, n, term) }};{% endset %}
 {% if side.quads * depth < workgroup_size %}
     if local < {{ side.quads * depth }}u { {{ store }} }
 {% else %}
@@ -134,21 +150,23 @@ fn run(thread: u32, local: u32) {
     workgroupBarrier();
     first_term += {{ depth }}u;
 {{ fetch() }}
-{% for k in range(depth) %}
-    {
+{% call each("k", depth) %}
+
 {% for i in range(tile.tall) %}
-      let a{{ i }} = a_tile[{{ k }}u][down + {{ i * tile.down }}u];
+      let a{{ i }} = a_tile[k][down + {{ i * tile.down }}u];
 {% endfor %}
 {% for j in range(tile.wide) %}
-      let b{{ j }} = b_tile[{{ k }}u][across + {{ j * tile.across }}u];
+      let b{{ j }} = b_tile[k][across + {{ j * tile.across }}u];
 {% endfor %}
-{% for row in range(4 * tile.tall) %}
-{% for j in range(tile.wide) %}
-      sum{{ row }}_{{ j }} = add_product(sum{{ row }}_{{ j }}, a{{ row // 4 }}[{{ row % 4 }}], b{{ j }});
+{# Every other column runs upwards. Each product then shares a factor with the one before, which saves a GPU a read. #}
+{% for column in range(4 * tile.wide) %}
+{% set order = ".wzyx" if column % 2 else "" %}
+{% for i in range(tile.tall) | sort(reverse=column % 2 == 1) %}
+{% set sum = "sum%d_%d" % (column, i) %}
+      {{ sum }} = add_product({{ sum }}{{ order }}, b{{ column // 4 }}[{{ column % 4 }}], a{{ i }}{{ order }}){{ order }};
 {% endfor %}
 {% endfor %}
-    }
-{% endfor %}
+{% endcall %}
     workgroupBarrier();
   }
 
@@ -164,7 +182,9 @@ fn run(thread: u32, local: u32) {
 {% for row in range(4 * tile.tall) %}
 {% set quad %}down + {{ row // 4 * tile.down }}u{% endset %}
 {% for j in range(tile.wide) %}
-  finish({{ position(left, quad, row % 4) }}, place{{ j }}, sum{{ row }}_{{ j }});
+  finish({{ position(left, quad, row % 4) }}, place{{ j }}, Quad(
+    {%+ for column in range(4 * j, 4 * j + 4) %}sum{{ column }}_{{ row // 4 }}[{{ row % 4 }}], {% endfor +%}
+  ));
 {% endfor %}
 {% endfor %}
 }

@@ -20,12 +20,13 @@ _FEWEST_TERMS = 32
 _LARGEST_WORKGROUP = 512
 _SUM_BYTES = 4 * QUAD
 _SMALLEST_TEAM = 8
-"""It has a member for each of the sums of four rows."""
 _USUAL_TEAM = 32
 _FEWEST_NEIGHBOURS = 4
 """Invocations that read neighbouring vectors. Fewer leave most of each line of the cache unused."""
 _BUSY_ALONG_COLUMNS, _BUSY_ALONG_SUM = 1 << 15, 1 << 17
 """Invocations that keep a large GPU's memory busy."""
+_BUSY_FOR_A_FURTHER_ROW = 1 << 12
+"""An invocation has no loads in flight while it multiplies, and each row makes that longer."""
 _FEWEST_STEPS = 8
 """A sum is cut into parts only while each invocation keeps this many."""
 
@@ -53,9 +54,9 @@ def _workgroup_size(build: Builder, sums: int) -> int:
     return 1 << (min(fitting, widest, _LARGEST_WORKGROUP).bit_length() - 1)
 
 
-def share_sums(strips: int, steps: int, along_sum: bool, workgroup_size: int) -> tuple[int, int]:
+def share_sums(rows: int, strips: int, steps: int, along_sum: bool, workgroup_size: int) -> tuple[int, int]:
     """The invocations in a team, and the parts of the sum that further teams take."""
-    busy = _BUSY_ALONG_SUM if along_sum else _BUSY_ALONG_COLUMNS
+    busy = _BUSY_ALONG_SUM if along_sum else _BUSY_ALONG_COLUMNS + (rows - 1) * _BUSY_FOR_A_FURTHER_ROW
     largest = min(workgroup_size if along_sum else workgroup_size // _FEWEST_NEIGHBOURS, steps)
     team = _SMALLEST_TEAM
     while 2 * team <= largest and (team < _USUAL_TEAM or strips * team < busy):
@@ -70,8 +71,8 @@ def multiply_thin(build: Builder, product: Product) -> None:
     along_sum = has_vectors(groups, "b", "inner", lanes)
     strip_width = QUAD if along_sum else lanes
     strips, steps = math.ceil(columns / strip_width), terms // lanes
-    workgroup_size = _workgroup_size(build, rows * strip_width // QUAD)
-    team, parts = share_sums(batch * strips, steps, along_sum, workgroup_size)
+    workgroup_size = _workgroup_size(build, strip_width // QUAD)
+    team, parts = share_sums(rows, batch * strips, steps, along_sum, workgroup_size)
     # Neighbouring invocations read neighbouring vectors of b: as one team, or else as members of different teams.
     apart = 1 if along_sum else workgroup_size // team
     first, finish = split_sum(build, product, parts)

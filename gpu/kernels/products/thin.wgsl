@@ -3,7 +3,7 @@
 {% set lanes = b.lanes %}
 {% set quads = 1 if along_sum else lanes // 4 %}
 // A team of p.team invocations, which lie p.apart from each other, multiplies all rows of a by one strip of b's columns.
-var<workgroup> partial: array<array<Quad, WORKGROUP_SIZE>, {{ rows * quads }}>;
+var<workgroup> partial: array<array<Quad, WORKGROUP_SIZE>, {{ quads }}>;
 
 fn run(thread: u32, local: u32) {
   let member = local / p.apart % p.team;
@@ -46,24 +46,31 @@ fn run(thread: u32, local: u32) {
 {% endfor %}
   }
 
-  // Each of the team's first members adds up one of the sums, and stores it.
+  // The sums meet in workgroup memory a row at a time, since a GPU runs fewer workgroups the more of it they take.
+  // Each of a team's first members adds up one quad, and stores it.
+  let at = place(matrix, part, first_column + member * 4u + vec4(0u, 1u, 2u, 3u));
 {% for row in range(rows) %}
+{% if not loop.first %}
+  workgroupBarrier();
+{% endif %}
 {% for quad in range(quads) %}
-  partial[{{ row * quads + quad }}][local] = sum{{ row }}_{{ quad }};
-{% endfor %}
+  partial[{{ quad }}][local] = sum{{ row }}_{{ quad }};
 {% endfor %}
   workgroupBarrier();
-  if member >= {{ rows * quads }}u || part >= p.parts { return; }
-  var total = Quad();
+  if member < {{ quads }}u && part < p.parts { finish({{ row }}u, at, total(member, local)); }
+{% endfor %}
+}
+
+fn total(member: u32, local: u32) -> Quad {
+  var sums = Quad();
   var other = local - member * p.apart;
   for (var added = 0u; added < p.team; added += {{ smallest_team }}u) {
 {% for n in range(smallest_team) %}
-    total += partial[member][other];
+    sums += partial[member][other];
     other += p.apart;
 {% endfor %}
   }
-  let columns = first_column + member % {{ quads }}u * 4u + vec4(0u, 1u, 2u, 3u);
-  finish(member / {{ quads }}u, place(matrix, part, columns), total);
+  return sums;
 }
 
 {% include "matrix_results.wgsl" %}
