@@ -11,7 +11,7 @@ from onnx import numpy_helper
 
 from opverify.errors import InvalidCase, NotCovered
 from opverify.formats.entry import Entry, read_entry
-from opverify.formats.onnx_model import node_fields, opsets_of
+from opverify.formats.onnx_model import node_fields, opsets_of, require_text_names
 from opverify.types.dtypes import Array
 from opverify.types.tensor import Tensor
 
@@ -25,7 +25,9 @@ def data_sets(folder: Path) -> list[Path]:
 def load_model(file: Path) -> onnx.ModelProto:
     """With its external data, which onnx refuses to read from outside the model's folder."""
     try:
-        return onnx.load(file, format="protobuf")
+        model = onnx.load(file, format="protobuf")
+        require_text_names(model)
+        return model
     except (DecodeError, onnx.checker.ValidationError, ValueError) as problem:
         raise InvalidCase(file.name, f"not a usable ONNX model: {problem}") from None
 

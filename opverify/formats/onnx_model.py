@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import onnx
+from google.protobuf.message import DecodeError, Message
 from onnx import helper, numpy_helper
 
 from opverify.errors import InvalidCase, quote
@@ -19,6 +20,22 @@ _OLDEST_COMMON_OPSET = 7
 """Few runtimes load a model of an older one."""
 _OPSET_BESIDE_OTHER_DOMAINS = 21
 """For the ONNX nodes that a runtime puts in, such as casts. It is the first with 4-bit integers."""
+_REMARKS = ("doc_string", "metadata_props", "producer_name", "producer_version")
+
+
+def require_text_names(message: Message) -> None:
+    """Protobuf lets a name that is not UTF-8 through, as bytes. Remarks, which nothing here reads, may be anything."""
+    for field in message.DESCRIPTOR.fields:
+        if field.type not in (field.TYPE_STRING, field.TYPE_MESSAGE) or field.name in _REMARKS:
+            continue
+        held = getattr(message, field.name)
+        if isinstance(held, str | bytes | Message):
+            held = [held] if message.HasField(field.name) else []
+        for value in held:
+            if isinstance(value, bytes):
+                raise DecodeError(f"the {field.name} {quote(value)} is not UTF-8")
+            if isinstance(value, Message):
+                require_text_names(value)
 
 
 def opsets_of(model: onnx.ModelProto) -> dict[str, int]:
@@ -30,8 +47,7 @@ def node_fields(node: onnx.NodeProto, opset: int | None, arrays: Mapping[str, Ar
     """The fields of the Case that runs `node` on the named `arrays`."""
     if missing := [name for name in node.input if name and name not in arrays]:
         raise InvalidCase("inputs", f"there is no data for {quote(missing[0])}")
-    # Protobuf gives bytes for a name that is not UTF-8. As text, it is refused like any unknown one.
-    op = f"{node.domain}.{node.op_type}".removeprefix(".")
+    op = f"{node.domain}.{node.op_type}" if node.domain else node.op_type
     return {
         "op": op,
         "opset": opset,

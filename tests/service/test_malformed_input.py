@@ -244,3 +244,12 @@ def test_schemathesis_finds_no_server_error(tmp_path):
                     call()
         assert len(calls) > 100
         assert capped.get("/healthz").is_success
+
+
+@pytest.mark.parametrize("name", [b"Pad", b"input0", b"mode"])
+def test_a_name_that_is_not_utf8_is_refused(name, tmp_path):
+    export_case(tmp_path / "case", load_cases(op="Pad")[1], Result(position=0, name="pad", op="Pad"), None)
+    file = tmp_path / "case" / "onnx" / "model.onnx"
+    file.write_bytes(file.read_bytes().replace(name, b"\xff" + name[1:]))
+    with pytest.raises(InvalidCase, match="is not UTF-8"):
+        load_cases(file.parent)
