@@ -193,6 +193,14 @@ def quantised_pair(steps):
     return node(QUANTISED, x, w, r, *[None] * 5, *levels, *levels, hidden_size=32), node("LSTM", x, *floats)
 
 
+def test_a_range_with_equal_ends_is_rounded_as_float32_rounds_it(on_onnxruntime):
+    """Both ends lie on a tie. With one unit, the other level would change the result by 6%."""
+    x = f32([-2, 1.5, 2, 0.5, 1.5, 1.5]).reshape(6, 1, 1)
+    w, r, zero = np.uint8([[[58, 139, 125, 101]]]), np.uint8([[[100, 76, 116, 99]]]), np.uint8([110])
+    case = node(QUANTISED, x, w, r, *[None] * 5, f32([0.035]), zero, f32([0.012]), zero, hidden_size=1)
+    assert on_onnxruntime(case).status == "pass"
+
+
 def test_a_quantised_lstm_is_judged_sharply(on_onnxruntime):
     case, unquantised = quantised_pair(500)
     assert on_onnxruntime(case).status == "pass"

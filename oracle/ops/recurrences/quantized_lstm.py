@@ -19,7 +19,7 @@ from opverify.oracle.ops.recurrences.recurrent import LSTM
 from opverify.oracle.ops.recurrences.recurrent_cases import draw_recurrent
 from opverify.oracle.ops.recurrences.shapes import require_rank, require_shape
 from opverify.types.case import Case
-from opverify.types.dtypes import Array
+from opverify.types.dtypes import Array, float_info, round_floats
 from opverify.types.tensor import Tensor
 
 OTHER_LEVELS = Reading(
@@ -34,6 +34,12 @@ _LEVEL_DEVIATION = 20
 """Of drawn weights."""
 
 
+def _in_float32(x: Array) -> Array:
+    """Rounds the numbers that are normal in float32, and leaves the others."""
+    info, size = float_info("float32"), np.abs(x)
+    return np.where((info.smallest_normal <= size) & (size <= info.max), round_floats(x, "float32"), x)
+
+
 def on_levels(x: Estimate, low: Array, high: Array) -> Estimate:
     """`x` after DynamicQuantizeLinear and DequantizeLinear, for a range from `low` to `high` that includes 0."""
     precision = x.precision
@@ -43,7 +49,10 @@ def on_levels(x: Estimate, low: Array, high: Array) -> Estimate:
         return np.asarray(np.clip(np.rint(quotient), -np.rint(zero), _TOP_LEVEL - np.rint(zero)))
 
     quotient, zero = x.value / scale, -low / scale
-    exact = levels(quotient, zero)
+    # The definition divides in float32, which decides the ties that every range with equal ends has.
+    single_scale = _in_float32(_in_float32(high - low) / _TOP_LEVEL)
+    single_scale = np.where(single_scale > 0, single_scale, scale)
+    exact = levels(_in_float32(x.value / single_scale), _in_float32(-low / single_scale))
     y = Estimate(precision, exact * scale)
     if not precision.tracks_errors:
         return y
