@@ -19,6 +19,7 @@ Cause = Literal[
     "wrong_fused_kernel",
     "graph_optimisation",
     "graph_execution",
+    "graph_unconfirmed",
     "unchecked",
 ]
 _HARMLESS = ("healthy", "sensitive")
@@ -60,8 +61,8 @@ class Counts(Reply):
     left_to_cpu: int = 0
     without_oracle: int = 0
     not_reached: int = Field(default=0, description="In branches and loops that these inputs do not enter.")
-    fused_checked: int = 0
-    fused_without_oracle: int = Field(default=0, description="Held only to the nodes that they replace.")
+    fused_checked: int = Field(default=0, description="By an oracle, or against the nodes that they replace.")
+    fused_without_oracle: int = Field(default=0, description="Held only to the model's outputs.")
 
 
 class Repair(Reply):
@@ -96,7 +97,7 @@ class ModelReport(Reply):
     def verdict(self) -> Verdict:
         if self.ok:
             return Verdict(status="pass", message="" if self.cause == "healthy" else self.headline)
-        if self.cause == "unchecked":
+        if self.cause in ("unchecked", "graph_unconfirmed"):
             return Verdict(status="unsupported", message=self.headline, code="not_covered")
         detail = f"{self.node}: {self.detail}" if self.node else self.detail
         return Verdict(status="fail", message=self.headline, diagnosis=[Finding(cause=self.cause, detail=detail)])

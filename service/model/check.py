@@ -16,7 +16,7 @@ from opverify.service.model.experiments import Experiments
 from opverify.service.model.harm import measure_harm
 from opverify.service.model.nodes import Checked, NodeRunner, Venue
 from opverify.service.model.pinning import pinned
-from opverify.service.model.reference import Reference, output_label, worst
+from opverify.service.model.reference import AllOutputs, Reference, output_label, worst
 from opverify.service.model.scenario import Scenario
 from opverify.service.model.stored import Model
 from opverify.service.model.values import Value
@@ -54,7 +54,7 @@ class ModelCheck:
     def _run(self, reference: Reference, suspects: int | None) -> ModelReport:
         self.runner.expect(reference.outlines)
         started = time.monotonic()
-        errors, start = self._walk(reference)
+        outputs, errors, start = self._walk(reference)
         walk_seconds = time.monotonic() - started
         self.announce("looking for the cause")
         experiments = Experiments(reference, self.oracle)
@@ -73,7 +73,7 @@ class ModelCheck:
         # With a wrong node, the graph's difference would say nothing new.
         if is_fine and isinstance(runtime := self.venue.candidate, GraphRuntime):
             self.announce("running the graph in one piece")
-            graph = WholeGraph(runtime, reference, experiments).check(self.runner, self.nodes, errors)
+            graph = WholeGraph(runtime, reference, experiments, self.nodes, outputs).check(self.runner, self.oracle)
             self.runner.backlog.finish()
         return self._report(reference, graph.blame or blame, errors, start, harm, graph)
 
@@ -87,8 +87,8 @@ class ModelCheck:
 
         return measure_harm(self.nodes, blame.node, worst(errors), error_without, count)
 
-    def _walk(self, reference: Reference) -> tuple[list[OutputError], Checked | None]:
-        """The outputs' errors, and where that of the worst starts."""
+    def _walk(self, reference: Reference) -> tuple[AllOutputs, list[OutputError], Checked | None]:
+        """The outputs, their errors, and where that of the worst starts."""
         last: dict[str, set[VisitId]] = {}
 
         def compute(visit: Visit) -> list[Value]:
@@ -104,9 +104,10 @@ class ModelCheck:
             last.update({output_label((output, name)): each for output, each in outputs.sources.items()})
             return outputs.values
 
-        errors = reference.errors(reference.scenario.run(run_pass))
+        all_outputs = reference.scenario.run(run_pass)
+        errors = reference.errors(all_outputs)
         self.runner.backlog.finish()
-        return errors, Drift(self.nodes).start(last[errors[0].name], worst(errors)) if errors else None
+        return all_outputs, errors, Drift(self.nodes).start(last[errors[0].name], worst(errors)) if errors else None
 
     def _note_wrong(self, visit: Visit, result: Result) -> None:
         if self.wrong_visits.setdefault(visit.key, visit) is visit:
@@ -159,8 +160,10 @@ class ModelCheck:
             left_to_cpu=count(lambda each: each.is_left_to_cpu),
             without_oracle=count(lambda each: not each.has_oracle),
             not_reached=len(reference.walk.keys - {each.key for each in self.nodes}),
-            fused_checked=len({each.visit_id[0] for each in graph.fused if each.checked}),
-            fused_without_oracle=len({each.visit_id[0] for each in graph.fused if not each.checked}),
+            fused_checked=len({each.visit_id[0] for each in graph.fused if each.checked or each.is_compared}),
+            fused_without_oracle=len(
+                {each.visit_id[0] for each in graph.fused if not (each.checked or each.is_compared)}
+            ),
         )
 
 

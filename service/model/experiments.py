@@ -3,6 +3,7 @@
 import math
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -61,11 +62,11 @@ class Experiments:
         return Trial(error, max(drifts, default=math.inf))
 
     def honest_errors(self) -> Iterator[list[OutputError]]:
-        """Of a few runs on which every node errs as little as a good kernel does. Each is made when it is asked for."""
-        for seed in range(_TRIES):
-            if seed == len(self._noisy):
-                self._noisy.append(self._errors(self._noisy_compute(np.random.default_rng(seed))))
-            yield self._noisy[seed]
+        """Of the runs of `honest_computes`. Each is made when it is asked for."""
+        for number, compute in enumerate(honest_computes(self._oracle)):
+            if number == len(self._noisy):
+                self._noisy.append(self._errors(compute))
+            yield self._noisy[number]
 
     def error_from_inputs(self) -> float:
         """Without rounding, but with the float inputs and the embeddings off by one rounding.
@@ -92,24 +93,27 @@ class Experiments:
         except UnsuitableInputs:
             return math.inf
 
-    def _noisy_compute(self, random: np.random.Generator) -> Compute:
-        def roundings(dtype: str) -> float:
-            return _FLOAT32_ROUNDINGS if dtype == "float32" else 1
-
-        def compute(visit: Visit) -> list[Value]:
-            outputs = self._oracle.exact(visit)
-            # Moving elements, or choosing among them, loses nothing.
-            is_inexact = [is_tensor(each) and not _is_held_exactly(each) for each in outputs]
-            pairs = zip(outputs, is_inexact, strict=True)
-            return [rounded(nudged(each, roundings, random) if inexact else each) for each, inexact in pairs]
-
-        return compute
-
     def _errors(self, compute: Compute) -> list[OutputError]:
         try:
             return self._reference.errors_of(compute)
         except UnsuitableInputs as spoilt:
             return [OutputError(name=spoilt.field, relative_error=math.inf, has_other_shape=True)]
+
+
+def honest_computes(oracle: Oracle) -> list[Compute]:
+    """For a few runs on which every node errs as little as a good kernel does."""
+    return [partial(_with_noise, oracle, np.random.default_rng(seed)) for seed in range(_TRIES)]
+
+
+def _with_noise(oracle: Oracle, random: np.random.Generator, visit: Visit) -> list[Value]:
+    def roundings(dtype: str) -> float:
+        return _FLOAT32_ROUNDINGS if dtype == "float32" else 1
+
+    outputs = oracle.exact(visit)
+    # Moving elements, or choosing among them, loses nothing.
+    is_inexact = [is_tensor(each) and not _is_held_exactly(each) for each in outputs]
+    pairs = zip(outputs, is_inexact, strict=True)
+    return [rounded(nudged(each, roundings, random) if inexact else each) for each, inexact in pairs]
 
 
 def _is_held_exactly(value: Value) -> bool:

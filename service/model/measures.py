@@ -41,6 +41,12 @@ def _norm(values: Array) -> float:
     return largest * float(np.linalg.norm(values / largest)) if 0 < largest < math.inf else largest
 
 
+def magnitude(value: Value) -> float:
+    """The root mean square of its numbers."""
+    arrays = [exact_values(each).astype(np.float64).ravel() for each in tensors_in(value)]
+    return math.hypot(*map(_norm, arrays)) / math.sqrt(sum(each.size for each in arrays) or 1)
+
+
 def tensors_in(value: Value) -> list[Array | Unrounded]:
     """Those that hold numbers."""
     items = value if isinstance(value, list) else [value]

@@ -65,11 +65,14 @@ class Reference:
             if (sample := self._samples.get((visit.path + name, visit.turn))) and is_tensor(value):
                 yield sample, value
 
-    def errors(self, outputs: AllOutputs) -> list[OutputError]:
-        """The worst first. Caches show in the step that reads them, so they count only if there is nothing else."""
+    def errors(self, outputs: AllOutputs, against: AllOutputs | None = None) -> list[OutputError]:
+        """The worst first, and by default against the exact outputs.
+
+        Caches show in the step that reads them, so they count only if there is nothing else.
+        """
         caches = set(self.scenario.caches.values())
         chosen = [each for each in self.outputs if each[0] not in caches] or list(self.outputs)
-        errors = [compare_output(output_label(each), outputs[each], self.outputs[each]) for each in chosen]
+        errors = [compare_output(output_label(each), outputs[each], (against or self.outputs)[each]) for each in chosen]
         return sorted(filter(None, errors), key=lambda each: -each.relative_error)
 
     def errors_of(self, compute: Compute, walk: Walk | None = None) -> list[OutputError]:

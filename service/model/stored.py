@@ -44,6 +44,11 @@ class Model:
         proto.CopyFrom(self.proto)
         return Model(proto, self.folder, self.limits, self.has_data_file)
 
+    def with_graph(self, graph: onnx.GraphProto) -> onnx.ModelProto:
+        """Another graph under this model's opsets. Its initializers need not be listed among its inputs."""
+        version = max(self.proto.ir_version, onnx.IR_VERSION_2019_1_22)
+        return helper.make_model(graph, opset_imports=self.proto.opset_import, ir_version=version)
+
     def array(self, tensor: onnx.TensorProto | onnx.SparseTensorProto) -> Array:
         try:
             if isinstance(tensor, onnx.SparseTensorProto):

@@ -89,20 +89,18 @@ class Visit:
         graph = helper.make_graph(
             nodes or [self.node],
             "node",
-            [_declared(name, value) for name, value in feeds.items()],
+            [declared(name, value) for name, value in feeds.items()],
             [helper.make_empty_tensor_value_info(name) for name in self.output_names],
             [numpy_helper.from_array(values[name], name) for name in constants],
         )
-        version = max(self.model.proto.ir_version, onnx.IR_VERSION_2019_1_22)
-        model = helper.make_model(graph, opset_imports=self.model.proto.opset_import, ir_version=version)
-        return model.SerializeToString(), feeds
+        return self.model.with_graph(graph).SerializeToString(), feeds
 
 
 Compute = Callable[[Visit], list[Value]]
 """Gives one value for each of the visit's `output_names`."""
 
 
-def _declared(name: str, value: Value) -> onnx.ValueInfoProto:
+def declared(name: str, value: Value) -> onnx.ValueInfoProto:
     if isinstance(value, list):
         kind = helper.np_dtype_to_tensor_dtype(value[0].dtype) if value else onnx.TensorProto.FLOAT
         return helper.make_tensor_sequence_value_info(name, kind, None)

@@ -1,23 +1,28 @@
 """Runs the graph in one piece, as an application would, and holds it to what its nodes gave alone."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from itertools import chain
 
-from opverify.errors import CandidateError, InvalidCase, Unsupported
+from opverify.errors import CandidateError, InvalidCase, Unsupported, quote
 from opverify.service.candidates.graph_runtime import GraphRuntime
-from opverify.service.model.blame import SAME_SIZE, Blame, blame_node
+from opverify.service.model.blame import Blame, blame_node
+from opverify.service.model.exact import Oracle
 from opverify.service.model.experiments import Experiments
-from opverify.service.model.fusions import FusedNode, check_fusions
+from opverify.service.model.fusions import FusedNode, Mismatch, OptimisedGraph, Steps
+from opverify.service.model.margins import NEGLIGIBLE_ERROR, is_beyond, unexplained
+from opverify.service.model.measures import magnitude
 from opverify.service.model.nodes import Checked, NodeRunner
-from opverify.service.model.reference import GARBAGE_ERROR, Reference, worst
+from opverify.service.model.reference import GARBAGE_ERROR, AllOutputs, Reference, output_label, worst
 from opverify.service.model.values import Value
 from opverify.types.model import OutputError
 
-_OTHER_ORDER = 8
-"""A graph rounds elsewhere than its nodes do, and may be this many times as far from the exact outputs."""
-_NEGLIGIBLE_ERROR = 2e-6
-"""A few roundings of float32."""
 _LONGEST_MESSAGE = 600
+_REPEATED_WITHIN = 0.01
+"""Two runs that are this close have rounded alike wherever the model magnifies rounding."""
+_OTHER_MAGNITUDE = 30
+"""Rounding makes no output this many times larger or smaller than it is in every other run."""
 
 
 @dataclass
@@ -29,78 +34,116 @@ class GraphOutcome:
 
 
 class WholeGraph:
-    def __init__(self, runtime: GraphRuntime, reference: Reference, experiments: Experiments) -> None:
+    def __init__(
+        self,
+        runtime: GraphRuntime,
+        reference: Reference,
+        experiments: Experiments,
+        nodes: Sequence[Checked],
+        node_outputs: AllOutputs,
+    ) -> None:
+        """`nodes` and `node_outputs` are those of the node-by-node run."""
         self._runtime, self._reference, self._experiments = runtime, reference, experiments
+        self._nodes, self._node_outputs = nodes, node_outputs
         self._file = reference.walk.model.as_file()
 
-    def check(self, runner: NodeRunner, nodes: Sequence[Checked], node_errors: list[OutputError]) -> GraphOutcome:
+    def check(self, runner: NodeRunner, oracle: Oracle) -> GraphOutcome:
         try:
-            errors = self._errors(optimise=True)
+            outputs = self._run(optimise=True)
         except (Unsupported, CandidateError) as failure:
             detail = f"the graph does not run in one piece: {failure}"[:_LONGEST_MESSAGE]
             return GraphOutcome(Blame("graph_execution", detail=detail))
-        outcome = GraphOutcome(None, errors)
+        outcome, steps = GraphOutcome(None, self._reference.errors(outputs)), Steps()
         try:
-            outcome.fused = check_fusions(self._runtime, self._reference, runner)
+            optimised = OptimisedGraph(self._runtime, self._reference, runner, oracle)
+            if optimised.has_fusions or self._unconfirmed(outputs, [self._node_outputs]):
+                steps = optimised.run()
         except (Unsupported, CandidateError, InvalidCase) as failure:
             outcome.remarks.append(f"fused nodes are held to the outputs only: {failure}"[:_LONGEST_MESSAGE])
-        fused = outcome.fused
-        if wrong := next((each.checked for each in fused if each.checked and each.checked.is_wrong), None):
-            outcome.blame = Blame("wrong_fused_kernel", wrong, blame_node(wrong).detail)
-        elif self._is_off(errors, node_errors):
-            outcome.blame = self._blame(errors, node_errors, _first_to_drift(fused, nodes))
+        if names := list(dict.fromkeys(steps.not_compared)):
+            remark = f"the model's own nodes are no measure for {len(names):,} of the optimised graph's values"
+            outcome.remarks.append(f"{remark}; the first is {quote(names[0])}")
+        outcome.fused = list(steps.fused.values())
+        outcome.blame = self._blame_step(steps) or self._blame_whole(outputs, steps)
         return outcome
 
-    def _errors(self, optimise: bool) -> list[OutputError]:
+    def _run(self, optimise: bool) -> AllOutputs:
         names = [each.name for each in self._reference.walk.model.proto.graph.output]
 
         def run_pass(inputs: dict[str, Value], name: str) -> dict[str, Value]:
             return dict(zip(names, self._runtime.run_model(str(self._file), inputs, optimise=optimise), strict=True))
 
-        return self._reference.errors(self._reference.scenario.run(run_pass))
+        return self._reference.scenario.run(run_pass)
 
-    def _is_off(self, errors: list[OutputError], node_errors: list[OutputError]) -> bool:
-        """Whether neither the nodes' own error nor that of honest rounding accounts for the graph's."""
-        unexplained = _beyond(errors, node_errors)
-        honest = self._experiments.honest_errors()
-        while unexplained and (others := next(honest, None)) is not None:
-            unexplained = _beyond(unexplained, others)
-        return bool(unexplained)
+    def _blame_step(self, steps: Steps) -> Blame | None:
+        judged = (each.checked for each in steps.fused.values() if each.checked)
+        if wrong := next((each for each in judged if each.is_wrong), None):
+            return Blame("wrong_fused_kernel", wrong, blame_node(wrong).detail)
+        return self._blame_mismatch(steps.mismatches[0]) if steps.mismatches else None
 
-    def _blame(
-        self, errors: list[OutputError], node_errors: list[OutputError], fusion: FusedNode | None
-    ) -> Blame | None:
-        if fusion and fusion.checked and fusion.checked.is_lossy and worst(errors) <= GARBAGE_ERROR:
+    def _blame_mismatch(self, mismatch: Mismatch) -> Blame:
+        own, error = next((each for each in self._nodes if each.id == mismatch.last_own), None), mismatch.error
+        how_far = f"{error.relative_error:.2g} as a relative error" if math.isfinite(error.relative_error) else "wholly"
+        detail = f"{quote(error.name)} differs from what the model's own nodes make of the same inputs, by {how_far}"
+        if without_oracle := [each for each in mismatch.fused if not each.checked]:
+            return Blame("wrong_fused_kernel", own, f"{without_oracle[0].description}: {detail}")
+        if mismatch.fused:
+            return Blame("graph_optimisation", mismatch.fused[0].checked, f"{mismatch.fused[0].description}: {detail}")
+        return Blame("graph_optimisation", own, f"in the optimised graph, {detail}")
+
+    def _blame_whole(self, outputs: AllOutputs, steps: Steps) -> Blame | None:
+        checked_runs = list(filter(None, [self._node_outputs, steps.outputs]))
+        if not self._is_off(outputs, checked_runs):
+            return self._not_confirmed(outputs, checked_runs)
+        fusion = _first_to_drift(list(steps.fused.values()), self._nodes)
+        is_lossy = fusion and fusion.checked and fusion.checked.is_lossy
+        is_like_steps = steps.outputs and worst(self._reference.errors(outputs, steps.outputs)) <= NEGLIGIBLE_ERROR
+        if (is_lossy or (steps.is_coarse and is_like_steps)) and worst(
+            self._reference.errors(outputs)
+        ) <= GARBAGE_ERROR:
             # The optimiser has chosen a coarser kernel, which is right by its own definition.
             return None
-        if self._is_off(self._errors(optimise=False), node_errors):
+        if self._is_off(self._run(optimise=False), checked_runs):
             return Blame("graph_execution", detail="the graph differs from its nodes even without optimisations")
         detail = "the graph agrees with its nodes once the runtime's fusions and other optimisations are off"
         if fusion:
             detail = f"{fusion.description}, gives another result than those nodes do; {detail}"
         return Blame("graph_optimisation", fusion.checked if fusion else None, detail)
 
+    def _is_off(self, outputs: AllOutputs, checked_runs: list[AllOutputs]) -> bool:
+        """Whether neither the nodes' own error nor that of honest rounding accounts for the graph's."""
+        honest = chain([self._reference.errors(self._node_outputs)], self._experiments.honest_errors())
+        if unexplained(self._reference.errors(outputs), honest):
+            return True
+        unconfirmed, others = self._unconfirmed(outputs, checked_runs), [self._reference.outputs, *checked_runs]
+        keys = (key for key in outputs if output_label(key) in unconfirmed)
+        return any(_has_other_magnitude(outputs[key], [run[key] for run in others]) for key in keys)
 
-def _is_beyond(error: float, other: float) -> bool:
-    if error > GARBAGE_ERROR:
-        return min(error, 1) > SAME_SIZE * other
-    return error > max(_OTHER_ORDER * other, _NEGLIGIBLE_ERROR)
+    def _unconfirmed(self, outputs: AllOutputs, checked_runs: list[AllOutputs]) -> list[str]:
+        """The outputs that are far from exact and repeat those of no run whose steps were checked.
+
+        A sensitive model's honest outputs are as far from the exact ones as garbage is, so only that tells them apart.
+        """
+        distances = chain.from_iterable(self._reference.errors(outputs, run) for run in checked_runs)
+        repeated = {each.name for each in distances if each.relative_error <= _REPEATED_WITHIN}
+        far = (each.name for each in self._reference.errors(outputs) if each.relative_error > GARBAGE_ERROR)
+        return [name for name in far if name not in repeated]
+
+    def _not_confirmed(self, outputs: AllOutputs, checked_runs: list[AllOutputs]) -> Blame | None:
+        if not (names := self._unconfirmed(outputs, checked_runs)):
+            return None
+        detail = f"in one piece the graph gives another {quote(names[0])} than in checked steps"
+        if not self._unconfirmed(self._run(optimise=False), checked_runs):
+            detail += "; with its optimisations off it gives the same"
+        return Blame("graph_unconfirmed", detail=detail)
 
 
-def _beyond(errors: list[OutputError], others: list[OutputError]) -> list[OutputError]:
-    by_name = {each.name: each for each in others}
-
-    def is_beyond(ours: OutputError) -> bool:
-        # Without such an output, the other run did not get that far.
-        other = by_name.get(ours.name)
-        if other is None:
-            return False
-        return _is_beyond(ours.relative_error, other.relative_error) or (other.is_finite and not ours.is_finite)
-
-    return list(filter(is_beyond, errors))
+def _has_other_magnitude(value: Value, others: list[Value]) -> bool:
+    ours, theirs = magnitude(value), [magnitude(each) for each in others]
+    return ours * _OTHER_MAGNITUDE < min(theirs) or ours > _OTHER_MAGNITUDE * max(theirs)
 
 
 def _first_to_drift(fused: Sequence[FusedNode], nodes: Sequence[Checked]) -> FusedNode | None:
     drifts = {each.id: each.drift for each in nodes}
     pairs = ((each, each.drift, drifts.get(each.visit_id)) for each in fused)
-    return next((each for each, ours, own in pairs if ours and own is not None and _is_beyond(ours, own)), None)
+    return next((each for each, ours, own in pairs if ours and own is not None and is_beyond(ours, own)), None)

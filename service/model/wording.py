@@ -37,5 +37,9 @@ WORDING: dict[Cause, tuple[str, str]] = {
     "wrong_fused_kernel": ("the kernel of a fused node is wrong", _LOWER_OPTIMISATION),
     "graph_optimisation": ("every node passes alone, but the optimised graph does not", _LOWER_OPTIMISATION),
     "graph_execution": ("every node passes alone, but the whole graph does not", "report the model to the runtime"),
+    "graph_unconfirmed": (
+        "every node passes alone, but the model is too sensitive to tell whether the whole graph is right",
+        "judge its outputs by their use, or set graphOptimizationLevel to 'disabled' if that gives the same",
+    ),
     "unchecked": ("the check is not whole", "-v lists the nodes that were not checked, with the reasons"),
 }

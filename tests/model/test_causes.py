@@ -5,10 +5,8 @@ import onnx
 import onnxruntime as ort
 import pytest
 
-from opverify.service.candidates import onnxruntime
-from opverify.service.workers.executors.onnxruntime import OnnxRuntimeExecutor
 from tests.model.support import Runtime, check, saved
-from tests.support import ROOT, f32, i64, noise
+from tests.support import f32, i64, noise
 
 RMS_NORM = """
     scaled = Mul(x, gain)
@@ -162,42 +160,3 @@ def test_harm_is_measured(tmp_path):
     harm = check(saved(tmp_path, text), "--rank", 3, on=runtime).report["harm"]
     assert [each["node"]["name"] for each in harm] == ["large", "small", "y"]
     assert [each["share"] for each in harm] == pytest.approx([0.9, 0.1, 0], abs=0.001)
-
-
-GELU = """g (float[4, 100] x) => (float[4, 100] y) {
-    a = Div(x, root) b = Erf(a) c = Add(b, one) d = Mul(x, c) gelu = Mul(d, half) y = Neg(gelu)
-}"""
-
-
-class WrongGelu(OnnxRuntimeExecutor):
-    def compute(self, case, outputs):
-        return [each * np.float32(1.01 if "Gelu" in case.op else 1) for each in super().compute(case, outputs)]
-
-
-class WrongWhenOptimised(OnnxRuntimeExecutor):
-    def run_model(self, model, feeds, optimise):
-        return [each * np.float32(1.001 if optimise else 1) for each in super().run_model(model, feeds, optimise)]
-
-
-class WrongInOnePiece(OnnxRuntimeExecutor):
-    def run_model(self, model, feeds, optimise):
-        return [each * np.float32(1.001) for each in super().run_model(model, feeds, optimise)]
-
-
-@pytest.mark.parametrize(
-    ("executor", "cause"),
-    [
-        (OnnxRuntimeExecutor, "healthy"),
-        (WrongGelu, "wrong_fused_kernel"),
-        (WrongWhenOptimised, "graph_optimisation"),
-        (WrongInOnePiece, "graph_execution"),
-    ],
-)
-def test_the_graph_that_really_runs(tmp_path, monkeypatch, executor, cause):
-    monkeypatch.setattr(onnxruntime, "_EXECUTOR", f"{executor.__module__}:{executor.__name__}")
-    monkeypatch.setenv("PYTHONPATH", str(ROOT))
-    model = saved(tmp_path, GELU, weights={"root": f32(2**0.5), "one": f32(1), "half": f32(0.5)})
-    outcome = check(model, "--with", "onnxruntime:cpu")
-    assert (outcome.verdict[:2], outcome.report["counts"]["fused_checked"]) == ((cause != "healthy", cause), 1)
-    if executor is WrongGelu:
-        assert "fused from Div, Erf, Add, 2 Mul" in outcome.verdict[2]

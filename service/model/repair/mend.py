@@ -19,7 +19,7 @@ from opverify.service.model.walk import Walk
 from opverify.types.model import ModelReport, Repair
 
 _MOST_ROUNDS = 3
-_OF_THE_WHOLE_GRAPH = ("wrong_fused_kernel", "graph_optimisation", "graph_execution")
+_OF_THE_WHOLE_GRAPH = ("wrong_fused_kernel", "graph_optimisation", "graph_execution", "graph_unconfirmed")
 _NOT_MENDABLE = ("model_nan", "unchecked", *_OF_THE_WHOLE_GRAPH)
 CheckAgain = Callable[[Model, Scenario], tuple[ModelCheck, ModelReport]]
 

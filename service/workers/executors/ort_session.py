@@ -62,9 +62,10 @@ def open_session(
 
 
 def save_optimised(path: str, provider: str, target: Path) -> None:
-    """With its fusions, but in the model's own layouts: nodes of other layouts run only within the runtime."""
+    """With its fusions. WebGPU's graph keeps the model's own layouts: its other nodes run only within the runtime."""
     options = runtime().SessionOptions()
-    options.graph_optimization_level = runtime().GraphOptimizationLevel.ORT_ENABLE_EXTENDED
+    if provider != "cpu":
+        options.graph_optimization_level = runtime().GraphOptimizationLevel.ORT_ENABLE_EXTENDED
     options.optimized_model_filepath = str(target)
     options.add_session_config_entry("session.optimized_model_external_initializers_file_name", f"{target.name}.data")
     options.add_session_config_entry("session.disable_prepacking", "1")
