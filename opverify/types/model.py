@@ -70,6 +70,7 @@ class Repair(Reply):
     rewritten: list[str] = Field(description="The nodes that now have another form, each with that form.")
     errors: tuple[float, float] = Field(description="The final relative error, before and after.")
     fresh_errors: tuple[float, float] = Field(description="The same on inputs that the search did not see.")
+    is_sensitive: bool = Field(default=False, description="Any rounding leaves this model's outputs far from exact.")
 
 
 class ModelReport(Reply):

@@ -42,6 +42,8 @@ class ModelCheck:
     """Is called for the first visit on which a node is wrong."""
     nodes: list[Checked] = field(default_factory=list)
     wrong_visits: dict[str, Visit] = field(default_factory=dict)
+    outputs: AllOutputs = field(default_factory=dict)
+    """Of the node-by-node run."""
 
     def __post_init__(self) -> None:
         self.runner = NodeRunner(self.venue, self.oracle, self._note_wrong)
@@ -54,7 +56,7 @@ class ModelCheck:
     def _run(self, reference: Reference, suspects: int | None) -> ModelReport:
         self.runner.expect(reference.outlines)
         started = time.monotonic()
-        outputs, errors, start = self._walk(reference)
+        errors, start = self._walk(reference)
         walk_seconds = time.monotonic() - started
         self.announce("looking for the cause")
         experiments = Experiments(reference, self.oracle)
@@ -73,7 +75,9 @@ class ModelCheck:
         # With a wrong node, the graph's difference would say nothing new.
         if is_fine and isinstance(runtime := self.venue.candidate, GraphRuntime):
             self.announce("running the graph in one piece")
-            graph = WholeGraph(runtime, reference, experiments, self.nodes, outputs).check(self.runner, self.oracle)
+            graph = WholeGraph(runtime, reference, experiments, self.nodes, self.outputs).check(
+                self.runner, self.oracle
+            )
             self.runner.backlog.finish()
         return self._report(reference, graph.blame or blame, errors, start, harm, graph)
 
@@ -87,8 +91,8 @@ class ModelCheck:
 
         return measure_harm(self.nodes, blame.node, worst(errors), error_without, count)
 
-    def _walk(self, reference: Reference) -> tuple[AllOutputs, list[OutputError], Checked | None]:
-        """The outputs, their errors, and where that of the worst starts."""
+    def _walk(self, reference: Reference) -> tuple[list[OutputError], Checked | None]:
+        """The outputs' errors, and where that of the worst starts."""
         last: dict[str, set[VisitId]] = {}
 
         def compute(visit: Visit) -> list[Value]:
@@ -104,10 +108,10 @@ class ModelCheck:
             last.update({output_label((output, name)): each for output, each in outputs.sources.items()})
             return outputs.values
 
-        all_outputs = reference.scenario.run(run_pass)
-        errors = reference.errors(all_outputs)
+        self.outputs = reference.scenario.run(run_pass)
+        errors = reference.errors(self.outputs)
         self.runner.backlog.finish()
-        return all_outputs, errors, Drift(self.nodes).start(last[errors[0].name], worst(errors)) if errors else None
+        return errors, Drift(self.nodes).start(last[errors[0].name], worst(errors)) if errors else None
 
     def _note_wrong(self, visit: Visit, result: Result) -> None:
         if self.wrong_visits.setdefault(visit.key, visit) is visit:

@@ -43,6 +43,8 @@ def model_lines(report: ModelReport, is_whole: bool = False) -> Iterator[tuple[s
 def repair_lines(repair: Repair) -> Iterator[tuple[str, str]]:
     for label, (before, after) in (("error", repair.errors), ("on fresh inputs", repair.fresh_errors)):
         yield label, f"{percent(before)} before, {percent(after)} after"
+    if repair.is_sensitive:
+        yield "remark", "any rounding leaves this model far off; without rounding it gives what the original does"
     yield from (("rewritten", each) for each in repair.rewritten[:_MOST_ITEMS])
     if len(repair.rewritten) > _MOST_ITEMS:
         yield "rewritten", f"and {len(repair.rewritten) - _MOST_ITEMS:,} more, which --json lists"

@@ -5,6 +5,8 @@ import onnx
 import onnxruntime as ort
 import pytest
 
+from opverify.oracle.core.operator import resolve
+from opverify.types.tensor import Tensor
 from tests.model.support import Runtime, check, saved
 from tests.support import f32, i64, noise
 
@@ -146,6 +148,32 @@ def test_a_product_that_is_wrong_only_at_a_low_accuracy_level_gets_a_higher_one(
     }"""
     model = saved(tmp_path, text, weights={"levels": noise(32, 2, 16, dtype="uint8"), "scales": noise(32, 2)})
     assert "with accuracy_level 1" in mended(model, WrongAtLevel4()).report["repair"]["rewritten"][0]
+
+
+def test_products_that_are_right_at_their_accuracy_level_and_spoil_the_outputs_get_a_higher_one(tmp_path):
+    """`rest` cancels nearly all of `product`, which leaves what rounding x to 8 bits has lost."""
+    product = (
+        "com.microsoft.MatMulNBits<K=64, N=32, bits=4, block_size=32, accuracy_level={}>({}, levels, scales)".format
+    )
+    text = f"""g (float[4, 64] x) => (float[4, 32] y, float[4, 32] harmless) {{
+        most = Mul(x, share) product = {product(4, "x")} rest = {product(1, "most")} y = Sub(product, rest)
+        harmless = {product(4, "most")}
+    }}"""
+    weights = {"levels": noise(32, 2, 16, dtype="uint8"), "scales": noise(32, 2), "share": f32(0.99)}
+    outcome = mended(saved(tmp_path, text, weights=weights), RoundsAtLevel4())
+    assert outcome.verdict[1] == "runtime_precision"
+    assert outcome.report["repair"]["rewritten"] == ["com.microsoft.MatMulNBits product with accuracy_level 1"]
+
+
+class RoundsAtLevel4(Runtime):
+    def compute(self, operator):
+        case = operator.node.case
+        if case.attributes.get("accuracy_level") == 4:
+            blocks = case.inputs[0].numpy().reshape(4, -1, 32)
+            step = np.abs(blocks).max(-1, keepdims=True) / 127
+            x = Tensor.from_numpy((np.rint(blocks / step) * step).reshape(4, -1))
+            operator = resolve(case.model_copy(update={"inputs": [x, *case.inputs[1:]]}))
+        return super().compute(operator)
 
 
 def test_a_kernel_that_is_wrong_in_every_form_is_not_mended(tmp_path):

@@ -76,7 +76,7 @@ def guarded_form(node: onnx.NodeProto, types: NodeTypes) -> Form | None:
 
 def _forms(visit: Visit, types: NodeTypes) -> Iterator[Form]:
     """The cheapest first. WebGPU has no 64-bit types, so those send a node to the CPU."""
-    yield from _at_full_accuracy(visit.node)
+    yield from at_full_accuracy(visit.node)
     yield from _in_dtypes(visit, types, TO_FLOAT32)
     yield from _as_arithmetic(visit, types, "float32")
     yield from _as_arithmetic(visit, types, "float64")
@@ -85,7 +85,8 @@ def _forms(visit: Visit, types: NodeTypes) -> Iterator[Form]:
     yield from _in_dtypes(visit, types, _TO_64_BITS)
 
 
-def _at_full_accuracy(node: onnx.NodeProto) -> Iterator[Form]:
+def at_full_accuracy(node: onnx.NodeProto) -> Iterator[Form]:
+    """One form, if the node lets a runtime round its input."""
     if integer_of(node, "accuracy_level") > FLOAT32_ACCURACY:
         changed = onnx.NodeProto()
         changed.CopyFrom(node)

@@ -10,13 +10,13 @@ from opverify.service.model.graphs import all_nodes, op_of, replace_nodes
 from opverify.service.model.nodes import Checked
 from opverify.service.model.pinning import pinned
 from opverify.service.model.reference import NodeTypes, Reference, worst
-from opverify.service.model.repair.forms import Form, guarded_form, working_form
+from opverify.service.model.repair.forms import Form, at_full_accuracy, guarded_form, working_form
 from opverify.service.model.repair.retyping import TO_FLOAT32, in_float32
 from opverify.service.model.repair.search import GOOD_ERROR, Keys, fewest, stretches
 from opverify.service.model.scenario import Scenario
 from opverify.service.model.stored import Model
 from opverify.service.model.walk import Walk
-from opverify.types.model import ModelReport, Repair
+from opverify.types.model import ModelReport, OutputError, Repair
 
 _MOST_ROUNDS = 3
 _OF_THE_WHOLE_GRAPH = ("wrong_fused_kernel", "graph_optimisation", "graph_execution", "graph_unconfirmed")
@@ -53,16 +53,23 @@ class Mender:
             self._mend_wrong_nodes(latest)
             if outcome.cause == "nan_from_rounding" and outcome.node:
                 self._guard(next(each for each in latest.nodes if each.name == outcome.node))
+            if outcome.cause == "runtime_precision":
+                self._raise_accuracy_levels(latest)
             widened = self._nodes_to_widen()
             mended, fresh = self._changed(widened), self._fresh_reference(round_number)
             self.check.announce("checking the mended model")
             latest, outcome = self.check_again(mended, fresh.scenario)
-            after = self._error(mended, fresh)
+            after = _worst_of_all(fresh.errors(latest.outputs), fresh)
             # The check holds the mended model to itself, and this holds it to the original. No run of a sensitive
             # model comes close, so there the two exact models have to agree.
-            if outcome.ok and (after <= GOOD_ERROR or (outcome.cause == "sensitive" and self._is_same(mended, fresh))):
-                errors = worst(report.outputs), self._error(mended, reference)
-                return mended, self._described(widened, fresh, errors, after)
+            is_sensitive = outcome.cause == "sensitive"
+            if outcome.ok and (after <= GOOD_ERROR or (is_sensitive and self._is_same(mended, fresh))):
+                # Fresh inputs may never meet the NaN that the first ones did.
+                on_first_inputs = self._errors(mended, reference)
+                if not all(each.is_finite for each in on_first_inputs):
+                    raise CannotMend("the changed model still gives NaN or infinities on the first inputs")
+                errors = worst(report.outputs), _worst_of_all(on_first_inputs, reference)
+                return mended, self._described(widened, fresh, errors, after, is_sensitive)
             self._references.append(fresh)
         raise CannotMend(f"on fresh inputs the changed model is {after:.1%} off, and {outcome.headline}")
 
@@ -98,6 +105,22 @@ class Mender:
             raise CannotMend(f"no form of {checked.name} is known that avoids the NaN")
         self._forms[checked.key] = form
 
+    def _raise_accuracy_levels(self, check: ModelCheck) -> None:
+        """Nodes that may round their inputs to 8 bits can each be right, and together spoil the outputs."""
+        nodes = dict(all_nodes(self.model.proto.graph))
+        coarse = (each.key for each in check.nodes if each.key in nodes and each.key not in self._forms)
+        forms = {key: form for key in coarse for form in at_full_accuracy(nodes[key])}
+
+        def error_with(keys: Keys) -> float:
+            self.check.announce(f"trying {len(keys):,} nodes at full accuracy")
+            changed = self._changed(self._needed - keys, {key: forms[key] for key in keys})
+            return max(self._error(changed, each) for each in self._references)
+
+        if forms:
+            keys = fewest(frozenset(), [frozenset({key}) for key in forms], [], cache(error_with))
+            self._forms |= {key: form for key, form in forms.items() if keys is None or key in keys}
+            self._needed -= self._forms.keys()
+
     def _is_same(self, model: Model, reference: Reference) -> bool:
         walk = Walk(pinned(model, reference.scenario.seed))
         return worst(reference.errors_of(self.check.oracle.exact, walk)) <= GOOD_ERROR
@@ -124,16 +147,16 @@ class Mender:
             raise CannotMend("its outputs are far off even with every node in float32")
         return keys
 
-    def _changed(self, widened: Keys) -> Model:
+    def _changed(self, widened: Keys, on_trial: dict[str, Form] | None = None) -> Model:
         changed = self.model.copy()
-        replace_nodes(changed.proto.graph, {key: form.nodes for key, form in self._forms.items()})
+        replace_nodes(changed.proto.graph, {key: form.nodes for key, form in (self._forms | (on_trial or {})).items()})
         return in_float32(changed, widened, self._types)
 
     def _error(self, model: Model, reference: Reference) -> float:
-        walk = Walk(pinned(model, reference.scenario.seed))
-        errors = reference.errors_of(self.check.runner.unjudged, walk)
-        # An output that can no longer be computed has no error to show, and is no better for it.
-        return worst(errors) if len(errors) == len(reference.errors(reference.outputs)) else float("inf")
+        return _worst_of_all(self._errors(model, reference), reference)
+
+    def _errors(self, model: Model, reference: Reference) -> list[OutputError]:
+        return reference.errors_of(self.check.runner.unjudged, Walk(pinned(model, reference.scenario.seed)))
 
     def _fresh_reference(self, number: int) -> Reference:
         scenario = self._references[0].scenario
@@ -146,7 +169,9 @@ class Mender:
             fresh = exact_run(self.model, scenario.afresh(number, keeps_given=True), self.check.oracle)
         return fresh
 
-    def _described(self, widened: Keys, fresh: Reference, errors: tuple[float, float], fresh_after: float) -> Repair:
+    def _described(
+        self, widened: Keys, fresh: Reference, errors: tuple[float, float], fresh_after: float, is_sensitive: bool
+    ) -> Repair:
         nodes = dict(all_nodes(self.model.proto.graph))
         return Repair(
             node_block_list=[node.name or key for key, node in nodes.items() if key in widened],
@@ -155,4 +180,10 @@ class Mender:
             ],
             errors=errors,
             fresh_errors=(self._error(self.model, fresh), fresh_after),
+            is_sensitive=is_sensitive,
         )
+
+
+def _worst_of_all(errors: list[OutputError], reference: Reference) -> float:
+    """An output that can no longer be computed has no error to show, and is no better for it."""
+    return worst(errors) if len(errors) == len(reference.errors(reference.outputs)) else float("inf")
