@@ -48,12 +48,12 @@ class _Node:
         return order.matmul(weights, v), [scaled, capped, masked, weights]
 
 
-def _split(x: Array, heads: int) -> Array:
+def split_heads(x: Array, heads: int) -> Array:
     """From [..., token, head * channel] to [..., head, token, channel]."""
     return x.reshape(*x.shape[:-1], heads, x.shape[-1] // heads).swapaxes(-2, -3)
 
 
-def _joined(x: Array) -> Array:
+def joined_heads(x: Array) -> Array:
     return x.swapaxes(-2, -3).reshape(*x.shape[:-3], x.shape[-2], x.shape[-3] * x.shape[-1])
 
 
@@ -80,9 +80,9 @@ def _turned(x: Array, cos: Array, sin: Array, is_interleaved: bool, start: int =
 def _grouped(node: _Node) -> list[Array]:
     heads, kv_heads = node.get("num_heads"), node.get("kv_num_heads")
     if node["key"] is None:
-        return np.split(_split(node["query"], heads + 2 * kv_heads), [heads, heads + kv_heads], -3)
+        return np.split(split_heads(node["query"], heads + 2 * kv_heads), [heads, heads + kv_heads], -3)
     value = node["key"] if node["value"] is None else node["value"]
-    return [_split(node["query"], heads), _split(node["key"], kv_heads), _split(value, kv_heads)]
+    return [split_heads(node["query"], heads), split_heads(node["key"], kv_heads), split_heads(value, kv_heads)]
 
 
 def _prepared(node: _Node, x: Array, letter: str, positions: Array) -> Array:
@@ -182,7 +182,7 @@ def _group_query(call: Call) -> list[Array]:
         y[b, :, :count], stages = node.attend(queries, seen[0], seen[1], added, _sinks(node))
         if node.get("qk_output"):
             qk[b, :, :count, :end] = stages[1 + node.get("qk_output")]
-    return [call.narrowed(_joined(y)), *presents, call.narrowed(qk)]
+    return [call.narrowed(joined_heads(y)), *presents, call.narrowed(qk)]
 
 
 def _paged(call: Call) -> list[Array]:
@@ -216,7 +216,7 @@ def _paged(call: Call) -> list[Array]:
         results.append(
             node.attend(_prepared(node, q[:, tokens], "q", positions), seen[0], values, added, _sinks(node))[0]
         )
-    return [call.narrowed(_joined(np.concatenate(results, 1))), *pools]
+    return [call.narrowed(joined_heads(np.concatenate(results, 1))), *pools]
 
 
 def _filter(node: _Node, mask: Any, batch: int, b: int, queries: int, keys: int) -> Any:
@@ -248,7 +248,7 @@ def _after_past(node: _Node, qkv: list[Array], pasts: list[Any], past: int | Non
         added = _band(start, queries, end, right=0 if node.get("unidirectional") else -1)
         added = added + _bias_of(node, b, queries, end) + _filter(node, mask, batch, b, queries, end)
         results.append(node.attend(q[b], k, v, added))
-    return [_joined(np.array([y for y, _ in results])), *presents, np.array([stages[2] for _, stages in results])]
+    return [joined_heads(np.array([y for y, _ in results])), *presents, np.array([stages[2] for _, stages in results])]
 
 
 def _separate(node: _Node) -> list[Array]:
@@ -256,13 +256,13 @@ def _separate(node: _Node) -> list[Array]:
     heads, query, key = node.get("num_heads"), node["query"], node["key"]
     is_cached = key is not None and key.ndim == 4
     if key is None and query.ndim == 3:
-        qkv = np.split(_split(query, 3 * heads), 3, 1)
+        qkv = np.split(split_heads(query, 3 * heads), 3, 1)
     elif key is None:
         qkv = [query[..., at, :].swapaxes(-2, -3) for at in range(3)]
     elif key.ndim == 5:
-        qkv = [_split(query, heads), *(key[..., at, :].swapaxes(1, 2) for at in range(2))]
+        qkv = [split_heads(query, heads), *(key[..., at, :].swapaxes(1, 2) for at in range(2))]
     else:
-        qkv = [_split(query, heads), *(x if is_cached else _split(x, heads) for x in (key, node["value"]))]
+        qkv = [split_heads(query, heads), *(x if is_cached else split_heads(x, heads) for x in (key, node["value"]))]
     if node["bias"] is not None:
         size = heads * qkv[0].shape[-1]
         for at, bias in enumerate(np.split(node["bias"], [size, 2 * size])[: 1 if is_cached else 3]):
@@ -290,7 +290,7 @@ def _projected(node: _Node) -> list[Array]:
         product = (x @ weight).astype(np.float32) * (node["input_scale"] * node["weight_scale"])
     product = product if node["bias"] is None else product + node["bias"]
     size = (node.get("qkv_hidden_sizes") or [product.shape[-1] // 3])[0]
-    return [_split(part, node.get("num_heads")) for part in np.split(product, [size, 2 * size], -1)]
+    return [split_heads(part, node.get("num_heads")) for part in np.split(product, [size, 2 * size], -1)]
 
 
 def _attention(call: Call) -> list[Array]:
@@ -316,7 +316,7 @@ def _packed(operands: Callable[[_Node], list[Array]]) -> Implementation:
         for b, count in enumerate(np.diff(edges)):
             tokens = slice(edges[b], edges[b + 1])
             results.append(node.attend(q[:, tokens], k[:, tokens], v[:, tokens], _bias_of(node, b, count, count))[0])
-        return _joined(np.concatenate(results, 1))
+        return joined_heads(np.concatenate(results, 1))
 
     return compute
 
@@ -325,7 +325,7 @@ def _standard(call: Call) -> list[Array]:
     node = _Node(call)
     q, k, v = node["Q"], node["K"], node["V"]
     if q.ndim == 3:
-        q, k, v = _split(q, node.get("q_num_heads")), *(_split(x, node.get("kv_num_heads")) for x in (k, v))
+        q, k, v = split_heads(q, node.get("q_num_heads")), *(split_heads(x, node.get("kv_num_heads")) for x in (k, v))
     past = 0 if node["past_key"] is None else node["past_key"].shape[2]
     if past:
         k, v = np.concatenate([node["past_key"], k], 2), np.concatenate([node["past_value"], v], 2)
@@ -343,7 +343,7 @@ def _standard(call: Call) -> list[Array]:
         results.append(node.attend(q[b], k[b], v[b], added[b] + _band(past, queries, keys, left, right)))
     y = np.array([y for y, _ in results])
     scores = np.array([stages[node.get("qk_matmul_output_mode")] for _, stages in results])
-    y = y if node["Q"].ndim == 4 else _joined(y)
+    y = y if node["Q"].ndim == 4 else joined_heads(y)
     return [call.narrowed(y), call.narrowed(k), v.astype(node.dtype_of("V")), call.narrowed(scores)]
 
 
@@ -354,7 +354,7 @@ def _gated_position_bias(call: Call) -> Array:
         padded = np.zeros((offsets.size, query.shape[1]), query.dtype)
         padded[offsets.ravel()[: len(query)]] = query
         query = padded.reshape(*offsets.shape, query.shape[1])
-    projected = call.order.matmul(_split(query + node["query_bias"], node.get("num_heads")), node["weight"])
+    projected = call.order.matmul(split_heads(query + node["query_bias"], node.get("num_heads")), node["weight"])
     u, r = (1 / (1 + np.exp(-call.order.total(half))) for half in np.split(projected + node["bias"], 2, -1))
     return np.asarray((u * (r * node["eco_a"] - 1) + 2) * node["rel_pos"])
 
