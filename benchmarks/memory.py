@@ -28,6 +28,8 @@ ALLOWED = 4
 """Times the case's bytes, which count toward it."""
 _SMALL_CASE = 1 << 20
 _DRAWS = 40
+_FURTHEST = 3
+"""In doublings. Beside a much smaller case, what judging takes at any size would show."""
 _PIECES = {
     "compute.chunks": ["_SMALLEST_CHUNK", "_LARGEST_CHUNK"],
     "core.answer": ["_MANY_ELEMENTS"],
@@ -35,6 +37,9 @@ _PIECES = {
     "judging.diagnosis.scanning": ["PIECE"],
     "ops.attention.answers": ["_CHUNK_ELEMENTS"],
     "ops.attention.evaluation": ["_TILE_SCORES"],
+    "ops.attention.faults.attention": ["PIECE"],
+    "ops.attention.head": ["_STRETCH_ELEMENTS"],
+    "ops.attention.operands": ["_PROJECTED_ELEMENTS"],
     "ops.block_quantised.product": ["_CACHED_WEIGHTS", "_MOST_WEIGHTS"],
     "ops.experts.layer": ["_MOST_WEIGHTS"],
     "ops.normalisations.faults.normalization": ["PIECE"],
@@ -48,15 +53,19 @@ _PIECES = {
 _BUDGETS = {
     "bounds.sampled_replays": ["_SAMPLED_TERMS"],
     "bounds.sums": ["_TERMS_PER_BATCH", "_LONGEST_REPLAYED"],
+    "compute.shelf": ["_MOST_BYTES"],
     "judging.diagnosis": ["_BUDGET"],
     "judging.diagnosis.formula": ["_LONGEST_ROW", "_SAMPLE_ELEMENTS", "_MOST_CHECKED_ELEMENTS"],
-    "ops.attention.memory": ["_MOST_BYTES"],
+    "ops.attention.evaluation": ["_MOST_SCORES"],
     "ops.experts.mixture": ["_MOST_RESULTS", "_MOST_CONTESTED_RESULTS"],
     "ops.experts.ties": ["_MOST_NUMBERS"],
     "ops.products.contraction.float_products": ["_LEAST_WORK"],
     "ops.products.contraction.sum_of_products": ["_LARGEST_KEPT_OUTPUT"],
     "ops.products.conv": ["_LARGEST_PIECE"],
     "ops.products.faults.contraction": ["_SMALL_BYTES"],
+    "ops.recurrences.cells.matrix": ["_STRIP_ELEMENTS"],
+    "ops.recurrences.cells.outputs": ["_SEGMENT_ELEMENTS"],
+    "ops.recurrences.linear.strips": ["_STRIP_ELEMENTS"],
     "ops.windows.faults.geometry": ["_SMALL_INPUT"],
 }
 """Those that say how much is kept, sampled or tried."""
@@ -90,7 +99,7 @@ def small_case(op: str, seed: int = 0) -> Case:
                 drawn.append((abs(np.log2((resolve(case).nbytes + 1) / _SMALL_CASE)), case))
                 if drawn[-1][0] < 1:
                     return case
-        if drawn:
+        if any(distance < _FURTHEST for distance, _ in drawn):
             break
     return min(drawn, key=lambda each: each[0])[1]
 
@@ -132,7 +141,7 @@ def peak_over_case(case: Case, outputs: list[Array]) -> float:
 
 def peaks(case: Case, kinds: Iterable[str] = OUTPUTS) -> dict[str, float]:
     """For each of these OUTPUTS. A peak above ALLOWED is measured again, since the first time may import or compile."""
-    found = {}
+    found, case = {}, resolve(case).node.settled_case()
     with np.errstate(all="ignore"):
         right = [answer.rounded() for answer in resolve(case).answers()]
         for kind in kinds:

@@ -180,9 +180,9 @@ class Estimate:
 
         return Estimate(self.precision, change(self.value), changed(self.error), changed(self.overflows))
 
-    def over(self, chunk: Chunk, bounded: bool) -> "Estimate":
+    def over(self, chunk: Chunk, bounded: bool, spread: Callable[[Array, Chunk], Array] = spread_over) -> "Estimate":
         """The part that broadcasts to `chunk`."""
-        return replace(self.rearranged(partial(spread_over, chunk=chunk)), precision=self.precision.tracking(bounded))
+        return replace(self.rearranged(lambda part: spread(part, chunk)), precision=self.precision.tracking(bounded))
 
     def block(self, dtype: str, size: Error | None = None) -> Block:
         """As a part of an output of `dtype`. An integer result is the truncated value. `size` is as for Block."""
@@ -211,6 +211,18 @@ class Estimate:
 
     def _operand(self, other: "Estimate | Error") -> "Estimate":
         return other if isinstance(other, Estimate) else Estimate.constant(self.precision, other)
+
+
+def joined(parts: Sequence[Estimate], axis: int = 0) -> Estimate:
+    """Estimates one after the other, as `np.concatenate` puts arrays."""
+    if len(parts) == 1:
+        return parts[0]
+
+    def field(name: str) -> Array:
+        return np.concatenate([np.broadcast_to(getattr(each, name), each.value.shape) for each in parts], axis)
+
+    error = 0.0 if all(each.is_exact for each in parts) else field("error")
+    return Estimate(parts[0].precision, field("value"), error, _may_overflow(parts) and field("overflows"))
 
 
 def _may_divide_to_zero(precision: Precision, divisor: Estimate, least_divisor: Array) -> Array | bool:

@@ -3,7 +3,8 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import reduce
+from functools import partial, reduce
+from hashlib import sha256
 
 import numpy as np
 
@@ -23,6 +24,8 @@ _SCATTER_REACH = 2
 """Roundings that merely scatter stay within this many roundoffs of `Losses.scatter`."""
 _LONGEST_CHAIN, _LONGEST_DIRECTED_CHAIN = 1 << 18, 1 << 16
 """A longer running total can lose enough to hide a fault, so its full loss needs the reading SINGLE_ACCUMULATOR."""
+_WORTH_KEEPING = 256
+"""The losses of sums with so many terms take little memory beside those."""
 
 
 @dataclass(frozen=True)
@@ -40,6 +43,10 @@ class Losses:
     def arrays(self) -> tuple[Array, Array, Array]:
         return self.scatter, self.nearest, self.directed
 
+    @property
+    def nbytes(self) -> int:
+        return sum(each.nbytes for each in self.arrays)
+
     def worse(self, other: "Losses") -> "Losses":
         return Losses(*map(np.maximum, self.arrays, other.arrays))
 
@@ -49,6 +56,17 @@ def replay(terms: Array, precision: Precision, may_be_scaled: bool) -> Losses:
 
     `may_be_scaled`: an implementation may multiply each term by some factor before adding it.
     """
+    terms, node = np.ascontiguousarray(terms), precision.node
+    compute = partial(_replay, terms, precision, may_be_scaled)
+    if terms.size < _WORTH_KEEPING * terms.shape[-1]:
+        return compute()
+    # Each way of rounding and each pass over an output ask again, and a digest takes a tenth of a replay's time.
+    key = sha256(terms.data).digest(), terms.shape, precision.dtype, may_be_scaled, SINGLE_ACCUMULATOR in node.readings
+    losses: Losses = node.replays.get(key, compute)
+    return losses
+
+
+def _replay(terms: Array, precision: Precision, may_be_scaled: bool) -> Losses:
     terms = np.nan_to_num(terms, posinf=0, neginf=0)
     summed_axes = tuple(range(terms.ndim - 1))
     # Scale each sum so that the squares of its partial sums stay within float64. A power of two changes no rounding.

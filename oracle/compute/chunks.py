@@ -98,6 +98,15 @@ def tiles(shape: Shape, uncut: Sequence[int] = ()) -> Iterator[Chunk]:
             yield (*chunk, slice(start + cut.start, start + cut.stop))
 
 
+def runs(count: int, width: int, most: int | None = None) -> list[slice]:
+    """Cuts `count` rows of `width` elements into even runs of at most `most` elements, or else of a chunk.
+
+    A run has at least one row, and even no rows make one run.
+    """
+    pieces = max(math.ceil(count / max((most or _LARGEST_CHUNK) // max(width, 1), 1)), 1)
+    return [slice(count * piece // pieces, count * (piece + 1) // pieces) for piece in range(pieces)]
+
+
 def fits_a_chunk(size: int) -> bool:
     return size <= _LARGEST_CHUNK
 
@@ -113,6 +122,19 @@ def whole_chunk(shape: Shape) -> Chunk:
 
 def chunk_shape(chunk: Chunk) -> Shape:
     return tuple(part.stop - part.start for part in chunk)
+
+
+def as_slice(steps: range, origin: int = 0) -> slice:
+    return slice(steps.start - origin, steps.stop - origin)
+
+
+def overlap(first: range | slice, second: range | slice) -> range:
+    return range(max(first.start, second.start), min(first.stop, second.stop))
+
+
+def counted_from(chunk: Chunk, around: Chunk) -> Chunk:
+    """Where `chunk` lies in an array that holds only the chunk `around` it."""
+    return tuple(slice(cut.start - of.start, cut.stop - of.start) for cut, of in zip(chunk, around, strict=True))
 
 
 def within(array: Array, chunk: Chunk) -> Array:

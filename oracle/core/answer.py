@@ -1,7 +1,7 @@
 """The right values of one output, computed a chunk at a time so that memory stays small."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cache
 
@@ -13,6 +13,7 @@ from opverify.oracle.compute.chunks import (
     Chunk,
     Returned,
     chunk_shape,
+    counted_from,
     each_chunk,
     fits_a_chunk,
     is_shared,
@@ -91,21 +92,27 @@ class Answer:
 
     @classmethod
     def in_pieces(
-        cls, described: TensorType, piece: Callable[[Chunk, TensorType], "Answer"], uncut: tuple[int, ...] = ()
+        cls,
+        described: TensorType,
+        piece: Callable[[Chunk, TensorType], "Answer"],
+        uncut: tuple[int, ...] = (),
+        grains: Mapping[int, int] | None = None,
     ) -> "Answer":
         """From a function that answers for a part of the output as if that part were a whole output.
 
-        `piece` is only asked for parts that hold all of the `uncut` axes.
+        `piece` is only asked for parts that hold all of the `uncut` axes, and that begin and end at multiples of
+        the `grains` of some other axes.
         """
-        whole = whole_chunk(described.shape)
-        if not fits_a_chunk(math.prod(described.shape[axis] for axis in uncut)):
-            at_once = cache(lambda: piece(whole, described))
+        steps = {**(grains or {}), **{axis: described.shape[axis] for axis in uncut}}
+        if not fits_a_chunk(math.prod(steps.values())):
+            at_once = cache(lambda: piece(whole_chunk(described.shape), described))
             return cls(described, lambda chunk, bounded: at_once().block(chunk, bounded), shares_work=True)
 
         def block(chunk: Chunk, bounded: bool) -> Block:
-            around = tuple(whole[axis] if axis in uncut else cut for axis, cut in enumerate(chunk))
-            inside = tuple(cut if axis in uncut else slice(0, cut.stop - cut.start) for axis, cut in enumerate(chunk))
-            return piece(around, described.model_copy(update={"shape": chunk_shape(around)})).block(inside, bounded)
+            around = tuple(_rounded_out(cut, steps.get(axis, 1)) for axis, cut in enumerate(chunk))
+            return piece(around, described.model_copy(update={"shape": chunk_shape(around)})).block(
+                counted_from(chunk, around), bounded
+            )
 
         return cls(described, block, uncut=uncut)
 
@@ -152,6 +159,10 @@ class Answer:
             for chunk, values in parts:
                 result[chunk] = values
         return result
+
+
+def _rounded_out(cut: slice, step: int) -> slice:
+    return slice(cut.start - cut.start % step, cut.stop + -cut.stop % step)
 
 
 def exact_answer(output: TensorType, values: Array, also: Callable[..., Array] | None = None, *given: Array) -> Answer:

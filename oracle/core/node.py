@@ -8,6 +8,7 @@ from onnx.defs import OpSchema
 
 from opverify.errors import InvalidCase, quote, unknown
 from opverify.oracle.bounds.rounding import SecondLook
+from opverify.oracle.compute.shelf import Need, Shelf
 from opverify.oracle.core.limits import Limits
 from opverify.oracle.core.readings import Reading, parse_readings
 from opverify.spec.attributes import resolve_attributes
@@ -46,9 +47,13 @@ class Node:
         """The values that each enumerated attribute could have had, for the diagnosis to try."""
         self.open_questions: set[Reading] = set()
         """The readings that could change this node's answer, gathered as the operator asks."""
+        self.need = Need.LATER
+        """Of what is kept from one pass over its outputs to the next."""
         self.second_look: SecondLook | None = None
         self.sum_lengths: set[int] = set()
         """Of the sums that have been bounded so far, which a second look could bound more widely."""
+        self.replays: Shelf[Any] = Shelf()
+        """What second looks have found, by the terms that they replayed."""
 
     def under(self, readings: frozenset[Reading]) -> "Node":
         other = copy(self)
@@ -64,6 +69,11 @@ class Node:
         other = copy(self)
         other.second_look = look
         return other
+
+    def settled_case(self) -> Case:
+        """The case with the tensors among its attributes already decoded, for further nodes to share."""
+        tensors = {name: value for name, value in self.attributes.items() if isinstance(value, Tensor)}
+        return self.case.model_copy(update={"attributes": self.case.attributes | tensors}) if tensors else self.case
 
     def reads(self, reading: Reading) -> bool:
         """Whether `reading` holds. Ask only where it matters: each one asked is tried after a miss."""

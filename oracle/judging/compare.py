@@ -99,11 +99,21 @@ class Comparison:
 
     def first_miss(self, suspect: Sequence[int] = ()) -> Element | None:
         """Stops soon after the first mismatch. The element at `suspect`, if there is one, is looked at first."""
-        shape = self._actual.shape
-        is_inside = len(suspect) == len(shape) and all(at < length for at, length in zip(suspect, shape, strict=True))
-        if is_inside and self._answer.is_costly and (miss := self.miss_at(suspect)):
+        if miss := self._suspected_miss(suspect):
             return miss
         return next((part.worst_miss for part in self._each_chunk(self._summarise) if part.mismatches), None)
+
+    @np.errstate(all="ignore")
+    def sampled_miss(self, suspect: Sequence[int]) -> Element | None:
+        """As `first_miss`, but it looks no further than the first chunk."""
+        if not self._actual.size:
+            return None
+        return self._suspected_miss(suspect) or self._summarise(self._answer.first_chunk()).worst_miss
+
+    def _suspected_miss(self, suspect: Sequence[int]) -> Element | None:
+        shape = self._actual.shape
+        is_inside = len(suspect) == len(shape) and all(at < length for at, length in zip(suspect, shape, strict=True))
+        return self.miss_at(suspect) if is_inside and self._answer.is_costly else None
 
     @np.errstate(all="ignore")
     def miss_at(self, index: Sequence[int]) -> Element | None:
@@ -115,7 +125,20 @@ class Comparison:
         return Comparison(self._node, self._answer, other, self._tolerance)
 
     def diff(self) -> Diff:
-        parts = list(self._each_chunk(self._summarise))
+        return self._diff_of(list(self._each_chunk(self._summarise)))
+
+    def diff_if_right(self, suspect: Sequence[int]) -> Diff | None:
+        """`diff` if `first_miss` finds none, in one pass."""
+        if self._suspected_miss(suspect):
+            return None
+        parts = []
+        for part in self._each_chunk(self._summarise):
+            if part.mismatches:
+                return None
+            parts.append(part)
+        return self._diff_of(parts)
+
+    def _diff_of(self, parts: list[_Summary]) -> Diff:
         ranked = sorted((each for part in parts for each in part.worst), key=lambda each: -each.used)
         worst = [each.element() for each in ranked[:WORST_ELEMENTS]]
         return Diff(

@@ -7,7 +7,13 @@ import numpy as np
 
 from opverify.errors import InvalidCase
 from opverify.oracle.core.operator import Operator
-from opverify.oracle.core.readings import FLUSH_SUBNORMALS, Concern, parse_readings
+from opverify.oracle.core.readings import (
+    DIRECTED_ROUNDING,
+    FLOAT16_ARITHMETIC,
+    FLUSH_SUBNORMALS,
+    Concern,
+    parse_readings,
+)
 from opverify.oracle.judging.compare import Tolerance
 from opverify.oracle.judging.output_check import OutputCheck, output_checks
 from opverify.oracle.judging.reading_search import Readings, explaining
@@ -42,9 +48,14 @@ def judge(operator: Operator, outputs: Sequence[Array], with_tensors: bool = Fal
         def is_usable(other: Operator) -> bool:
             return usability(other, outputs, tolerance).objection is None
 
-        readings = explaining(operator, fits, ruled_out)
+        def may_fit(other: Operator) -> bool:
+            return _may_match(other, outputs, tolerance, worst)
+
+        readings = explaining(operator, fits, ruled_out, may_fit if _has_many_chunks(checks) else None)
         if readings and _may_hide_a_meaning(operator, readings) and not is_usable(operator.under(readings)):
             readings = explaining(operator, lambda other: fits(other) and is_usable(other), ruled_out) or readings
+        if _flushes_into_noise(readings, checks) and not is_usable(operator.under(readings)):
+            readings = frozenset()
         if readings and _try_to_excuse(operator, readings, outputs, verdict):
             # Report the errors as they are under those readings.
             relative_error = verdict.relative_error
@@ -67,6 +78,12 @@ def _may_hide_a_meaning(operator: Operator, readings: Readings) -> bool:
     untried = operator.node.open_questions - operator.node.readings - readings
     is_limited = any(each.concern is Concern.PRECISION for each in readings)
     return is_limited and any(each.concern is Concern.MEANING for each in untried)
+
+
+def _flushes_into_noise(readings: Readings, checks: list[OutputCheck]) -> bool:
+    """Flushing may take all terms of a long sum, so its bound has room for noise. But it does not make any."""
+    is_only_flushing = readings - {FLOAT16_ARITHMETIC, DIRECTED_ROUNDING} == {FLUSH_SUBNORMALS}
+    return is_only_flushing and any(check.diff.mismatches and check.is_noise() for check in checks)
 
 
 def _try_to_excuse(operator: Operator, readings: Readings, outputs: Sequence[Array], verdict: Verdict) -> bool:
@@ -204,6 +221,21 @@ def matches(
         return False
     each_fits = all(check.matches(suspect) for check in output_checks(operator, outputs, tolerance))
     return each_fits and operator.inconsistency(outputs) is None
+
+
+def _may_match(
+    operator: Operator, outputs: Sequence[Array], tolerance: Tolerance | None, suspect: Sequence[int]
+) -> bool:
+    """As `matches`, but by a sample of each output."""
+    operator = operator.settled_by(outputs)
+    if _type_mismatch(operator, [TensorType.of(output) for output in outputs]):
+        return False
+    return all(check.may_match(suspect) for check in output_checks(operator, outputs, tolerance))
+
+
+def _has_many_chunks(checks: list[OutputCheck]) -> bool:
+    """Whether a sample of the outputs costs far less than all of them."""
+    return any(check.answer.is_costly for check in checks) and not any(check.answer.shares_work for check in checks)
 
 
 def _compare(

@@ -28,6 +28,7 @@ _TAIL_SHARE, _TAIL_MARGIN = 1e-4, 1.4
 """Scattered roundings have a tail, which a large output reaches. This share of it may use that many times its bound."""
 _LEAST_COSINE = 0.25
 """Between an output and the exact one, as vectors, for the two to resemble each other."""
+_FEWEST_FOR_NOISE = 16
 
 
 class OutputCheck:
@@ -52,6 +53,11 @@ class OutputCheck:
         miss = self._comparison_with(self.answer).first_miss(suspect)
         return miss is None or (self._could_lean(miss) and not self.diff.mismatches)
 
+    def may_match(self, suspect: Sequence[int]) -> bool:
+        """Goes by a sample, so only a no is certain."""
+        miss = self._comparison_with(self.answer).sampled_miss(suspect)
+        return miss is None or self._could_lean(miss)
+
     def _comparison_with(self, answer: Answer) -> Comparison:
         return Comparison(self._operator.node, answer, self.actual, self._tolerance)
 
@@ -66,21 +72,22 @@ class OutputCheck:
                 second = self._second_look(rounding, misses)
                 share = 1.0 if rounding is Rounding.NEAREST else self._supported_share(rounding, second)
                 comparison = self._comparison_with(_widened(self.answer, second, share))
-                if comparison.first_miss(diff.worst[0].index) is None:
-                    return comparison, comparison.diff()
+                if explained := comparison.diff_if_right(diff.worst[0].index):
+                    return comparison, explained
             # A second look holds memory, so the last one goes before the first is made again.
             del second, comparison
             if with_tail := self._allowing_a_tail(misses):
-                return with_tail, with_tail.diff()
+                return with_tail
         return first, diff
 
-    def _allowing_a_tail(self, misses: list[Element]) -> Comparison | None:
-        """The comparison that explains the output, if only a very few sums miss their second bound, and narrowly."""
+    def _allowing_a_tail(self, misses: list[Element]) -> tuple[Comparison, Diff] | None:
+        """The outcome that explains the output, if only a very few sums miss their second bound, and narrowly."""
         most, second = self.actual.size * _TAIL_SHARE, self._second_look(Rounding.NEAREST, misses)
         wider = self._comparison_with(_widened(self.answer, second, 1.0, _TAIL_MARGIN))
-        if most < 1 or wider.first_miss(misses[0].index) is not None:
+        if most < 1 or (diff := wider.diff_if_right(misses[0].index)) is None:
             return None
-        return wider if self._comparison_with(_widened(self.answer, second, 1.0)).diff().mismatches <= most else None
+        is_a_tail = self._comparison_with(_widened(self.answer, second, 1.0)).diff().mismatches <= most
+        return (wider, diff) if is_a_tail else None
 
     def _could_lean(self, miss: Element) -> bool:
         """Whether the widest second look allows this one element."""
@@ -100,14 +107,30 @@ class OutputCheck:
 
         A 16-bit sum can stall, and the bound for that is wide enough for garbage. But a stall only scales the results.
         """
+        exact, actual = self._telling_elements
+        return not exact.any() or bool(exact @ actual > _LEAST_COSINE * np.linalg.norm(exact) * np.linalg.norm(actual))
+
+    def is_noise(self) -> bool:
+        """Whether the output is about as large as the exact one, or larger, and yet does not resemble it."""
+        if not (self.actual.size and is_float(self.answer.type.dtype)) or self._resembles_answer():
+            return False
+        exact, actual = self._telling_elements
+        return exact.size >= _FEWEST_FOR_NOISE and bool(np.linalg.norm(actual) > _LEAST_COSINE * np.linalg.norm(exact))
+
+    @cached_property
+    def _telling_elements(self) -> tuple[Array, Array]:
+        """Of the first chunk: the exact ones, and the candidate's."""
         chunk = self.answer.first_chunk()
         with np.errstate(all="ignore"):
             block, actual = self.answer.block(chunk, True), within(self.actual, chunk).astype(np.float64)
             # Results that cancel say nothing about a direction.
-            is_uncancelled = np.abs(block.values) >= (0 if block.size is None else block.size)
+            size = 0 if block.size is None else block.size
+            is_uncancelled = np.abs(block.values) >= size
+            if not is_uncancelled.any():
+                # Attention's sizes are the hypotenuse of the result and its terms' norm, which no result reaches.
+                is_uncancelled = math.sqrt(2) * np.abs(block.values) >= size
             is_telling = np.isfinite(block.values + actual) & is_uncancelled
-            exact, actual = block.values[is_telling].astype(np.float64), actual[is_telling]
-        return not exact.any() or bool(exact @ actual > _LEAST_COSINE * np.linalg.norm(exact) * np.linalg.norm(actual))
+            return block.values[is_telling].astype(np.float64), actual[is_telling]
 
     def _second_look(self, rounding: Rounding, misses: list[Element]) -> Answer:
         """The answer with its sums replayed. Under a directed rounding its values are shifted the way that leans."""
@@ -130,8 +153,10 @@ class OutputCheck:
             predicted = (shifted.values - exact.values) / unit
             seen = (within(self.actual, chunk) - exact.values) / unit
             is_telling = np.isfinite(predicted + seen) & (predicted != 0)
-            predicted, seen = predicted[is_telling], seen[is_telling]
-            return np.array([predicted.size, predicted @ predicted, predicted @ seen, seen @ seen])
+            predicted, seen = (np.where(is_telling, each, 0).ravel() for each in (predicted, seen))
+            # Not by BLAS, whose own threads would get in the way of the chunks'.
+            products = (np.einsum("i,i", *pair) for pair in ((predicted, predicted), (predicted, seen), (seen, seen)))
+            return np.array([np.count_nonzero(is_telling), *products])
 
         count, predicted_squares, agreement, seen_squares = sum(self.answer.each_chunk(moments, True), np.zeros(4))
         if not predicted_squares > 0:

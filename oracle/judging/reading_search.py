@@ -1,31 +1,47 @@
 """Finds a few readings that explain an output, in a number of trials that is polynomial in the open questions."""
 
 from collections.abc import Callable, Collection, Iterator
+from functools import partial
 from itertools import combinations
 
 from opverify.errors import InvalidCase
+from opverify.oracle.core.node import Node
 from opverify.oracle.core.operator import Operator
 from opverify.oracle.core.readings import READINGS, Concern, Reading
 
 Readings = frozenset[Reading]
+Test = Callable[[Operator], bool]
 
 
-def explaining(operator: Operator, fits: Callable[[Operator], bool], ruled_out: Collection[Reading] = ()) -> Readings:
+def explaining(
+    operator: Operator, fits: Test, ruled_out: Collection[Reading] = (), may_fit: Test | None = None
+) -> Readings:
     """Further readings under which `fits` holds, none of which can be spared. Empty if there are none.
 
-    Only the readings that the operator has asked about are tried.
+    Only the readings that the operator has asked about are tried. `may_fit` is a quick test that holds wherever
+    `fits` does. The search then goes by it first, so that mostly only its result is tested in full.
     """
-    node = operator.node
     results: dict[Readings, bool] = {frozenset(): False}
+    explains = partial(_tried, operator, fits, results)
+    if may_fit is not None:
+        guesses = dict(results)
+        guess = _search(operator.node, partial(_tried, operator, may_fit, guesses), ruled_out)
+        if explains(guess):
+            return guess
+        results |= {readings: False for readings, is_possible in guesses.items() if not is_possible}
+    return _search(operator.node, explains, ruled_out)
 
-    def explains(readings: Readings) -> bool:
-        if readings not in results:
-            try:
-                results[readings] = fits(operator.under(readings))
-            except InvalidCase:
-                results[readings] = False
-        return results[readings]
 
+def _tried(operator: Operator, test: Test, results: dict[Readings, bool], readings: Readings) -> bool:
+    if readings not in results:
+        try:
+            results[readings] = test(operator.under(readings))
+        except InvalidCase:
+            results[readings] = False
+    return results[readings]
+
+
+def _search(node: Node, explains: Callable[[Readings], bool], ruled_out: Collection[Reading]) -> Readings:
     def open_questions() -> list[Reading]:
         """Readings about meaning come first, because they excuse without conditions."""
         asked = node.open_questions - node.readings - set(ruled_out)

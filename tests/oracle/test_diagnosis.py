@@ -79,6 +79,22 @@ def test_a_distortion_or_a_region_is_named(cause):
     assert next(iter(causes(LINEAR, DISTORTED[cause]))) == cause
 
 
+@pytest.mark.parametrize("channel", [0, 2])
+def test_garbage_in_one_of_three_equal_channels_is_no_shift(channel):
+    case = node("Relu", np.repeat(X[:, :1], 3, 1))
+    output = right(case)
+    output[0, channel] = noise(9, 11, seed=5)
+    assert "shifted" not in causes(case, output)
+
+
+def test_noise_after_a_long_cache_is_not_blamed_on_float16():
+    shapes = [(1, 4, 1, 64), (1, 1, 8192, 64), (1, 1, 8192, 64)]
+    case = node("Attention", *(noise(*shape, dtype="float16", seed=seed) for seed, shape in enumerate(shapes)))
+    output = noise(*shapes[0], dtype="float16", seed=5) * np.abs(right(case)).max() / 4
+    verdict = verdict_on(case, output)
+    assert (verdict.status, verdict.diagnosis) == ("fail", [])
+
+
 @settings(max_examples=60)
 @given(st.sampled_from(list(MISTAKEN)), st.data())
 def test_no_cause_is_named_that_misses_even_one_element(cause, data):

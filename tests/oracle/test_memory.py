@@ -44,6 +44,16 @@ CASES = {
         "MaxUnpool", halves(1, 1, 30_000), indices(9000, 1, 1, 30_000, dtype="int64"), kernel_shape=[2], strides=[2]
     ),
     "few classes": lambda: node("OneHot", indices(2, 100_000, dtype="int8"), np.int64(2), np.float16([0, 1])),
+    "many small groups": lambda: node(
+        "GroupNormalization", halves(1, 30_000, 2), *[halves(30_000)] * 2, num_groups=30_000
+    ),
+    "long rows of a sum": lambda: node(
+        "com.microsoft.SkipLayerNormalization", halves(2, 30_000), halves(2, 30_000, seed=1), halves(30_000)
+    ),
+    "long rows with a mask": lambda: node(
+        "com.microsoft.BiasSoftmax", halves(8, 30_000), halves(1, 30_000), is_inner_broadcast=0
+    ),
+    "few distinct values": lambda: node("Unique", halves(250_000)),
     "a drawn case": lambda: small_case("Abs"),
 }
 
@@ -54,6 +64,41 @@ def test_memory_stays_within_four_times_the_case(name):
     with as_if_large(case):
         found = peaks(case)
     assert max(found.values()) <= ALLOWED, found
+
+
+def weights(columns, terms):
+    return noise(columns, terms // 32, 16, dtype="uint8"), halves(columns, terms // 32, seed=1), None
+
+
+# Diagnosing these takes seconds, so that is left to the benchmark.
+COSTLY_CASES = {
+    "one long head of keys": lambda: node(
+        "Attention", halves(1, 2, 1, 32), halves(1, 1, 4000, 32), halves(1, 1, 4000, 32)
+    ),
+    "a long recurrence": lambda: node("RNN", halves(200, 64, 4), halves(1, 32, 4) / 4, halves(1, 32, 32) / 16),
+    "a recurrence of many weights": lambda: node("RNN", halves(2, 1, 300), halves(1, 300, 300), halves(1, 300, 300)),
+    "large linear states": lambda: node(
+        "LinearAttention", *[halves(128, 1, 64)] * 3, q_num_heads=1, kv_num_heads=1, update_rule="linear"
+    ),
+    "long normalised rows of A": lambda: node(
+        "com.microsoft.MatMulNBitsMlp",
+        halves(100, 2048),
+        None,
+        halves(2048),
+        *weights(4, 2048) * 2,
+        K=2048,
+        N=4,
+        block_size=32,
+        activation="silu",
+    ),
+}
+
+
+@pytest.mark.parametrize("name", COSTLY_CASES)
+def test_judging_stays_within_four_times_the_case(name):
+    case = COSTLY_CASES[name]()
+    with as_if_large(case):
+        assert peaks(case, ["right"])["right"] <= ALLOWED
 
 
 def test_the_partial_products_of_a_long_row_are_never_all_in_memory():

@@ -55,7 +55,7 @@ def diagnose(
     affordable = max(_BUDGET // cost, _FEWEST_SUSPECTS)
     with np.errstate(all="ignore"):
         for suspects in _rounds(trial):
-            if found := _confirmed(each for each in islice(suspects, affordable) if trial.seeks(each.cause)):
+            if found := _confirmed(filter(lambda each: trial.seeks(each.cause), islice(suspects, affordable))):
                 return found
         return describe_errors(trial) if sought is None else []
 
@@ -85,4 +85,6 @@ def _confirmed(suspects: Iterator[Suspect]) -> list[Finding]:
         with suppress(InvalidCase):
             if len(details.get(suspect.cause, ())) < _MOST_DETAILS and suspect.reproduces():
                 details.setdefault(suspect.cause, []).append(suspect.detail)
+        # It may hold changed copies of the inputs, and so may the next one.
+        del suspect
     return [Finding(cause=cause, detail="; or ".join(dict.fromkeys(each))) for cause, each in details.items()]

@@ -88,9 +88,13 @@ class _Arrangement:
                     yield Suspect("shifted", detail, partial(self._is_shifted, axis, by))
 
     def _is_shifted(self, axis: int | None, by: int) -> bool:
-        restored = self.right.copy()
-        _trimmed(restored, axis, -by)[...] = _trimmed(self.actual, axis, by)
-        return self.fits(restored)
+        def fits_at(trim: int) -> bool:
+            restored = self.right.copy()
+            _trimmed(restored, axis, trim)[...] = _trimmed(self.actual, axis, by)
+            return self.fits(restored)
+
+        # Elements that are just as right where they are, as in equal channels, show no shift.
+        return fits_at(-by) and not fits_at(by)
 
     def _value_suspects(self) -> Iterator[Suspect]:
         exact, got = self.right_sample, self.actual_sample

@@ -227,16 +227,14 @@ class WholeRows(Formula):
         super().__init__(trial, grouping.count, grouping.term_shape)
         self._grouping, self._parameters = grouping, parameters
 
-    @cached_property
-    def elements(self) -> Array:
-        """What the rows are made of."""
-        return self.trial.node.input(0).numpy()
+    def elements(self, indices: Array) -> Array:
+        """What these rows are made of."""
+        return self._grouping.take(self.trial.node.input(0).numpy().reshape(self._grouping.shape), indices)
 
     def take(self, indices: Array) -> Rows:
-        shape = self._grouping.shape
-        arrays = [self.elements.reshape(shape), self.trial.outputs[0].reshape(shape)]
-        x, actual, *parameters = (self._grouping.take(each, indices) for each in [*arrays, *self._parameters])
-        return Rows(indices, x, actual, parameters)
+        arrays = [self.trial.outputs[0].reshape(self._grouping.shape), *self._parameters]
+        actual, *parameters = (self._grouping.take(each, indices) for each in arrays)
+        return Rows(indices, self.elements(indices), actual, parameters)
 
     def wrong_rows(self) -> Array:
         return self._grouping.any(self.trial.mask())

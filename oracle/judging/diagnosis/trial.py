@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from opverify.oracle.compute.shelf import Need
 from opverify.oracle.core.node import Node
 from opverify.oracle.core.operator import Operator, checked, operators
 from opverify.oracle.core.readings import (
@@ -87,7 +88,7 @@ class Trial:
 
         `op` makes it another ONNX operator, and `kind` has another class work it out.
         """
-        case = self.node.case
+        case = self.node.settled_case()
         if not (inputs or kind or op or attributes):
             # The same case can reuse the sums that the operator has kept.
             return self.operator.redone(Node(case, self.node.limits).under(self._readings))
@@ -101,7 +102,9 @@ class Trial:
         case = case.model_copy(update={"op": op or case.op, "inputs": tensors, "attributes": changed})
         if kind is None:
             kind = operators()[op] if op else type(self.operator)
-        return checked(kind(Node(case, self.node.limits).under(self._readings)))
+        node = Node(case, self.node.limits).under(self._readings)
+        node.need = Need.PERHAPS
+        return checked(kind(node))
 
     def fits(self, operator: Operator, outputs: Sequence[Array] | None = None) -> bool:
         """Whether `outputs`, by default the candidate's, are what `operator` gives."""

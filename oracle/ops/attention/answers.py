@@ -10,13 +10,13 @@ import numpy as np
 
 from opverify.oracle.bounds.precision import Precision
 from opverify.oracle.compute.blas import each_product, one_blas_thread
-from opverify.oracle.compute.chunks import Chunk, Returned, chunk_shape, fits_a_chunk, whole_chunk
+from opverify.oracle.compute.chunks import Chunk, Returned, as_slice, chunk_shape, fits_a_chunk, whole_chunk
 from opverify.oracle.core.answer import Answer, Block
 from opverify.oracle.core.node import Node
 from opverify.oracle.ops.attention.description import Attention, Operand, ScoreOutput, Stage
 from opverify.oracle.ops.attention.evaluation import Evaluation, Part, Place
 from opverify.oracle.ops.attention.operands import Operands, Origins
-from opverify.oracle.ops.attention.scores import Tile, as_slice
+from opverify.oracle.ops.attention.scores import Tile
 from opverify.types.dtypes import NUMPY_DTYPES, Array, Shape, float_info
 from opverify.types.tensor import TensorType
 
@@ -105,12 +105,13 @@ def _head_chunks(attention: Attention, width: int, work: int) -> Iterator[tuple[
     (_, heads, tokens, _), sequences = attention.output.shape, attention.sequences
     # Where there is little to do, more heads go into one chunk.
     step = heads if fits_a_chunk(work // attention.batch // attention.output.width) else attention.group
+    step = min(step, max(_CHUNK_ELEMENTS // width, 1))
     rows = max(_CHUNK_ELEMENTS // (step * width), 1)
     for sequence in range(attention.batch):
         count = tokens if attention.output.strides[0] else int(sequences.queries[sequence])
         for head in range(0, heads, step):
             for start in range(0, count, rows):
-                yield sequence, slice(head, head + step), slice(start, min(start + rows, count))
+                yield sequence, slice(head, min(head + step, heads)), slice(start, min(start + rows, count))
 
 
 def place_in_output(attention: Attention, index: Sequence[int]) -> Place:

@@ -33,7 +33,7 @@ class AttentionOperator(Operator):
 
     def describe(self, attention: Attention, dtype: str, rank: int = 3) -> None:
         """Declares the outputs in `output_names`, and the work. `rank` is that of the first output."""
-        self.attention, self.dtype, self._memory = attention, dtype, Memory()
+        self.attention, self.dtype, self._memory = attention, dtype, Memory(self.node)
         self.outputs = [self._declared(name, rank) for name in self.output_names]
         query = attention.query.new
         scores = query.heads * int(np.dot(attention.sequences.queries.astype(float), attention.most_keys))

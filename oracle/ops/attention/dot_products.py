@@ -6,6 +6,7 @@ covers both scattered roundings and terms of one sign.
 
 import math
 from dataclasses import dataclass
+from functools import partial
 from operator import itemgetter
 
 import numpy as np
@@ -13,6 +14,8 @@ import numpy as np
 from opverify.oracle.bounds.estimate import Estimate, finite_or_zero
 from opverify.oracle.bounds.precision import Precision
 from opverify.oracle.bounds.sums import spread
+from opverify.oracle.compute.jit import loop_input
+from opverify.oracle.ops.attention.loops import ErrorShares, squares_to_errors
 from opverify.types.dtypes import Array
 
 SCATTER = 2
@@ -52,6 +55,10 @@ class Vectors:
         squares = np.maximum(squares, np.square(finite_or_zero(error / share[:, None])))
         return cls(x.value, squares, share, is_lost if is_lost.any() else None)
 
+    @property
+    def nbytes(self) -> int:
+        return sum(each.nbytes for each in vars(self).values() if each is not None)
+
     def __getitem__(self, vectors: slice) -> "Vectors":
         cut = itemgetter(vectors)
         others = (
@@ -67,35 +74,20 @@ def dot_products(precision: Precision, left: Vectors, right: Vectors, scale: flo
     if left.squares is None or right.squares is None:
         return Estimate(precision, total)
     count = left.value.shape[1]
-    norm = (left.squares * factor**2) @ right.squares.T
-    np.sqrt(norm, out=norm)
-    magnitude = np.abs(total)
-    error = spread(precision, total, norm, count, roundings=1 if scale is None else 3)
-    if scale is not None:
-        error += magnitude * (precision.ulp * (_SHORT_SCALE_ULPS if precision.is_short else _SCALE_ULPS))
-    largest_norm = float(norm.max(initial=0))
+    squares = partial(np.matmul, left.squares * factor**2, right.squares.T)
+    leaning = np.empty((0, 0)) if right.leaning is None else abs(factor) * np.sqrt(left.squares) @ right.leaning.T
+    left_shares, right_shares = (
+        np.zeros(len(each.value)) if each.share is None else each.share for each in (left, right)
+    )
+    error = squares()
+    shares = _error_shares(precision, scale, left.squares, right.squares)
+    totals, left_shares, right_shares, leaning = map(loop_input, (total, left_shares, right_shares, leaning))
+    largest_norm = squares_to_errors(error, totals, left_shares, right_shares, leaning, shares)
 
-    if left.share is not None or right.share is not None:
-        # Errors that differ from channel to channel scatter. Those that are alike scale the total.
-        inherited = SCATTER * norm + magnitude
-        inherited *= (0 if left.share is None else left.share[:, None]) + (0 if right.share is None else right.share)
-        error += inherited
-    if right.leaning is not None:
-        error += abs(factor) * np.sqrt(left.squares) @ right.leaning.T
-    if count > _CHANCE**2:
-        # Terms of one sign may all round the same way, which loses up to half a roundoff of the total for each.
-        excess = magnitude - _CHANCE * norm
-        np.maximum(excess, 0, out=excess)
-        excess *= precision.roundoff * count / 2
-        error += excess
-    largest_elements = (math.sqrt(side.max(initial=0)) for side in (left.squares, right.squares))
-    error += count * precision.underflow * (1 if scale is None else 1 + abs(factor) + sum(largest_elements))
-
-    error = finite_or_zero(error)
     # A kernel may add up the products before it scales them.
     limit = precision.largest * min(abs(factor), 1)
     if factor and not math.sqrt(count) * largest_norm < limit:
-        may_overflow = ~((math.sqrt(count) * norm + magnitude) / 2 < limit)
+        may_overflow = ~((np.sqrt(count * squares()) + np.abs(total)) / 2 < limit)
         if may_overflow.any() and precision.may_break_down():
             error[may_overflow] = np.inf
     if left.is_lost is not None:
@@ -103,3 +95,18 @@ def dot_products(precision: Precision, left: Vectors, right: Vectors, scale: flo
     if right.is_lost is not None:
         error[:, right.is_lost] = np.inf
     return Estimate(precision, total, error)
+
+
+def _error_shares(precision: Precision, scale: float | None, *squares: Array) -> ErrorShares:
+    """`squares` are those of the two sides."""
+    count = squares[0].shape[1]
+    of_magnitude, of_norm = spread(
+        precision, np.array([1.0, 0]), np.array([0, 1.0]), count, roundings=1 if scale is None else 3
+    )
+    floor = count * precision.underflow
+    if scale is not None:
+        of_magnitude += precision.ulp * (_SHORT_SCALE_ULPS if precision.is_short else _SCALE_ULPS)
+        floor *= 1 + abs(scale) + sum(math.sqrt(side.max(initial=0)) for side in squares)
+    # Terms of one sign may all round the same way, which loses up to half a roundoff of the total for each.
+    of_excess = precision.roundoff * count / 2 if count > _CHANCE**2 else 0
+    return ErrorShares(*map(float, (of_magnitude, of_norm, of_excess, _CHANCE, SCATTER, floor)))

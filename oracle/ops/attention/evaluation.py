@@ -8,47 +8,38 @@ from functools import cache, cached_property, lru_cache, partial
 
 import numpy as np
 
-from opverify.oracle.bounds.estimate import Estimate
+from opverify.oracle.bounds.estimate import Estimate, joined
 from opverify.oracle.bounds.precision import SHORT_FLOATS, Precision
 from opverify.oracle.bounds.replay import Losses
 from opverify.oracle.bounds.sampled_replays import SampledReplays
-from opverify.oracle.compute.chunks import THREADS
+from opverify.oracle.compute.chunks import THREADS, as_slice, runs
 from opverify.oracle.core.node import Node
 from opverify.oracle.core.readings import NON_FINITE_SPREADS
 from opverify.oracle.ops.attention.description import Attention, Stage
-from opverify.oracle.ops.attention.dot_products import Vectors
+from opverify.oracle.ops.attention.head import Head
 from opverify.oracle.ops.attention.operands import Operands
 from opverify.oracle.ops.attention.scores import (
     Tile,
-    as_slice,
     capped_scores,
     keys_in_reach,
     masked_scores,
     scaled_scores,
 )
-from opverify.oracle.ops.attention.weighting import Rounded, Values, Weights
+from opverify.oracle.ops.attention.weighting import Rounded, Weights
 from opverify.types.dtypes import Array, Shape, float_info
 
 _TILE_SCORES = 1 << 17
 """So many scores, with their temporaries, stay in the cache."""
 _FEWEST_ROWS = 32
 """A product with fewer rows spends its time on reading the keys."""
+_MOST_SCORES, _KEY_ELEMENTS_PER_SCORE = 1 << 21, 16
+"""Yet all threads together hold no more scores than that, or than take about as much memory as the keys and values."""
 _HEADS_KEPT = max(THREADS, 2)
 """Neighbouring chunks use the same keys and values, and each thread is at work on a chunk."""
 _LEAST_REPLAY_COST = 2048
 """Listing the terms of one sum takes as long as replaying this many."""
 Place = tuple[int, int, int, int]
 """Sequence, head, query, channel."""
-
-
-@dataclass(frozen=True)
-class _Head:
-    """The keys and values of one head of one sequence."""
-
-    positions: range
-    exists: Array
-    keys: Vectors
-    values: Values
 
 
 @dataclass(frozen=True)
@@ -87,13 +78,22 @@ class Evaluation:
         """Covers those of the queries that are real."""
         attention, group = self.attention, self.attention.group
         queries = range(queries.start, min(queries.stop, int(attention.sequences.queries[sequence])))
+        keys = max(len(self._keys_of(sequence, queries)), 1)
+        most_rows = max(max(_MOST_SCORES, self._key_elements // _KEY_ELEMENTS_PER_SCORE) // (_HEADS_KEPT * keys), 1)
+        rows = max(_TILE_SCORES // keys, min(_FEWEST_ROWS, most_rows))
         for first in range(heads.start - heads.start % group, heads.stop, group):
-            sharing = range(max(first, heads.start), min(first + group, heads.stop))
-            rows = max(_TILE_SCORES // max(len(self._keys_of(sequence, queries)), 1), _FEWEST_ROWS)
-            step = math.ceil(rows / len(sharing))
-            for start in range(0, len(queries), step):
-                some = queries[start : start + step]
-                yield Tile(sequence, sharing, some, self._keys_of(sequence, some))
+            of_group = range(max(first, heads.start), min(first + group, heads.stop))
+            for cut in runs(len(of_group), 1, max(rows, most_rows)):
+                sharing = of_group[cut]
+                step = math.ceil(rows / len(sharing))
+                for start in range(0, len(queries), step):
+                    some = queries[start : start + step]
+                    yield Tile(sequence, sharing, some, self._keys_of(sequence, some))
+
+    @cached_property
+    def _key_elements(self) -> int:
+        key = self.attention.key
+        return sum(math.prod(each.shape) for each in (key.new, key.past) if each)
 
     def _keys_of(self, sequence: int, queries: range) -> range:
         """Scores that are put out before the mask are needed of every key."""
@@ -106,7 +106,7 @@ class Evaluation:
         head = self._head_of(tile, bounded)
         weights, _ = self._weights(tile, bounded)
         losses = (partial(self._losses, tile, channels), partial(self._losses, tile, None))
-        mean, size = weights.mean(head.values, (as_slice(tile.keys, head.positions.start), channels), losses)
+        mean, size = weights.mean(head, tile.keys, channels, losses)
         return _as_part(tile, mean, size, weights.is_empty)
 
     def scores(self, tile: Tile, stage: Stage, bounded: bool) -> Part:
@@ -139,10 +139,10 @@ class Evaluation:
             return True
         return bool(is_open.any()) and self._node.reads(NON_FINITE_SPREADS) and np.asarray(is_open)
 
-    def values(self, tile: Tile) -> Array:
+    def values(self, tile: Tile, channels: slice | Array) -> Array:
         """[key, channel], with 0 for any that is not finite."""
-        head = self._head_of(tile, False)
-        return np.asarray(head.values.finite[as_slice(tile.keys, head.positions.start)])
+        stretches = self._head_of(tile, False).values(tile.keys)
+        return np.concatenate([values.finite[wanted, channels] for values, wanted, _ in stretches])
 
     def key_head(self, head: int) -> int:
         """The head of keys and values that a query head uses."""
@@ -171,35 +171,24 @@ class Evaluation:
         underflow = max(float(kind.smallest_subnormal) for kind in kinds)
         return Rounded(roundoff, underflow, is_coarse or roundoff > precision.roundoff)
 
-    def _head_of(self, tile: Tile, bounded: bool) -> _Head:
+    def _head_of(self, tile: Tile, bounded: bool) -> Head:
         return self._head(tile.sequence, self.key_head(tile.heads.start), bounded)
 
-    def _prepare(self, sequence: int, head: int, bounded: bool) -> _Head:
-        attention, precision = self.attention, self.precision.tracking(bounded)
-        positions = self._keys_of(sequence, range(int(attention.sequences.queries[sequence])))
-        origins = self._operands.origins(sequence, np.arange(positions.start, positions.stop))
-        keys, key_leaning = self._operands.attended(attention.key, head, origins, precision)
-        if attention.value.leading is None:
-            values, value_leaning = self._operands.attended(attention.value, head, origins, precision)
-        else:
-            values = keys.rearranged(lambda part: part[:, : attention.value.leading])
-            value_leaning = None if key_leaning is None else key_leaning[:, : attention.value.leading]
-        exists = origins.is_past | origins.is_new
-        vectors = replace(Vectors.of(keys), leaning=key_leaning)
-        return _Head(positions, exists, vectors, Values(values, value_leaning, vectors, self._dtype))
+    def _prepare(self, sequence: int, head: int, bounded: bool) -> Head:
+        positions = self._keys_of(sequence, range(int(self.attention.sequences.queries[sequence])))
+        return Head(self.attention, self._operands, (sequence, head), positions, self.precision.tracking(bounded))
 
     def _scaled(self, tile: Tile, bounded: bool) -> Estimate:
         head, precision = self._head_of(tile, bounded), self.precision.tracking(bounded)
         tokens = np.arange(tile.queries.start, tile.queries.stop)
         sequences = np.full(tokens.shape, tile.sequence)
-        queries = _stacked(
+        queries = joined(
             [self._operands.new(self.attention.query, each, sequences, tokens, precision) for each in tile.heads]
         )
-        return scaled_scores(self.attention, tile, queries, head.keys[as_slice(tile.keys, head.positions.start)])
+        return scaled_scores(self.attention, tile, queries, head.keys(tile.keys))
 
     def masked(self, tile: Tile, scores: Estimate) -> tuple[Estimate, Array]:
-        head = self._head_of(tile, scores.precision.tracks_errors)
-        exists = head.exists[as_slice(tile.keys, head.positions.start)]
+        exists = self._head_of(tile, scores.precision.tracks_errors).exists(tile.keys)
         return masked_scores(self._node, self.attention, tile, scores, exists)
 
     def _weights(self, tile: Tile, bounded: bool) -> tuple[Weights, Array]:
@@ -262,7 +251,7 @@ class Evaluation:
             for tile in self.tiles(sequence, range(head, head + 1), range(query, query + 1)):
                 of_row = self._weights(tile, False)[0].terms.T
                 if with_values:
-                    of_row = of_row[: len(tile.keys)] * self.values(tile)[:, channels[rows == row]]
+                    of_row = of_row[: len(tile.keys)] * self.values(tile, channels[rows == row])
                 terms[: len(of_row), rows == row] = of_row
         return terms
 
@@ -272,17 +261,3 @@ def _as_part(tile: Tile, rows: Estimate, size: Array | None, is_empty: Array) ->
         return part.reshape(*tile.shape[:2], part.shape[1])
 
     return Part(rows.rearranged(shaped), None if size is None else shaped(size), shaped(is_empty))
-
-
-def _stacked(parts: list[Estimate]) -> Estimate:
-    """Matrices of one shape, one below the other."""
-    first = parts[0]
-    if len(parts) == 1:
-        return first
-
-    def stacked(arrays: list[Array | float]) -> Array:
-        return np.concatenate([np.broadcast_to(each, first.value.shape) for each in arrays])
-
-    error = 0.0 if all(each.is_exact for each in parts) else stacked([each.error for each in parts])
-    overflows = any(each.overflows is not False for each in parts) and stacked([each.overflows for each in parts])
-    return Estimate(first.precision, stacked([each.value for each in parts]), error, overflows)

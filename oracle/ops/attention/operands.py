@@ -7,13 +7,14 @@ from operator import itemgetter
 import numpy as np
 
 from opverify.oracle.bounds import functions
-from opverify.oracle.bounds.estimate import Estimate, finite_or_zero
+from opverify.oracle.bounds.estimate import Estimate, finite_or_zero, joined
 from opverify.oracle.bounds.precision import Precision
 from opverify.oracle.bounds.sums import worst_share
+from opverify.oracle.compute.chunks import as_slice, runs, split
 from opverify.oracle.core.node import Node
 from opverify.oracle.core.readings import Reading
 from opverify.oracle.ops.attention.cache_codes import CodeFormat, Codes
-from opverify.oracle.ops.attention.description import ROTARY_BASE, Attention, Heads, Norm, Operand, Rotary
+from opverify.oracle.ops.attention.description import ROTARY_BASE, Attention, Heads, Norm, Operand, Projection, Rotary
 from opverify.oracle.ops.attention.dot_products import Vectors, dot_products
 from opverify.oracle.ops.rotary.rotation import Rotation
 from opverify.types.dtypes import Array
@@ -22,6 +23,9 @@ NEW_TOKENS_UNQUANTISED = Reading(
     "new_tokens_unquantised",
     "new keys and values are attended to as they are given, not as a quantised cache holds them",
 )
+_FLOAT16_MAGNITUDE = 0x7FFF
+_PROJECTED_ELEMENTS = 1 << 19
+"""Of the input, and of the weights, that are widened at a time."""
 
 
 def view_of(flat: Array, heads: Heads) -> Array:
@@ -56,7 +60,7 @@ class Operands:
     def __init__(self, node: Node, attention: Attention, dtype: str) -> None:
         self._node = node
         self._attention = attention
-        self._dtype = dtype
+        self.dtype = dtype
 
     def origins(self, sequence: int, positions: Array) -> Origins:
         """Of the keys that a sequence attends to."""
@@ -176,7 +180,7 @@ class Operands:
         return self._node.input(name).numpy()
 
     def _stored(self, x: Estimate) -> Estimate:
-        return x.stored_as(self._dtype)
+        return x.stored_as(self.dtype)
 
     def _scale(self, operand: Operand, head: int, precision: Precision) -> Estimate:
         assert operand.quantisation is not None
@@ -198,6 +202,8 @@ class Operands:
         if origins.is_new.all():
             return new
         past = self._past(operand, head, origins) if operand.past else new.value[:0]
+        if operand.past and origins.is_past.all():
+            return Estimate.read(new.precision, past)
         return _merged_estimates(origins, Estimate.read(new.precision, past), new)
 
     def _computed(self, operand: Operand, head: int, sequences: Array, tokens: Array, precision: Precision) -> Estimate:
@@ -223,9 +229,16 @@ class Operands:
         assert projection is not None
         given = self._array(projection.input)
         rows = self._attention.sequences.first_token[sequences] + tokens
-        x = given[rows] if given.ndim == 2 else given[sequences, rows]
-        start = heads.offset + head * heads.strides[1]
-        columns = slice(start, start + heads.width)
+        start, depth = heads.offset + head * heads.strides[1], given.shape[-1]
+        columns = [as_slice(range(heads.width)[cut], -start) for cut in runs(heads.width, depth, _PROJECTED_ELEMENTS)]
+
+        def of_rows(cut: slice) -> Estimate:
+            x = given[rows[cut]] if given.ndim == 2 else given[sequences[cut], rows[cut]]
+            return joined([self._product(projection, x, some, precision) for some in columns], axis=1)
+
+        return joined([of_rows(cut) for cut in runs(len(rows), depth, _PROJECTED_ELEMENTS)])
+
+    def _product(self, projection: Projection, x: Array, columns: slice, precision: Precision) -> Estimate:
         weights = self._array(projection.weights)[:, columns]
         if not projection.is_quantised:
             left, right = (Vectors.of(Estimate.read(precision, each)) for each in (x, weights.T))
@@ -265,7 +278,7 @@ class Operands:
             cos, sin = (Estimate.read(precision, self._array(name)[positions]) for name in ("cos_cache", "sin_cache"))
         else:
             # No implementation works out angles in 16 bits.
-            wide = Precision.of(self._node, self._dtype, "float32").tracking(precision.tracks_errors)
+            wide = Precision.of(self._node, self.dtype, "float32").tracking(precision.tracks_errors)
             exponents = Estimate.constant(wide, -np.log(ROTARY_BASE) * np.arange(pairs) / pairs)
             angles = functions.exp(exponents) * positions[:, None].astype(float)
             cos, sin = (
@@ -279,8 +292,13 @@ class Operands:
 
 
 def _largest(x: Array) -> float:
-    # Comparing 16-bit floats is slow.
-    return float(np.abs(x.astype(np.float32) if x.itemsize < 4 else x).max(initial=0))
+    def of_part(part: Array) -> float:
+        # Arithmetic on float16 is slow, and magnitudes order like their bits, with NaN on top.
+        if part.dtype == np.float16:
+            return float((part.view(np.uint16) & _FLOAT16_MAGNITUDE).max().view(np.float16))
+        return float(np.abs(part.astype(np.float32) if part.itemsize < 4 else part).max())
+
+    return float(np.max([of_part(x[chunk]) for chunk in split(x.shape)], initial=0))
 
 
 def _merged(origins: Origins, past: Array, new: Array) -> Array:

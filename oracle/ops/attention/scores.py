@@ -1,12 +1,13 @@
 """The scores of a tile: some queries of one sequence, for heads that share their keys."""
 
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from opverify.oracle.bounds import functions
-from opverify.oracle.bounds.estimate import Estimate, finite_or_zero
+from opverify.oracle.bounds.estimate import Estimate, finite_or_zero, joined
 from opverify.oracle.core.node import Node
 from opverify.oracle.ops.attention.description import Attention, ScoreTable, Sparsity
 from opverify.oracle.ops.attention.dot_products import Vectors, dot_products
@@ -26,10 +27,6 @@ class Tile:
         return len(self.heads), len(self.queries), len(self.keys)
 
 
-def as_slice(steps: range, origin: int = 0) -> slice:
-    return slice(steps.start - origin, steps.stop - origin)
-
-
 def keys_in_reach(attention: Attention, sequence: int, queries: range) -> range:
     """The positions that the windows of these queries span."""
     sequences, masking = attention.sequences, attention.masking
@@ -43,10 +40,10 @@ def keys_in_reach(attention: Attention, sequence: int, queries: range) -> range:
     return range(start, max(start, stop))
 
 
-def scaled_scores(attention: Attention, tile: Tile, queries: Estimate, keys: Vectors) -> Estimate:
+def scaled_scores(attention: Attention, tile: Tile, queries: Estimate, keys: Iterable[Vectors]) -> Estimate:
     """[head, query, key], from queries [head * query, channel]."""
-    precision = queries.precision
-    scores = dot_products(precision, Vectors.of(queries), keys, attention.scale)
+    precision, left = queries.precision, Vectors.of(queries)
+    scores = joined([dot_products(precision, left, some, attention.scale) for some in keys], axis=1)
     error = np.reshape(scores.error, tile.shape) if precision.tracks_errors else 0.0
     return Estimate(precision, scores.value.reshape(tile.shape), error)
 

@@ -3,13 +3,14 @@
 import math
 from abc import abstractmethod
 from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field
 from functools import cached_property, partial
 
 import numpy as np
 
 from opverify.oracle.bounds.estimate import Estimate, finite_or_zero
 from opverify.oracle.compute.blas import each_product
-from opverify.oracle.compute.chunks import Chunk, Returned, chunk_shape, fits_a_chunk, run_all, split
+from opverify.oracle.compute.chunks import Chunk, Returned, chunk_shape, each_chunk, fits_a_chunk, run_all, runs, split
 from opverify.oracle.core.answer import Answer, Block
 from opverify.oracle.core.node import Node
 from opverify.oracle.core.readings import NON_FINITE_SPREADS
@@ -19,6 +20,7 @@ from opverify.oracle.ops.products.contraction.float_products import FloatProduct
 from opverify.oracle.ops.products.contraction.sum_of_products import Prepare, SumOfProducts
 from opverify.types.dtypes import Array, Shape
 
+RowIndex = tuple[slice | Array, ...]
 Signs = Callable[[Shape], Array]
 _CACHED_WEIGHTS, _MOST_WEIGHTS = 1 << 16, 1 << 20
 """Restored at a time: so few that they stay in the cache, or more if a product with many rows repays that."""
@@ -26,6 +28,8 @@ _MOST_UNCUT_ROWS = 1024
 """Up to so many rows of A share one restoring of the weights."""
 _NARROW = 256
 """With fewer columns than this, a chunk of the usual size would widen too many rows of A at once."""
+_LEFT_CHUNKS = 8
+"""The rows of A that are widened at once have at most as many elements as so many chunks."""
 _SCATTERED_REACH = 3
 """In roundoffs of the terms' norm. One rounding of each term scatters by 0.43, so this is 7 standard deviations."""
 
@@ -42,12 +46,16 @@ def from_rounded_terms(total: Array, norm: Array, roundings: int) -> Array:
     return np.asarray(roundings * np.abs(finite_or_zero(total)) + _SCATTERED_REACH * math.sqrt(roundings) * norm)
 
 
-class _NarrowAnswer(Answer):
-    """Its chunks have as many rows as those of an output with _NARROW columns."""
+@dataclass
+class _AnswerInStrips(Answer):
+    """Its chunks have as many rows as those of an output with `width` columns, and no more columns than that."""
+
+    width: int = field(kw_only=True)
 
     def _chunks(self) -> list[Chunk]:
         *leading, columns = self.type.shape
-        return [(*chunk[:-1], slice(0, columns)) for chunk in split((*leading, _NARROW), uncut=[len(leading)])]
+        by_rows = split((*leading, self.width), uncut=[len(leading)])
+        return [(*rows[:-1], strip) for rows in by_rows for strip in runs(columns, 1, self.width)]
 
     def each_chunk(self, job: Callable[[Chunk], Returned], bounded: bool) -> Iterator[Returned]:
         return each_product(self._chunks(), job)
@@ -65,6 +73,8 @@ class QuantisedProduct(SumOfProducts):
     """How often a weight may have been rounded by the time that it is restored."""
     largest_level: int
     """In magnitude, before it is scaled."""
+    computed_a: Callable[[RowIndex], Array] | None = None
+    """Where the left factor is worked out from A: gives those of its rows."""
 
     def declare(self, terms: int, columns: int) -> None:
         """Checks A against the weights, and declares the output."""
@@ -94,8 +104,10 @@ class QuantisedProduct(SumOfProducts):
         return [self.answer(self.bound().block)]
 
     def answer(self, block: Callable[[Chunk, bool], Block]) -> Answer:
-        if self.row_count > _MOST_UNCUT_ROWS and self.columns < _NARROW:
-            return _NarrowAnswer(self.outputs[0], block)
+        width = self.terms // _LEFT_CHUNKS
+        is_narrow = self.row_count > _MOST_UNCUT_ROWS and self.columns < _NARROW
+        if is_narrow or not fits_a_chunk(min(self.row_count, _MOST_UNCUT_ROWS) * width):
+            return _AnswerInStrips(self.outputs[0], block, width=max(width, _NARROW if is_narrow else 1))
         return Answer(self.outputs[0], block, uncut=self.uncut, is_product=True)
 
     def twins(self) -> Twins | None:
@@ -108,9 +120,18 @@ class QuantisedProduct(SumOfProducts):
     def summed_axes(self, position: int) -> list[int]:
         return [len(self.factors[position].shape) - 1]
 
+    def _rows(self, index: RowIndex) -> Array:
+        return self.computed_a(index) if self.computed_a else np.asarray(self.factors[0].numpy()[index])
+
+    def has_any(self, factor: int, test: Callable[[Array], Array]) -> bool:
+        if factor or self.computed_a is None:
+            return super().has_any(factor, test)
+        shape = self.factors[0].shape
+        return any(each_chunk(shape, lambda chunk: test(self._rows(chunk[:-1])).any(), uncut=[len(shape) - 1]))
+
     def left(self, chunk: Chunk) -> Array:
         """The rows of A that a chunk of the output needs, as a matrix."""
-        rows = self.factors[0].numpy()[chunk[:-1]]
+        rows = self._rows(chunk[:-1])
         return rows.reshape(-1, rows.shape[-1])[:, : self.terms]
 
     def finite_left(self, chunk: Chunk) -> Array:
@@ -150,7 +171,7 @@ class QuantisedProduct(SumOfProducts):
         return self.remembered(chunk, name, compute) if fits_a_chunk(self.outputs[0].size) else compute()
 
     def listed(self, indices: tuple[Array, ...]) -> Array:
-        left = self.factors[0].numpy()[indices[:-1]].astype(np.float64)
+        left = self._rows(indices[:-1]).astype(np.float64)
         return np.asarray(left * self.weight_rows(indices[-1])).T
 
 

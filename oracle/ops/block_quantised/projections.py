@@ -1,5 +1,6 @@
 """What MatMulNBitsMlp and MatMulNBitsQkv share: several MatMulNBits on one input, which may be normalised first."""
 
+import threading
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import cached_property
@@ -11,15 +12,16 @@ from opverify.oracle.bounds.estimate import Estimate, finite_or_zero
 from opverify.oracle.bounds.precision import SHORT_FLOATS, Precision
 from opverify.oracle.compute.chunks import Chunk, spread_over, within
 from opverify.oracle.core.answer import Answer, Block
+from opverify.oracle.core.broadcast import with_rank
 from opverify.oracle.core.node import Node
 from opverify.oracle.core.operator import Operator
 from opverify.oracle.core.readings import NON_FINITE_SPREADS
 from opverify.oracle.generation.generator import CaseGenerator
 from opverify.oracle.ops.block_quantised import cases
 from opverify.oracle.ops.block_quantised.mat_mul_n_bits import MatMulNBits
-from opverify.oracle.ops.block_quantised.product import Signs, from_rounded_terms
+from opverify.oracle.ops.block_quantised.product import RowIndex, Signs, from_rounded_terms
 from opverify.oracle.ops.normalisations.base import draw_parameter
-from opverify.oracle.ops.reductions.folds.groups import AlongAxes
+from opverify.oracle.ops.reductions.folds.groups import combined, widened
 from opverify.oracle.ops.reductions.folds.totals import Totals
 from opverify.types.dtypes import Array, float_info
 from opverify.types.tensor import Tensor
@@ -59,12 +61,8 @@ class Projections(Operator):
         other = super().redone(node)
         assert isinstance(other, Projections)
         for own, others in zip(self.projections, other.projections, strict=True):
-            others.kept = own.kept
+            own.share_with(others)
         return other
-
-    def _summed_input(self) -> Array:
-        a = self.a.numpy().astype(np.float64)
-        return a if self.skip is None else np.asarray(a + self.skip.numpy().astype(np.float64))
 
     @np.errstate(all="ignore")
     def projected(self) -> list[Projected]:
@@ -72,7 +70,7 @@ class Projections(Operator):
             tensor.numpy()  # Generated data is made here, once, and not in each thread.
         if self.gain is None:
             return [each.bound().estimate for each in self.projections]
-        normalised = _Normalised(self, self._summed_input(), self.gain.numpy().astype(np.float64))
+        normalised = _Normalised(self, self.gain.numpy().astype(np.float64))
         return [normalised.projected_by(each) for each in self.projections]
 
     def sum_answers(self) -> list[Answer]:
@@ -101,33 +99,52 @@ class Projections(Operator):
 class _Normalised:
     """The projections multiply its exact values. What computing those may lose is then added to their results."""
 
-    def __init__(self, op: Projections, x: Array, gain: Array) -> None:
+    def __init__(self, op: Projections, gain: Array) -> None:
         self._dtype = op.a.dtype
         self._precision = precision = Precision.of(op.node, self._dtype)
-        self._x, self._epsilon, self._largest_gain = x, op.epsilon, np.abs(finite_or_zero(gain)).max()
-        self._factor = 1 / np.sqrt(np.mean(np.square(x), -1, keepdims=True) + op.epsilon)
-        self._values = x * self._factor * gain
+        self._gain, self._epsilon, self._largest_gain = gain, op.epsilon, np.abs(finite_or_zero(gain)).max()
+        a = op.a.numpy()
+        self._a, self._skip = a, None if op.skip is None else op.skip.numpy()
+        self._groups = combined(
+            np.add, [a, np.zeros((1,) * a.ndim) if self._skip is None else self._skip], [a.ndim - 1]
+        )
+        self._factor = 1 / np.sqrt(self._groups.fold(np.add, np.square, 0) / len(gain) + op.epsilon)
+        self._latest = threading.local()
         stored = float_info(self._dtype)
         self._roundoff = precision.ulp + (float(stored.eps) / 2 if self._dtype in SHORT_FLOATS else 0)
         self._underflow = max(float(stored.smallest_subnormal), precision.underflow, precision.flushed_below)
         self._largest = float(stored.max)
 
+    def _values(self, index: RowIndex) -> Array:
+        """Some rows. Those of a chunk are asked for several times, so each thread keeps its latest."""
+        is_chunk = all(isinstance(cut, slice) for cut in index)
+        if is_chunk and getattr(self._latest, "index", None) == index:
+            return np.asarray(self._latest.values)
+        x = widened(self._a[index])
+        if self._skip is not None:
+            x += self._skip[index]
+        x *= self._factor[index]
+        x *= self._gain
+        if is_chunk:
+            self._latest.index, self._latest.values = index, x
+        return x
+
     @cached_property
     def _rows(self) -> tuple[Array, Array, Array]:
         """For each row: the relative error that all its elements share, their absolute error, and any overflow."""
-        precision, x = self._precision, self._x
-        mean_square, _ = Totals(precision.node, AlongAxes(x, [x.ndim - 1]), precision).mean(power=2)
+        precision, gain = self._precision, self._gain.reshape(with_rank(self._gain.shape, self._a.ndim))
+        mean_square, _ = Totals(precision.node, self._groups, precision).mean(power=2)
         epsilon = Estimate.constant(precision, self._epsilon)
         factor = functions.inverse_sqrt(mean_square + epsilon, floor=float(epsilon.value - epsilon.error))
         # Only a second look at the sum moves the value.
         shared = np.nan_to_num((factor.error + np.abs(factor.value - self._factor)) / self._factor, posinf=np.inf)
         flushed_inputs = 2 * precision.flushed_below * finite_or_zero(self._factor)
         absolute = self._underflow + (self._underflow + flushed_inputs) * self._largest_gain
-        largest = np.maximum(np.abs(x), np.abs(self._values)).max(-1, keepdims=True)
+        largest = self._groups.fold(np.maximum, _largest_met, 0, self._factor, gain)
         return shared + self._roundoff, absolute, (largest > self._largest) | factor.overflows
 
     def projected_by(self, projection: MatMulNBits) -> Projected:
-        projection.factors[0] = Tensor.from_numpy(self._values)
+        projection.computed_a = self._values
         bound = projection.bound()
 
         def estimate(chunk: Chunk, bounded: bool) -> tuple[Estimate, Array | None]:
@@ -144,6 +161,10 @@ class _Normalised:
             return result.overflowing_at(lambda: overflows, NON_FINITE_SPREADS), norm
 
         return estimate
+
+
+def _largest_met(x: Array, factor: Array, gain: Array) -> Array:
+    return np.asarray(np.maximum(np.abs(x), np.abs(x * factor * gain)))
 
 
 def draw_shared_inputs(

@@ -6,14 +6,14 @@ from functools import cached_property
 import numpy as np
 
 from opverify.oracle.bounds.precision import FLOAT32_ROUNDOFF
-from opverify.oracle.compute.chunks import Chunk, in_parallel
+from opverify.oracle.compute.chunks import Chunk, in_parallel, runs
 from opverify.oracle.core.answer import Answer
 from opverify.oracle.core.node import Node
 from opverify.oracle.core.operator import DataShapedOperator, Operator
 from opverify.oracle.core.readings import Reading
 from opverify.oracle.generation.generator import CaseGenerator
 from opverify.oracle.generation.patterns import ORDINARY
-from opverify.oracle.ops.indexing.suppression import selected
+from opverify.oracle.ops.indexing.suppression import SIDE, selected
 from opverify.oracle.ops.reductions.folds.ranking import as_compared
 from opverify.types.case import Case
 from opverify.types.dtypes import Array, Shape
@@ -73,14 +73,25 @@ class NonMaxSuppression(DataShapedOperator, ops=["NonMaxSuppression"]):
         settled._guide = outputs[0]
         return settled
 
-    def edges(self) -> Array:
-        """[batch, box, axis], and then the low edge, the high edge and the error of their distance."""
-        boxes = self.boxes.numpy().astype(np.float64)
-        first, second = boxes[..., :2], boxes[..., 2:]
-        if not self.is_centred:
-            return np.stack([np.minimum(first, second), np.maximum(first, second), np.zeros(first.shape)], -1)
-        error = _CENTRED_SIDE_ERROR * (np.abs(first) + np.abs(second) / 2)
-        return np.stack([first - second / 2, first + second / 2, error], -1)
+    def sides(self, boxes: Array) -> Array:
+        """A SIDE for each box and axis, from the boxes' four numbers in float64."""
+        first, second, sides = boxes[:, :2], boxes[:, 2:], np.zeros((len(boxes), 2), SIDE)
+        if self.is_centred:
+            sides["low"], sides["high"] = first - second / 2, first + second / 2
+            sides["error"] = _CENTRED_SIDE_ERROR * (np.abs(first) + np.abs(second) / 2)
+        else:
+            sides["low"], sides["high"] = np.minimum(first, second), np.maximum(first, second)
+        return sides
+
+    def _sides_of(self, image: int, ranked: Array) -> Array:
+        sides = np.empty((len(ranked), 2), SIDE)
+        for cut in runs(len(ranked), 4):
+            boxes = self.boxes.numpy()[image].take(ranked[cut], 0)
+            sides[cut] = self.sides(boxes.astype(np.float64))
+            # A box with a coordinate that is not finite has no known overlap, which the infinite error says.
+            if not (is_finite := np.isfinite(boxes)).all():
+                sides[cut][~is_finite.all(1)] = (0, 0, np.inf)
+        return sides
 
     def places(self, edges: Array, scores: Array, guide: Array) -> Array:
         """Those that are selected among one class's boxes, which come by descending score."""
@@ -95,7 +106,7 @@ class NonMaxSuppression(DataShapedOperator, ops=["NonMaxSuppression"]):
             if (scores == threshold).any() and self.node.reads(KEEPS_THRESHOLD_SCORE):
                 is_dropped = scores < threshold
         (kept,) = np.nonzero(~is_dropped)
-        return kept[np.argsort(-scores[kept], kind="stable")]
+        return kept.astype(np.min_scalar_type(scores.size))[np.argsort(-scores[kept], kind="stable")]
 
     def _guides(self) -> list[Array] | None:
         """For each class of each image, the boxes that the candidate has selected."""
@@ -113,19 +124,21 @@ class NonMaxSuppression(DataShapedOperator, ops=["NonMaxSuppression"]):
         nothing = np.empty((0, 3), np.int64)
         if not self.most:
             return nothing
-        edges, all_scores, guides = self.edges(), as_compared(self.node, self.scores.numpy()), self._guides()
-        # A box with a coordinate that is not finite has no known overlap, which the infinite error says.
-        edges[~np.isfinite(edges).all((2, 3))] = (0, 0, np.inf)
+        guides = self._guides()
+        for tensor in (self.boxes, self.scores):
+            tensor.numpy()  # Generated data is made here, once, and not in each thread.
 
         def of_class(chunk: Chunk) -> Array:
             image, kind = divmod(chunk[0].start, classes)
-            scores = all_scores[image, kind]
+            scores = as_compared(self.node, self.scores.numpy()[image, kind])
             ranked, guide = self._ranked(scores), _NO_GUIDE
             if guides is not None:
                 places, boxes = np.full(count + 1, -1), guides[chunk[0].start]
                 places[ranked] = np.arange(ranked.size)
                 guide = places[boxes.clip(-1, count)]
-            picks = ranked[self.places(edges[image, ranked], scores[ranked], guide)]
+                del places
+            scores = scores[ranked]
+            picks = ranked[self.places(self._sides_of(image, ranked), scores, guide)]
             return np.stack(np.broadcast_arrays(image, kind, picks), 1)
 
         lines: list[Chunk] = [(slice(line, line + 1),) for line in range(batch * classes)]

@@ -6,6 +6,8 @@ from opverify.oracle.bounds.precision import FLOAT32_ROUNDOFF
 from opverify.oracle.compute.jit import compiled
 from opverify.types.dtypes import Array, float_info
 
+SIDE = np.dtype([("low", np.float64), ("high", np.float64), ("error", np.float32)])
+"""The edges of a box along one axis, and the error of their distance."""
 # What the boxes selected so far do to another. Of several effects, the highest holds.
 _FREE, _BARELY_FREE, _BARELY_SUPPRESSED, _SUPPRESSED = range(4)
 _OVERLAP_ERROR = 2 * FLOAT32_ROUNDOFF * 18
@@ -19,14 +21,15 @@ _LARGEST_AREA = float(float_info("float32").max) / 4
 def _areas(first: Array, second: Array, widening: float) -> tuple[float, float]:
     """What two boxes share, and the sum of their own areas, with each side longer by `widening` times its error.
 
-    A box is a row for each axis: the low edge, the high edge, and the error of their distance.
+    A box has a SIDE for each axis.
     """
     shared, own_first, own_second = 1.0, 1.0, 1.0
     for axis in range(2):
-        side = min(first[axis, 1], second[axis, 1]) - max(first[axis, 0], second[axis, 0])
-        shared *= max(side + widening * max(first[axis, 2], second[axis, 2]), 0.0)
-        own_first *= max(first[axis, 1] - first[axis, 0] + widening * first[axis, 2], 0.0)
-        own_second *= max(second[axis, 1] - second[axis, 0] + widening * second[axis, 2], 0.0)
+        one, other = first[axis], second[axis]
+        side = min(one["high"], other["high"]) - max(one["low"], other["low"])
+        shared *= max(side + widening * max(one["error"], other["error"]), 0.0)
+        own_first *= max(one["high"] - one["low"] + widening * one["error"], 0.0)
+        own_second *= max(other["high"] - other["low"] + widening * other["error"], 0.0)
     return shared, own_first + own_second
 
 
@@ -58,7 +61,7 @@ def selected(boxes: Array, scores: Array, threshold: float, most: int, guide: Ar
     """
     count = scores.size
     # A score of NaN has no rank, so its box may be selected at any time or never.
-    effects = np.where(np.isnan(scores), _BARELY_SUPPRESSED, _FREE)
+    effects = np.where(np.isnan(scores), np.int8(_BARELY_SUPPRESSED), np.int8(_FREE))
     picks = np.empty(min(most, count), np.int64)
     follows = True
     for turn in range(picks.size):

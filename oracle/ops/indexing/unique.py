@@ -1,9 +1,12 @@
 """Unique."""
 
-from functools import cached_property
+from collections.abc import Iterator
+from functools import cached_property, partial
 
 import numpy as np
 
+from opverify.oracle.compute.arrays import same_values
+from opverify.oracle.compute.chunks import Chunk, each_chunk, runs
 from opverify.oracle.core.answer import Answer
 from opverify.oracle.core.node import Node
 from opverify.oracle.core.operator import DataShapedOperator
@@ -19,12 +22,42 @@ DISTINCT_NANS = Reading("distinct_nans", "to Unique a NaN differs from every oth
 _INDEX_OUTPUTS = ("indices", "inverse_indices", "counts")
 
 
+def _distinct(keys: Array) -> Array:
+    """In ascending order, with one NaN at most."""
+    ordered = np.sort(keys, axis=None)
+    is_first = np.ones(ordered.size, bool)
+    for cut in runs(max(ordered.size - 1, 0), 1):
+        is_first[1:][cut] = ~same_values(ordered[1:][cut], ordered[cut])
+    return ordered if is_first.all() else np.asarray(ordered[is_first])
+
+
+def _ranks_by_chunk(keys: Array, distinct: Array) -> Iterator[tuple[Chunk, Array]]:
+    """Where each of the flat `keys` is among the `distinct` ones. `np.unique` would hold five int64 for each."""
+
+    def find(chunk: Chunk) -> tuple[Chunk, Array]:
+        # Searching in order keeps to the cache.
+        order = np.argsort(keys[chunk])
+        ranks = np.empty(order.size, np.min_scalar_type(distinct.size))
+        ranks[order] = np.searchsorted(distinct, keys[chunk][order])
+        return chunk, ranks
+
+    return each_chunk(keys.shape, find)
+
+
+def _ranks(keys: Array) -> Array:
+    distinct = _distinct(keys)
+    ranks = np.empty(keys.size, np.min_scalar_type(distinct.size))
+    for chunk, part in _ranks_by_chunk(keys, distinct):
+        ranks[chunk] = part
+    return ranks
+
+
 def _ranks_of_rows(rows: Array) -> Array:
     """Numbers that are equal where the rows are, and that order as the rows do from their first element on."""
-    ranks = np.unique(rows, return_inverse=True)[1].reshape(rows.shape)
     # Big-endian numbers compare as their bytes do, so a whole row can be one string of bytes.
-    words = np.ascontiguousarray(ranks, ">u4")
-    return np.unique(words.view(f"V{words.shape[1] * words.itemsize}").ravel(), return_inverse=True)[1]
+    words = _ranks(rows.ravel()).reshape(rows.shape)
+    words = words.byteswap(inplace=True) if np.little_endian else words
+    return _ranks(words.view(f"S{rows.shape[-1] * words.itemsize}").ravel())
 
 
 class Unique(DataShapedOperator, ops=["Unique"]):
@@ -60,22 +93,43 @@ class Unique(DataShapedOperator, ops=["Unique"]):
             return _ranks_of_rows(np.stack([keys, own_numbers], 1))
         return keys
 
-    def grouped(self, keys: Array) -> tuple[Array, Array, Array]:
-        """The _INDEX_OUTPUTS, in ascending order."""
-        return np.unique(keys, return_index=True, return_inverse=True, return_counts=True)[1:]
+    def grouped(self, keys: Array) -> dict[str, Array]:
+        """`indices`, and `inverse_indices` and `counts` if they are wanted: in ascending order and a narrow dtype."""
+        distinct, narrow = _distinct(keys), np.min_scalar_type(keys.size)
+        sizes = {"inverse_indices": keys.size, "counts": distinct.size}
+        groups = {name: np.zeros(size, narrow) for name, size in sizes.items() if name in self.output_names}
+        groups["indices"] = np.full(distinct.size, keys.size, narrow)
+        for (cut,), ranks in _ranks_by_chunk(keys, distinct):
+            np.minimum.at(groups["indices"], ranks, np.arange(cut.start, cut.stop, dtype=narrow))
+            if "counts" in groups:
+                np.add.at(groups["counts"], ranks, narrow.type(1))
+            if "inverse_indices" in groups:
+                groups["inverse_indices"][cut] = ranks
+        return groups
 
     @cached_property
     def _groups(self) -> dict[str, Array]:
-        firsts, inverse, counts = self.grouped(self._keys())
+        groups = self.grouped(self._keys())
         if not self.is_sorted:
-            order = np.argsort(firsts)
-            firsts, inverse, counts = firsts[order], np.argsort(order)[inverse], counts[order]
-        return dict(zip(_INDEX_OUTPUTS, (firsts, inverse, counts), strict=True))
+            places = _ranks(groups["indices"])
+            for name, each in groups.items():
+                if name == "inverse_indices":
+                    for cut in runs(each.size, 1):
+                        each[cut] = places[each[cut]]
+                else:
+                    each[places] = each.copy()
+        return groups
 
     def answers(self) -> list[Answer]:
         groups = self._groups
+
+        def write(name: str, chunk: Chunk, part: Array) -> None:
+            part[...] = groups[name][chunk]
+
         return [
-            self.slices.taken(output, groups["indices"]) if name == "Y" else Answer.whole(output, groups[name])
+            self.slices.taken(output, groups["indices"])
+            if name == "Y"
+            else Answer.written(output, partial(write, name))
             for name, output in zip(self.output_names, self.outputs, strict=True)
         ]
 

@@ -1,15 +1,16 @@
 """What every normalisation shares: statistics over some axes, then a scale and a bias."""
 
+import math
 from abc import abstractmethod
-from collections.abc import Sequence
-from functools import cached_property, partial
+from collections.abc import Callable, Sequence
+from functools import cached_property, reduce
 
 import numpy as np
 
 from opverify.oracle.bounds import functions
 from opverify.oracle.bounds.estimate import Estimate
 from opverify.oracle.bounds.precision import Precision
-from opverify.oracle.compute.chunks import Chunk, chunk_shape, spread_over, whole_chunk
+from opverify.oracle.compute.chunks import Chunk, chunk_shape, fits_a_chunk, spread_over, whole_chunk
 from opverify.oracle.core.answer import Answer, Block
 from opverify.oracle.core.node import Node
 from opverify.oracle.core.operator import Operator
@@ -19,6 +20,7 @@ from opverify.oracle.generation.generator import CaseGenerator
 from opverify.oracle.generation.patterns import ORDINARY
 from opverify.oracle.judging.twins import Counting, Twins, counting_twins
 from opverify.oracle.ops.normalisations.elements import Elements
+from opverify.oracle.ops.normalisations.split_axis import SplitAxis
 from opverify.oracle.ops.normalisations.standardize import Activation, Standardized, Statistics, moments
 from opverify.oracle.ops.reductions.folds.groups import AlongAxes
 from opverify.oracle.ops.reductions.folds.totals import Totals
@@ -26,6 +28,7 @@ from opverify.types.dtypes import Array, Shape
 from opverify.types.tensor import Tensor, TensorType
 
 _STASH_TYPES = ("float32", "float16", "float64", "bfloat16")
+_SMALL_GROUP = 256
 
 
 def draw_epsilon(generator: CaseGenerator) -> float | None:
@@ -95,12 +98,47 @@ class Normalization(Operator):
         return dict.fromkeys(self.addend_shapes, 0) | dict(zip(self.parameter_shapes, (1, 0), strict=False))
 
     def answers(self) -> list[Answer]:
-        by_role = self._normalised(whole_chunk(self.x.shape), self.view)
-        return [self._sum() if role == "sum" else by_role[role] for role in self.roles]
+        if not self._goes_in_pieces:
+            at_once = self._normalised(whole_chunk(self.x.shape))
+            return [self._sum() if role == "sum" else at_once[role] for role in self.roles]
+        return [self._sum() if role == "sum" else self._in_pieces(role) for role in self.roles]
+
+    @property
+    def _goes_in_pieces(self) -> bool:
+        """The statistics of many small groups would outweigh the tensor."""
+        return math.prod(self.view[axis] for axis in self.axes) < _SMALL_GROUP and not fits_a_chunk(self.x.size)
+
+    def _in_pieces(self, role: str) -> Answer:
+        output, whole, split = self.outputs[self.roles.index(role)], whole_chunk(self.x.shape), self._split
+        axes = self.axes
+        if split:
+            axes = [axis - (axis > split.axis) for axis in axes if axis != split.axis + 1]
+        if role == "result":
+            grains = {split.axis: split.members} if split else None
+            return Answer.in_pieces(output, lambda part, _: self._normalised(part)[role], tuple(axes), grains)
+
+        def of_groups(chunk: Chunk, described: TensorType) -> Answer:
+            """An output with an element for each group may have the axes of x, or lack those of the groups."""
+            kept = iter([cut for axis, cut in enumerate(chunk) if len(chunk) < len(whole) or axis not in axes])
+            return self._normalised(tuple(cut if axis in axes else next(kept) for axis, cut in enumerate(whole)))[role]
+
+        return Answer.in_pieces(output, of_groups)
+
+    @cached_property
+    def _split(self) -> SplitAxis | None:
+        return None if self.split_axis is None else SplitAxis(self.split_axis, self.view[self.split_axis + 1] or 1)
 
     def elements(self, part: Chunk) -> Elements:
         """What is normalised, within a part of x."""
         return Elements([spread_over(each, part) for each in (self._elements, *self._addends)])
+
+    def listed(self, groups: Array, take: Callable[[Array], Array]) -> Array:
+        """The elements of the groups with these numbers. `take` gives those groups of an array, in float64."""
+        return np.asarray(reduce(np.add, map(take, self._viewed(self.elements(whole_chunk(self.x.shape))).addends)))
+
+    def _viewed(self, elements: Elements) -> Elements:
+        """As `view` has them."""
+        return Elements([self._split.viewed(each) for each in elements.addends]) if self._split else elements
 
     @cached_property
     def _elements(self) -> Array:
@@ -108,14 +146,22 @@ class Normalization(Operator):
 
     @cached_property
     def _addends(self) -> list[Array]:
-        return self._operands(self.addend_shapes)
-
-    @cached_property
-    def _parameters(self) -> list[Array]:
-        return self._operands(self.parameter_shapes)
+        """With the axes of x."""
+        addends, axis = self._operands(self.addend_shapes), self.split_axis
+        if axis is None:
+            return addends
+        return [each.reshape(*each.shape[:axis], self.x.shape[axis], *each.shape[axis + 2 :]) for each in addends]
 
     def _operands(self, shapes: dict[int, Shape]) -> list[Array]:
-        return [self._spread_to_x(self.node.input(at).numpy().reshape(shape)) for at, shape in shapes.items()]
+        return [self.node.input(at).numpy().reshape(shape) for at, shape in shapes.items()]
+
+    def _parameters(self, part: Chunk) -> list[Array]:
+        """With the axes of `view`."""
+        if split := self._split:
+            cut = part[split.axis]
+            groups = slice(cut.start // split.members, cut.stop // split.members)
+            part = (*part[: split.axis], groups, slice(0, split.members), *part[split.axis + 1 :])
+        return [spread_over(each, part) for each in self._operands(self.parameter_shapes)]
 
     def _precision(self) -> Precision:
         # WGSL has nothing wider than float32, and a wider stash is of no use to a narrower tensor.
@@ -131,25 +177,27 @@ class Normalization(Operator):
         return Answer(self.outputs[self.roles.index("sum")], block)
 
     @np.errstate(all="ignore")
-    def _normalised(self, part: Chunk, view: Shape) -> dict[str, Answer]:
-        """By role, the outputs that need statistics, for a `part` of x with whole groups that is seen as `view`."""
+    def _normalised(self, part: Chunk) -> dict[str, Answer]:
+        """By role, the outputs that need statistics, for a `part` of x with whole groups."""
         precision, elements = self._precision(), self.elements(part)
-        statistics = self._statistics(AlongAxes(elements.values.reshape(view), self.axes), precision)
+        viewed = self._viewed(elements)
+        statistics = self._statistics(viewed.groups(self.axes), precision, part)
         if elements.is_sum:
-            statistics = statistics.of_inexact(elements.errors_by_group(precision, view, self.axes))
-        factor = self._factor(statistics.spread)
+            statistics = statistics.of_inexact(viewed.errors_by_group(precision, self.axes))
+        factor = self._factor(statistics.spread, part)
         result = Standardized(
             elements,
-            statistics.centre and statistics.centre.rearranged(self._spread_to_x),
-            factor.rearranged(self._spread_to_x),
-            [spread_over(each, part) for each in self._parameters],
+            statistics.centre,
+            factor,
+            self._parameters(part),
             self.casts,
             self._activation(part),
+            self._split.spread_over if self._split else spread_over,
         )
         output = self.outputs[0].model_copy(update={"shape": chunk_shape(part)})
-        return {"result": result.answer(output), **self._other_answers(statistics, factor)}
+        return {"result": result.answer(output), **self._other_answers(statistics, factor, part)}
 
-    def _statistics(self, groups: AlongAxes, precision: Precision) -> Statistics:
+    def _statistics(self, groups: AlongAxes, precision: Precision, part: Chunk) -> Statistics:
         if self.statistic == "variance":
             return moments(groups, precision)
         totals = Totals(self.node, groups, precision)
@@ -159,7 +207,7 @@ class Normalization(Operator):
             spread, _ = totals.sum(power=1 if self.statistic == "l1" else 2)
         return Statistics(spread)
 
-    def _factor(self, spread: Estimate) -> Estimate:
+    def _factor(self, spread: Estimate, part: Chunk) -> Estimate:
         """What the centred elements are multiplied by."""
         epsilon = Estimate.constant(spread.precision, self.epsilon)
         square = spread + epsilon
@@ -174,7 +222,7 @@ class Normalization(Operator):
         """For chunks that are counted within `part`."""
         return None
 
-    def _other_answers(self, statistics: Statistics, factor: Estimate) -> dict[str, Answer]:
+    def _other_answers(self, statistics: Statistics, factor: Estimate, part: Chunk) -> dict[str, Answer]:
         """The saved statistics. Where x is not centred, its mean is saved as 0."""
         shape = factor.value.shape
         centre = statistics.centre or Estimate(factor.precision, np.zeros(shape))
@@ -185,26 +233,10 @@ class Normalization(Operator):
             if role in saved
         }
 
-    def _spread_to_x(self, array: Array) -> Array:
-        """Turns an array that broadcasts to `view` into one that broadcasts to x."""
-        if (axis := self.split_axis) is None:
-            return array
-        before, after = array.shape[:axis], array.shape[axis + 2 :]
-        by_member = np.broadcast_to(array, (*before, *self.view[axis : axis + 2], *after))
-        return by_member.reshape(*before, self.x.shape[axis], *after)
-
 
 class RowNormalization(Normalization):
-    """One whose groups lie within the last axes. The statistics of many short rows would outweigh the tensor."""
+    """One whose groups lie within the last axes. A chunk of whole rows stays in the cache from start to end."""
 
-    def answers(self) -> list[Answer]:
-        return [self._sum() if role == "sum" else self._by_rows(role) for role in self.roles]
-
-    def _by_rows(self, role: str) -> Answer:
-        first_axis = self.axes[0] if self.split_axis is None else self.split_axis
-        uncut = tuple(range(first_axis, len(self.x.shape)))
-        return Answer.in_pieces(self.outputs[self.roles.index(role)], partial(self._piece, role, first_axis), uncut)
-
-    def _piece(self, role: str, first_axis: int, chunk: Chunk, described: TensorType) -> Answer:
-        rows = (*chunk[:first_axis], *whole_chunk(self.x.shape)[first_axis:])
-        return self._normalised(rows, (*chunk_shape(rows)[:first_axis], *self.view[first_axis:]))[role]
+    @property
+    def _goes_in_pieces(self) -> bool:
+        return True

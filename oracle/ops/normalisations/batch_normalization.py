@@ -8,6 +8,7 @@ from opverify.errors import NotCovered
 from opverify.oracle.bounds import functions
 from opverify.oracle.bounds.estimate import Estimate, finite_or_zero
 from opverify.oracle.bounds.precision import Precision
+from opverify.oracle.compute.chunks import Chunk, spread_over
 from opverify.oracle.core.answer import Answer
 from opverify.oracle.generation.generator import CaseGenerator
 from opverify.oracle.judging.twins import Twins
@@ -46,33 +47,35 @@ class BatchNormalization(Normalization, ops=["BatchNormalization"]):
     def twins(self) -> Twins | None:
         return super().twins() if self.is_training else None
 
-    def _given_statistics(self, precision: Precision) -> list[Estimate]:
+    def _given_statistics(self, precision: Precision, part: Chunk) -> list[Estimate]:
         """The mean and the variance that are inputs 3 and 4."""
-        return [Estimate.read(precision, self.node.input(n).numpy().reshape(self.parameter_shapes[1])) for n in (3, 4)]
+        given = self._operands(dict.fromkeys([3, 4], self.parameter_shapes[1]))
+        return [Estimate.read(precision, spread_over(each, part)) for each in given]
 
-    def _statistics(self, groups: AlongAxes, precision: Precision) -> Statistics:
+    def _statistics(self, groups: AlongAxes, precision: Precision, part: Chunk) -> Statistics:
         if self.is_training:
-            return super()._statistics(groups, precision)
-        mean, variance = self._given_statistics(precision)
+            return super()._statistics(groups, precision, part)
+        mean, variance = self._given_statistics(precision, part)
         return Statistics(variance, mean)
 
-    def _factor(self, spread: Estimate) -> Estimate:
+    def _factor(self, spread: Estimate, part: Chunk) -> Estimate:
         # Nothing keeps a given variance from being negative.
-        return super()._factor(spread) if self.is_training else functions.inverse_sqrt(spread + self.epsilon)
+        return super()._factor(spread, part) if self.is_training else functions.inverse_sqrt(spread + self.epsilon)
 
-    def _other_answers(self, statistics: Statistics, factor: Estimate) -> dict[str, Answer]:
+    def _other_answers(self, statistics: Statistics, factor: Estimate, part: Chunk) -> dict[str, Answer]:
         """The running mean and the running variance."""
         assert statistics.centre is not None
         momentum, answers = Estimate.constant(factor.precision, self.momentum), []
         current = (statistics.centre, statistics.spread)
         for before, now, output in zip(
-            self._given_statistics(factor.precision), current, self.outputs[1:], strict=False
+            self._given_statistics(factor.precision, part), current, self.outputs[1:], strict=False
         ):
             size = finite_or_zero(np.abs(before.value) + np.abs(now.value))
             # The form before + (now - before) * (1 - momentum) rounds at the size of both.
             running = before * momentum + now * (1 - momentum)
             running = replace(running, error=running.error + factor.precision.ulp * size)
-            answers.append(running.answer(output, size))
+            shape = tuple(length for axis, length in enumerate(size.shape) if axis not in self.axes)
+            answers.append(running.answer(output.model_copy(update={"shape": shape or (1,)}), size))
         return dict(zip(_RUNNING_ROLES, answers, strict=False))
 
     @classmethod

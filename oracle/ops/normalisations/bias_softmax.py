@@ -1,15 +1,14 @@
 """BiasSoftmax: the softmax of attention scores plus a mask that several rows share."""
 
 import math
+from collections.abc import Callable
 
 import numpy as np
 
-from opverify.oracle.compute.arrays import filled
-from opverify.oracle.compute.chunks import Chunk, chunk_shape, within
+from opverify.oracle.compute.chunks import Chunk
 from opverify.oracle.core.node import Node
 from opverify.oracle.generation.generator import CaseGenerator
 from opverify.oracle.ops.normalisations.softmax import Softmax
-from opverify.oracle.ops.reductions.folds.groups import widened
 from opverify.types.case import Case
 from opverify.types.dtypes import Array, round_floats
 
@@ -36,23 +35,23 @@ class BiasSoftmax(Softmax, ops=["com.microsoft.BiasSoftmax"]):
         else:
             self.view, self.bias_view = (rows // biases, biases, length), (1, biases, length)
 
-    def logits(self, rows: Chunk) -> Array:
-        """In float64, for which the bound allows the rounding to the working precision."""
+    def logits(self, rows: Chunk) -> list[Array]:
+        """They are added in float64, for which the bound allows the rounding to the working precision."""
         data, first_axis = self.x.numpy()[rows], self.axes[0]
         if not data.size:
-            return data
+            return [data]
         numbers = np.zeros((), int)
         for cut, length in zip(rows[:first_axis], self.x.shape, strict=False):
             numbers = numbers[..., None] * length + np.arange(cut.start, cut.stop)
-        outer, inner = np.divmod(numbers, self.view[1])
-        bias_rows = np.asarray(outer % self.bias_view[0] + inner % self.bias_view[1])
-        bias = self.bias.numpy().reshape(-1, *self.x.shape[first_axis:])
+        return [data, self._bias_of(numbers).reshape(data.shape)]
 
-        def write(chunk: Chunk, part: Array) -> None:
-            columns = bias[(slice(None), *chunk[first_axis:])]
-            part[...] = widened(data[chunk]) + columns[within(bias_rows, chunk[:first_axis])]
+    def listed(self, rows: Array, take: Callable[[Array], Array]) -> Array:
+        return np.asarray(take(self.x.numpy()) + self._bias_of(rows))
 
-        return filled(chunk_shape(rows), np.dtype(np.float64), write)
+    def _bias_of(self, rows: Array) -> Array:
+        outer, inner = np.divmod(rows, self.view[1])
+        bias = self.bias.numpy().reshape(-1, self.view[2])
+        return np.asarray(bias[outer % self.bias_view[0] + inner % self.bias_view[1]])
 
     @classmethod
     def draw(cls, generator: CaseGenerator) -> Case:

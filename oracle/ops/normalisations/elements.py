@@ -1,18 +1,18 @@
 """What a normalisation works on: a tensor, or the sum of a few, which then carries an error of its own."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, reduce
+from functools import reduce
 from operator import or_
 
 import numpy as np
 
 from opverify.oracle.bounds.estimate import Estimate, finite_or_zero
 from opverify.oracle.bounds.precision import Precision
-from opverify.oracle.compute.arrays import filled
-from opverify.oracle.compute.chunks import Chunk, spread_over
-from opverify.oracle.ops.reductions.folds.groups import AlongAxes, widened
-from opverify.types.dtypes import Array, Shape
+from opverify.oracle.compute.chunks import Chunk, chunk_shape, each_chunk, spread_over
+from opverify.oracle.ops.reductions.folds.groups import AlongAxes, combined, kept_shape, widened
+from opverify.types.dtypes import Array
 
 
 @dataclass(frozen=True)
@@ -39,14 +39,9 @@ class Elements:
     def dtype(self) -> str:
         return self.addends[0].dtype.name
 
-    @cached_property
-    def values(self) -> Array:
+    def groups(self, axes: Sequence[int]) -> AlongAxes:
         """Exact: a sum is in float64."""
-
-        def write(chunk: Chunk, part: Array) -> None:
-            part[...] = reduce(np.add, (widened(spread_over(each, chunk)) for each in self.addends))
-
-        return filled(self.addends[0].shape, np.dtype(np.float64), write) if self.is_sum else self.addends[0]
+        return combined(np.add, self.addends, axes)
 
     def total(self, precision: Precision, chunk: Chunk) -> Estimate:
         """The sum in any order, before its last rounding to the dtype."""
@@ -63,20 +58,21 @@ class Elements:
         total = self.total(precision, chunk)
         return total.stored_as(self.dtype) if self.is_sum else total
 
-    def errors_by_group(self, precision: Precision, view: Shape, axes: Sequence[int]) -> GroupErrors:
-        """A group is the elements that differ only in `axes` of `view`, which is a reshaping."""
+    def errors_by_group(self, precision: Precision, axes: Sequence[int]) -> GroupErrors:
+        """A group is the elements that differ only in `axes`."""
         shape = self.addends[0].shape
-        overflows = np.zeros(shape, bool)
 
-        def write(chunk: Chunk, part: Array) -> None:
+        def of_chunk(chunk: Chunk) -> tuple[Chunk, tuple[Array, Array], Array | bool]:
             elements = self.read(precision, chunk)
-            part[...] = finite_or_zero(np.asarray(elements.error))
-            if elements.overflows is not False:
-                overflows[chunk] = elements.overflows
+            # float32 holds an error well enough, and is added up more quickly.
+            errors = finite_or_zero(np.asarray(elements.error)).astype(np.float32)
+            marks = elements.overflows is not False and np.any(elements.overflows, tuple(axes), keepdims=True)
+            return chunk, AlongAxes(np.broadcast_to(errors, chunk_shape(chunk)), axes).paired(widened), marks
 
-        # float32 holds an error well enough, in half the memory.
-        errors = AlongAxes(filled(shape, np.dtype(np.float32), write).reshape(view), axes)
-        sums, squares = errors.paired(widened)
-        count = max(errors.count, 1)
-        marks = bool(overflows.any()) and np.asarray(overflows.reshape(view).any(tuple(axes), keepdims=True))
-        return GroupErrors(sums / count, np.sqrt(squares / count), marks)
+        sums, squares = np.zeros((2, *kept_shape(shape, axes)))
+        overflows = np.zeros(sums.shape, bool)
+        for chunk, paired, marks in each_chunk(shape, of_chunk):
+            for results, part in zip((sums, squares, overflows), (*paired, marks), strict=True):
+                spread_over(results, chunk)[...] += part
+        count = max(math.prod(shape[axis] for axis in axes), 1)
+        return GroupErrors(sums / count, np.sqrt(squares / count), bool(overflows.any()) and overflows)

@@ -1,6 +1,7 @@
 """EmbedLayerNormalization: BERT's first layer, which normalises the sum of a token's embeddings."""
 
-from functools import cached_property
+from collections.abc import Callable
+from functools import cached_property, reduce
 
 import numpy as np
 
@@ -89,14 +90,18 @@ class EmbedLayerNormalization(RowNormalization, ops=["com.microsoft.EmbedLayerNo
         pairs = zip(self._embeddings, self._ids.values(), strict=True)
         return Elements([table[ids[part[:2]], part[2]] for table, ids in pairs])
 
+    def listed(self, groups: Array, take: Callable[[Array], Array]) -> Array:
+        pairs = zip(self._embeddings, self._ids.values(), strict=True)
+        return np.asarray(reduce(np.add, (table[ids.flat[groups]].astype(np.float64) for table, ids in pairs)))
+
     def twins(self) -> Twins | None:
         others = dict.fromkeys([_POSITIONS, _SEGMENTS][: len(self.tables) - 1], 0)
         words = self.node.input(_WORDS).shape
         return counting_twins(self.node, words, [1], Counting.NORM, others | self._twin_constants(), _WORDS)
 
-    def _by_rows(self, role: str) -> Answer:
+    def _in_pieces(self, role: str) -> Answer:
         if role != "mask_index":
-            return super()._by_rows(role)
+            return super()._in_pieces(role)
         output, given = self.outputs[self.roles.index(role)], self.node.optional("mask")
         if given is None:
             return Answer.whole(output, np.zeros(output.shape, np.int32))

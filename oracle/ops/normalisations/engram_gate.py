@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import replace
-from functools import cache, reduce
+from functools import partial, reduce
 from operator import or_
 
 import numpy as np
@@ -21,10 +21,11 @@ from opverify.oracle.generation.patterns import ORDINARY
 from opverify.oracle.judging.twins import Twins, relative_twins
 from opverify.oracle.ops.normalisations.base import draw_epsilon
 from opverify.oracle.ops.recurrences.shapes import require_rank, require_shape
-from opverify.oracle.ops.reductions.folds.groups import AlongAxes, widened
+from opverify.oracle.ops.reductions.folds.groups import AlongAxes, combined, widened
 from opverify.oracle.ops.reductions.folds.totals import Totals
 from opverify.types.case import Case
 from opverify.types.dtypes import Array
+from opverify.types.tensor import TensorType
 
 LEAST_DOT = 1e-6
 _TERM_ROUNDINGS = 5
@@ -56,31 +57,35 @@ class EngramGate(Operator, ops=["com.microsoft.EngramGate"]):
     def divisor(self) -> float:
         return math.sqrt(self.hidden)
 
-    def _aligned(self, name: str) -> Array:
-        """An input, with the axes of the key."""
+    def _aligned(self, name: str, part: Chunk) -> Array:
+        """What broadcasts to a `part` of the key, of an input."""
         x = self.node.input(name).numpy()
-        return x[:, :, None] if name == "value" else x.reshape((1,) * (4 - x.ndim) + x.shape)
+        return spread_over(x[:, :, None] if name == "value" else x.reshape((1,) * (4 - x.ndim) + x.shape), part)
 
-    def _mean_square(self, precision: Precision, name: str) -> Estimate:
-        return Totals(self.node, AlongAxes(self._aligned(name), [3]), precision).mean(power=2)[0]
+    def _mean_square(self, precision: Precision, name: str, part: Chunk) -> Estimate:
+        return Totals(self.node, AlongAxes(self._aligned(name, part), [3]), precision).mean(power=2)[0]
 
     def _factor(self, mean_square: Estimate) -> Estimate:
         epsilon = Estimate.constant(mean_square.precision, self.epsilon)
         return functions.inverse_sqrt(mean_square + epsilon, floor=float(epsilon.value - epsilon.error))
 
-    def _gate(self, precision: Precision) -> Estimate:
-        factors = [self._aligned(name) for name in ("key", "query", "key_norm_scale", "query_norm_scale")]
-        terms = factors[0].astype(np.float64)
-        for factor in factors[1:]:
-            terms *= widened(factor)
-        total = summed(precision, AlongAxes(terms, [3]).sums(precision, widened, roundings=_TERM_ROUNDINGS))
+    def _gate(self, precision: Precision, part: Chunk) -> Estimate:
+        factors = [self._aligned(name, part) for name in ("key", "query", "key_norm_scale", "query_norm_scale")]
+        terms = combined(np.multiply, factors, [3])
+        total = summed(precision, terms.sums(precision, widened, roundings=_TERM_ROUNDINGS))
+
+        def if_flushed(term: Array, *its_factors: Array) -> Array:
+            is_flushed = reduce(or_, (np.abs(widened(factor)) < precision.flushed_below for factor in its_factors))
+            return finite_or_zero(np.abs(term) * is_flushed)
+
+        def gain(*scales: Array) -> Array:
+            return finite_or_zero((1 + np.abs(widened(scales[0]))) * (1 + np.abs(widened(scales[1]))))
+
         if precision.flushed_below:
-            is_flushed = reduce(or_, (np.abs(widened(factor)) < precision.flushed_below for factor in factors))
-            total = total.off_by(lambda: finite_or_zero(np.abs(terms) * is_flushed).sum(-1, keepdims=True))
+            total = total.off_by(lambda: terms.fold(np.add, if_flushed, 0, *factors))
         # What underflows in a partial product is then multiplied by the scales. That may precede the normalising.
-        gains = (1 + np.abs(widened(factors[2]))) * (1 + np.abs(widened(factors[3])))
-        lost = precision.underflow * finite_or_zero(gains).sum(-1, keepdims=True)
-        of_key, of_query = (self._factor(self._mean_square(precision, name)) for name in ("key", "query"))
+        lost = precision.underflow * AlongAxes(factors[2], [3]).fold(np.add, gain, 0, factors[3])
+        of_key, of_query = (self._factor(self._mean_square(precision, name, part)) for name in ("key", "query"))
         dot = (total.off_by(lambda: lost) * of_key * of_query).off_by(lambda: lost) / self.divisor
         # A sum of squares that overflows leaves a factor of 0, and so a gate that is finite and wrong.
         dot = dot.off_by(lambda: np.where(dot.overflows, np.inf, 0))
@@ -93,9 +98,9 @@ class EngramGate(Operator, ops=["com.microsoft.EngramGate"]):
         inherited = functions.moved(dot, gate.value, lambda each: 1 / (1 + np.exp(-self.squashed(each))))
         return replace(gate, error=gate.error + inherited, overflows=gate.overflows | dot.overflows)
 
-    def _gain(self, gate: Estimate) -> Estimate:
+    def _gain(self, gate: Estimate, part: Chunk) -> Estimate:
         """What turns the value into the normalised gated value. The gate's error all but cancels in it."""
-        mean_square, exact = self._mean_square(gate.precision, "value"), replace(gate, error=0.0)
+        mean_square, exact = self._mean_square(gate.precision, "value", part), replace(gate, error=0.0)
         gain = exact * self._factor(exact * exact * mean_square)
         gain = gain.off_by(lambda: np.where(gain.overflows, np.inf, 0))
 
@@ -105,29 +110,32 @@ class EngramGate(Operator, ops=["com.microsoft.EngramGate"]):
         return gain.off_by(lambda: functions.moved(gate, of_gate(gate.value), of_gate))
 
     def answers(self) -> list[Answer]:
-        dtype, precision, value = self.key.dtype, Precision.of(self.node, self.key.dtype), self._aligned("value")
-        gate = cache(lambda: self._gate(precision))
-        gain = cache(lambda: self._gain(gate()))
+        return [Answer.in_pieces(output, partial(self._piece, at), (3,)) for at, output in enumerate(self.outputs)]
+
+    def _piece(self, position: int, part: Chunk, output: TensorType) -> Answer:
+        dtype, precision, value = self.key.dtype, Precision.of(self.node, self.key.dtype), self._aligned("value", part)
+        gate = self._gate(precision, part)
+        gain = self._gain(gate, part) if position else gate
 
         def read(x: Array, chunk: Chunk, bounded: bool) -> Estimate:
             return Estimate.read(precision.tracking(bounded), spread_over(x, chunk))
 
         def gated(chunk: Chunk, bounded: bool) -> Block:
             x = read(value, chunk, bounded)
-            y = x * gate().over(chunk, bounded)
+            y = x * gate.over(chunk, bounded)
             # A sigmoid is accurate to a share of 1, so the value is the natural size.
             return y.block(dtype, np.broadcast_to(np.abs(x.value), y.value.shape))
 
         def normed(chunk: Chunk, bounded: bool) -> Block:
-            scale, own_gate = read(self._aligned("conv_norm_scale"), chunk, bounded), gate().over(chunk, False)
-            x, own_gain = read(value, chunk, bounded), gain().over(chunk, bounded)
+            scale, own_gate = read(self._aligned("conv_norm_scale", part), chunk, bounded), gate.over(chunk, False)
+            x, own_gain = read(value, chunk, bounded), gain.over(chunk, bounded)
             # The first output may be read back. That rounds each element, and so moves their norm as much again.
             stored = (x * Estimate(x.precision, own_gate.value)).stored_as(dtype)
             y = (x * own_gain).stored_as(dtype)
             y = y.off_by(lambda: 2 * finite_or_zero(stored.error * own_gain.value / own_gate.value))
             return (y * scale).block(dtype, np.abs(scale.value))
 
-        return [Answer(*pair, shares_work=True) for pair in zip(self.outputs, (gated, normed), strict=False)]
+        return Answer(output, normed if position else gated)
 
     def twins(self) -> Twins | None:
         """Terms of 1 and -1 that cancel. The root then magnifies a single one that is lost."""

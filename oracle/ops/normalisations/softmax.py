@@ -18,7 +18,7 @@ from opverify.oracle.generation.generator import CaseGenerator
 from opverify.oracle.judging.twins import Counting, Twins, counting_twins
 from opverify.oracle.ops import NEGATIVE_AXES_SINCE
 from opverify.oracle.ops.reductions.folds.exponentials import Exponentials
-from opverify.oracle.ops.reductions.folds.groups import AlongAxes
+from opverify.oracle.ops.reductions.folds.groups import AlongAxes, combined
 from opverify.oracle.ops.reductions.folds.ranking import as_compared, best_position, has_nan
 from opverify.types.case import Case
 from opverify.types.dtypes import Array, float_info
@@ -48,9 +48,13 @@ class Softmax(Operator, ops=["Softmax", "LogSoftmax"]):
             axis=generator.axis(rank, negative=version >= NEGATIVE_AXES_SINCE),
         )
 
-    def logits(self, rows: Chunk) -> Array:
-        """What the softmax is taken of, within a chunk that holds all of `axes`."""
-        return self.x.numpy()[rows]
+    def logits(self, rows: Chunk) -> list[Array]:
+        """The softmax is taken of the sum of these, within a chunk that holds all of `axes`."""
+        return [self.x.numpy()[rows]]
+
+    def listed(self, rows: Array, take: Callable[[Array], Array]) -> Array:
+        """The logits of the rows with these numbers. `take` gives those rows of an array of x's shape, in float64."""
+        return take(self.x.numpy())
 
     def answers(self) -> list[Answer]:
         shape, uncut = self.x.shape, tuple(self.axes)
@@ -64,9 +68,9 @@ class Softmax(Operator, ops=["Softmax", "LogSoftmax"]):
         return counting_twins(self.node, self.x.shape, self.axes, kind, no_bias)
 
     @np.errstate(all="ignore")
-    def _answer(self, x: Array, output: TensorType) -> Answer:
+    def _answer(self, logits: list[Array], output: TensorType) -> Answer:
         node, is_log = self.node, self.node.op == "LogSoftmax"
-        groups = AlongAxes(x, self.axes)
+        groups = combined(np.add, logits, self.axes)
         sums = Exponentials(groups, Precision.of(node, self.x.dtype))
         # Infinity minus infinity makes the whole row NaN.
         total = replace(sums.total, value=np.where(np.isfinite(sums.peak), sums.total.value, np.nan))
@@ -74,14 +78,14 @@ class Softmax(Operator, ops=["Softmax", "LogSoftmax"]):
 
         # ONNX's formula does not subtract the peak, so it gives whatever stands beside an infinity a probability of 0.
         is_outweighed, is_masked = sums.peak == np.inf, sums.peak == -np.inf
-        allows_zeros = not is_log and x.size > 0 and is_masked.any() and node.reads(MASKED_ROW_IS_ZERO)
+        allows_zeros = not is_log and output.size > 0 and is_masked.any() and node.reads(MASKED_ROW_IS_ZERO)
         zero_probability = -np.inf if is_log else 0
 
         def block(chunk: Chunk, bounded: bool) -> Block:
             result = formula(chunk, bounded)
             if not (allows_zeros or is_outweighed.any()):
                 return result
-            may_be_zero = spread_over(is_outweighed, chunk) & (x[chunk] != np.inf)
+            may_be_zero = spread_over(is_outweighed, chunk) & (groups.elements(chunk) != np.inf)
             may_be_zero |= spread_over(is_masked, chunk) & allows_zeros
             return result.also_accepting(lambda actual: may_be_zero & (actual == zero_probability))
 
@@ -108,7 +112,7 @@ def _log_probabilities(groups: AlongAxes, sums: Exponentials, total: Estimate) -
     logarithm = functions.log(total).off_by(lambda: finite_or_zero(relative(sums.shift, precision.ulp)))
 
     def block(chunk: Chunk, bounded: bool) -> Block:
-        lowered = Estimate.read(precision.tracking(bounded), groups.x[chunk]) - shift.over(chunk, bounded)
+        lowered = Estimate.read(precision.tracking(bounded), groups.elements(chunk)) - shift.over(chunk, bounded)
         y = lowered - logarithm.over(chunk, bounded)
         # The logarithm of a probability, as ONNX writes it, is minus infinity where that has underflowed.
         y = y.overflowing_at(lambda: y.value < math.log(precision.underflow / precision.ulp), FORMULA_BREAKS_DOWN)

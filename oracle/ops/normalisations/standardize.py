@@ -9,7 +9,7 @@ from opverify.oracle.bounds import functions
 from opverify.oracle.bounds.estimate import Estimate, finite_or_zero, relative
 from opverify.oracle.bounds.precision import Precision
 from opverify.oracle.bounds.sums import summed
-from opverify.oracle.compute.chunks import Chunk, spread_over
+from opverify.oracle.compute.chunks import Chunk
 from opverify.oracle.core.answer import Answer, Block
 from opverify.oracle.core.readings import ONE_PASS_VARIANCE
 from opverify.oracle.ops.normalisations.elements import Elements, GroupErrors
@@ -89,7 +89,7 @@ def moments(groups: AlongAxes, precision: Precision) -> Statistics:
 
 @dataclass(frozen=True)
 class Standardized:
-    """All arrays have the rank of `x`, and broadcast to it."""
+    """All arrays broadcast to `x`, by way of `spread`."""
 
     x: Elements
     centre: Estimate | None
@@ -99,6 +99,8 @@ class Standardized:
     casts: bool
     """Whether the operator's definition returns to the tensors' own dtypes before it applies `scale` and `bias`."""
     activation: Activation | None
+    spread: Callable[[Array, Chunk], Array]
+    """Gives the part of the statistics or of a parameter that broadcasts to a chunk."""
 
     @property
     def _cast_underflow(self) -> float:
@@ -112,8 +114,8 @@ class Standardized:
             centre = centre.off_by(lambda: folding)
 
         def block(chunk: Chunk, bounded: bool) -> Block:
-            x, gain = self.x.read(precision.tracking(bounded), chunk), self.factor.over(chunk, bounded)
-            centred = x if centre is None else x - centre.over(chunk, bounded)
+            x, gain = self.x.read(precision.tracking(bounded), chunk), self.factor.over(chunk, bounded, self.spread)
+            centred = x if centre is None else x - centre.over(chunk, bounded, self.spread)
             if not self.parameters:
                 return (centred * gain).block(output.dtype)
             y, size = self._scaled(centred, gain, chunk, output.dtype)
@@ -126,7 +128,7 @@ class Standardized:
     def _scaled(self, centred: Estimate, gain: Estimate, chunk: Chunk, dtype: str) -> tuple[Estimate, Array]:
         """The results, and their natural sizes."""
         working = centred.precision
-        scale, *bias = (Estimate.read(working, spread_over(each, chunk)) for each in self.parameters)
+        scale, *bias = (Estimate.read(working, self.spread(each, chunk)) for each in self.parameters)
         size = np.abs(scale.value)
         # A kernel may compute centred * gain first. Whatever underflows there is then multiplied by the scale.
         lost = finite_or_zero(size) * max(working.underflow, self._cast_underflow)

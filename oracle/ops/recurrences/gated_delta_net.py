@@ -28,6 +28,7 @@ _EPSILON, _SIGMOID_EPSILON = float(np.float32(1e-12)), float(np.float32(1e-6))
 
 class GatedDeltaNet(LinearRecurrence, ops=["com.microsoft.GatedDeltaNet"]):
     state_name, is_value_major = "initial_state", True
+    output_has_head_axis = True
 
     def __init__(self, node: Node) -> None:
         super().__init__(node)
@@ -181,7 +182,7 @@ class GatedDeltaNet(LinearRecurrence, ops=["com.microsoft.GatedDeltaNet"]):
         parts = [
             np.concatenate([decays(head) for head in range(self.values.count)], -1),
             planes_of(keys, self.normalising_share * np.abs(keys)),
-            self.results.deltas[:, is_captured.ravel()],
+            self.deltas()[:, is_captured.ravel()],
         ]
         filled, unspecified = [], []
         for part, width in zip(parts, self.update_widths, strict=True):

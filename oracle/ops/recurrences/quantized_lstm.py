@@ -92,11 +92,15 @@ class DynamicQuantizeLSTM(LSTM, ops=["com.microsoft.DynamicQuantizeLSTM"]):
     def items_together(self) -> int:
         return max(self.batch, 1)
 
-    def matrix(self, name: str, direction: int) -> Array:
-        levels, scale, zero = (
-            self.node.input(name + part).numpy()[direction].astype(np.float64) for part in ("", "_scale", "_zero_point")
+    def columns_of(self, name: str, direction: int, columns: slice) -> Array:
+        levels, *parameters = (
+            self.node.input(name + part).numpy()[direction] for part in ("", "_scale", "_zero_point")
         )
-        return np.asarray((levels - zero) * scale)
+        scale, zero = ((each[columns] if each.ndim else each).astype(np.float64) for each in parameters)
+        weights = levels[:, columns].astype(np.float64)
+        weights -= zero
+        weights *= scale
+        return np.asarray(weights)
 
     def weights(self, direction: int) -> tuple[Weights, Weights]:
         w, r = super().weights(direction)

@@ -2,24 +2,25 @@
 
 import math
 from abc import abstractmethod
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Sequence
+from copy import copy
 from dataclasses import replace
-from functools import cache, cached_property
-from operator import itemgetter
+from functools import cache, cached_property, partial
 
 import numpy as np
 
 from opverify.oracle.bounds.estimate import Estimate
 from opverify.oracle.bounds.precision import Precision
-from opverify.oracle.compute.chunks import Chunk
+from opverify.oracle.compute.shelf import Need, Shelf
 from opverify.oracle.core.answer import Answer, Block
 from opverify.oracle.core.node import Node
 from opverify.oracle.core.operator import Operator
 from opverify.oracle.core.readings import Reading
 from opverify.oracle.generation.generator import CaseGenerator
 from opverify.oracle.ops.recurrences.cells.activations import parse_activations
+from opverify.oracle.ops.recurrences.cells.matrix import Matrix
+from opverify.oracle.ops.recurrences.cells.outputs import Unrolled, recurrent_answers
 from opverify.oracle.ops.recurrences.cells.steps import Cell, GruCell, LstmCell, PlainCell, Weights
-from opverify.oracle.ops.recurrences.cells.unrolling import Unrolling
 from opverify.oracle.ops.recurrences.recurrent_cases import draw_recurrent
 from opverify.oracle.ops.recurrences.shapes import require_rank, require_shape
 from opverify.types.case import Case
@@ -37,8 +38,6 @@ _STRETCH_ELEMENTS = 1 << 15
 """The steps that are worked on together hold about so many elements of a state, or of the input."""
 _STEP_WORK = 1 << 18
 """Taking a step at all costs the oracle as much as this many multiplications."""
-_Place = tuple[int | Array, ...]
-"""An index into an output, as it would be with `layout` 0."""
 
 
 class Recurrent(Operator):
@@ -105,6 +104,10 @@ class Recurrent(Operator):
         """How many items of the batch the oracle takes through their steps at once."""
         return math.ceil(_STRETCH_ELEMENTS / max(self.hidden, self.features))
 
+    def stretch(self, items: int) -> int:
+        """How many steps of so many items are worked on together."""
+        return math.ceil(_STRETCH_ELEMENTS / (items * max(self.hidden, self.features)))
+
     @abstractmethod
     def cell(self, direction: int) -> Cell: ...
 
@@ -114,12 +117,15 @@ class Recurrent(Operator):
         if (given := self.node.optional("B")) is not None:
             biases[:] = given.numpy()[direction].reshape(biases.shape)
         terms = self.features + self.hidden + len(biases)
-        w, r = (Weights(self.matrix(name, direction), bias, terms) for name, bias in zip("WR", biases, strict=True))
-        return w, r
+        columns, soon, later = range(self.gates * self.hidden), Shelf[Array](), Shelf[Array](Need.LATER)
+        # Every step needs R, while W serves many steps at once.
+        w = Matrix(partial(self.columns_of, "W", direction), self.features, columns, later, later)
+        r = Matrix(partial(self.columns_of, "R", direction), self.hidden, columns, soon, later)
+        return Weights(w, biases[0], terms), Weights(r, biases[1], terms)
 
-    def matrix(self, name: str, direction: int) -> Array:
-        """W or R, with a column for each gate of each unit."""
-        return np.ascontiguousarray(self.node.input(name).numpy()[direction].T, np.float64)
+    def columns_of(self, name: str, direction: int, columns: slice) -> Array:
+        """Of W or R as a matrix with a column for each gate of each unit, in float64."""
+        return self.node.input(name).numpy()[direction, columns].astype(np.float64).T
 
     def read_x(self, precision: Precision, x: Array) -> Estimate:
         return Estimate.read(precision, x)
@@ -139,76 +145,24 @@ class Recurrent(Operator):
 
     @cached_property
     def _free_answers(self) -> list[Answer]:
-        return self._answers(cache(lambda bounded: self._unroll(self._precision.tracking(bounded), None)))
+        # Answers that referred to this very operator would keep it, and their results, until the next collection.
+        op = copy(self)
+        return recurrent_answers(op, cache(lambda bounded: Unrolled(op, op._precision.tracking(bounded), None)))
 
     def answers_following(self, outputs: Sequence[Array]) -> list[Answer]:
         # A Y that is rounded to fewer digits than the arithmetic has does not tell the state.
         if "Y" not in self.output_names or (outputs[0].itemsize < 4 and not self._precision.is_short):
             return self.answers()
-        followed = cache(lambda: self._unroll(self._precision, self.step_major(outputs[0])))
-        return self._answers(lambda bounded: followed())
+        followed = Unrolled(self, self._precision, self.step_major(outputs[0]))
+        return recurrent_answers(self, lambda bounded: followed)
 
     def block_of(self, part: Estimate) -> Block:
         return part.block(self.dtype)
 
-    def _answers(self, results: Callable[[bool], list[Estimate]]) -> list[Answer]:
-        def answer(position: int) -> Answer:
-            def block(chunk: Chunk, bounded: bool) -> Block:
-                return self.block_of(results(bounded)[position].over(chunk, bounded))
-
-            return Answer(self.outputs[position], block, shares_work=True)
-
-        return [answer(position) for position in range(len(self.outputs))]
-
-    @np.errstate(all="ignore")
-    def _unroll(self, precision: Precision, followed: Array | None) -> list[Estimate]:
-        """The node's outputs. What no step writes is exactly zero."""
-        results = {
-            name: Estimate(precision, np.zeros(each.shape), np.zeros(each.shape), np.zeros(each.shape, bool))
-            for name, each in zip(self.output_names, self.outputs, strict=True)
-        }
-        for direction in range(self.directions):
-            cell = self.cell(direction)
-            for first in range(0, self.batch, self.items_together):
-                items = np.arange(first, min(first + self.items_together, self.batch))
-                for name, place, part in self._walk(precision, cell, direction, items, followed):
-                    if name in results:
-                        self._write(results[name], place, part)
-        return [each if np.any(each.overflows) else replace(each, overflows=False) for each in results.values()]
-
-    def _write(self, result: Estimate, place: _Place, part: Estimate) -> None:
-        for field in ("value", "error", "overflows"):
-            self.step_major(getattr(result, field))[place] = getattr(part, field)
-
-    def _walk(
-        self, precision: Precision, cell: Cell, direction: int, items: Array, followed: Array | None
-    ) -> Iterator[tuple[str, _Place, Estimate]]:
-        """Takes some `items` of the batch through their steps. Yields parts of the outputs, each with its place."""
-        x, lengths = self.step_major(self.node.input("X").numpy()), self.lengths[items]
-        initial = [self._initial(name, direction)[items] for name, _ in self.state_names]
-        if self.keeps_state_if_empty:
-            for (_, final), state in zip(self.state_names, initial, strict=True):
-                yield final, (direction, items[lengths == 0]), Estimate.read(precision, state[lengths == 0])
-        unrolling = Unrolling(precision, cell, initial)
-        stretch = math.ceil(_STRETCH_ELEMENTS / (len(items) * max(self.hidden, self.features)))
-        longest = int(lengths.max())
-        for start in range(0, longest, stretch):
-            numbers = np.arange(start, min(start + stretch, longest))[:, None]
-            is_taken, is_last = numbers < lengths, numbers == lengths - 1
-            times = np.where(is_taken & self.runs_backwards[direction], lengths - 1 - numbers, numbers)
-            states = unrolling.advance(
-                self.read_x(precision, np.where(is_taken[..., None], x[times, items], 0)),
-                goes_on=(is_taken & ~is_last)[..., None],
-                followed=None if followed is None else followed[times, direction, items].astype(np.float64),
-            )
-            place = (times[is_taken], direction, items[is_taken.nonzero()[1]])
-            yield "Y", place, states[0].rearranged(itemgetter(is_taken))
-            for (_, final), each in zip(self.state_names, states, strict=True):
-                yield final, (direction, items[is_last.nonzero()[1]]), each.rearranged(itemgetter(is_last))
-
-    def _initial(self, name: str, direction: int) -> Array:
-        given = self.node.optional(name)
-        return np.zeros((self.batch, self.hidden)) if given is None else self.step_major(given.numpy())[direction]
+    def initial(self, name: str, direction: int) -> Array:
+        if (given := self.node.optional(name)) is None:
+            return np.broadcast_to(0.0, (self.batch, self.hidden))
+        return np.asarray(self.step_major(given.numpy())[direction])
 
     @classmethod
     def draw(cls, generator: CaseGenerator) -> Case:

@@ -6,14 +6,16 @@ bin. It follows from the line's norm, which is the size of a typical bin, and fr
 
 import math
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
-from opverify.oracle.bounds.estimate import Estimate, finite_or_zero
+from opverify.oracle.bounds.estimate import Estimate, finite_or_zero, joined
 from opverify.oracle.bounds.functions import cos
 from opverify.oracle.bounds.precision import Precision
 from opverify.oracle.bounds.replay import Losses
 from opverify.oracle.bounds.sums import Sums, summed
+from opverify.oracle.compute.chunks import runs
 from opverify.oracle.core.readings import LOST_INTERMEDIATE, Concern, Reading
 from opverify.types.dtypes import Array
 
@@ -48,17 +50,19 @@ def transformed(terms: Estimate, length: int, inverse: bool, bins: int) -> tuple
     if not precision.tracks_errors:
         return Estimate(precision, values), None
     magnitudes = np.abs(spectrum)[..., None]
+    del spectrum
     peak = magnitudes.max(-2, keepdims=True)
     # Dividing by the peak keeps the squares within float64.
     norm = peak * np.sqrt(np.square(finite_or_zero(magnitudes / peak)).mean(-2, keepdims=True))
     count = length * terms.value.shape[-1]
 
-    def losses() -> Losses:
+    def losses(cut: slice) -> Losses:
         """Replaying every bin would take quadratic time. A total only leans for long in a large bin or beside one."""
-        nearby = np.maximum(magnitudes, np.maximum(np.roll(magnitudes, 1, -2), np.roll(magnitudes, -1, -2)))
+        around = magnitudes.take(np.arange(cut.start - 1, cut.stop + 1), -2, mode="wrap")
+        nearby = np.maximum(around[..., 1:-1, :], np.maximum(around[..., :-2, :], around[..., 2:, :]))
         drift = precision.roundoff * count
-        parts = (np.zeros(()), drift / 4 * nearby[..., :bins, :], drift / 2 * peak)
-        return Losses(*(np.broadcast_to(each, values.shape) for each in parts))
+        parts = (np.zeros(()), drift / 4 * nearby, drift / 2 * peak)
+        return Losses(*(np.broadcast_to(each, values[..., cut, :].shape) for each in parts))
 
     def of_fast_transform() -> Array:
         """Each stage adds noise to every bin, and copies a share of the peak to a few."""
@@ -73,7 +77,9 @@ def transformed(terms: Estimate, length: int, inverse: bool, bins: int) -> tuple
         return np.asarray(_CONVOLUTION_GROWTH * length**1.5 * divisor * norm > precision.largest)
 
     # The partial sums of a direct sum swing out to about half of the peak, even in a bin where they end at 0.
-    direct = summed(precision, Sums(values, np.hypot(norm, peak / 2), count, losses, roundings=1))
+    swing = np.hypot(norm, peak / 2)
+    sums = (Sums(values[..., cut, :], swing, count, partial(losses, cut), roundings=1) for cut in runs(bins, 2))
+    direct = joined([summed(precision, each) for each in sums], axis=-2)
     result = direct.off_by(of_fast_transform).off_by(of_terms).overflowing_at(may_overflow, LOST_INTERMEDIATE)
     if result.overflows is not False:
         result = replace(result, overflows=np.broadcast_to(result.overflows, values.shape))

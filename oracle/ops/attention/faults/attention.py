@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from opverify.oracle.compute.chunks import Chunk
+from opverify.oracle.compute.chunks import Chunk, runs
 from opverify.oracle.judging.compare import Comparison
-from opverify.oracle.judging.diagnosis.scanning import distance
+from opverify.oracle.judging.diagnosis.scanning import PIECE, distance
 from opverify.oracle.judging.diagnosis.trial import Suspect, Trial, has_type, suspects_of
 from opverify.oracle.ops.attention.answers import place_in_output
 from opverify.oracle.ops.attention.base import AttentionOperator
@@ -25,6 +25,8 @@ _STEPS = (4, 8, 16, 32, 64, 128, 256)
 _SUBGROUP_SIZES = (4, 8, 16, 32)
 _LIMITS = (1024, 2048, 4096, 8192)
 _RUNS = (1, 2, *_STEPS, 512, 1024)
+_MOST_PIECES = 32
+"""Into which the channels of a long head are cut. Each piece may have to prepare the values again."""
 _LEFT_IN_THE_ROW = 0.5
 """A fault is worth a full trial if it leaves at most this share of the worst row's error."""
 
@@ -161,6 +163,11 @@ def _loops(attention: Attention) -> Iterator[_Fault]:
             yield _Fault("rescale_missing", detail, evaluation=evaluations.unrescaled(step, *parts))
 
 
+def _running_totals(terms: Array) -> Array:
+    """Of the terms before each key, and then of all."""
+    return np.pad(terms.cumsum(0), [(1, 0), (0, 0)])
+
+
 def _skipped_run(op: AttentionOperator, index: list[int], actual: Array) -> Iterator[_Fault]:
     """The run of keys whose absence would bring one row nearest to `actual`."""
     attention = op.attention
@@ -168,15 +175,14 @@ def _skipped_run(op: AttentionOperator, index: list[int], actual: Array) -> Iter
     evaluation = Evaluation(op.node, attention, op.dtype, partial(place_in_output, attention))
     for tile in evaluation.tiles(sequence, range(head, head + 1), range(query, query + 1)):
         weights = evaluation.scores(tile, Stage.PROBABILITIES, False).estimate.value[0, 0, :, None]
-        # These are the sums of the weighted values and of the weights, up to each key.
-        sums, totals = (
-            np.pad(each.cumsum(0), [(1, 0), (0, 0)]) for each in (weights * evaluation.values(tile), weights)
-        )
-        nearest = []
-        for length in (each for each in _RUNS if each < len(tile.keys)):
-            without = (sums[-1] - sums[length:] + sums[:-length]) / (1 - totals[length:] + totals[:-length])
-            errors = np.nan_to_num(np.square(without - actual).sum(1), nan=np.inf)
-            nearest.append((errors.min(), length, tile.keys[errors.argmin()]))
+        totals = _running_totals(weights)
+        errors = {length: np.zeros(len(weights) + 1 - length) for length in _RUNS if length < len(weights)}
+        for channels in runs(len(actual), max(len(weights), 1), max(PIECE, len(weights) * len(actual) // _MOST_PIECES)):
+            sums = _running_totals(weights * evaluation.values(tile, channels))
+            for length, error in errors.items():
+                without = (sums[-1] - sums[length:] + sums[:-length]) / (1 - totals[length:] + totals[:-length])
+                error += np.nan_to_num(np.square(without - actual[channels]).sum(1), nan=np.inf)
+        nearest = [(error.min(), length, tile.keys[error.argmin()]) for length, error in errors.items()]
         for _, length, start in sorted(nearest)[:1]:
             detail = (
                 f"key {start:,} is skipped" if length == 1 else f"the {length} keys from key {start:,} on are skipped"

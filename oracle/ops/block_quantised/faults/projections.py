@@ -31,8 +31,8 @@ def projection_suspects(op: Projections, trial: Trial) -> Iterator[Suspect]:
         return {each.prefix + name: change(node.input(each.prefix + name).numpy()) for each in op.projections}
 
     if bits < BYTE_BITS:
-        swapped = in_all("B", lambda levels: reversed_in_bytes(levels, bits))
-        yield trial.suspect("wrong_nibble_order", "a byte's levels are read from its high bits down", swapped)
+        detail = "a byte's levels are read from its high bits down"
+        yield trial.suspect("wrong_nibble_order", detail, in_all("B", lambda levels: reversed_in_bytes(levels, bits)))
     top_bits = pack(np.full(BYTE_BITS, middle_level(bits)), bits)[0]
     detail = "levels are read as two's complement, without a zero point"
     yield trial.suspect("wrong_signedness", detail, in_all("B", lambda levels: levels ^ top_bits))

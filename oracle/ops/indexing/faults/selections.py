@@ -32,14 +32,23 @@ def unique_suspects(op: Unique, trial: Trial) -> Iterator[Suspect]:
 
 
 class _LastOccurrence(Unique):
-    def grouped(self, keys: Array) -> tuple[Array, Array, Array]:
-        firsts, inverse, counts = super().grouped(keys[::-1])
-        return keys.size - 1 - firsts, inverse[::-1], counts
+    def grouped(self, keys: Array) -> dict[str, Array]:
+        groups = super().grouped(keys[::-1])
+        groups["indices"] = keys.size - 1 - groups["indices"] if keys.size else groups["indices"]
+        return {name: each[::-1] if name == "inverse_indices" else each for name, each in groups.items()}
 
 
 class _Consecutive(Unique):
-    def grouped(self, keys: Array) -> tuple[Array, Array, Array]:
-        return super().grouped(np.cumsum(keys != np.roll(keys, 1)))
+    def grouped(self, keys: Array) -> dict[str, Array]:
+        size, narrow, is_first = keys.size, np.min_scalar_type(keys.size), keys != np.roll(keys, 1)
+        del keys
+        is_first[:1] = True
+        groups = {"indices": np.arange(size, dtype=narrow)[is_first]}
+        if "inverse_indices" in self.output_names:
+            groups["inverse_indices"] = np.cumsum(is_first, dtype=narrow) - 1
+        if "counts" in self.output_names:
+            groups["counts"] = np.diff(groups["indices"], append=narrow.type(size))
+        return groups
 
 
 class _AsBits(Unique):
@@ -59,15 +68,17 @@ def suppression_suspects(op: NonMaxSuppression, trial: Trial) -> Iterator[Suspec
 
 
 class _Unordered(NonMaxSuppression):
-    def edges(self) -> Array:
-        edges = super().edges()
-        edges[..., :2] = self.boxes.numpy().reshape(*edges.shape[:2], 2, 2).swapaxes(2, 3)
-        return edges
+    def sides(self, boxes: Array) -> Array:
+        sides = super().sides(boxes)
+        sides["low"], sides["high"] = boxes[:, :2], boxes[:, 2:]
+        return sides
 
 
 class _CountsPixels(NonMaxSuppression):
-    def edges(self) -> Array:
-        return np.asarray(super().edges() + np.array([0, 1, 0]))
+    def sides(self, boxes: Array) -> Array:
+        sides = super().sides(boxes)
+        sides["high"] += 1
+        return sides
 
 
 class _AllAtOnce(NonMaxSuppression):

@@ -46,7 +46,9 @@ class _Quantised(SumOfProducts):
     def wrong_rows(self) -> Array:
         """Those that are not saturated, if there are any: only they tell what the sum was."""
         wrong = super().wrong_rows()
-        telling = wrong & ~np.isin(self.trial.outputs[0], integer_range(self.trial.dtype))
+        telling = wrong.copy()
+        for end in integer_range(self.trial.dtype):
+            telling &= self.trial.outputs[0] != end
         return np.asarray(telling) if telling.any() else wrong
 
     def weighted(self, weights: Array) -> None:

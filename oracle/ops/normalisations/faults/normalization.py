@@ -2,13 +2,12 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from opverify.oracle.bounds.precision import FLOAT32_ROUNDOFF
-from opverify.oracle.compute.chunks import whole_chunk
 from opverify.oracle.judging.diagnosis.formula import Explanation, Grouping, Rows, WholeRows, row_sums
 from opverify.oracle.judging.diagnosis.miscounts import ObservedSums
 from opverify.oracle.judging.diagnosis.operands import input_name, rounded_inputs
@@ -57,10 +56,6 @@ class _Standardised(WholeRows):
         if self.has_given_statistics:
             shapes = dict.fromkeys(range(1, 5), shapes[1])
         given = [op.node.input(position).numpy().reshape(shape) for position, shape in shapes.items()]
-        if op.gate_position is not None:
-            # A gate acts as a scale of its own for each element.
-            gate = op.node.input(op.gate_position).numpy().reshape(op.view).astype(np.float32)
-            given[0] = given[0] * (gate if op.activation == "silu" else 1) / (1 + np.exp(-gate))
         neutral_scale_and_bias = [np.ones(()), np.zeros(())]
         super().__init__(trial, Grouping(op.view, op.axes), given + neutral_scale_and_bias[len(given) :])
         divisor = 1 if op.statistic in ("l1", "l2") else self.length
@@ -73,9 +68,16 @@ class _Standardised(WholeRows):
             epsilon_after_root=op.epsilon_after_root,
         )
 
-    @cached_property
-    def elements(self) -> Array:
-        return self.op.elements(whole_chunk(self.op.x.shape)).values
+    def elements(self, indices: Array) -> Array:
+        return self.op.listed(indices, partial(self._grouping.take, indices=indices))
+
+    def take(self, indices: Array) -> Rows:
+        op, rows = self.op, super().take(indices)
+        if op.gate_position is not None:
+            # A gate acts as a scale of its own for each element.
+            gate = self._grouping.take(op.node.input(op.gate_position).numpy().reshape(op.view), indices)
+            rows.parameters[0] *= (gate if op.activation == "silu" else 1) / (1 + np.exp(-gate))
+        return rows
 
     @property
     def applies(self) -> bool:

@@ -3,11 +3,10 @@
 import math
 from collections.abc import Iterator
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import partial
 
 import numpy as np
 
-from opverify.oracle.compute.chunks import whole_chunk
 from opverify.oracle.judging.diagnosis.formula import Explanation, Grouping, Rows, WholeRows, row_sums
 from opverify.oracle.judging.diagnosis.miscounts import ObservedSums
 from opverify.oracle.judging.diagnosis.operands import rounded_inputs
@@ -26,9 +25,8 @@ class _Exponentials(WholeRows):
         super().__init__(trial, Grouping(op.x.shape, op.axes))
         self._op, self._is_log = op, op.node.op == "LogSoftmax"
 
-    @cached_property
-    def elements(self) -> Array:
-        return self._op.logits(whole_chunk(self._op.x.shape))
+    def elements(self, indices: Array) -> Array:
+        return self._op.listed(indices, partial(self._grouping.take, indices=indices))
 
     def right(self, rows: Rows) -> Array:
         return self._divided(rows, row_sums(_terms(rows)))

@@ -11,7 +11,7 @@ from opverify.oracle.bounds.estimate import Estimate, finite_or_zero
 from opverify.oracle.bounds.precision import Precision
 from opverify.oracle.bounds.sampled_replays import SampledReplays
 from opverify.oracle.bounds.sums import Sums, norm_from, summed
-from opverify.oracle.compute.chunks import Chunk, each_chunk, spread_over, within
+from opverify.oracle.compute.chunks import Chunk, spread_over
 from opverify.oracle.core.answer import Block
 from opverify.oracle.core.readings import NON_FINITE_SPREADS, Reading
 from opverify.types.dtypes import Array, float_info
@@ -25,10 +25,6 @@ PADDING_SKIPPED = Reading("padding_skipped", "a NaN or infinite weight is not mu
 _LARGEST_FLOAT32_FACTOR, _MOST_FLOAT32_TERMS, _LEAST_FLOAT32_SQUARES = 2**16, 2**16, 2.0**-50
 # Below these, the multiplications are too few to repay a search for large factors.
 _WORK_PER_ELEMENT, _LEAST_WORK = 32, 1 << 24
-
-
-def _anywhere(x: Array, test: Callable[[Array], Array]) -> bool:
-    return any(each_chunk(x.shape, lambda chunk: test(within(x, chunk)).any(), coarse=True))
 
 
 def _is_subnormal(x: Array) -> Array:
@@ -71,7 +67,7 @@ class FloatProducts:
     def _factors_with(self, name: str, test: Callable[[Array], Array]) -> Array:
         """Marks the factors in which `test` marks any element. The result is cached under `name`."""
         if name not in self._op.kept:
-            self._op.kept[name] = np.array([_anywhere(each.numpy(), test) for each in self._op.factors])
+            self._op.kept[name] = np.array([self._op.has_any(factor, test) for factor in range(len(self._op.factors))])
         return self._op.kept[name]
 
     def block(self, chunk: Chunk, bounded: bool) -> Block:

@@ -10,7 +10,8 @@ import numpy as np
 
 from opverify.oracle.bounds.estimate import Estimate
 from opverify.oracle.compute.arrays import filled, store
-from opverify.oracle.compute.chunks import Chunk, fits_a_chunk, spread_over
+from opverify.oracle.compute.chunks import Chunk, each_chunk, fits_a_chunk, spread_over, within
+from opverify.oracle.compute.shelf import Shelf
 from opverify.oracle.core.answer import Answer, Block
 from opverify.oracle.core.broadcast import with_rank
 from opverify.oracle.core.node import Node
@@ -68,6 +69,7 @@ class SumOfProducts(Operator):
         super().__init__(node)
         self.kept: dict[Hashable, Array] = {}
         """A cache that the operator shares with its copies under other readings."""
+        self._shelf: Shelf[Array] = Shelf(node.need)
 
     @abstractmethod
     def contract(self, chunk: Chunk, name: str, prepare: Prepare, padding: float) -> Array:
@@ -85,6 +87,11 @@ class SumOfProducts(Operator):
         """The numbers that the factor with this index contributes to the products."""
         return self.factors[factor].numpy()
 
+    def has_any(self, factor: int, test: Callable[[Array], Array]) -> bool:
+        """Whether `test` marks any element of the factor with this index."""
+        x = self.factors[factor].numpy()
+        return any(each_chunk(x.shape, lambda chunk: test(within(x, chunk)).any(), coarse=True))
+
     def with_errors_of_factors(self, sums: Estimate, chunk: Chunk) -> Estimate:
         """For an operator that computes a factor, and does not just read it."""
         return sums
@@ -98,8 +105,11 @@ class SumOfProducts(Operator):
         other = super().redone(node)
         assert isinstance(other, SumOfProducts)
         if other.geometry == self.geometry:
-            other.kept = self.kept
+            self.share_with(other)
         return other
+
+    def share_with(self, other: "SumOfProducts") -> None:
+        other.kept, other._shelf = self.kept, self._shelf
 
     def total(
         self, chunk: Chunk, name: str, prepare: Prepare, skips_padding: bool = False, floats: type = np.float64
@@ -115,13 +125,9 @@ class SumOfProducts(Operator):
 
     def remembered(self, chunk: Chunk, name: Hashable, compute: Callable[[], Array]) -> Array:
         """What `compute` gives for a chunk. It is kept for the operator's copies, unless the output is large."""
-        key = (name, *((cut.start, cut.stop) for cut in chunk))
-        if (known := self.kept.get(key)) is not None:
-            return known
-        result = compute()
-        if self.outputs[0].size <= _LARGEST_KEPT_OUTPUT:
-            self.kept[key] = result
-        return result
+        if self.outputs[0].size > _LARGEST_KEPT_OUTPUT:
+            return compute()
+        return self._shelf.get((name, *((cut.start, cut.stop) for cut in chunk)), compute)
 
     def added(self, addend: Addend | None) -> Array:
         """An addend's elements, not yet weighted. They have the output's rank, and broadcast to it."""

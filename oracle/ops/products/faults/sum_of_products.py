@@ -79,11 +79,13 @@ class SumOfProducts(LinearTotal):
         yield from self.suspects([*self._bias_faults(), *self._activation_faults()])
         if self.trial.node.attributes.get("activation"):
             yield self.trial.suspect("activation_ignored", "computed as if activation were not set", activation=None)
-        for change in self.changes():
-            with suppress(InvalidCase):
-                changed = self.of(self.trial.variant(change.inputs, **change.attributes))
-                if changed.shape == self.shape and self.bears_out(changed):
-                    yield self.trial.suspect_of(change)
+        yield from map(self.trial.suspect_of, filter(self._is_plausible, self.changes()))
+
+    def _is_plausible(self, change: Change) -> bool:
+        with suppress(InvalidCase):
+            changed = self.of(self.trial.variant(change.inputs, **change.attributes))
+            return changed.shape == self.shape and self.bears_out(changed)
+        return False
 
     def _bias_faults(self) -> Iterator[Explanation]:
         if self.bias is None or not self.beta:

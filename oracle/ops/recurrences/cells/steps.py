@@ -1,6 +1,5 @@
 """One step of each kind of cell, as its formula on Estimates. Operands end in the axes [batch, feature]."""
 
-import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -12,6 +11,7 @@ from opverify.oracle.bounds.estimate import Estimate, finite_or_zero, rounded
 from opverify.oracle.bounds.sums import norm_from, spread
 from opverify.oracle.ops.recurrences.carried import leaning_share, through_sums
 from opverify.oracle.ops.recurrences.cells.activations import Activation
+from opverify.oracle.ops.recurrences.cells.matrix import Matrix
 from opverify.types.dtypes import Array
 
 States = list[Estimate]
@@ -22,7 +22,7 @@ States = list[Estimate]
 class Weights:
     """x @ matrix + bias, which is a part of the gates' sums."""
 
-    matrix: Array
+    matrix: Matrix
     bias: Array
     terms: int
     """Of the whole sums. One running total may take them all, so this part can be rounded that often."""
@@ -30,31 +30,33 @@ class Weights:
     """What is done to x first."""
 
     def columns(self, cut: slice) -> "Weights":
-        return replace(self, matrix=np.ascontiguousarray(self.matrix[:, cut]), bias=self.bias[cut])
+        return replace(self, matrix=self.matrix.cut(cut), bias=self.bias[cut])
 
     def __call__(self, x: Estimate) -> Estimate:
         if self.encode:
             x = self.encode(x)
-        precision, products = x.precision, _product(x.value, self.matrix)
+        precision, products = x.precision, self.matrix.times(x.value)
         total = products + self.bias
         if not precision.tracks_errors:
             return Estimate(precision, total)
         norm = norm_from(
-            _product(np.square(x.value), self._squares), lambda: _product(np.abs(x.value), np.abs(self.matrix))
+            self.matrix.squares_times(np.square(x.value)), lambda: self.matrix.times(np.abs(x.value), np.abs)
         )
         furthest = np.abs(products) + np.abs(self.bias)
+
+        def if_flushed(weights: Array) -> Array:
+            return np.asarray(np.abs(weights) * (np.abs(weights) < precision.flushed_below))
 
         def own() -> Array:
             leaning = leaning_share(precision, self.terms) * (furthest + norm)
             error = spread(precision, furthest, norm, self.terms, roundings=1) + leaning
             if precision.flushed_below:
-                is_flushed = np.abs(self.matrix) < precision.flushed_below
-                error += _product(np.abs(x.value), np.abs(self.matrix) * is_flushed) + precision.flushed_below
+                error += self.matrix.times(np.abs(x.value), if_flushed) + precision.flushed_below
             return np.asarray(error + self.terms * precision.underflow)
 
         def inherited() -> Array:
             squares = np.square(finite_or_zero(np.broadcast_to(x.error, x.value.shape)))
-            return finite_or_zero(through_sums(products, norm, np.sqrt(_product(squares, self._squares))))
+            return finite_or_zero(through_sums(products, norm, np.sqrt(self.matrix.squares_times(squares))))
 
         result = rounded([Estimate(precision, total)], total, own)
         if x.overflows is not False:
@@ -62,16 +64,6 @@ class Weights:
             rows = np.broadcast_to(x.overflows, x.value.shape).any(-1, keepdims=True)
             result = replace(result, overflows=np.asarray(result.overflows | rows))
         return result if x.is_exact else result.off_by(inherited)
-
-    @cached_property
-    def _squares(self) -> Array:
-        return np.asarray(np.square(self.matrix))
-
-
-def _product(x: Array, matrix: Array) -> Array:
-    """As one matrix product, where numpy would make one for each leading index."""
-    *leading, length = x.shape
-    return np.asarray(x.reshape(math.prod(leading), length) @ matrix).reshape(*leading, matrix.shape[1])
 
 
 def split(gates: Estimate, count: int) -> list[Estimate]:
@@ -123,7 +115,7 @@ class GruCell(Cell):
 
     @cached_property
     def _by_gate(self) -> list[Weights]:
-        hidden = len(self.r.matrix)
+        hidden = self.r.matrix.rows
         return [self.r.columns(slice(gate * hidden, (gate + 1) * hidden)) for gate in range(3)]
 
 

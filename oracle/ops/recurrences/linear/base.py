@@ -1,8 +1,10 @@
 """The recurrence S = exp(g) S + k (beta (v - exp(g) S^T k))^T, which is read out as scale S^T q."""
 
 import math
+from collections.abc import Iterator
+from copy import copy
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -10,12 +12,13 @@ from opverify.oracle.bounds import functions
 from opverify.oracle.bounds.estimate import Estimate, finite_or_zero, rounded
 from opverify.oracle.bounds.precision import FLOAT32_ROUNDOFF, Precision
 from opverify.oracle.bounds.sums import spread
-from opverify.oracle.compute.chunks import Chunk, in_parallel, run_all, within
+from opverify.oracle.compute.chunks import Chunk, as_slice, chunk_shape, split
 from opverify.oracle.core.answer import Answer, Block
 from opverify.oracle.core.node import Node
 from opverify.oracle.core.operator import Operator
 from opverify.oracle.ops.recurrences.carried import leaning_share, limited, through_sums
 from opverify.oracle.ops.recurrences.linear.scan import ERROR, PLANES, SIZE, VALUE, Shares, Tokens, scan
+from opverify.oracle.ops.recurrences.linear.strips import AnswerInStrips, Kind, Strip, Strips, flat_indices
 from opverify.types.dtypes import Array
 from opverify.types.tensor import TensorType
 
@@ -57,16 +60,6 @@ class Heads:
         return part.astype(np.float64, order="C").reshape(-1, group, self.width)
 
 
-@dataclass(frozen=True)
-class Results:
-    """Each array has the planes of scan.py first."""
-
-    output: Array
-    final: Array
-    kept: Array
-    deltas: Array
-
-
 class LinearRecurrence(Operator):
     queries: Heads
     keys: Heads
@@ -81,6 +74,7 @@ class LinearRecurrence(Operator):
     state_name = "past_state"
     is_value_major = False
     """Whether the states' last axis is that of the keys."""
+    output_has_head_axis = False
     kept_count = delta_count = 0
     """How many states on the way, and how many deltas, the outputs hold."""
 
@@ -195,42 +189,71 @@ class LinearRecurrence(Operator):
         )
 
     @cached_property
-    def results(self) -> Results:
-        """`output` is [plane, token, head, element], and the states are [plane, slot, head, key element, element]."""
-        planes, heads, count = len(PLANES), self.values.count, int(self.offsets[-1])
-        state_shape, group = (planes, self.keys.width, self.values.width), self.output_heads // heads
-        output = np.empty((planes, count, heads, group, self.values.width))
-        states = np.zeros((heads, len(self.offsets) - 1, *state_shape))
-        kept = np.zeros((heads, self.kept_count, *state_shape))
-        deltas = np.zeros((planes, self.delta_count, heads, self.values.width))
-        if (initial := self._initial_state()) is not None:
-            states[:, :, VALUE] = initial.swapaxes(0, 1)
-            np.abs(states[:, :, VALUE], out=states[:, :, SIZE])
-            if self.precision.narrows(initial.dtype.name):
-                states[:, :, ERROR] = self.precision.ulp * states[:, :, SIZE]
+    def strips(self) -> Strips:
+        tokens, heads, state = int(self.offsets[-1]), self.values.count, self.keys.width
+        per_channel: dict[Kind, int] = {
+            "output": tokens * self.output_heads // heads,
+            "final": (len(self.offsets) - 1) * state,
+            "kept": self.kept_count * state,
+            "deltas": self.delta_count,
+        }
         for tensor in filter(None, self.node.inputs):
             tensor.numpy()  # Generated data is made here, once, and not in each thread.
+        # Strips that referred to this very operator would keep it, and their results, until the next collection.
+        return Strips(copy(self)._scan, (heads, self.values.width), per_channel, self.nbytes, self.node.need)
+
+    def _scan(self, strip: Strip) -> dict[Kind, Array]:
+        """The output is [plane, token, query head, channel], and the states are [slot, plane, key element, channel]."""
+        planes, head, channels, width = len(PLANES), strip.head, as_slice(strip.channels), len(strip.channels)
+        count, group = int(self.offsets[-1]), self.output_heads // self.values.count
+        output, deltas = np.empty((planes, count, group, width)), np.zeros((planes, self.delta_count, width))
+        states, kept = (np.zeros((n, planes, self.keys.width, width)) for n in (len(self.offsets) - 1, self.kept_count))
+        if (initial := self._initial_state()) is not None:
+            states[:, VALUE] = initial[:, head, :, channels]
+            np.abs(states[:, VALUE], out=states[:, SIZE])
+            if self.precision.narrows(initial.dtype.name):
+                np.multiply(self.precision.ulp, states[:, SIZE], out=states[:, ERROR])
         shares = Shares(self.precision.ulp, self.normalising_share, self._sum_share, self.precision.underflow)
         stretch = math.ceil(_STRETCH_ELEMENTS / (group * (self.keys.width + self.values.width)))
+        for start in range(0, count, stretch):
+            cut = slice(start, min(start + stretch, count))
+            numbers = np.arange(cut.start, cut.stop)
+            sequences = np.searchsorted(self.offsets, numbers, "right") - 1
+            positions = numbers - self.offsets[sequences]
+            read, added = np.empty((planes, len(numbers), group, width)), np.empty((planes, len(numbers), width))
+            tokens, slots = self.head_inputs(cut, sequences, head), self.kept_slots(sequences, positions)
+            tokens = tokens._replace(values=np.ascontiguousarray(tokens.values[:, channels]))
+            scan(tokens, self.is_delta, shares, states, read, added, slots, kept)
+            output[:, cut] = read
+            slots = self.delta_slots(sequences, positions)
+            deltas[:, slots[slots >= 0]] = added[:, slots >= 0]
+        return {"output": output, "final": states, "kept": kept, "deltas": deltas}
 
-        def run_head(chunk: Chunk) -> None:
-            head = chunk[0].start
-            for start in range(0, count, stretch):
-                cut = slice(start, min(start + stretch, count))
-                numbers = np.arange(cut.start, cut.stop)
-                sequences = np.searchsorted(self.offsets, numbers, "right") - 1
-                positions = numbers - self.offsets[sequences]
-                read = np.empty((planes, len(numbers), group, self.values.width))
-                added = np.empty((planes, len(numbers), self.values.width))
-                tokens, slots = self.head_inputs(cut, sequences, head), self.kept_slots(sequences, positions)
-                scan(tokens, self.is_delta, shares, states[head], read, added, slots, kept[head])
-                output[:, cut, head] = read
-                slots = self.delta_slots(sequences, positions)
-                deltas[:, slots[slots >= 0], head] = added[:, slots >= 0]
+    def deltas(self) -> Array:
+        """[plane, slot, head and channel]"""
+        return np.concatenate(list(self.strips.each(partial(self.strips.result, kind="deltas"))), -1)
 
-        run_all(in_parallel([(slice(head, head + 1),) for head in range(heads)], run_head))
-        final, kept = (each.transpose(2, 1, 0, 3, 4) for each in (states, kept))
-        return Results(output, final, kept, deltas)
+    def _output_planes(self, chunk: Chunk) -> Array:
+        shape, width, group = self.outputs[0].shape, self.values.width, self.output_heads // self.values.count
+        lead = len(shape) - 1 - self.output_has_head_axis
+        tokens, columns = flat_indices(chunk[:lead], shape[:lead]), flat_indices(chunk[lead:], shape[lead:])
+        planes = np.empty((len(PLANES), len(tokens), len(columns)))
+        heads, firsts, counts = np.unique(columns // width, return_index=True, return_counts=True)
+        for head, first, count in zip(heads.tolist(), firsts, counts, strict=True):
+            target, start = planes[..., first : first + count], columns[first] % width
+            for strip, in_strip, in_target in self.strips.overlapping(head // group, slice(start, start + count)):
+                target[..., in_target] = self.strips.result(strip, "output")[:, :, head % group, in_strip][:, tokens]
+        return planes.reshape(len(PLANES), *chunk_shape(chunk))
+
+    def _output_chunks(self, strip: Strip) -> Iterator[Chunk]:
+        shape, group = self.outputs[0].shape, self.output_heads // self.values.count
+        leading = shape[: len(shape) - 1 - self.output_has_head_axis]
+        for head in range(strip.head * group, (strip.head + 1) * group):
+            last: Chunk = (as_slice(strip.channels, -head * self.values.width),)
+            if self.output_has_head_axis:
+                last = slice(head, head + 1), as_slice(strip.channels)
+            for *tokens, _ in split((*leading, len(strip.channels)), uncut=[len(leading)]):
+                yield *tokens, *last
 
     def output_answer(self) -> Answer:
         precision, described = self.precision, self.outputs[0]
@@ -238,8 +261,7 @@ class LinearRecurrence(Operator):
         share = self._sum_share + leaning + self.normalising_share + _SCALE_ULPS * precision.ulp
 
         def block(chunk: Chunk, bounded: bool) -> Block:
-            planes = self.results.output.reshape(len(PLANES), *described.shape)
-            total, errors, norm = (within(plane, chunk) * abs(self.scale) for plane in planes)
+            total, errors, norm = self._output_planes(chunk) * abs(self.scale)
             total *= math.copysign(1, self.scale)
             if not bounded:
                 return Block(total)
@@ -251,7 +273,9 @@ class LinearRecurrence(Operator):
             exact = Estimate(precision, total)
             return rounded([exact], total, lambda: own + carried, reach=lambda: reach).block(described.dtype, size)
 
-        return Answer(described, block, shares_work=True)
+        return AnswerInStrips(
+            described, block, shares_work=True, strips=self.strips, kind="output", chunks_of=self._output_chunks
+        )
 
     def state_block(self, planes: Array, dtype: str) -> Block:
         """For a part of the states, or of the deltas."""
@@ -262,11 +286,23 @@ class LinearRecurrence(Operator):
 
     def state_answer(self, described: TensorType, are_kept: bool = False) -> Answer:
         """Of the final states, or of those that are kept."""
+        kind: Kind = "kept" if are_kept else "final"
+        leading, order = described.shape[:-3], -1 if self.is_value_major else 1
 
         def block(chunk: Chunk, bounded: bool) -> Block:
-            planes = self.results.kept if are_kept else self.results.final
-            # This only splits the axis of the slots, so it makes no copy.
-            planes = (planes.mT if self.is_value_major else planes).reshape(len(PLANES), *described.shape)
-            return self.state_block(planes[:, *chunk], described.dtype)
+            slots, heads, (elements, channels) = flat_indices(chunk[:-3], leading), chunk[-3], chunk[-2:][::order]
+            planes = np.empty((len(PLANES), len(slots), *chunk_shape((heads, elements, channels))))
+            for head in range(heads.start, heads.stop):
+                for strip, in_strip, in_chunk in self.strips.overlapping(head, channels):
+                    part = self.strips.result(strip, kind)[slots, :, elements, in_strip]
+                    planes[:, :, head - heads.start, :, in_chunk] = part.swapaxes(0, 1)
+            planes = (planes.mT if self.is_value_major else planes).reshape(len(PLANES), *chunk_shape(chunk))
+            return self.state_block(planes, described.dtype)
 
-        return Answer(described, block, shares_work=True)
+        def chunks_of(strip: Strip) -> Iterator[Chunk]:
+            for *slots, elements, _ in split(
+                (*leading, self.keys.width, len(strip.channels)), uncut=[len(leading) + 1]
+            ):
+                yield *slots, slice(strip.head, strip.head + 1), *(elements, as_slice(strip.channels))[::order]
+
+        return AnswerInStrips(described, block, shares_work=True, strips=self.strips, kind=kind, chunks_of=chunks_of)

@@ -8,7 +8,7 @@ from opverify.oracle.bounds.estimate import Estimate, finite_or_zero
 from opverify.oracle.bounds.functions import exp_share
 from opverify.oracle.bounds.precision import Precision
 from opverify.oracle.bounds.sums import summed
-from opverify.oracle.compute.chunks import Chunk, fits_a_chunk, spread_over
+from opverify.oracle.compute.chunks import Chunk, fits_a_chunk, spread_over, whole_chunk
 from opverify.oracle.core.readings import FORMULA_BREAKS_DOWN
 from opverify.oracle.ops.reductions.folds.groups import AlongAxes, widened
 from opverify.types.dtypes import Array, float_info
@@ -30,11 +30,13 @@ class Exponentials:
 
     def __init__(self, groups: AlongAxes, precision: Precision) -> None:
         self.peak = groups.fold(np.maximum, widened, -np.inf)
-        self._x = groups.x
+        self._elements = groups.elements
         self.shift = shift = finite_or_zero(self.peak)
         """The peak, or 0 where that is not finite."""
         # A small tensor keeps its terms. A large one computes them again for each chunk.
-        self._kept = _exponentials(groups.x, shift) if fits_a_chunk(groups.x.size) else None
+        self._kept = (
+            _exponentials(groups.elements(whole_chunk(groups.x.shape)), shift) if fits_a_chunk(groups.x.size) else None
+        )
         if self._kept is None:
             sums = groups.sums(precision, _exponentials, shift, roundings=1)
         else:
@@ -64,12 +66,12 @@ class Exponentials:
     def terms(self, chunk: Chunk, precision: Precision, floor: float) -> Estimate:
         """The terms of `total` within a chunk. Each may also be off by `floor` times the total."""
         shift = spread_over(self.shift, chunk)
-        terms = _exponentials(self._x[chunk], shift) if self._kept is None else self._kept[chunk]
+        terms = _exponentials(self._elements(chunk), shift) if self._kept is None else self._kept[chunk]
 
         def error() -> Array:
             # exp's relative error grows linearly with the distance from the peak. Computed in place, for speed.
             at_peak = exp_share(0.0, precision)
-            share = np.asarray(shift - self._x[chunk])
+            share = np.asarray(shift - self._elements(chunk))
             np.minimum(share, -_VANISHES_BELOW, out=share)
             share *= exp_share(_WITH_SUBTRACTION, precision) - at_peak
             share += spread_over(self._shared_error, chunk) + at_peak

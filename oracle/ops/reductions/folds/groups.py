@@ -2,7 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from typing import Any
 
@@ -11,9 +11,18 @@ import numpy as np
 from opverify.oracle.bounds.precision import Precision
 from opverify.oracle.bounds.replay import LANES, Losses
 from opverify.oracle.bounds.sums import Sums, norm_from, replayed
-from opverify.oracle.compute.chunks import Chunk, each_chunk, is_shared, split, spread_over, within
+from opverify.oracle.compute.chunks import (
+    Chunk,
+    each_chunk,
+    fits_a_chunk,
+    is_shared,
+    split,
+    spread_over,
+    whole_chunk,
+    within,
+)
 from opverify.oracle.ops.reductions.folds.compiled_sums import paired_sums
-from opverify.types.dtypes import Array, Shape
+from opverify.types.dtypes import NUMPY_DTYPES, Array, Shape
 
 Term = Callable[..., Array]
 """Maps elements, one by one, to what is combined. It also receives the parts of any arrays that are `given`."""
@@ -68,15 +77,18 @@ class AlongAxes(Groups):
         self.count = math.prod(x.shape[axis] for axis in axes)
         self.shape = kept_shape(x.shape, axes)
 
+    def elements(self, chunk: Chunk) -> Array:
+        return within(self.x, chunk)
+
     def _terms(self, chunk: Chunk, term: Term, given: Sequence[Array]) -> Array:
-        return np.asarray(term(within(self.x, chunk), *(spread_over(each, chunk) for each in given)))
+        return np.asarray(term(self.elements(chunk), *(spread_over(each, chunk) for each in given)))
 
     def fold(self, combine: np.ufunc, term: Term, start: Any, *given: Array) -> Array:
         def fold_chunk(chunk: Chunk) -> tuple[Chunk, Array]:
             terms = self._terms(chunk, term, given)
             return chunk, combine.reduce(terms, self.axes, terms.dtype, keepdims=True)
 
-        dtype = term(np.empty(0, self.x.dtype), *(np.empty(0, each.dtype) for each in given)).dtype
+        dtype = term(np.empty(0, NUMPY_DTYPES[self.dtype]), *(np.empty(0, each.dtype) for each in given)).dtype
         results = np.full(self.shape, start, dtype)
         for chunk, part in each_chunk(self.x.shape, fold_chunk, coarse=term is np.asarray):
             so_far = spread_over(results, chunk)
@@ -101,13 +113,21 @@ class AlongAxes(Groups):
                 spread_over(results, chunk)[...] += part
         return sums, squares
 
-    def _grouped(self) -> Array:
-        """x with the summed axes last. A new first axis gives the groups an index even if no axis is kept."""
-        return np.moveaxis(self.x, sorted(self.axes), range(-len(self.axes), 0))[None]
+    def _grouped(self, x: Array) -> Array:
+        """With the summed axes last. A new first axis gives the groups an index even if no axis is kept."""
+        return np.moveaxis(x, sorted(self.axes), range(-len(self.axes), 0))[None]
+
+    def _listed(self, x: Array, positions: Array) -> Array:
+        """The groups at these flat positions, with the summed axes first."""
+        grouped = self._grouped(x)
+        return np.moveaxis(grouped[np.unravel_index(positions, grouped.shape[: grouped.ndim - len(self.axes)])], 0, -1)
+
+    def _elements_at(self, positions: Array) -> Array:
+        return self._listed(self.x, positions)
 
     def largest_partial_sum(self, term: Term) -> Array:
         """Only counts runs of neighbouring terms, and runs of every n-th term, as a lane takes them."""
-        rows = self._grouped().reshape(math.prod(self.shape), self.count)
+        rows = self._grouped(self.elements(whole_chunk(self.x.shape))).reshape(math.prod(self.shape), self.count)
         largest = np.zeros(len(rows))
         # By the number of lanes: for each row and lane, the largest sum of a run that ends with the latest term.
         ending = {lanes: np.zeros(()) for lanes in (1, *LANES) if lanes == 1 or lanes < self.count}
@@ -123,11 +143,41 @@ class AlongAxes(Groups):
         return largest.reshape(self.shape)
 
     def losses(self, precision: Precision, may_be_scaled: bool, term: Term, *given: Array) -> Losses:
-        grouped = self._grouped()
         results = [np.broadcast_to(each, self.shape).ravel() for each in given]
 
         def listing(positions: Array) -> Array:
-            elements = grouped[np.unravel_index(positions, grouped.shape[: grouped.ndim - len(self.axes)])]
-            return term(np.moveaxis(elements, 0, -1), *(each[positions] for each in results))
+            return term(self._elements_at(positions), *(each[positions] for each in results))
 
         return replayed(precision, listing, np.full(self.shape, self.count), may_be_scaled)
+
+
+class _Combined(AlongAxes):
+    """Its elements are worked out again for each chunk, since they would take four times a float16 operand."""
+
+    def __init__(self, combine: np.ufunc, operands: Sequence[Array], axes: Sequence[int]) -> None:
+        super().__init__(operands[0], axes)
+        self.dtype, self._combine, self._operands = "float64", combine, operands
+
+    def elements(self, chunk: Chunk) -> Array:
+        return _in_float64(self._combine, (spread_over(each, chunk) for each in self._operands))
+
+    def _elements_at(self, positions: Array) -> Array:
+        operands = (np.broadcast_to(each, self.x.shape) for each in self._operands)
+        return _in_float64(self._combine, (self._listed(each, positions) for each in operands))
+
+
+def combined(combine: np.ufunc, operands: Sequence[Array], axes: Sequence[int]) -> AlongAxes:
+    """Groups of the sums or products of some arrays, in float64. All have one rank, and broadcast to the first."""
+    if len(operands) == 1:
+        return AlongAxes(operands[0], axes)
+    if fits_a_chunk(operands[0].size):
+        return AlongAxes(_in_float64(combine, operands), axes)
+    return _Combined(combine, operands, axes)
+
+
+def _in_float64(combine: np.ufunc, operands: Iterable[Array]) -> Array:
+    first, *others = operands
+    result = widened(first)
+    for each in others:
+        combine(result, widened(each), out=result)
+    return result
