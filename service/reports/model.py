@@ -28,9 +28,9 @@ def model_lines(report: ModelReport, is_whole: bool = False) -> Iterator[tuple[s
         yield "drift starts at", str(report.drift_start)
     telling = [each for each in report.harm if is_whole or each.share >= _NEGLIGIBLE_HARM]
     for harm in telling[: None if report.ok else most_items]:
-        yield "harm", f"{harm.share:.0%} of the error goes with {harm.what} exact"
+        yield "harm", f"computing {harm.what} exactly removes {harm.share:.0%} of the error"
     if report.harm and not telling:
-        yield "harm", "the error stays when any one of the suspects is exact"
+        yield "harm", "computing any one of the suspects exactly leaves the error as it is"
     yield "nodes", _counts(report.counts)
     if report.gaps:
         yield "no oracle", ", ".join(report.gaps)

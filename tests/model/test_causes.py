@@ -150,19 +150,26 @@ def test_a_product_that_is_wrong_only_at_a_low_accuracy_level_gets_a_higher_one(
     assert "with accuracy_level 1" in mended(model, WrongAtLevel4()).report["repair"]["rewritten"][0]
 
 
-def test_products_that_are_right_at_their_accuracy_level_and_spoil_the_outputs_get_a_higher_one(tmp_path):
-    """`rest` cancels nearly all of `product`, which leaves what rounding x to 8 bits has lost."""
-    product = (
-        "com.microsoft.MatMulNBits<K=64, N=32, bits=4, block_size=32, accuracy_level={}>({}, levels, scales)".format
-    )
-    text = f"""g (float[4, 64] x) => (float[4, 32] y, float[4, 32] harmless) {{
-        most = Mul(x, share) product = {product(4, "x")} rest = {product(1, "most")} y = Sub(product, rest)
-        harmless = {product(4, "most")}
+def nearly_cancelling(folder, dtype, share):
+    """`rest` cancels nearly all of `product`, which leaves what rounding x has lost."""
+    kind = {"float32": "float", "float16": "float16"}[dtype]
+    product = "com.microsoft.MatMulNBits<K=64, N=32, bits=4, block_size=32, accuracy_level={}>({}, levels, scales)"
+    text = f"""g ({kind}[4, 64] x) => ({kind}[4, 32] y, {kind}[4, 32] harmless) {{
+        most = Mul(x, share) product = {product.format(4, "x")} rest = {product.format(1, "most")}
+        y = Sub(product, rest) harmless = {product.format(4, "most")}
     }}"""
-    weights = {"levels": noise(32, 2, 16, dtype="uint8"), "scales": noise(32, 2), "share": f32(0.99)}
-    outcome = mended(saved(tmp_path, text, weights=weights), RoundsAtLevel4())
-    assert outcome.verdict[1] == "runtime_precision"
+    weights = {"levels": noise(32, 2, 16, dtype="uint8"), "scales": noise(32, 2, dtype=dtype)}
+    return saved(folder, text, weights=weights | {"share": np.array(share, dtype)})
+
+
+@pytest.mark.parametrize(
+    ("dtype", "share", "cause"), [("float32", 0.99, "runtime_precision"), ("float16", 0.9995, "model_precision")]
+)
+def test_a_product_that_is_right_at_its_accuracy_level_and_spoils_the_outputs_is_mended(tmp_path, dtype, share, cause):
+    outcome = mended(nearly_cancelling(tmp_path, dtype, share), RoundsAtLevel4())
+    assert outcome.verdict[1] == cause
     assert outcome.report["repair"]["rewritten"] == ["com.microsoft.MatMulNBits product with accuracy_level 1"]
+    assert bool(outcome.report["repair"]["node_block_list"]) == (dtype == "float16")
 
 
 class RoundsAtLevel4(Runtime):

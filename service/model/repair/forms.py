@@ -15,7 +15,7 @@ from opverify.service.model.fragment import Fragment
 from opverify.service.model.graphs import integer_of
 from opverify.service.model.nodes import FLOAT32_ACCURACY, NodeRunner
 from opverify.service.model.reference import NodeTypes
-from opverify.service.model.repair.retyping import TO_FLOAT32, retyped
+from opverify.service.model.repair.retyping import TO_FLOAT32, retyped, without_narrowing
 from opverify.service.model.stored import Model
 from opverify.service.model.values import Value
 from opverify.service.model.visit import Visit
@@ -87,10 +87,7 @@ def _forms(visit: Visit, types: NodeTypes) -> Iterator[Form]:
 
 def at_full_accuracy(node: onnx.NodeProto) -> Iterator[Form]:
     """One form, if the node lets a runtime round its input."""
-    if integer_of(node, "accuracy_level") > FLOAT32_ACCURACY:
-        changed = onnx.NodeProto()
-        changed.CopyFrom(node)
-        next(each for each in changed.attribute if each.name == "accuracy_level").i = FLOAT32_ACCURACY
+    if (changed := without_narrowing(node)) is not node:
         yield Form(f"with accuracy_level {FLOAT32_ACCURACY}", [changed])
 
 

@@ -116,10 +116,10 @@ class Mender:
             changed = self._changed(self._needed - keys, {key: forms[key] for key in keys})
             return max(self._error(changed, each) for each in self._references)
 
-        if forms:
-            keys = fewest(frozenset(), [frozenset({key}) for key in forms], [], cache(error_with))
-            self._forms |= {key: form for key, form in forms.items() if keys is None or key in keys}
-            self._needed -= self._forms.keys()
+        # If that alone does not help, the search for nodes in float32 raises their levels too.
+        if forms and (keys := fewest(frozenset(), [frozenset({key}) for key in forms], [], cache(error_with))):
+            self._forms |= {key: form for key, form in forms.items() if key in keys}
+            self._needed -= keys
 
     def _is_same(self, model: Model, reference: Reference) -> bool:
         walk = Walk(pinned(model, reference.scenario.seed))
@@ -173,10 +173,12 @@ class Mender:
         self, widened: Keys, fresh: Reference, errors: tuple[float, float], fresh_after: float, is_sensitive: bool
     ) -> Repair:
         nodes = dict(all_nodes(self.model.proto.graph))
+        raised = {key: form for key, node in nodes.items() if key in widened for form in at_full_accuracy(node)}
         return Repair(
             node_block_list=[node.name or key for key, node in nodes.items() if key in widened],
             rewritten=[
-                f"{op_of(nodes[key])} {nodes[key].name or key} {form.description}" for key, form in self._forms.items()
+                f"{op_of(nodes[key])} {nodes[key].name or key} {form.description}"
+                for key, form in (self._forms | raised).items()
             ],
             errors=errors,
             fresh_errors=(self._error(self.model, fresh), fresh_after),

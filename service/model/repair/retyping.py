@@ -6,7 +6,8 @@ import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
-from opverify.service.model.graphs import all_graphs, first_output, names_read, replace_nodes
+from opverify.service.model.graphs import all_graphs, first_output, integer_of, names_read, replace_nodes
+from opverify.service.model.nodes import FLOAT32_ACCURACY
 from opverify.service.model.reference import NodeTypes
 from opverify.service.model.stored import Model
 from opverify.types.dtypes import NUMPY_DTYPES
@@ -25,8 +26,18 @@ def in_float32(model: Model, keys: Collection[str], types: Mapping[str, NodeType
         read_narrow = {value.name for value in graph.output}.union(*map(names_read, staying))
         for node in graph.node:
             if (key := path + first_output(node)) in keys:
-                replacements[key] = retyped(node, types[key], TO_FLOAT32, path, widened, read_narrow)
+                replacements[key] = retyped(without_narrowing(node), types[key], TO_FLOAT32, path, widened, read_narrow)
     replace_nodes(changed.proto.graph, replacements)
+    return changed
+
+
+def without_narrowing(node: onnx.NodeProto) -> onnx.NodeProto:
+    """The node itself, or a copy whose `accuracy_level` no longer lets a runtime round its input."""
+    if integer_of(node, "accuracy_level") <= FLOAT32_ACCURACY:
+        return node
+    changed = onnx.NodeProto()
+    changed.CopyFrom(node)
+    next(each for each in changed.attribute if each.name == "accuracy_level").i = FLOAT32_ACCURACY
     return changed
 
 
