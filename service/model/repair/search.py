@@ -17,8 +17,11 @@ GOOD_ERROR = GARBAGE_ERROR / 2
 _HEADROOM = 4
 """Values stay wide until they fit by this factor, since other inputs give other values."""
 _HARMLESS_ERROR = 0.01
-_PRUNING_SECONDS = 30
-"""Each trial is a run of the model. A few needless nodes in float32 are better than a long wait."""
+_PRUNING_WORK_SECONDS, _PRUNING_SECONDS = 20, 120
+"""Each trial is a run of the model. A few needless nodes in float32 are better than a long wait.
+
+The first counts this process's own time, so that a busy machine finds the same nodes. The second is for slow runtimes.
+"""
 
 
 def stretches(reference: Reference, oracle: Oracle) -> list[Keys]:
@@ -54,9 +57,9 @@ def _pruned(needed: Keys, groups: list[Keys], is_enough: Callable[[Keys], bool])
     """Tries to do without each half of the groups, then each quarter, and so on."""
     kept = set(range(len(groups)))
     waiting = _halves(range(len(groups)))
-    deadline = time.monotonic() + _PRUNING_SECONDS
+    most_work, deadline = time.process_time() + _PRUNING_WORK_SECONDS, time.monotonic() + _PRUNING_SECONDS
     for part in waiting:
-        if time.monotonic() > deadline:
+        if time.process_time() > most_work or time.monotonic() > deadline:
             break
         if is_enough(needed.union(*(groups[each] for each in kept - set(part)))):
             kept -= set(part)
