@@ -28,7 +28,7 @@ from opverify.types.model import Counts, Harm, ModelReport, OutputError
 from opverify.types.run import Result
 
 _SUSPECTS_OF_A_FAILURE = 3
-_PATIENCE_SECONDS = 18
+_PATIENCE_SECONDS = 15
 _NOTICEABLE_ERROR = 0.01
 
 
@@ -68,7 +68,7 @@ class ModelCheck:
         elif not is_fine:
             harms = self._harms(experiments, blame, errors, _SUSPECTS_OF_A_FAILURE)
             # A verdict must not wait long for figures that nobody asked for.
-            while time.monotonic() + walk_seconds / 2 < started + _PATIENCE_SECONDS and (measured := next(harms, None)):
+            while time.monotonic() + walk_seconds < started + _PATIENCE_SECONDS and (measured := next(harms, None)):
                 harm.append(measured)
         harm.sort(key=lambda each: -each.share)
         graph = GraphOutcome()
