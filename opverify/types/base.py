@@ -7,13 +7,16 @@ from typing import Any
 from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
 from pydantic_core import ErrorDetails
 
+from opverify.caching import cached_property
 from opverify.errors import InvalidCase, NotCovered, unknown
 
 
 class Strict(BaseModel):
     """Refuses a misspelt field with its likely name."""
 
-    model_config = ConfigDict(extra="forbid", ser_json_inf_nan="strings", hide_input_in_errors=True)
+    model_config = ConfigDict(
+        extra="forbid", ser_json_inf_nan="strings", hide_input_in_errors=True, ignored_types=(cached_property,)
+    )
 
     @model_validator(mode="before")
     @classmethod

@@ -2,7 +2,6 @@
 
 import math
 from base64 import b64decode, b64encode
-from functools import cached_property
 from typing import Annotated, Any, Self
 
 import numpy as np
@@ -15,6 +14,7 @@ from pydantic import (
     model_validator,
 )
 
+from opverify.caching import cached_property
 from opverify.errors import unknown
 from opverify.types.base import Strict, naming_the_field
 from opverify.types.dtypes import COMPACT_DTYPES, NUMPY_DTYPES, Array, DType, to_numbers

@@ -1,11 +1,11 @@
 """Replays a sample of the sums, where there are too many to replay all, as in a matrix product."""
 
 import math
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
+from opverify.caching import cached_property
 from opverify.oracle.bounds.precision import Precision
 from opverify.oracle.bounds.replay import Losses
 from opverify.oracle.bounds.sums import Listing, replayed

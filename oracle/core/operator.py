@@ -2,10 +2,11 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from functools import cache, cached_property
+from functools import cache
 
 from onnx import defs
 
+from opverify.caching import cached_property
 from opverify.errors import InvalidCase, NotCovered
 from opverify.oracle.core.answer import Answer
 from opverify.oracle.core.families import import_families

@@ -7,10 +7,10 @@ replays the sums to see how much, and widens the bound by as much of that as the
 import math
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import cached_property
 
 import numpy as np
 
+from opverify.caching import cached_property
 from opverify.oracle.bounds.rounding import Rounding, SecondLook
 from opverify.oracle.compute.chunks import Chunk, within
 from opverify.oracle.core.answer import Answer, Block

@@ -1,11 +1,11 @@
 """What the routes work with."""
 
 import logging
-from functools import cached_property
 from threading import Lock
 
 from starlette.requests import Request
 
+from opverify.caching import cached_property
 from opverify.errors import OpverifyError
 from opverify.service.runs.database import FILE_NAME
 from opverify.service.runs.heatmaps import Heatmaps

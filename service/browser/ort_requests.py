@@ -3,13 +3,13 @@
 from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import cached_property
 from itertools import pairwise
 from pathlib import Path
 from typing import Any, Literal, Self
 
 import onnx
 
+from opverify.caching import cached_property
 from opverify.errors import NoKernel, Unsupported
 from opverify.formats.onnx_model import fed_inputs
 from opverify.service.browser.content import Content, digest_of

@@ -2,10 +2,10 @@
 
 from contextlib import nullcontext
 from copy import copy
-from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from opverify.caching import cached_property
 from opverify.service.candidates.graph_runtime import GraphRuntime
 from opverify.service.candidates.in_worker import WorkerCandidate
 from opverify.service.workers.pool import DuringCall, WorkerPool

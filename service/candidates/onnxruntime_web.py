@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable
 from copy import copy
-from functools import cached_property
 from itertools import takewhile
 from pathlib import Path
 from typing import Any
@@ -10,6 +9,7 @@ from typing import Any
 import numpy as np
 import onnx
 
+from opverify.caching import cached_property
 from opverify.errors import CandidateError, RuntimeUnavailable, Unsupported
 from opverify.service.browser.ort_build import OnnxRuntimeWebSpec, find_build
 from opverify.service.browser.ort_requests import Placement, WebModel, feeds_for_page, node_request

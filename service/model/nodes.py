@@ -3,9 +3,9 @@
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Protocol
 
+from opverify.caching import cached_property
 from opverify.errors import InvalidCase, NoKernel, NotCovered
 from opverify.oracle.core.operator import Operator, resolve
 from opverify.service.candidates.base import Candidate, Computed

@@ -2,11 +2,11 @@
 
 import threading
 from contextlib import nullcontext
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
+from opverify.caching import cached_property
 from opverify.errors import InvalidCase, NoAdapter, unknown
 from opverify.gpu.runtime.job import Job, JobOutcome
 from opverify.oracle.core.operator import Operator

@@ -3,11 +3,11 @@
 from collections import Counter
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
-from functools import cached_property
 from threading import Lock
 
 from cachetools import LRUCache, cached
 
+from opverify.caching import cached_property
 from opverify.gpu.runtime.wgsl.tokens import Tokens, Unreadable
 
 _CACHED_CHARACTERS = 4 << 20

@@ -8,10 +8,11 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property, partial
+from functools import partial
 
 import numpy as np
 
+from opverify.caching import cached_property
 from opverify.oracle.bounds.estimate import finite_or_zero
 from opverify.oracle.bounds.precision import FLOAT32_ROUNDOFF
 from opverify.oracle.judging.diagnosis.scanning import PIECE, rounding_error, same, some_below, some_marked

@@ -7,10 +7,10 @@ predicts outweigh, by a margin, the bits that it took to pick it from the sets o
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
+from opverify.caching import cached_property
 from opverify.oracle.judging.diagnosis.trial import UNEXPLAINED_SHARE
 from opverify.types.dtypes import Array, Shape
 

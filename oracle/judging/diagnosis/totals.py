@@ -3,10 +3,11 @@
 import math
 from abc import abstractmethod
 from collections.abc import Iterator
-from functools import cached_property, partial
+from functools import partial
 
 import numpy as np
 
+from opverify.caching import cached_property
 from opverify.oracle.bounds.precision import FLOAT32_ROUNDOFF
 from opverify.oracle.core.operator import Operator
 from opverify.oracle.judging.diagnosis.formula import Explanation, Formula, Rows, row_sums

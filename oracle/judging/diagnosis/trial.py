@@ -2,11 +2,11 @@
 
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import Any, TypeVar
 
 import numpy as np
 
+from opverify.caching import cached_property
 from opverify.oracle.compute.shelf import Need
 from opverify.oracle.core.node import Node
 from opverify.oracle.core.operator import Operator, checked, operators

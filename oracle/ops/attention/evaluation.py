@@ -4,10 +4,11 @@ import math
 import weakref
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from functools import cache, cached_property, lru_cache, partial
+from functools import cache, lru_cache, partial
 
 import numpy as np
 
+from opverify.caching import cached_property
 from opverify.oracle.bounds.estimate import Estimate, joined
 from opverify.oracle.bounds.precision import SHORT_FLOATS, Precision
 from opverify.oracle.bounds.replay import Losses

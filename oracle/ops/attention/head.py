@@ -6,10 +6,10 @@ With what their bounds need they take ten times their own bytes, which is too mu
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
 
+from opverify.caching import cached_property
 from opverify.oracle.bounds.estimate import Estimate, finite_or_zero
 from opverify.oracle.bounds.precision import Precision
 from opverify.oracle.compute.chunks import as_slice, overlap, runs

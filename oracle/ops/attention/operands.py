@@ -1,11 +1,11 @@
 """Queries, keys and values as attention uses them: projected, normalised and turned, or read from a cache."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 from operator import itemgetter
 
 import numpy as np
 
+from opverify.caching import cached_property
 from opverify.oracle.bounds import functions
 from opverify.oracle.bounds.estimate import Estimate, finite_or_zero, joined
 from opverify.oracle.bounds.precision import Precision

@@ -7,11 +7,11 @@ so does the error of a key that has all of the weight.
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from opverify.caching import cached_property
 from opverify.oracle.bounds.estimate import Estimate, finite_or_zero
 from opverify.oracle.bounds.functions import exp_share
 from opverify.oracle.bounds.replay import Losses

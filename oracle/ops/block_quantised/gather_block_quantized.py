@@ -1,10 +1,10 @@
 """GatherBlockQuantized."""
 
 import math
-from functools import cached_property
 
 import numpy as np
 
+from opverify.caching import cached_property
 from opverify.oracle.bounds.estimate import Estimate, finite_or_zero, relative
 from opverify.oracle.bounds.precision import Precision
 from opverify.oracle.compute.chunks import Chunk

@@ -2,10 +2,10 @@
 
 import math
 from collections.abc import Mapping
-from functools import cached_property
 
 import numpy as np
 
+from opverify.caching import cached_property
 from opverify.errors import NotCovered
 from opverify.oracle.bounds.estimate import Estimate, finite_or_zero
 from opverify.oracle.bounds.sums import spread

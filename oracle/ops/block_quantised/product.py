@@ -4,10 +4,11 @@ import math
 from abc import abstractmethod
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
-from functools import cached_property, partial
+from functools import partial
 
 import numpy as np
 
+from opverify.caching import cached_property
 from opverify.oracle.bounds.estimate import Estimate, finite_or_zero
 from opverify.oracle.compute.blas import each_product
 from opverify.oracle.compute.chunks import Chunk, Returned, chunk_shape, each_chunk, fits_a_chunk, run_all, runs, split

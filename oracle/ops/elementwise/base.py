@@ -2,10 +2,11 @@
 
 from abc import abstractmethod
 from collections.abc import Callable, Collection, Iterator, Sequence
-from functools import cached_property, partial
+from functools import partial
 
 import numpy as np
 
+from opverify.caching import cached_property
 from opverify.oracle.bounds.estimate import Estimate, relative
 from opverify.oracle.bounds.precision import Precision
 from opverify.oracle.compute.chunks import Chunk, chunk_shape, spread_over

@@ -2,11 +2,12 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import partial
 from itertools import permutations
 
 import numpy as np
 
+from opverify.caching import cached_property
 from opverify.oracle.bounds.estimate import Estimate, finite_or_zero
 from opverify.oracle.bounds.precision import Precision
 from opverify.oracle.core.answer import Block

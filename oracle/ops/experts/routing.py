@@ -1,10 +1,10 @@
 """Which experts a token may go to, and how much each of them counts."""
 
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
+from opverify.caching import cached_property
 from opverify.oracle.bounds import functions
 from opverify.oracle.bounds.estimate import DIVISION_ULPS, Estimate, finite_or_zero
 from opverify.oracle.bounds.precision import Precision

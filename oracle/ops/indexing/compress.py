@@ -1,9 +1,8 @@
 """Compress."""
 
-from functools import cached_property
-
 import numpy as np
 
+from opverify.caching import cached_property
 from opverify.oracle.core.answer import Answer
 from opverify.oracle.core.node import Node
 from opverify.oracle.core.operator import DataShapedOperator, checked

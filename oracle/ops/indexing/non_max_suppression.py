@@ -1,10 +1,10 @@
 """NonMaxSuppression."""
 
 from collections.abc import Sequence
-from functools import cached_property
 
 import numpy as np
 
+from opverify.caching import cached_property
 from opverify.oracle.bounds.precision import FLOAT32_ROUNDOFF
 from opverify.oracle.compute.chunks import Chunk, in_parallel, runs
 from opverify.oracle.core.answer import Answer

@@ -1,9 +1,8 @@
 """NonZero."""
 
-from functools import cached_property
-
 import numpy as np
 
+from opverify.caching import cached_property
 from opverify.oracle.compute.chunks import Chunk
 from opverify.oracle.core.answer import Answer, Block
 from opverify.oracle.core.node import Node

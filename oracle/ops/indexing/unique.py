@@ -1,10 +1,11 @@
 """Unique."""
 
 from collections.abc import Iterator
-from functools import cached_property, partial
+from functools import partial
 
 import numpy as np
 
+from opverify.caching import cached_property
 from opverify.oracle.compute.arrays import same_values
 from opverify.oracle.compute.chunks import Chunk, each_chunk, runs
 from opverify.oracle.core.answer import Answer

@@ -3,10 +3,11 @@
 import math
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
-from functools import cached_property, reduce
+from functools import reduce
 
 import numpy as np
 
+from opverify.caching import cached_property
 from opverify.oracle.bounds import functions
 from opverify.oracle.bounds.estimate import Estimate
 from opverify.oracle.bounds.precision import Precision

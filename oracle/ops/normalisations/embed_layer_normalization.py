@@ -1,10 +1,11 @@
 """EmbedLayerNormalization: BERT's first layer, which normalises the sum of a token's embeddings."""
 
 from collections.abc import Callable
-from functools import cached_property, reduce
+from functools import reduce
 
 import numpy as np
 
+from opverify.caching import cached_property
 from opverify.oracle.compute.chunks import Chunk
 from opverify.oracle.core.answer import Answer
 from opverify.oracle.core.operator import checked

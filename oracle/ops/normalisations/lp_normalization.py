@@ -1,10 +1,10 @@
 """LpNormalization."""
 
 from dataclasses import replace
-from functools import cached_property
 
 import numpy as np
 
+from opverify.caching import cached_property
 from opverify.oracle.bounds import functions
 from opverify.oracle.bounds.estimate import Estimate
 from opverify.oracle.compute.chunks import Chunk, spread_over

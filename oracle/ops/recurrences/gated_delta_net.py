@@ -2,11 +2,11 @@
 
 import math
 from dataclasses import replace
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
+from opverify.caching import cached_property
 from opverify.oracle.bounds import functions
 from opverify.oracle.bounds.estimate import Estimate
 from opverify.oracle.compute.chunks import Chunk

@@ -2,10 +2,10 @@
 
 import math
 from dataclasses import replace
-from functools import cached_property
 
 import numpy as np
 
+from opverify.caching import cached_property
 from opverify.oracle.bounds.estimate import DIVISION_ULPS, Estimate, finite_or_zero
 from opverify.oracle.bounds.precision import Precision
 from opverify.oracle.core.answer import Block

@@ -5,10 +5,11 @@ from abc import abstractmethod
 from collections.abc import Sequence
 from copy import copy
 from dataclasses import replace
-from functools import cache, cached_property, partial
+from functools import cache, partial
 
 import numpy as np
 
+from opverify.caching import cached_property
 from opverify.oracle.bounds.estimate import Estimate
 from opverify.oracle.bounds.precision import Precision
 from opverify.oracle.compute.shelf import Need, Shelf

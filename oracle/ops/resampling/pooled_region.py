@@ -3,12 +3,13 @@
 import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property, reduce
+from functools import reduce
 from itertools import product, starmap
 from typing import Literal
 
 import numpy as np
 
+from opverify.caching import cached_property
 from opverify.oracle.bounds.estimate import finite_or_zero
 from opverify.oracle.bounds.precision import Precision
 from opverify.oracle.bounds.sums import worst_share

@@ -2,11 +2,11 @@
 
 import math
 from dataclasses import dataclass
-from functools import cached_property
 from itertools import product
 
 import numpy as np
 
+from opverify.caching import cached_property
 from opverify.oracle.compute.chunks import Chunk, chunk_shape
 from opverify.oracle.core.answer import Answer
 from opverify.oracle.core.node import Node

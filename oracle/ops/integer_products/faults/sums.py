@@ -1,10 +1,11 @@
 """How the sums of a quantised product go wrong: as those of any product do, or by saturating."""
 
 from collections.abc import Iterator
-from functools import cached_property, partial
+from functools import partial
 
 import numpy as np
 
+from opverify.caching import cached_property
 from opverify.oracle.judging.diagnosis.formula import Explanation, Rows, column, row_sums
 from opverify.oracle.judging.diagnosis.trial import Suspect, Trial, suspects_of
 from opverify.oracle.ops.integer_products.base import IntegerProduct

@@ -3,11 +3,11 @@
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
+from opverify.caching import cached_property
 from opverify.oracle.bounds import functions
 from opverify.oracle.bounds.estimate import Estimate
 from opverify.oracle.bounds.precision import Precision

@@ -3,10 +3,11 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import partial
 
 import numpy as np
 
+from opverify.caching import cached_property
 from opverify.oracle.compute.chunks import runs
 from opverify.oracle.compute.shelf import Shelf
 from opverify.types.dtypes import Array

@@ -3,10 +3,10 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
 
+from opverify.caching import cached_property
 from opverify.oracle.bounds.estimate import Estimate, finite_or_zero, rounded
 from opverify.oracle.bounds.sums import norm_from, spread
 from opverify.oracle.ops.recurrences.carried import leaning_share, through_sums

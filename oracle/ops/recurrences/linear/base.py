@@ -4,10 +4,11 @@ import math
 from collections.abc import Iterator
 from copy import copy
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import partial
 
 import numpy as np
 
+from opverify.caching import cached_property
 from opverify.oracle.bounds import functions
 from opverify.oracle.bounds.estimate import Estimate, finite_or_zero, rounded
 from opverify.oracle.bounds.precision import FLOAT32_ROUNDOFF, Precision

@@ -1,11 +1,12 @@
 """The groups of a running sum."""
 
 import math
-from functools import cache, cached_property
+from functools import cache
 from typing import Any
 
 import numpy as np
 
+from opverify.caching import cached_property
 from opverify.oracle.bounds.precision import Precision
 from opverify.oracle.bounds.replay import Losses, replay_prefixes
 from opverify.oracle.compute.chunks import Chunk, spread_over

@@ -3,10 +3,10 @@
 import math
 from dataclasses import dataclass
 from fractions import Fraction
-from functools import cached_property
 
 import numpy as np
 
+from opverify.caching import cached_property
 from opverify.oracle.ops.resampling.remap import OUTSIDE
 from opverify.types.dtypes import Array
 

@@ -2,10 +2,10 @@
 
 import math
 from collections.abc import Callable
-from functools import cached_property
 
 import numpy as np
 
+from opverify.caching import cached_property
 from opverify.oracle.bounds.precision import FLOAT32_ROUNDOFF, Precision
 from opverify.oracle.bounds.sums import worst_share
 from opverify.oracle.compute.chunks import Chunk, chunk_shape

@@ -3,10 +3,10 @@
 import math
 from dataclasses import dataclass
 from fractions import Fraction
-from functools import cached_property
 
 import numpy as np
 
+from opverify.caching import cached_property
 from opverify.errors import InvalidCase
 from opverify.oracle.compute.table_cache import array_cache
 from opverify.oracle.ops import FLOAT64_INTEGERS

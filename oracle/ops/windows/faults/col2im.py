@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from functools import cached_property
 
 import numpy as np
 
+from opverify.caching import cached_property
 from opverify.oracle.compute.chunks import Chunk
 from opverify.oracle.judging.diagnosis.trial import Suspect, Trial, suspects_of
 from opverify.oracle.ops.windows.col2im import Col2Im, Cover
