@@ -25,13 +25,10 @@ _REMARKS = ("doc_string", "metadata_props", "producer_name", "producer_version")
 
 def require_text_names(message: Message) -> None:
     """Protobuf lets a name that is not UTF-8 through, as bytes. Remarks, which nothing here reads, may be anything."""
-    for field in message.DESCRIPTOR.fields:
+    for field, held in message.ListFields():
         if field.type not in (field.TYPE_STRING, field.TYPE_MESSAGE) or field.name in _REMARKS:
             continue
-        held = getattr(message, field.name)
-        if isinstance(held, str | bytes | Message):
-            held = [held] if message.HasField(field.name) else []
-        for value in held:
+        for value in [held] if isinstance(held, str | bytes | Message) else held:
             if isinstance(value, bytes):
                 raise DecodeError(f"the {field.name} {quote(value)} is not UTF-8")
             if isinstance(value, Message):

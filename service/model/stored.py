@@ -19,7 +19,7 @@ from google.protobuf.message import DecodeError
 from onnx import helper, numpy_helper
 
 from opverify.errors import InvalidCase, quote
-from opverify.formats.onnx_model import opsets_of
+from opverify.formats.onnx_model import opsets_of, require_text_names
 from opverify.oracle.core.limits import Limits
 from opverify.service.model.graphs import all_tensors
 from opverify.service.model.source import Source
@@ -100,7 +100,9 @@ def data_file_of(file: Path) -> Path:
 def read_graph(file: Path) -> onnx.ModelProto:
     """Without its external data."""
     try:
-        return onnx.load(file, format="protobuf", load_external_data=False)
+        proto = onnx.load(file, format="protobuf", load_external_data=False)
+        require_text_names(proto)
+        return proto
     except (DecodeError, ValueError) as problem:
         raise InvalidCase(file.name, f"not a usable ONNX model: {problem}") from None
 

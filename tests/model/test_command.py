@@ -197,6 +197,9 @@ def test_bad_input_is_named_and_nothing_is_overwritten(chain, capsys):
     assert chain.read_bytes() == before
     with pytest.raises(InvalidCase, match="hf:OWNER/REPOSITORY/FILE"):
         check("hf:model.onnx", on=Runtime(), folder=chain.parent)
+    chain.write_bytes(chain.read_bytes().replace(b"com.microsoft", b"\xffom.microsoft"))
+    assert check(chain).status == 2
+    assert "is not UTF-8" in capsys.readouterr().err
     chain.write_bytes(b"not a model")
     assert check(chain).status == 2
     assert "not a usable ONNX model" in capsys.readouterr().err
