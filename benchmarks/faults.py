@@ -19,7 +19,7 @@ from benchmarks.planted import NUMPY_FAULTS, STARTER_FAULTS, ChangedKernel, Edit
 from benchmarks.planted.ordinary import ordinary_case
 from opverify import load_cases
 from opverify.client.callables import call
-from opverify.errors import NotCovered
+from opverify.errors import InvalidCase, NotCovered
 from opverify.formats import fixtures_folder
 from opverify.oracle.core.operator import resolve
 from opverify.service.candidates.base import Candidate
@@ -76,9 +76,10 @@ class Controlled:
         self.set_aside = 0
 
     def __call__(self, case: Case) -> Verdict:
-        # These kernels give only the first output.
+        # These kernels give only the outputs that an operator must have.
         first_only = {"output_count": 1, "output_names": None, "expected": case.expected and case.expected[:1]}
-        case = case.model_copy(update={**first_only, "declared": None})
+        with suppress(InvalidCase):
+            case = resolve(case.model_copy(update={**first_only, "declared": None})).node.case
         verdict = self._faulty(case)
         if verdict.status == "fail" and self._honest(case).status == "fail":
             self.set_aside += 1
