@@ -98,6 +98,10 @@ def round_digits(values: Array, dtype: str) -> Array:
         return np.asarray(np.rint(values / step) * step)
 
 
+def is_subnormal(values: Array) -> Array:
+    return np.asarray((np.abs(values) < float_info(values.dtype.name).smallest_normal) & (values != 0))
+
+
 def round_floats(values: Array, dtype: str) -> Array:
     """Rounds once, to nearest even, into a float dtype.
 

@@ -7,6 +7,7 @@ from benchmarks.adding import add
 from opverify import Tensor
 from opverify.oracle.core.operator import resolve
 from opverify.oracle.core.readings import READINGS, Concern
+from opverify.oracle.judging.judge import judge
 from opverify.oracle.judging.reading_search import explaining
 from opverify.service.cli import main
 from opverify.types.candidate import OutputsSpec
@@ -124,6 +125,20 @@ def test_what_wgsl_leaves_open_fails_with_a_message_that_says_so(case, output, r
 )
 def test_the_ends_of_float32_and_a_harmless_flush_stay_ambiguous(case, output):
     assert verdict_on(case, output).status == "ambiguous"
+
+
+@pytest.mark.parametrize(
+    "case_of",
+    [
+        lambda x: node("RMSNormalization", f32([[x, x]]), f32([np.inf, 1])),
+        lambda x: node("CausalConvWithState", f32([[[x, 1]]]), f32([[[np.inf]]])),
+        lambda x: node("RotaryEmbedding", f32([[[[x, 1]]]]), f32([[[np.inf]]]), f32([[[0]]])),
+    ],
+)
+def test_a_flushed_factor_turns_an_infinite_product_into_nan(case_of):
+    flushed = [answer.rounded() for answer in resolve(case_of(0)).answers()]
+    assert judge(resolve(case_of(1e-39)), flushed).readings == ["flush_subnormals"]
+    assert judge(resolve(case_of(1e-30)), flushed).status == "fail"
 
 
 def test_a_subnormal_that_is_a_little_off_was_not_flushed():

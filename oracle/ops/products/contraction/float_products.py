@@ -15,7 +15,7 @@ from opverify.oracle.bounds.sums import Sums, norm_from, summed
 from opverify.oracle.compute.chunks import Chunk, spread_over
 from opverify.oracle.core.answer import Block
 from opverify.oracle.core.readings import NON_FINITE_SPREADS, Reading
-from opverify.types.dtypes import Array, float_info
+from opverify.types.dtypes import Array, is_subnormal
 
 if TYPE_CHECKING:
     from opverify.oracle.ops.products.contraction.sum_of_products import SumOfProducts
@@ -26,10 +26,6 @@ PADDING_SKIPPED = Reading("padding_skipped", "a NaN or infinite weight is not mu
 _LARGEST_FLOAT32_FACTOR, _MOST_FLOAT32_TERMS, _LEAST_FLOAT32_SQUARES = 2**16, 2**16, 2.0**-50
 # Below these, the multiplications are too few to repay a search for large factors.
 _WORK_PER_ELEMENT, _LEAST_WORK = 32, 1 << 24
-
-
-def _is_subnormal(x: Array) -> Array:
-    return np.asarray((np.abs(x) < float_info(x.dtype.name).smallest_normal) & (x != 0))
 
 
 def _is_large(x: Array) -> Array:
@@ -54,7 +50,7 @@ class FloatProducts:
         # One flag for each factor.
         self._has_non_finite = self._factors_with("non-finite", lambda x: ~np.isfinite(x))
         self._cleaned = finite_or_zero if self._has_non_finite.any() else np.asarray
-        self._flushes = bool(self._precision.flushed_below) and self._factors_with("subnormal", _is_subnormal).any()
+        self._flushes = bool(self._precision.flushed_below) and self._factors_with("subnormal", is_subnormal).any()
         self._addends = [(op.added(each), each.weight) for each in (op.addend, op.residual) if each]
         self._roundings = len(op.factors) - 1
         """How often a term may have been rounded before it is added."""
