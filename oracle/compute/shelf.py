@@ -7,7 +7,7 @@ from enum import IntEnum
 from typing import Any, Generic, Protocol, TypeVar
 from weakref import WeakSet
 
-_MOST_BYTES = 200 << 20
+_MOST_BYTES = 176 << 20
 """On all shelves together, however many threads, readings and suspects are at work."""
 _LOCK = threading.RLock()
 _CLOCK = itertools.count()

@@ -33,7 +33,7 @@ _TILE_SCORES = 1 << 17
 """So many scores, with their temporaries, stay in the cache."""
 _FEWEST_ROWS = 32
 """A product with fewer rows spends its time on reading the keys."""
-_MOST_SCORES, _KEY_ELEMENTS_PER_SCORE = 1 << 21, 16
+_MOST_SCORES, _KEY_ELEMENTS_PER_SCORE = 1 << 20, 16
 """Yet all threads together hold no more scores than that, or than take about as much memory as the keys and values."""
 _HEADS_KEPT = max(THREADS, 2)
 """Neighbouring chunks use the same keys and values, and each thread is at work on a chunk."""

@@ -70,7 +70,7 @@ class Projections(Operator):
             tensor.numpy()  # Generated data is made here, once, and not in each thread.
         if self.gain is None:
             return [each.bound().estimate for each in self.projections]
-        normalised = _Normalised(self, self.gain.numpy().astype(np.float64))
+        normalised = _Normalised(self, self.gain.numpy())
         return [normalised.projected_by(each) for each in self.projections]
 
     def sum_answers(self) -> list[Answer]:
@@ -102,7 +102,7 @@ class _Normalised:
     def __init__(self, op: Projections, gain: Array) -> None:
         self._dtype = op.a.dtype
         self._precision = precision = Precision.of(op.node, self._dtype)
-        self._gain, self._epsilon, self._largest_gain = gain, op.epsilon, np.abs(finite_or_zero(gain)).max()
+        self._gain, self._epsilon, self._largest_gain = gain, op.epsilon, np.abs(finite_or_zero(widened(gain))).max()
         a = op.a.numpy()
         self._a, self._skip = a, None if op.skip is None else op.skip.numpy()
         self._groups = combined(
@@ -124,7 +124,7 @@ class _Normalised:
         if self._skip is not None:
             x += self._skip[index]
         x *= self._factor[index]
-        x *= self._gain
+        x *= widened(self._gain)
         if is_chunk:
             self._latest.index, self._latest.values = index, x
         return x
@@ -164,7 +164,7 @@ class _Normalised:
 
 
 def _largest_met(x: Array, factor: Array, gain: Array) -> Array:
-    return np.asarray(np.maximum(np.abs(x), np.abs(x * factor * gain)))
+    return np.asarray(np.maximum(np.abs(x), np.abs(x * factor * widened(gain))))
 
 
 def draw_shared_inputs(

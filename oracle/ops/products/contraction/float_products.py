@@ -182,13 +182,14 @@ class FloatProducts:
 
     @cached_property
     def _replays(self) -> SampledReplays:
-        op = self._op
+        # `listing` must not refer to this object, or the cycle would keep the operator until the next collection.
+        op, addends = self._op, self._addends
         shape = op.outputs[0].shape
 
         def listing(positions: Array) -> Array:
             indices = np.unravel_index(positions, shape) if shape else ()
             terms = op.listed(indices) * op.scale
-            for addend, weight in self._addends:
+            for addend, weight in addends:
                 if weight:
                     # An addend goes first, so that one order starts from it and the reverse ends with it.
                     terms[(0,) * (terms.ndim - 1)] += np.broadcast_to(addend, shape)[indices].astype(float) * weight
