@@ -59,13 +59,14 @@ def _garbage(case: Case) -> list[Array]:
     return [OUTPUTS["garbage"](each) for each in _right(case)]
 
 
-_KINDS: dict[str, tuple[Callable[[Case], list[Array]], str]] = {
-    "right": (_right, "pass"),
-    "float16": (lambda case: outputs_in_float16(resolve(case)), "ambiguous"),
-    "wrong": (_with_a_fault, "fail"),
-    "garbage": (_garbage, "fail"),
+_KINDS: dict[str, tuple[Callable[[Case], list[Array]], list[str]]] = {
+    "right": (_right, ["pass"]),
+    # A fused normalisation may round to float16 between its steps anyway.
+    "float16": (lambda case: outputs_in_float16(resolve(case)), ["ambiguous", "pass"]),
+    "wrong": (_with_a_fault, ["fail"]),
+    "garbage": (_garbage, ["fail"]),
 }
-"""How each kind of output is made, and the status that it must get."""
+"""How each kind of output is made, and the statuses that it may get."""
 
 
 @dataclass(frozen=True)
@@ -118,7 +119,7 @@ def main() -> None:
                 verdict = ", ".join([found.status, *found.causes])
                 figures = found.seconds, found.processor_seconds, found.peak_bytes / 1e6, allowed / 1e6
                 row(case.name, kind, verdict, *figures)
-                if found.status != _KINDS[kind][1] or found.seconds > _MOST_SECONDS or found.peak_bytes > allowed:
+                if found.status not in _KINDS[kind][1] or found.seconds > _MOST_SECONDS or found.peak_bytes > allowed:
                     misses.append(f"{case.name} ({kind})")
     print(f"\nMisjudged, over {_MOST_SECONDS} s or over the memory allowed: {', '.join(misses) or 'none'}")
     sys.exit(bool(misses))
