@@ -11,6 +11,7 @@ from pathlib import Path
 from opverify.errors import InvalidCase
 from opverify.service.candidates.local import parse_spec
 from opverify.service.cli.background import Background
+from opverify.service.cli.heaps import share_heaps
 from opverify.service.cli.report_files import refuse_overwriting
 from opverify.service.cli.session import Session, open_session
 from opverify.service.cli.terminal import Terminal
@@ -91,6 +92,7 @@ def run(options: Namespace) -> int:
     parse_spec(options.candidate)
     # Twins wait for the one worker. A second would compile every shader again, and hold its own copy.
     options.workers = 1
+    share_heaps()
     return run_in(options, open_session(options))
 
 

@@ -7,7 +7,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from opverify.types.run import Result
 
 _MOST_NODES = 64
-_MOST_BYTES = 32 << 20
+_MOST_BYTES = 16 << 20
 
 
 class Backlog:

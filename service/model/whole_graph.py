@@ -98,9 +98,8 @@ class WholeGraph:
         fusion = _first_to_drift(list(steps.fused.values()), self._nodes)
         is_lossy = fusion and fusion.checked and fusion.checked.is_lossy
         is_like_steps = steps.outputs and worst(self._reference.errors(outputs, steps.outputs)) <= NEGLIGIBLE_ERROR
-        if (is_lossy or (steps.is_coarse and is_like_steps)) and worst(
-            self._reference.errors(outputs)
-        ) <= GARBAGE_ERROR:
+        is_usable = worst(self._reference.errors(outputs)) <= GARBAGE_ERROR
+        if is_usable and (is_lossy or (steps.is_coarse and is_like_steps)):
             # The optimiser has chosen a coarser kernel, which is right by its own definition.
             return None
         if self._is_off(self._run(optimise=False), checked_runs):
