@@ -121,7 +121,8 @@ def _allclose_tests(fault: ChangedKernel) -> dict[str, str]:
             return _FALSE_ALARM
         return _MISSED if np.allclose(faulty, right, rtol, atol) else _CAUGHT
 
-    return {name: outcome(*by_dtype[fault.dtype]) for name, by_dtype in _TOLERANCES.items()}
+    # Integers are compared exactly.
+    return {name: outcome(*by_dtype.get(fault.dtype, (0, 0))) for name, by_dtype in _TOLERANCES.items()}
 
 
 def _measure(number: int, cases: int | None, seconds: float, hunts_only: bool) -> _Score:

@@ -16,7 +16,7 @@ from opverify.oracle.bounds.precision import SHORT_FLOATS, Precision
 from opverify.oracle.compute.arrays import select
 from opverify.oracle.compute.chunks import Chunk, is_shared, spread_over
 from opverify.oracle.core.answer import Answer, Block
-from opverify.oracle.core.readings import DIRECTED_ROUNDING, FORMULA_BREAKS_DOWN, Reading
+from opverify.oracle.core.readings import DIRECTED_ROUNDING, FORMULA_BREAKS_DOWN, NON_FINITE_SPREADS, Reading
 from opverify.types.dtypes import Array, float_info, is_float, round_floats, saturate
 from opverify.types.tensor import TensorType
 
@@ -106,7 +106,17 @@ class Estimate:
                 return from_factor
             return _add_in_place(from_factor, _add_in_place(np.abs(factor.value), factor.error) * self.error)
 
-        return rounded([self, factor], self.value * factor.value, inherited=inherited)
+        product = rounded([self, factor], self.value * factor.value, inherited=inherited)
+
+        def may_be_zero_times_infinity() -> Array:
+            is_infinite = np.isinf(product.value)
+            if is_infinite.any():
+                is_infinite = is_infinite & (
+                    (np.abs(self.value) <= self.error) | (np.abs(factor.value) <= factor.error)
+                )
+            return np.asarray(is_infinite)
+
+        return product.overflowing_at(may_be_zero_times_infinity, NON_FINITE_SPREADS)
 
     def __truediv__(self, other: "Estimate | Error") -> "Estimate":
         divisor, precision = self._operand(other), self.precision

@@ -42,6 +42,12 @@ def test_the_second_half_gates_the_first():
     assert right(node(BIAS_SPLIT_GELU, f32([[[1, 2, 30, -30]]]), f32([1, 1, 10, 0]))).round(9).tolist() == [[[80, 0]]]
 
 
+@pytest.mark.parametrize(("gate", "status"), [(-22, "ambiguous"), (-2, "fail")])
+def test_a_gate_that_underflows_turns_an_infinity_into_nan(gate, status):
+    case = node(BIAS_SPLIT_GELU, f32([[[np.inf, gate]]]), f32([0, 0]))
+    assert verdict_on(case, f32([[[np.nan]]])).status == status
+
+
 def test_fast_gelu_repeats_a_bias_of_another_length(on_kernels):
     case = node(FAST_GELU, np.full((2, 4), 10, np.float32), f32([1, 2, 3]))
     assert right(case).tolist() == [[11, 12, 13, 11], [12, 13, 11, 12]]
