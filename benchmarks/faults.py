@@ -76,10 +76,11 @@ class Controlled:
         self.set_aside = 0
 
     def __call__(self, case: Case) -> Verdict:
-        # These kernels give only the outputs that an operator must have.
-        first_only = {"output_count": 1, "output_names": None, "expected": case.expected and case.expected[:1]}
-        with suppress(InvalidCase):
-            case = resolve(case.model_copy(update={**first_only, "declared": None})).node.case
+        if len(resolve(case).largest_outputs) > 1 and not self._honest(case).ok:
+            # Most of these kernels give only the first output.
+            first_only = {"output_count": 1, "output_names": None, "expected": case.expected and case.expected[:1]}
+            with suppress(InvalidCase):
+                case = resolve(case.model_copy(update={**first_only, "declared": None})).node.case
         verdict = self._faulty(case)
         if verdict.status == "fail" and self._honest(case).status == "fail":
             self.set_aside += 1

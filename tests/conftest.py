@@ -34,6 +34,16 @@ def own_settings(tmp_path_factory):
         yield
 
 
+def pytest_collection_modifyitems(items):
+    """The files that take minutes start first, so that no process is left alone with one at the end."""
+    items.sort(
+        key=lambda item: (
+            item.path.name not in ("test_dashboard.py", "test_docs.py"),
+            item.path.parent.name != "service",
+        )
+    )
+
+
 @pytest.fixture(scope="session")
 def engine():
     with closing(Engine(Settings())) as made:
