@@ -36,6 +36,8 @@ class Operator(ABC):
     outputs: list[TensorType]
     work = 0
     """Multiplications, where they far outnumber the elements."""
+    piece_bytes = 0
+    """The memory for judging the largest piece that cannot be cut, where that can far exceed the tensors."""
     since = 1
     """The oldest opset that this class implements."""
     lacking_peers: tuple[str, ...] = ()
@@ -155,5 +157,6 @@ def checked(operator: Operator) -> Operator:
     """Raises LimitExceeded for one that asks for too much."""
     node = operator.node
     node.limits.check("max_case_bytes", operator.nbytes, "case", "bytes of tensors")
+    node.limits.check("max_case_bytes", operator.piece_bytes, "case", "bytes to judge a part that cannot be cut")
     node.limits.check("max_work", operator.work, "case", "multiplications")
     return operator

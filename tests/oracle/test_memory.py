@@ -4,6 +4,8 @@ import numpy as np
 import pytest
 
 from benchmarks.memory import ALLOWED, as_if_large, peaks, small_case
+from opverify.errors import LimitExceeded
+from opverify.oracle.core.limits import Limits
 from opverify.oracle.core.operator import resolve
 from opverify.oracle.ops.products import conv
 from opverify.oracle.ops.reductions.folds.groups import AlongAxes
@@ -125,3 +127,27 @@ def test_weights_that_are_too_large_to_keep_give_the_same_sums(op, filters, monk
     operator = resolve(case)
     assert np.array_equal(operator.answers()[0].rounded(), expected)
     assert ("weights", "values") not in operator.kept
+
+
+@pytest.mark.parametrize(
+    "case",
+    [
+        node("DFT", noise(1, 20_000, 1)),
+        node("Attention", noise(1, 1, 1, 1), noise(1, 1, 20_000, 1), noise(1, 1, 20_000, 1)),
+        node("Attention", *[noise(1, 1, 1, 500)] * 3),
+        node(
+            "com.microsoft.DynamicQuantizeLSTM",
+            noise(1, 2000, 1),
+            *[noise(1, 1, 4, dtype="uint8")] * 2,
+            *[None] * 5,
+            *[np.float32([1]), np.uint8([128])] * 2,
+            hidden_size=1,
+        ),
+    ],
+    ids=lambda case: case.op,
+)
+def test_a_small_case_with_a_large_piece_that_cannot_be_cut_is_refused(case):
+    limits = Limits(max_case_bytes=1 << 20)
+    assert resolve(case).nbytes < limits.max_case_bytes // 4
+    with pytest.raises(LimitExceeded, match="cannot be cut"):
+        resolve(case, limits)

@@ -17,6 +17,8 @@ from opverify.oracle.ops.attention.operands import stored_layout
 from opverify.oracle.ops.attention.twin import attention_twins
 from opverify.types.tensor import TensorType
 
+_BYTES_PER_KEY, _BYTES_PER_CHANNEL_PAIR = 400, 32
+"""For judging the scores of one query, and the covariance of one head's keys and values."""
 _WORK_PER_HEAD = 200_000
 """Setting to work on one head of one sequence takes as long as this many multiplications."""
 
@@ -42,6 +44,8 @@ class AttentionOperator(Operator):
             tokens = math.prod(self.node.input(attention.projection.input).shape[:-1])
             self._products += tokens * self.node.input(attention.projection.weights).size
         self.work = self._products + _WORK_PER_HEAD * attention.batch * attention.key.new.heads
+        keys, channel_pairs = int(np.max(attention.most_keys, initial=0)), query.width * attention.output.width
+        self.piece_bytes = max(_BYTES_PER_KEY * keys, _BYTES_PER_CHANNEL_PAIR * channel_pairs) if scores else 0
 
     def redone(self, node: Node) -> Operator:
         other = super().redone(node)

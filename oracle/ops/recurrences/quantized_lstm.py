@@ -30,6 +30,8 @@ OTHER_LEVELS = Reading(
 _TOP_LEVEL = 255
 _SCALE_ULPS = 2 + DIVISION_ULPS
 """The range's ends may be off by half an ulp each. They are subtracted, and the difference is divided."""
+_BYTES_PER_STATE_ELEMENT = 1400
+"""For judging one step, in which the whole batch shares a range."""
 _LEVEL_DEVIATION = 20
 """Of drawn weights."""
 
@@ -78,6 +80,7 @@ class DynamicQuantizeLSTM(LSTM, ops=["com.microsoft.DynamicQuantizeLSTM"]):
 
     def __init__(self, node: Node) -> None:
         super().__init__(node)
+        self.piece_bytes = _BYTES_PER_STATE_ELEMENT * self.batch * self.hidden
         for name in "WR":
             require_shape(node, f"{name}_scale", (self.directions,), (self.directions, self.gates * self.hidden))
             require_shape(node, f"{name}_zero_point", node.input(f"{name}_scale").shape)

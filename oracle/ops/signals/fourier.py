@@ -26,6 +26,8 @@ _REAL, _COMPLEX = 1, 2
 """The length of the last axis."""
 _AXIS_INPUT_SINCE = 20
 _DEFAULT_AXIS = -2
+_BYTES_PER_POINT = 200
+"""For judging a line, which is transformed whole."""
 _LONGEST_WITH_TWINS = 1 << 14
 """In a longer transform, coarse factors may lose as much as one term of a twin."""
 _MODEL_FRAMES = (400, 512, 20, 320, 1024, 2048, 1200, 509)
@@ -72,6 +74,7 @@ class Fourier(Operator):
         shape = (*with_axis(lines, self.axis, self.bins), _REAL if self.has_real_output else _COMPLEX)
         self.outputs = [self.node.output(self.x.dtype, shape)]
         self.work = 4 * self.outputs[0].size * self.length.bit_length()
+        self.piece_bytes = _BYTES_PER_POINT * self.length if self.outputs[0].size else 0
 
     def answers(self) -> list[Answer]:
         output = self.outputs[0]
