@@ -60,6 +60,10 @@ class Worker:
             raise
         finally:
             self._deadline = float("inf")
+        if self._timed_out:
+            # Its children are killed first, so a worker may still report that. It must not get the next case.
+            self.close()
+            raise self._why_it_died(timeout)
         if must_restart:
             self.close()
         if isinstance(reply, OpverifyError):

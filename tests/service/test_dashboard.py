@@ -9,6 +9,7 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from opverify import load_cases
+from opverify.formats import native
 from opverify.gpu.codegen.registry import build_program
 from opverify.gpu.kernels.resampling import blocks
 from opverify.oracle.core.operator import resolve
@@ -18,6 +19,7 @@ from tests.gpu.test_kernel_paths import PATHS
 from tests.model.support import check
 from tests.model.test_causes import rms_norm
 from tests.service.test_runs import PAD, RIGHT, WRONG, submitted
+from tests.support import EFFORT
 
 FLAGS = [
     "--enable-unsafe-webgpu",
@@ -92,14 +94,23 @@ def test_from_a_first_visit_to_a_case(page, tmp_path):
         expect(page.locator(".source").first).to_contain_text("@compute")
 
 
-def test_every_fixture_passes_on_the_browsers_own_webgpu(page, server):
+def test_every_operator_passes_on_the_browsers_own_webgpu(page, server):
+    """SwiftShader takes minutes to compile all fixtures, so that needs an EFFORT above 1."""
+    cases = load_cases() if EFFORT > 1 else list({case.op: case for case in load_cases()}.values())
+
+    def with_these_cases(route):
+        if route.request.method != "POST":
+            return route.continue_()
+        return route.continue_(post_data=json.dumps(route.request.post_data_json | json.loads(native.write(cases))))
+
+    page.route("**/v1/runs", with_these_cases)
     page.goto(server.url)
     button(page, "Run on this browser's GPU").click()
     page.wait_for_url("**/runs/*")
     expect(page.locator(".summary .state")).to_have_text("done", timeout=600_000)
     results = server.get(f"/v1/runs/{page.url.rpartition('/')[2]}/results").json()["results"]
     assert {result["name"]: result["message"] for result in results if result["status"] != "pass"} == {}
-    assert len(results) == len(load_cases())
+    assert len(results) == len(cases)
     page.get_by_role("link", name="Overview").click()
     expect(page.get_by_role("columnheader", name="Chrome").first).to_be_visible()
 
