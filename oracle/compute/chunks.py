@@ -157,6 +157,11 @@ def each_chunk(
     return in_parallel(list(split(shape, coarse, uncut)), job, 1 if coarse else _LONGEST_RUN)
 
 
+def anywhere(array: Array, test: Callable[[Array], Array]) -> bool:
+    """Whether `test` marks any element."""
+    return any(each_chunk(array.shape, lambda chunk: test(within(array, chunk)).any(), coarse=True))
+
+
 def run_all(jobs: Iterator[object]) -> None:
     """Runs the jobs of `each_chunk` or `in_parallel` for their effects alone."""
     for _ in jobs:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from opverify.caching import cached_property
-from opverify.oracle.compute.chunks import Chunk, Returned, chunk_shape, run_all, split, within
+from opverify.oracle.compute.chunks import Chunk, Returned, anywhere, chunk_shape, run_all, within
 from opverify.oracle.compute.jit import loop_input
 from opverify.oracle.core.answer import Answer, Block
 from opverify.oracle.core.node import Node
@@ -238,11 +238,7 @@ class Comparison:
     def _may_multiply_flushed_by_infinity(self) -> bool:
         """The exact product of a subnormal number and an infinity is infinite, and the flushed one is NaN."""
         floats = [each.numpy() for each in self._node.inputs if each is not None and is_float(each.dtype)]
-
-        def has_any(test: Callable[[Array], Array]) -> bool:
-            return any(test(within(x, chunk)).any() for x in floats for chunk in split(x.shape))
-
-        return has_any(np.isinf) and has_any(is_subnormal)
+        return any(anywhere(x, np.isinf) for x in floats) and any(anywhere(x, is_subnormal) for x in floats)
 
     def _integer_errors(self, block: Block, actual: Array) -> _Errors:
         right, actual = widened(block.values.ravel()), widened(actual)

@@ -10,7 +10,7 @@ import numpy as np
 
 from opverify.oracle.bounds.estimate import Estimate
 from opverify.oracle.compute.arrays import filled, store
-from opverify.oracle.compute.chunks import Chunk, each_chunk, fits_a_chunk, spread_over, within
+from opverify.oracle.compute.chunks import Chunk, anywhere, fits_a_chunk, spread_over
 from opverify.oracle.compute.shelf import Shelf
 from opverify.oracle.core.answer import Answer, Block
 from opverify.oracle.core.broadcast import with_rank
@@ -89,8 +89,7 @@ class SumOfProducts(Operator):
 
     def has_any(self, factor: int, test: Callable[[Array], Array]) -> bool:
         """Whether `test` marks any element of the factor with this index."""
-        x = self.factors[factor].numpy()
-        return any(each_chunk(x.shape, lambda chunk: test(within(x, chunk)).any(), coarse=True))
+        return anywhere(self.factors[factor].numpy(), test)
 
     def with_errors_of_factors(self, sums: Estimate, chunk: Chunk) -> Estimate:
         """For an operator that computes a factor, and does not just read it."""
