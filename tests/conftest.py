@@ -103,6 +103,15 @@ def serving(data_dir, *flags, environment=None, **changes):
 
 
 @pytest.fixture(scope="session")
-def server(tmp_path_factory):
+def shared_server(tmp_path_factory):
     with serving(tmp_path_factory.mktemp("server")) as client:
         yield client
+
+
+@pytest.fixture(scope="module")
+def server(shared_server):
+    """Each file finds it without runs, since which files share a process depends on their timing."""
+    while runs := shared_server.get("/v1/runs").json()["runs"]:
+        for run in runs:
+            shared_server.delete(f"/v1/runs/{run['id']}").raise_for_status()
+    return shared_server
