@@ -6,8 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from opverify.caching import cached_property
-from opverify.oracle.compute.chunks import Chunk, Returned, anywhere, chunk_shape, run_all, within
+from opverify.oracle.compute.chunks import Chunk, Returned, chunk_shape, run_all, within
 from opverify.oracle.compute.jit import loop_input
 from opverify.oracle.core.answer import Answer, Block
 from opverify.oracle.core.node import Node
@@ -15,7 +14,7 @@ from opverify.oracle.core.readings import DIRECTED_ROUNDING, FLUSH_SUBNORMALS
 from opverify.oracle.judging.compare_loops import FloatFormat, Rule, find_worst, measure_floats
 from opverify.spec.schemas import allowed_dtypes
 from opverify.types.case import Case, OutputTolerance
-from opverify.types.dtypes import SMALL_FLOATS, Array, float_info, is_float, is_subnormal, round_floats, widened
+from opverify.types.dtypes import SMALL_FLOATS, Array, float_info, is_float, round_floats, widened
 from opverify.types.verdict import Diff, Element
 
 WORST_ELEMENTS = 8
@@ -230,15 +229,7 @@ class Comparison:
         if self._dtype not in SMALL_FLOATS and self._node.reads(FLUSH_SUBNORMALS):
             may_be_subnormal = np.abs(exact) - allowed < dtype.smallest_normal
             used[(actual == 0) & may_be_subnormal] = 0
-            if (became_nan := np.isinf(exact) & np.isnan(actual)).any() and self._may_multiply_flushed_by_infinity:
-                used[became_nan] = 0
         return _Errors(used, allowed, max_abs, max_ulp)
-
-    @cached_property
-    def _may_multiply_flushed_by_infinity(self) -> bool:
-        """The exact product of a subnormal number and an infinity is infinite, and the flushed one is NaN."""
-        floats = [each.numpy() for each in self._node.inputs if each is not None and is_float(each.dtype)]
-        return any(anywhere(x, np.isinf) for x in floats) and any(anywhere(x, is_subnormal) for x in floats)
 
     def _integer_errors(self, block: Block, actual: Array) -> _Errors:
         right, actual = widened(block.values.ravel()), widened(actual)

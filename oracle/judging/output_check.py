@@ -15,8 +15,9 @@ from opverify.oracle.bounds.rounding import Rounding, SecondLook
 from opverify.oracle.compute.chunks import Chunk, within
 from opverify.oracle.core.answer import Answer, Block
 from opverify.oracle.core.operator import Operator
-from opverify.oracle.core.readings import FLOAT16_ARITHMETIC
+from opverify.oracle.core.readings import FLOAT16_ARITHMETIC, FLUSH_SUBNORMALS
 from opverify.oracle.judging.compare import Comparison, Tolerance
+from opverify.oracle.judging.flushed_inputs import FlushedInputs
 from opverify.types.dtypes import Array, float_info, is_float
 from opverify.types.verdict import Diff, Element
 
@@ -179,7 +180,7 @@ def _widened(answer: Answer, second: Answer, share: float, margin: float = 1.0) 
 
     def block(chunk: Chunk, bounded: bool) -> Block:
         exact, shifted = answer.block(chunk, bounded), second.block(chunk, bounded)
-        widened = replace(exact, also_right=shifted.also_right or exact.also_right)
+        widened = exact.also_accepting(shifted.also_right) if shifted.also_right else replace(exact)
         if exact.span is not None and shifted.span is not None:
             widened.span = np.minimum(exact.span[0], shifted.span[0]), np.maximum(exact.span[1], shifted.span[1])
         elif exact.bound is not None:
@@ -197,5 +198,8 @@ def output_checks(operator: Operator, outputs: Sequence[Array], tolerance: Toler
     if tolerance is None and operator.node.case.output_tolerances:
         both = enumerate(zip(operator.answers(), answers, strict=True))
         answers = [exact if Tolerance.of_output(operator.node.case, n) else other for n, (exact, other) in both]
+    if FLUSH_SUBNORMALS in operator.node.readings:
+        flushed = FlushedInputs(operator)
+        answers = [flushed.accepting_their_nans(answer, position) for position, answer in enumerate(answers)]
     pairs = enumerate(zip(answers, outputs, strict=True))
     return [OutputCheck(operator, position, answer, actual, tolerance) for position, (answer, actual) in pairs]

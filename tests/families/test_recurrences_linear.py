@@ -92,6 +92,17 @@ def test_a_matrix_kept_in_float16_is_ambiguous():
     assert verdict_on(case_of(tokens), *computed(linear.token_by_token, tokens)).readings == ["float16_arithmetic"]
 
 
+def test_an_infinity_may_turn_into_nan_but_not_into_a_number(on_kernels):
+    # Three key channels leave a lane of the kernel idle, and its zero meets the infinite value.
+    ones = f32([[[1, 1, 1]]])
+    case = node("LinearAttention", ones, ones, f32([[[np.inf, 1]]]), update_rule="linear", **ONE_HEAD)
+    output, state = exact(case)
+    assert on_kernels(case).status in ("pass", "ambiguous")
+    assert verdict_on(case, np.where(np.isinf(output), np.nan, output), state).readings == ["non_finite_spreads"]
+    assert verdict_on(case, np.where(np.isinf(output), 1, output), state).status == "fail"
+    assert verdict_on(case, output * np.nan, state).status == "fail"
+
+
 def test_stretches_of_tokens_join_up(monkeypatch):
     case, whole = case_of(long_sequence("resets")), (slice(0, 1), slice(0, 500), slice(0, 32))
     at_once = resolve(case).answers()[0].block(whole, True)

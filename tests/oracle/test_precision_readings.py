@@ -141,6 +141,21 @@ def test_a_flushed_factor_turns_an_infinite_product_into_nan(case_of):
     assert judge(resolve(case_of(1e-30)), flushed).status == "fail"
 
 
+@pytest.mark.parametrize(
+    "case",
+    [
+        node("Add", f32([np.inf, 1e-39]), f32([1e-39, 1])),
+        node("Mul", f32([np.inf, 1e-39]), f32([2, np.inf])),
+        node("RMSNormalization", f32([[1, 1], [1e-39, 1e-39]]), f32([np.inf, 1])),
+    ],
+)
+def test_a_flush_excuses_no_nan_that_it_does_not_cause(case):
+    output = right(case)
+    assert np.isinf(output.flat[0])
+    output.flat[0] = np.nan
+    assert verdict_on(case, output).status == "fail"
+
+
 def test_a_subnormal_that_is_a_little_off_was_not_flushed():
     case = node("Mul", f32([1e-20]), f32([1e-20]))
     pinned = case.model_copy(update={"expected": [Tensor.from_numpy(right(case))]})

@@ -17,6 +17,7 @@ from opverify.oracle.compute.chunks import Chunk, as_slice, chunk_shape, split
 from opverify.oracle.core.answer import Answer, Block
 from opverify.oracle.core.node import Node
 from opverify.oracle.core.operator import Operator
+from opverify.oracle.core.readings import NON_FINITE_SPREADS
 from opverify.oracle.ops.recurrences.carried import leaning_share, limited, through_sums
 from opverify.oracle.ops.recurrences.linear.scan import ERROR, PLANES, SIZE, VALUE, Shares, Tokens, scan
 from opverify.oracle.ops.recurrences.linear.strips import AnswerInStrips, Kind, Strip, Strips, flat_indices
@@ -59,6 +60,12 @@ class Heads:
         start = self.start + first * self.width
         part = node.input(self.name).numpy().reshape(-1, self.pitch)[tokens, start : start + group * self.width]
         return part.astype(np.float64, order="C").reshape(-1, group, self.width)
+
+
+def _estimate(precision: Precision, value: Array, error: Array, reach: Array) -> Estimate:
+    """An infinity may turn into NaN: chunked forms multiply it by a mask's zeros, and kernels by their idle lanes'."""
+    estimate = rounded([Estimate(precision, value)], value, lambda: error, reach=lambda: reach)
+    return estimate.overflowing_at(lambda: np.isinf(value), NON_FINITE_SPREADS)
 
 
 class LinearRecurrence(Operator):
@@ -271,8 +278,7 @@ class LinearRecurrence(Operator):
             own = share * (np.abs(total) + norm) + (self.keys.width * abs(self.scale) + 1) * precision.underflow
             # The sum may be scaled only at its end.
             reach = (np.abs(total) + norm) * max(1 / abs(self.scale), 1)
-            exact = Estimate(precision, total)
-            return rounded([exact], total, lambda: own + carried, reach=lambda: reach).block(described.dtype, size)
+            return _estimate(precision, total, own + carried, reach).block(described.dtype, size)
 
         return AnswerInStrips(
             described, block, shares_work=True, strips=self.strips, kind="output", chunks_of=self._output_chunks
@@ -281,9 +287,8 @@ class LinearRecurrence(Operator):
     def state_block(self, planes: Array, dtype: str) -> Block:
         """For a part of the states, or of the deltas."""
         value, errors, size = planes
-        exact = Estimate(self.precision, value)
         error = limited(self.precision, errors, size, floor=self.keys.width * self.precision.underflow)
-        return rounded([exact], value, lambda: error, reach=lambda: size).block(dtype, size)
+        return _estimate(self.precision, value, error, size).block(dtype, size)
 
     def state_answer(self, described: TensorType, are_kept: bool = False) -> Answer:
         """Of the final states, or of those that are kept."""
