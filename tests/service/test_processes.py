@@ -4,6 +4,7 @@ import os
 import pickle
 import subprocess
 import sys
+import threading
 from contextlib import closing
 from pathlib import Path
 
@@ -26,6 +27,8 @@ class Helper:
     def start_child(self, leaves_group):
         command = [sys.executable, "-c", "import time; time.sleep(600)"]
         return subprocess.Popen(command, start_new_session=leaves_group).pid
+    def outlive_child(self):
+        return os.waitpid(self.start_child(False), 0)
     def hang(self):
         print("hanging", file=sys.stderr, flush=True)
         time.sleep(600)
@@ -59,6 +62,23 @@ def test_a_time_out_ends_the_children_without_process_groups(pool, monkeypatch):
     with pytest.raises(WorkerTimedOut):
         pool.call("hang")
     assert ends(child)
+
+
+def test_a_worker_that_answers_while_it_is_being_killed_gets_no_further_case(pool, monkeypatch):
+    caller, is_over = threading.current_thread(), threading.Event()
+
+    def kill_children_and_stall(pid):
+        processes.kill_descendants(pid)
+        if threading.current_thread() is not caller:
+            is_over.wait(60)
+
+    doomed = pool.call("pid")
+    monkeypatch.setattr("opverify.service.workers.pool.kill_descendants", kill_children_and_stall)
+    with monkeypatch.context() as patch, pytest.raises(WorkerTimedOut):
+        patch.setattr(pool, "_timeout", 1)
+        pool.call("outlive_child")
+    is_over.set()
+    assert pool.call("pid") != doomed
 
 
 def test_a_crash_ends_the_children(pool):
