@@ -15,6 +15,8 @@ from opverify.types.dtypes import Array, float_info, is_float, round_floats
 _FEWEST_FOR_A_SHIFT, _FEWEST_FOR_A_FIT = 3, 4
 """Distinct values. Fewer can agree with almost any explanation."""
 _SAMPLE_SIZE = 4096
+_CHEAP_BYTES = 1 << 20
+"""A full test computes the case again, which above this size is costly however small the output is."""
 _PLAUSIBLE_SHARE = 0.5
 """A rearrangement is worth a full test if it leaves no more than this share of the sample's error."""
 _SHIFTS = (1, -1, 2, -2)
@@ -39,7 +41,7 @@ def arrangement_suspects(trial: Trial) -> Iterator[Suspect]:
 
 
 class _Arrangement:
-    """A large output is rearranged as a whole only for a suspect that a sample of it bears out."""
+    """The output of a large case is rearranged as a whole only for a suspect that a sample of it bears out."""
 
     def __init__(self, trial: Trial) -> None:
         self.trial = trial
@@ -54,7 +56,7 @@ class _Arrangement:
         return self.trial.fits(self.operator, [np.asarray(restored, order="C")])
 
     def is_plausible(self, moved: Array, right: Array) -> bool:
-        if self.actual.size <= _SAMPLE_SIZE:
+        if self.actual.size <= _SAMPLE_SIZE and self.operator.nbytes <= _CHEAP_BYTES:
             return True
         before = _typical_gap(self.actual_sample, self.right_sample)
         after = _typical_gap(_sample(moved), _sample(right))

@@ -1,11 +1,13 @@
 """Attention as kernels compute it that have a fault in their loop over the keys, or in their choice of a head."""
 
+import math
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 import numpy as np
 
 from opverify.oracle.bounds.estimate import Estimate, finite_or_zero
+from opverify.oracle.compute.jit import compiled
 from opverify.oracle.ops.attention.description import Stage
 from opverify.oracle.ops.attention.evaluation import Evaluation, Part
 from opverify.oracle.ops.attention.scores import Tile
@@ -87,17 +89,25 @@ def with_stale_scores(step: int) -> type[Evaluation]:
     class StaleScores(Evaluation):
         def masked(self, tile: Tile, scores: Estimate) -> tuple[Estimate, Array]:
             scores, hidden = super().masked(tile, scores)
-            before, after = tile.keys.start % step, -tile.keys.stop % step
-            padded = np.pad(scores.value, [(0, 0), (0, 0), (before, after)], constant_values=-np.inf)
-            weights, log_total = np.zeros(step), np.full(1, -np.inf)
-            for start in range(0, padded.shape[-1], step):
-                of_step = padded[..., start : start + step]
-                of_step += weights
-                log_total = np.logaddexp(log_total, _log_total(of_step))
-                weights = np.exp(of_step - finite_or_zero(log_total))
-            return replace(scores, value=padded[..., before : before + len(tile.keys)]), hidden
+            rows = scores.value.astype(np.float64, order="C")
+            _add_stale_weights(rows.reshape(math.prod(rows.shape[:-1]), len(tile.keys)), tile.keys.start, step)
+            return replace(scores, value=rows), hidden
 
     return StaleScores
+
+
+@compiled
+def _add_stale_weights(rows: Array, first_key: int, step: int) -> None:
+    """In place. Each step depends on the one before, and a long cache has 100,000 of them."""
+    for row in rows:
+        weights, log_total = np.zeros(step), -np.inf
+        for start in range(-(first_key % step), len(row), step):
+            keys = range(max(start, 0), min(start + step, len(row)))
+            for key in keys:
+                row[key] += weights[key - start]
+                log_total = np.logaddexp(log_total, row[key])
+            for key in keys:
+                weights[key - start] = np.exp(row[key] - (log_total if np.isfinite(log_total) else 0.0))
 
 
 def _log_total(scores: Array) -> Array:
