@@ -5,7 +5,10 @@ from contextlib import closing, suppress
 
 import pytest
 
+from opverify import load_cases
 from opverify.errors import TintUnavailable
+from opverify.gpu.codegen.registry import build_program
+from opverify.oracle.core.operator import resolve
 from opverify.service import npm
 from opverify.service.settings import Settings
 from opverify.service.verification.engine import Engine
@@ -99,6 +102,15 @@ def test_what_only_naga_or_the_device_lacks_is_unsupported(engine):
     assert (verdict.status, verdict.code, verdict.compilers) == ("unsupported", "naga_lacks_feature", ["tint"])
     verdict = verdict_of(engine, VALID["float16"], device="baseline")
     assert (verdict.status, "enable f16" in verdict.message) == ("unsupported", True)
+
+
+@pytest.mark.parametrize("limits", [None, "baseline"])
+def test_tint_accepts_the_built_in_shaders_of_every_fixture(engine, limits):
+    """In the forms that a GPU gets, and with float16, neither of which the browser's test reaches."""
+    device = engine.gpus.pick(limits).model_copy(update={"software": False})
+    passes = [(case, step) for case in load_cases() for step in build_program(resolve(case), device).passes]
+    refusals = [(case.op, case.name, engine.candidates.tint.refusal(step)) for case, step in passes]
+    assert [(op, name, refusal) for op, name, refusal in refusals if refusal] == []
 
 
 def test_tint_is_asked_once_about_each_shader(engine):
