@@ -28,6 +28,12 @@ def test_another_duplicate_takes_a_reading_and_a_missed_write_fails():
     assert verdict_on(case, f32([1, 2])).status == "fail"
 
 
+def test_another_duplicate_combines_with_other_readings():
+    case = node("ScatterElements", f32([[1, 2], [3, 1e-39]]), i64([[0], [0]]), f32([[7], [8]]))
+    assert sorted(verdict_on(case, f32([[7, 2], [3, 0]])).readings) == ["any_duplicate", "flush_subnormals"]
+    assert verdict_on(case, f32([[np.nan, 2], [3, 0]])).status == "fail"
+
+
 def test_scatter_add_may_round_but_not_lose_an_update_or_touch_the_rest():
     updates = np.random.default_rng(0).uniform(0.9, 1.1, 4096).astype(np.float32)
     case = node("ScatterElements", f32([0, 1]), np.zeros(4096, np.int64), updates, reduction="add")

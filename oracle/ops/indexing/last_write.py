@@ -45,7 +45,7 @@ def scattered(node: Node, output: TensorType, flat: Array, updates: Array, grid:
             accepted, given = np.zeros(actual.size, bool), actual.ravel()
             for positions, written in writes.into(flat_range(chunk, output.shape)):
                 accepted[positions[same_values(given[positions], written)]] = True
-            return accepted
+            return accepted.reshape(actual.shape)
 
         return Block(within(values, chunk), also_right=is_another_write)
 
