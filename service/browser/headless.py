@@ -34,6 +34,8 @@ class HeadlessPage(Page):
             )
         self._command = headless_command(program, settings.chromium_flags)
         self._browser: _Browser | None = None
+        self._extra_seconds = 0.0
+        """Of the steps that are being waited for."""
 
     def close(self, is_done: bool = True) -> None:
         self._ending = self._ending or Stopped("opverify is shutting down")
@@ -56,6 +58,7 @@ class HeadlessPage(Page):
         if self._browser is None and not self._ending:
             asyncio.run_coroutine_threadsafe(self._channel.release(), self._loop).result()
             self._browser = _Browser(self._command, self._url)
+        self._extra_seconds = sum(step.extra_seconds for step in steps)
         outcomes = super()._ask(steps)
         if (problem := outcomes[-1].problem) and problem.kind == "timed_out":
             # The page has ended its worker, but an endless shader goes on in the GPU process.
@@ -70,7 +73,7 @@ class HeadlessPage(Page):
         elif last_words:
             self._stop_browser()
             raise WorkerCrashed(f"Chromium crashed and was restarted: {last_words}")
-        elif seconds_waited > _CALLS_PER_JOB * self._settings.case_timeout + _SLACK_SECONDS:
+        elif seconds_waited > _CALLS_PER_JOB * self._settings.case_timeout + self._extra_seconds + _SLACK_SECONDS:
             self._stop_browser()
             raise WorkerTimedOut("the page crashed or hung, and Chromium was restarted")
 

@@ -41,6 +41,8 @@ class Step:
     library: int
     request: dict[str, Any]
     """JSON, in which a Content may stand for bytes, and `earlier_output` for a tensor."""
+    extra_seconds: float = 0
+    """Beyond the offer's `timeout`."""
 
 
 def tensor_for_page(array: Array) -> dict[str, Any]:

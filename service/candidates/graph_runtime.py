@@ -29,10 +29,13 @@ class GraphRuntime(Candidate):
         """What runs a graph's nodes for which this has no kernel. It needs no closing."""
 
     @abstractmethod
-    def run_model(self, model: str | bytes, inputs: dict[str, Any], *, optimise: bool) -> list[Any]:
+    def run_model(
+        self, model: str | bytes, inputs: dict[str, Any], *, optimise: bool, extra_seconds: float = 0
+    ) -> list[Any]:
         """The outputs of a whole graph, which is in the file of that name or in those bytes.
 
         It runs as in an application, with the fallback. A file's external data is beside it.
+        It may take `extra_seconds` longer than one case may.
         """
 
     @abstractmethod

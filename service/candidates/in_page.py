@@ -24,5 +24,5 @@ class PageCandidate(HostedCandidate):
         """A library that cannot start is then one error, and not one for each case."""
         self._ask({}).arrays()
 
-    def _ask(self, request: dict[str, Any]) -> Outcome:
-        return self._page.run([Step(self._number, request)])[0]
+    def _ask(self, request: dict[str, Any], extra_seconds: float = 0) -> Outcome:
+        return self._page.run([Step(self._number, request, extra_seconds)])[0]

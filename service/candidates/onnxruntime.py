@@ -30,8 +30,10 @@ class OnnxRuntime(WorkerCandidate, GraphRuntime):
         cpu.name, cpu._method = f"{self.name}, left to the CPU", "compute_on_cpu"
         return cpu
 
-    def run_model(self, model: str | bytes, inputs: dict[str, Any], *, optimise: bool) -> list[Any]:
-        return list(self._workers.call("run_model", model, inputs, optimise))
+    def run_model(
+        self, model: str | bytes, inputs: dict[str, Any], *, optimise: bool, extra_seconds: float = 0
+    ) -> list[Any]:
+        return list(self._workers.call("run_model", model, inputs, optimise, extra_seconds=extra_seconds))
 
     def save_optimised(self, file: Path, target: Path) -> None:
         self._workers.call("save_optimised", str(file), str(target))

@@ -40,12 +40,14 @@ class OnnxRuntimeWeb(PageCandidate, GraphRuntime):
         cpu.name, cpu._placement = f"{self.name}, left to the CPU", "cpu"
         return cpu
 
-    def run_model(self, model: str | bytes, inputs: dict[str, Any], *, optimise: bool) -> list[Any]:
+    def run_model(
+        self, model: str | bytes, inputs: dict[str, Any], *, optimise: bool, extra_seconds: float = 0
+    ) -> list[Any]:
         if isinstance(model, str):
             whole = WebModel.of(onnx.load(model, load_external_data=False), Path(model).parent)
         else:
             whole = WebModel.of(onnx.load_model_from_string(model))
-        return self._arrays(self._ask(whole.request(feeds_for_page(inputs), "any", optimise)))
+        return self._arrays(self._ask(whole.request(feeds_for_page(inputs), "any", optimise), extra_seconds))
 
     def work_ahead(self, nodes: Iterable[ComingNode]) -> bool:
         return self._worked_ahead.run(

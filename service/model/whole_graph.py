@@ -23,6 +23,8 @@ _REPEATED_WITHIN = 0.01
 """Two runs that are this close have rounded alike wherever the model magnifies rounding."""
 _OTHER_MAGNITUDE = 30
 """Rounding makes no output this many times larger or smaller than it is in every other run."""
+_SLOWER_THAN_ITS_NODES = 3
+"""`case_timeout` is meant for one node. A graph gets this many times what its nodes took besides."""
 
 
 @dataclass
@@ -41,10 +43,12 @@ class WholeGraph:
         experiments: Experiments,
         nodes: Sequence[Checked],
         node_outputs: AllOutputs,
+        node_seconds: float,
     ) -> None:
-        """`nodes` and `node_outputs` are those of the node-by-node run."""
+        """`nodes`, `node_outputs` and `node_seconds` are those of the node-by-node run."""
         self._runtime, self._reference, self._experiments = runtime, reference, experiments
         self._nodes, self._node_outputs = nodes, node_outputs
+        self._extra_seconds = _SLOWER_THAN_ITS_NODES * node_seconds
         self._file = reference.walk.model.as_file()
 
     def check(self, runner: NodeRunner, oracle: Oracle) -> GraphOutcome:
@@ -71,7 +75,9 @@ class WholeGraph:
         names = [each.name for each in self._reference.walk.model.proto.graph.output]
 
         def run_pass(inputs: dict[str, Value], name: str) -> dict[str, Value]:
-            return dict(zip(names, self._runtime.run_model(str(self._file), inputs, optimise=optimise), strict=True))
+            file, extra_seconds = str(self._file), self._extra_seconds
+            outputs = self._runtime.run_model(file, inputs, optimise=optimise, extra_seconds=extra_seconds)
+            return dict(zip(names, outputs, strict=True))
 
         return self._reference.scenario.run(run_pass)
 

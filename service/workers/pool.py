@@ -120,12 +120,12 @@ class WorkerPool:
         self._is_closed = False
         self.workers: set[Worker] = set()
 
-    def call(self, method: str, *arguments: Any) -> Any:
+    def call(self, method: str, *arguments: Any, extra_seconds: float = 0) -> Any:
         with self._during_call(), self._slots:
             while True:
                 worker = self._take()
                 try:
-                    return worker.call(method, arguments, self._timeout)
+                    return worker.call(method, arguments, self._timeout + extra_seconds)
                 except CandidateError as failure:
                     self._refuse_if_closed()
                     if isinstance(failure, DeviceLost) and worker.started < WorkerPool._last_failure:

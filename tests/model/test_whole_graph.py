@@ -1,11 +1,13 @@
 """The graph that really runs: fused nodes, rewrites, and garbage that a sensitive model could hide."""
 
+import time
+
 import numpy as np
 import onnx
 import pytest
 from onnx import numpy_helper
 
-from opverify.errors import Unsupported
+from opverify.errors import Unsupported, WorkerTimedOut
 from opverify.service.candidates.graph_runtime import GraphRuntime
 from opverify.service.candidates.hosted import HostedCandidate
 from opverify.service.workers.executors.onnxruntime import OnnxRuntimeExecutor
@@ -26,7 +28,7 @@ class Ort(HostedCandidate, GraphRuntime):
     def _run(self, case, outputs):
         return self._by_kernel([case.op.rpartition(".")[2]], self._executor.compute(case, outputs))
 
-    def run_model(self, model, inputs, *, optimise):
+    def run_model(self, model, inputs, *, optimise, extra_seconds=0):
         if optimise and self._rewrite:
             self.save_optimised(model, model := f"{model}.rewritten.onnx")
         graph = (onnx.load(model) if isinstance(model, str) else onnx.load_model_from_string(model)).graph
@@ -77,6 +79,24 @@ def test_the_graph_that_really_runs(tmp_path, faults, cause):
     assert (outcome.verdict[:2], outcome.report["counts"]["fused_checked"]) == ((cause != "healthy", cause), 1)
     if "kernel" in faults:
         assert "fused from Div, Erf, Add, 2 Mul" in outcome.verdict[2]
+
+
+def test_a_graph_gets_at_least_the_time_that_its_nodes_took(tmp_path):
+    class Slow(Ort):
+        seconds = 0
+
+        def _run(self, case, outputs):
+            time.sleep(0.05)
+            self.seconds += 0.05
+            return super()._run(case, outputs)
+
+        def run_model(self, model, inputs, *, optimise, extra_seconds=0):
+            if optimise and extra_seconds < self.seconds:
+                raise WorkerTimedOut("no result within the limit")
+            return super().run_model(model, inputs, optimise=optimise)
+
+    outcome = check(saved(tmp_path, f"{FLOATS} {{ {GELU} y = Neg(gelu) }}", weights=WEIGHTS), on=Slow())
+    assert outcome.verdict == (0, "healthy", None)
 
 
 def wrong_scale(graph):

@@ -32,6 +32,9 @@ class Helper:
     def hang(self):
         print("hanging", file=sys.stderr, flush=True)
         time.sleep(600)
+    def dawdle(self):
+        time.sleep(0.5)
+        return "done"
     def crash(self):
         os.abort()
     def pid(self):
@@ -79,6 +82,13 @@ def test_a_worker_that_answers_while_it_is_being_killed_gets_no_further_case(poo
         pool.call("outlive_child")
     is_over.set()
     assert pool.call("pid") != doomed
+
+
+def test_a_call_may_be_given_more_time(pool):
+    pool._timeout = 0.1
+    assert pool.call("dawdle", extra_seconds=600) == "done"
+    with pytest.raises(WorkerTimedOut):
+        pool.call("hang", extra_seconds=0.1)
 
 
 def test_a_crash_ends_the_children(pool):

@@ -16,10 +16,10 @@ export class Sandbox {
     this.#beforeStart = beforeStart;
   }
 
-  /** The request's outcome: its `tensors` and `text`, or its `problem`. */
-  async run(request) {
+  /** The request's outcome: its `tensors` and `text`, or its `problem`. It may take `extraSeconds` beyond the timeout. */
+  async run(request, extraSeconds) {
     for (let losses = 0; ; ) {
-      const { outcome, wasHidden } = await watchingVisibility(() => this.#attempt(request));
+      const { outcome, wasHidden } = await watchingVisibility(() => this.#attempt(request, extraSeconds));
       const kind = outcome.problem?.kind;
       // A browser may freeze a page that is out of sight, and take its device away.
       if (wasHidden && ["timed_out", "lost"].includes(kind)) await untilVisible();
@@ -33,23 +33,23 @@ export class Sandbox {
     this.#worker = null;
   }
 
-  async #attempt(request) {
+  async #attempt(request, extraSeconds) {
     let outcome = {};
     if (!this.#worker) {
       await this.#beforeStart();
       this.#worker = await startWorker();
       outcome = await this.#ask({ library: this.#library });
     }
-    if (!outcome.problem) outcome = await this.#ask({ request });
+    if (!outcome.problem) outcome = await this.#ask({ request }, extraSeconds);
     const { mustRestart, ...rest } = outcome;
     if (mustRestart) this.close();
     return rest;
   }
 
-  #ask(message) {
+  #ask(message, extraSeconds = 0) {
     return new Promise((resolve) => {
       const timedOut = { problem: { kind: "timed_out", message: "" }, mustRestart: true };
-      const timer = setTimeout(() => resolve(timedOut), 1000 * this.#timeout);
+      const timer = setTimeout(() => resolve(timedOut), 1000 * (this.#timeout + extraSeconds));
       this.#worker.onmessage = ({ data }) => {
         clearTimeout(timer);
         resolve(data);

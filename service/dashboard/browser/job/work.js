@@ -63,8 +63,8 @@ export async function work(connection, offer, watcher) {
 /** A step may take the outputs of earlier ones, so none runs after one that has failed. */
 async function runSteps(steps, sandboxes, shared) {
   const [outcomes, started] = [[], Date.now()];
-  for (const { library, request } of steps) {
-    outcomes.push(await sandboxes[library].run(shared.filledIn(request, outcomes)));
+  for (const { library, request, extra_seconds: extraSeconds } of steps) {
+    outcomes.push(await sandboxes[library].run(shared.filledIn(request, outcomes), extraSeconds));
     if (outcomes.at(-1).problem || Date.now() - started > LONGEST_JOB_MS) break;
   }
   return outcomes;
