@@ -15,8 +15,9 @@ from opverify.service.cli.heaps import share_heaps
 from opverify.service.cli.report_files import refuse_overwriting
 from opverify.service.cli.session import Session, open_session
 from opverify.service.cli.terminal import Terminal
-from opverify.service.model.check import ModelCheck, exact_run
+from opverify.service.model.check import ModelCheck
 from opverify.service.model.exact import Oracle
+from opverify.service.model.exact_run import exact_run
 from opverify.service.model.reference import Reference
 from opverify.service.model.repair.mend import CannotMend, Mender
 from opverify.service.model.scenario import Scenario

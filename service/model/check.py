@@ -6,22 +6,17 @@ from collections.abc import Callable, Collection, Iterator
 from contextlib import closing
 from dataclasses import dataclass, field
 
-from opverify.errors import InvalidCase
 from opverify.oracle.compute.blas import one_blas_thread
 from opverify.service.candidates.graph_runtime import GraphRuntime
 from opverify.service.model.blame import Blame, Inquiry
 from opverify.service.model.drift import Drift
-from opverify.service.model.exact import Oracle, UnsuitableInputs
+from opverify.service.model.exact import Oracle
 from opverify.service.model.experiments import Experiments
 from opverify.service.model.harm import measure_harm
 from opverify.service.model.nodes import Checked, NodeRunner, Venue
-from opverify.service.model.pinning import pinned
 from opverify.service.model.reference import AllOutputs, Reference, output_label, worst
-from opverify.service.model.scenario import Scenario
-from opverify.service.model.stored import Model
 from opverify.service.model.values import Value
 from opverify.service.model.visit import Visit, VisitId
-from opverify.service.model.walk import Walk
 from opverify.service.model.whole_graph import GraphOutcome, WholeGraph
 from opverify.service.model.wording import MEASURE_THE_DRIFT, WORDING
 from opverify.types.model import Counts, Harm, ModelReport, OutputError
@@ -176,15 +171,3 @@ def _by_position(nodes: list[Checked]) -> list[float | None]:
     for each in nodes:
         drifts.setdefault(each.result.position, each.drift)
     return list(drifts.values())
-
-
-def exact_run(model: Model, scenario: Scenario, oracle: Oracle) -> Reference:
-    """Raises InvalidCase if the model cannot run on the scenario's inputs."""
-    try:
-        with one_blas_thread():
-            return Reference(Walk(pinned(model, scenario.seed)), scenario, oracle)
-    except UnsuitableInputs as refusal:
-        lengths = ", ".join(f"{symbol}={length}" for symbol, length in scenario.lengths.items())
-        advice = f"set other lengths with --dim (they were {lengths}), or " if lengths else ""
-        cause = f"{refusal.cause}. The inputs may not suit the model: {advice}give real ones with --inputs"
-        raise InvalidCase(refusal.field, cause) from None

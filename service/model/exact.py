@@ -23,6 +23,10 @@ _MOST_SIZES = 8
 class UnsuitableInputs(InvalidCase):
     """A node that neither the oracle nor any stand-in can run on what it was given."""
 
+    def __init__(self, visit: Visit, cause: str) -> None:
+        super().__init__(f"{visit.op} {quote(visit.name)}", cause)
+        self.key = visit.key
+
 
 class Oracle:
     """Its methods are Computes."""
@@ -56,7 +60,7 @@ class Oracle:
                 return list(self._stand_in.call("compute", *visit.own_model()))
         if isinstance(refusal, NotCovered | LimitExceeded):
             return [UNKNOWN] * len(visit.output_names)
-        raise UnsuitableInputs(f"{visit.op} {quote(visit.name)}", str(refusal))
+        raise UnsuitableInputs(visit, str(refusal))
 
 
 def _type_names(formals: Sequence[Schema.FormalParameter], count: int) -> list[str]:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from dataclasses import dataclass
 
 import onnx
 
@@ -11,15 +12,25 @@ from opverify.service.model.stored import Model
 SEQUENCE_LENGTH = 8
 _SPOKEN_TOKENS = 3
 """A model that speaks turns each token into thousands of samples."""
-_BY_NAME = {
-    "batch|^n$|^b$|beam": 1,
-    "channel|^c$": 3,
-    "height|width|^h$|^w$": 224,
-    "sample": 4000,
-    "feature|mel": 80,
-    "head_(size|dim)|cache_dim": 64,
-}
-_IMAGE = (1, 3, 224, 224)
+_FEWEST_SAMPLES = 4000
+_IMAGE_RANK = 4
+
+
+@dataclass(frozen=True)
+class Guess:
+    """At the lengths that a model may leave open although only some of them work."""
+
+    side: int = 224
+    """Of an image."""
+    frames: int = SEQUENCE_LENGTH
+    """Of a signal or a spectrogram."""
+
+
+USUAL = Guess()
+OTHER_SIDES = [Guess(side=side) for side in (256, 384, 336, 512)]
+"""A vision transformer has a position for each patch of the size that it was trained on."""
+OTHER_FRAMES = [Guess(frames=frames) for frames in (3000, 16000)]
+"""Whisper takes exactly 3,000 frames, and the strides of a model of raw audio use up thousands of samples."""
 
 
 def is_total(symbol: str) -> bool:
@@ -36,18 +47,46 @@ def usual_tokens(model: Model) -> int:
     return _SPOKEN_TOKENS if speaks else SEQUENCE_LENGTH
 
 
-def usual_length(symbol: str, axis: int, rank: int, is_float: bool, tokens: int) -> int:
+def usual_length(symbol: str, axis: int, rank: int, is_float: bool, tokens: int, guess: Guess) -> int:
     """For a dimension that nothing has settled. `symbol` is empty if it has no name."""
-    for pattern, length in _BY_NAME.items():
+    by_name = {
+        "batch|^n$|^b$|beam": 1,
+        "channel|^c$": 3,
+        "height|width|^h$|^w$": guess.side,
+        "sample": max(_FEWEST_SAMPLES, guess.frames),
+        "feature|mel": 80,
+        "head_(size|dim)|cache_dim": 64,
+    }
+    for pattern, length in by_name.items():
         if re.search(pattern, symbol.lower()):
             return length
     if is_past(symbol):
         return 0
     if re.search("seq|len|token|time|frame", symbol.lower()):
-        return SEQUENCE_LENGTH if is_float else tokens
-    if is_float and rank == len(_IMAGE):
-        return _IMAGE[axis]
-    return 1 if axis == 0 and rank > 1 else SEQUENCE_LENGTH
+        return guess.frames if is_float else tokens
+    if is_float and rank == _IMAGE_RANK:
+        return (1, 3, guess.side, guess.side)[axis]
+    if axis == 0 and rank > 1:
+        return 1
+    return guess.frames if is_float and axis == rank - 1 else SEQUENCE_LENGTH
+
+
+def lengths_of_weights(model: Model, name: str, rank: int) -> dict[int, int]:
+    """By axis, the lengths that the input `name` needs for the weights of a node that reads it."""
+    graph = model.proto.graph
+    weights = {tensor.name: list(tensor.dims) for tensor in graph.initializer}
+    copies, lengths = {name}, {}
+    for node in (node for node in graph.node if node.input and node.input[0] in copies):
+        dims = weights.get(node.input[1], []) if len(node.input) > 1 else []
+        if node.op_type in ("Cast", "Identity"):
+            copies.add(node.output[0])
+        elif node.op_type == "Conv" and len(dims) > 1:
+            lengths[1] = dims[1] * integer_of(node, "group", 1)
+        elif node.op_type == "MatMul" and len(dims) > 1:
+            lengths[rank - 1] = dims[-2]
+        elif node.op_type == "Gemm" and len(dims) > 1 and not integer_of(node, "transA"):
+            lengths[rank - 1] = dims[bool(integer_of(node, "transB"))]
+    return lengths
 
 
 def head_size(model: Model, cache: str) -> int | None:

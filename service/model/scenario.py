@@ -2,17 +2,30 @@
 
 import math
 import zlib
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
 
-from opverify.errors import InvalidCase, unknown
+from opverify.errors import InvalidCase, LimitExceeded, unknown
 from opverify.service.model.filling import Tokens, counted, drawn
 from opverify.service.model.graphs import all_nodes
 from opverify.service.model.inputs import given_inputs, input_dtype, symbols_of
-from opverify.service.model.lengths import SEQUENCE_LENGTH, head_size, is_past, is_total, usual_length, usual_tokens
+from opverify.service.model.lengths import (
+    OTHER_FRAMES,
+    OTHER_SIDES,
+    SEQUENCE_LENGTH,
+    USUAL,
+    Guess,
+    head_size,
+    is_past,
+    is_total,
+    lengths_of_weights,
+    usual_length,
+    usual_tokens,
+)
 from opverify.service.model.stored import Model
 from opverify.service.model.values import Value
 from opverify.types.dtypes import Array, is_float
@@ -31,10 +44,12 @@ class Pass:
 
 
 class Scenario:
-    def __init__(self, model: Model, file: Path | None, dims: Mapping[str, int], seed: int) -> None:
+    def __init__(
+        self, model: Model, file: Path | None, dims: Mapping[str, int], seed: int, guess: Guess = USUAL
+    ) -> None:
         """What `file` lacks is generated. Its arrays and `dims` settle the symbolic dimensions that they have."""
         graph = model.proto.graph
-        self._model, self._file, self.seed = model, file, seed
+        self._model, self._file, self._dims, self.seed = model, file, dims, seed
         declared = {value.name: value.type.tensor_type for value in graph.input}
         constants = {each.name for each in graph.initializer} | {each.values.name for each in graph.sparse_initializer}
         self._symbols = {name: symbols_of(name, kind) for name, kind in declared.items()}
@@ -46,13 +61,23 @@ class Scenario:
         self._declared = {name: kind for name, kind in declared.items() if name not in constants - self._given.keys()}
         self.caches = _caches(list(self._declared), {value.name for value in graph.output})
         """For each input that is a decoder's cache, the output that continues it."""
-        self._settle_lengths()
+        self._settle_lengths(guess)
         self.passes = [Pass("", self._first_inputs())]
         self.passes += self._step() or self._other_branch()
 
     def afresh(self, number: int, keeps_given: bool = False) -> "Scenario":
         """With other values of the same lengths."""
         return Scenario(self._model, self._file if keeps_given else None, self.lengths, self.seed + number)
+
+    def with_other_guesses(self) -> Iterator["Scenario"]:
+        """Those whose lengths differ from these. What the user has set stays."""
+        # Thousands of tokens would take a language model minutes, and it needs no particular number.
+        takes_tokens = self.caches or "inputs_embeds" in self._declared
+        for guess in OTHER_SIDES if takes_tokens else OTHER_SIDES + OTHER_FRAMES:
+            with suppress(LimitExceeded):
+                other = Scenario(self._model, self._file, self._dims, self.seed, guess)
+                if other.lengths != self.lengths:
+                    yield other
 
     def run(self, run_pass: Callable[[dict[str, Value], str], dict[str, Value]]) -> dict[tuple[str, str], Value]:
         """Each output, by its name and its pass. `run_pass` takes the inputs and the name of a pass."""
@@ -75,7 +100,7 @@ class Scenario:
             return []
         return [each for each in symbols if is_past(each)] or symbols[:1]
 
-    def _settle_lengths(self) -> None:
+    def _settle_lengths(self, guess: Guess) -> None:
         for cache in self.caches:
             past_axes, last = self._past_axes(cache), self._symbols[cache][-1]
             for symbol in past_axes:
@@ -87,10 +112,12 @@ class Scenario:
         open_axes: list[tuple[str, int]] = []
         for name in self._declared:
             rank, is_float, tokens = len(self._symbols[name]), self._is_float(name), usual_tokens(self._model)
+            needed = lengths_of_weights(self._model, name, rank)
             for axis, each in enumerate(self._symbols[name]):
                 if isinstance(each, str):
                     own_name = each.removeprefix(f"{name}[{axis}]")
-                    open_axes.append((each, usual_length(own_name, axis, rank, is_float, tokens)))
+                    usual = usual_length(own_name, axis, rank, is_float, tokens, guess)
+                    open_axes.append((each, needed.get(axis, usual)))
         for symbol, length in open_axes:
             if not is_total(symbol):
                 self.lengths.setdefault(symbol, length)

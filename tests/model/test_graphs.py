@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from benchmarks.node_tests import all_node_tests
-from opverify.errors import LimitExceeded
+from opverify.errors import InvalidCase, LimitExceeded
 from opverify.oracle.core.limits import DEFAULT_LIMITS
 from opverify.service.model import control_flow
 from opverify.service.model.exact import Oracle
@@ -126,6 +126,31 @@ def test_random_operators_give_both_sides_the_same_numbers_of_the_right_kind(tmp
     drawn = Walk(pinned(opened(file), 0)).run({"x": noise(4, 2000)}, oracle.ideal).values
     assert [drawn["y"].mean(), drawn["y"].std(), drawn["u"].mean()] == pytest.approx([3, 2, 3], abs=0.1)
     assert [drawn["b"].mean(), drawn["m"].mean()] == pytest.approx([0.375, 0.8], abs=0.03)
+
+
+@pytest.mark.parametrize(
+    ("dims", "weights", "lengths"),
+    [
+        ("batch, feature_size, sequence_length", [(2, 128, 3), (2998,)], [1, 128, 3000]),
+        ("batch, 1, sequence_length", [(2, 1, 4000), (1,)], [1, 16000]),
+        ("batch, num_channels, height, width", [(2, 4, 1, 1), (384, 384)], [1, 4, 384, 384]),
+        ("?, ?, ?, ?", [(2, 1, 1, 1), (256, 256)], [1, 1, 256, 256]),
+    ],
+    ids=["a spectrogram", "raw audio", "an image", "unnamed"],
+)
+def test_lengths_are_found_that_the_first_layers_take(tmp_path, dims, weights, lengths):
+    text = f"g (float[{dims}] x) => (float y) {{ a = Conv(x, w) b = Add(a, positions) y = ReduceMax<keepdims=0>(b) }}"
+    model = saved(tmp_path, text, weights={"w": noise(*weights[0]), "positions": noise(*weights[1])})
+    outcome = check(model, on=Runtime())
+    assert (outcome.verdict, list(outcome.report["lengths"].values())) == ((0, "healthy", None), lengths)
+
+
+@pytest.mark.parametrize(("layers", "dims"), [(0, ["--dim", "height=224"]), (20, [])], ids=["set", "refused late"])
+def test_other_lengths_are_not_tried(tmp_path, layers, dims):
+    body = " ".join(f"x{layer + 1} = Neg(x{layer})" for layer in range(layers))
+    text = f"g (float[1, 1, height, 1] x0) => (float[1, 1, height, 1] y) {{ {body} y = Add(x{layers}, positions) }}"
+    with pytest.raises(InvalidCase, match="they were height=224"):
+        check(saved(tmp_path, text, weights={"positions": noise(256, 1)}), *dims, on=Runtime())
 
 
 @settings(max_examples=25)

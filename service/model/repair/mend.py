@@ -5,7 +5,8 @@ from dataclasses import dataclass, field
 from functools import cache
 
 from opverify.errors import InvalidCase, OpverifyError
-from opverify.service.model.check import ModelCheck, exact_run
+from opverify.service.model.check import ModelCheck
+from opverify.service.model.exact_run import exact_run
 from opverify.service.model.graphs import all_nodes, op_of, replace_nodes
 from opverify.service.model.nodes import Checked
 from opverify.service.model.pinning import pinned
