@@ -139,7 +139,10 @@ def test_random_operators_give_both_sides_the_same_numbers_of_the_right_kind(tmp
     ids=["a spectrogram", "raw audio", "an image", "unnamed"],
 )
 def test_lengths_are_found_that_the_first_layers_take(tmp_path, dims, weights, lengths):
-    text = f"g (float[{dims}] x) => (float y) {{ a = Conv(x, w) b = Add(a, positions) y = ReduceMax<keepdims=0>(b) }}"
+    # Converters put the nodes of all weights first.
+    casts = " ".join(f"cast{number} = Cast<to=10>(w)" for number in range(20))
+    layers = "a = Conv(x, w) b = Add(a, positions) y = ReduceMax<keepdims=0>(b)"
+    text = f"g (float[{dims}] x) => (float y) {{ {casts} {layers} }}"
     model = saved(tmp_path, text, weights={"w": noise(*weights[0]), "positions": noise(*weights[1])})
     outcome = check(model, on=Runtime())
     assert (outcome.verdict, list(outcome.report["lengths"].values())) == ((0, "healthy", None), lengths)
