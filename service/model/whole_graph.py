@@ -2,10 +2,11 @@
 
 import math
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import chain
 
-from opverify.errors import CandidateError, InvalidCase, Unsupported, quote
+from opverify.errors import CandidateError, InvalidCase, Unsupported, WorkerTimedOut, quote
 from opverify.service.candidates.graph_runtime import GraphRuntime
 from opverify.service.model.blame import Blame, blame_node
 from opverify.service.model.exact import Oracle
@@ -55,8 +56,7 @@ class WholeGraph:
         try:
             outputs = self._run(optimise=True)
         except (Unsupported, CandidateError) as failure:
-            detail = f"the graph does not run in one piece: {failure}"[:_LONGEST_MESSAGE]
-            return GraphOutcome(Blame("graph_execution", detail=detail))
+            return GraphOutcome(self._blame_failure(failure))
         outcome, steps = GraphOutcome(None, self._reference.errors(outputs)), Steps()
         try:
             optimised = OptimisedGraph(self._runtime, self._reference, runner, oracle)
@@ -80,6 +80,15 @@ class WholeGraph:
             return dict(zip(names, outputs, strict=True))
 
         return self._reference.scenario.run(run_pass)
+
+    def _blame_failure(self, failure: Unsupported | CandidateError) -> Blame:
+        # Without its optimisations, a graph that was too slow would only keep the user waiting again.
+        if not isinstance(failure, WorkerTimedOut):
+            with suppress(Unsupported, CandidateError):
+                self._run(optimise=False)
+                detail = f"the graph runs in one piece only with the runtime's optimisations off: {failure}"
+                return Blame("graph_optimisation", detail=detail[:_LONGEST_MESSAGE])
+        return Blame("graph_execution", detail=f"the graph does not run in one piece: {failure}"[:_LONGEST_MESSAGE])
 
     def _blame_step(self, steps: Steps) -> Blame | None:
         judged = (each.checked for each in steps.fused.values() if each.checked)

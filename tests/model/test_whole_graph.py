@@ -61,6 +61,10 @@ WEIGHTS = {"root": f32(2**0.5), "one": f32(1), "half": f32(0.5), "big": f32(1e9)
 FLOATS = "g (float[4, 100] x) => (float[4, 100] y)"
 
 
+def refused(values):
+    raise Unsupported("no such layout")
+
+
 def slightly(values):
     return values * 1.001
 
@@ -79,6 +83,12 @@ def test_the_graph_that_really_runs(tmp_path, faults, cause):
     assert (outcome.verdict[:2], outcome.report["counts"]["fused_checked"]) == ((cause != "healthy", cause), 1)
     if "kernel" in faults:
         assert "fused from Div, Erf, Add, 2 Mul" in outcome.verdict[2]
+
+
+@pytest.mark.parametrize(("where", "cause"), [("optimised", "graph_optimisation"), ("in_one_piece", "graph_execution")])
+def test_a_graph_that_does_not_run_is_tried_without_optimisations(tmp_path, where, cause):
+    outcome = check(saved(tmp_path, f"{FLOATS} {{ y = Neg(x) }}"), on=Ort(**{where: refused}))
+    assert (outcome.verdict, "no such layout" in outcome.report["detail"]) == ((1, cause, None), True)
 
 
 def test_a_graph_gets_at_least_the_time_that_its_nodes_took(tmp_path):
