@@ -12,7 +12,7 @@ from opverify.service.candidates.graph_runtime import GraphRuntime
 from opverify.service.candidates.hosted import HostedCandidate
 from opverify.service.workers.executors.onnxruntime import OnnxRuntimeExecutor
 from tests.model.support import check, saved
-from tests.support import f32, noise
+from tests.support import f32, i64, noise
 
 
 class Ort(HostedCandidate, GraphRuntime):
@@ -89,6 +89,12 @@ def test_the_graph_that_really_runs(tmp_path, faults, cause):
 def test_a_graph_that_does_not_run_is_tried_without_optimisations(tmp_path, where, cause):
     outcome = check(saved(tmp_path, f"{FLOATS} {{ y = Neg(x) }}"), on=Ort(**{where: refused}))
     assert (outcome.verdict, "no such layout" in outcome.report["detail"]) == ((1, cause, None), True)
+
+
+def test_the_node_at_which_a_graph_stops_is_named(tmp_path):
+    model = saved(tmp_path, "g (float[n] x) => (float[2] y) { y = Reshape(x, shape) }", weights={"shape": i64([2])})
+    with pytest.raises(Unsupported, match=r"^Reshape 'y': The input tensor cannot be reshaped"):
+        Ort().run_model(str(model), {"x": noise(3)}, optimise=False)
 
 
 def test_a_graph_gets_at_least_the_time_that_its_nodes_took(tmp_path):

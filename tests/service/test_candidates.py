@@ -9,7 +9,9 @@ import pytest
 
 from opverify import OpverifyError
 from opverify.client.callables import call
+from opverify.errors import CandidateError, Unsupported
 from opverify.service.cli import main
+from opverify.service.workers.executors.ort_session import classify
 from tests.support import candidate_named, f32, i64, node, write_cases
 
 RESHAPE = node("Reshape", f32([1, 2]), i64([2, 1]))
@@ -120,6 +122,18 @@ def test_a_candidates_wording_decides_nothing(tmp_path):
 def test_a_runtime_without_the_newest_opset_gets_an_equivalent_one(op, on_onnxruntime):
     inputs = [f32([[2]]), f32([[3]])] if op == "Gemm" else [f32([2, 3]), np.int64([[1]]), f32([7])]
     assert on_onnxruntime(node(op, *inputs)).status == "pass"
+
+
+@pytest.mark.parametrize(
+    ("message", "kind"),
+    [
+        ("absl::container_internal::raw_hash_map<>::at", CandidateError),
+        ("vector::_M_range_check: __n (which is 2) >= this->size() (which is 2)", CandidateError),
+        ("'Cubic' mode only supports 2-D inputs", Unsupported),
+    ],
+)
+def test_a_runtime_that_trips_over_itself_has_not_refused(message, kind):
+    assert type(classify(RuntimeError(message), was_running=True)) is kind
 
 
 def test_a_function_learns_how_many_outputs_are_wanted():

@@ -23,7 +23,8 @@ _LONGEST_MESSAGE = 600
 _SIGNS_OF_NO_KERNEL = ("fallback to CPU EP has been explicitly disabled", "IsNodeCompatibleWithProvider")
 _SIGNS_OF_A_NEW_OPSET = ("ValidateOpsetForDomain", "Unsupported model IR version")
 _SIGNS_OF_A_LOST_DEVICE = ("out of memory", "not enough memory", "is lost")
-_SIGNS_OF_A_CRASH = ("WebGPU device", "validation")
+_SIGNS_OF_A_CRASH = ("WebGPU device", "validation", "::at", "::_M_range_check")
+"""The last two are C++ containers that were asked for what they do not hold."""
 
 
 @cache
@@ -131,7 +132,7 @@ def classify(problem: Exception, was_running: bool) -> OpverifyError:
 
 
 def _brief(text: str) -> str:
-    """The last clause of a message, without the C++ source locations and signatures before it."""
+    """The last clause of a message, without the C++ source locations and signatures before it, after any node."""
     without_signatures = re.sub(r"/\S+:\d+ \S+\(.*?\) \[with [^]]*\] ", "", text)
     # onnxruntime-web is built with clang, which writes signatures in its own way.
     without_signatures = re.sub(
@@ -140,4 +141,5 @@ def _brief(text: str) -> str:
     clauses = re.split(
         r"ERROR_MESSAGE: | was false\. |\.(?:h|cc):\d+ \w+ (?=[A-Z'])|Status Message: ", without_signatures
     )
-    return clauses[-1][:_LONGEST_MESSAGE]
+    node = re.search(r"while running (\w+) node\. Name:('[^']+') Status Message: ", text)
+    return (f"{node[1]} {node[2]}: {clauses[-1]}" if node else clauses[-1])[:_LONGEST_MESSAGE]
