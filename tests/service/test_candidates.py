@@ -130,6 +130,7 @@ def test_a_runtime_without_the_newest_opset_gets_an_equivalent_one(op, on_onnxru
         ("absl::container_internal::raw_hash_map<>::at", CandidateError),
         ("vector::_M_range_check: __n (which is 2) >= this->size() (which is 2)", CandidateError),
         ("'Cubic' mode only supports 2-D inputs", Unsupported),
+        ("onnxruntime::attention_helper::CheckInputs() q_num_heads > 0 was false.", Unsupported),
     ],
 )
 def test_a_runtime_that_trips_over_itself_has_not_refused(message, kind):

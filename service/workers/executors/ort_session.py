@@ -23,7 +23,7 @@ _LONGEST_MESSAGE = 600
 _SIGNS_OF_NO_KERNEL = ("fallback to CPU EP has been explicitly disabled", "IsNodeCompatibleWithProvider")
 _SIGNS_OF_A_NEW_OPSET = ("ValidateOpsetForDomain", "Unsupported model IR version")
 _SIGNS_OF_A_LOST_DEVICE = ("out of memory", "not enough memory", "is lost")
-_SIGNS_OF_A_CRASH = ("WebGPU device", "validation", "::at", "::_M_range_check")
+_SIGN_OF_A_CRASH = re.compile(r"WebGPU device|validation|::at\b|::_M_range_check")
 """The last two are C++ containers that were asked for what they do not hold."""
 
 
@@ -126,7 +126,7 @@ def classify(problem: Exception, was_running: bool) -> OpverifyError:
         return NoKernel("this version of the runtime does not have the opset yet")
     if any(sign in text.lower() for sign in _SIGNS_OF_A_LOST_DEVICE):
         return DeviceLost(_brief(text))
-    if was_running and any(sign in text for sign in _SIGNS_OF_A_CRASH):
+    if was_running and _SIGN_OF_A_CRASH.search(text):
         return CandidateError(_brief(text))
     return Unsupported(_brief(text))
 
