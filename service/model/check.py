@@ -70,8 +70,9 @@ class ModelCheck:
         # With a wrong node, the graph's difference would say nothing new.
         if is_fine and isinstance(runtime := self.venue.candidate, GraphRuntime):
             self.announce("running the graph in one piece")
-            whole = WholeGraph(runtime, reference, experiments, self.nodes, self.outputs, walk_seconds)
-            graph = whole.check(self.runner, self.oracle)
+            graph = WholeGraph(
+                runtime, self.runner, self.oracle, reference, experiments, self.nodes, self.outputs, walk_seconds
+            ).check()
             self.runner.backlog.finish()
         return self._report(reference, graph.blame or blame, errors, start, harm, graph)
 

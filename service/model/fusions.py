@@ -13,6 +13,7 @@ from opverify.service.model.counterparts import Counterpart, Counterparts
 from opverify.service.model.exact import Oracle
 from opverify.service.model.graphs import all_nodes, first_output, op_of
 from opverify.service.model.joining import join_nodes
+from opverify.service.model.margins import NEGLIGIBLE_FOR_A_REWRITE
 from opverify.service.model.nodes import Checked, NodeRunner
 from opverify.service.model.reference import GARBAGE_ERROR, AllOutputs, Reference
 from opverify.service.model.rewrites import Rewrites
@@ -28,8 +29,6 @@ _GLUE = (*_COPIES, "Cast", "Transpose", "Reshape", "Squeeze", "Unsqueeze", "Iden
 _MOST_NAMED = 5
 _NEGLIGIBLE_FOR_A_KERNEL = 1e-5
 """So far may a fused node without an oracle be from the nodes that it replaces, whatever their own error."""
-_NEGLIGIBLE_FOR_A_REWRITE = 1e-3
-"""The same for other steps. Their kernels have been judged, so what is left to find is a change of meaning."""
 
 
 @dataclass
@@ -118,7 +117,7 @@ class OptimisedGraph:
 
     def _compare(self, counterpart: Counterpart, visit: Visit) -> list[Value]:
         fused = list(filter(None, (self._steps.fused.get((key, visit.turn)) for key in sorted(counterpart.fused_keys))))
-        negligible = _NEGLIGIBLE_FOR_A_REWRITE if all(each.checked for each in fused) else _NEGLIGIBLE_FOR_A_KERNEL
+        negligible = NEGLIGIBLE_FOR_A_REWRITE if all(each.checked for each in fused) else _NEGLIGIBLE_FOR_A_KERNEL
         is_lossy = any(each.checked and each.checked.is_lossy for each in fused)
         # The next level is allowed where levels are compared. Anywhere after them it shows as a plain error.
         hides_levels = not counterpart.levels <= set(counterpart.compared)

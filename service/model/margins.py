@@ -10,6 +10,8 @@ _OTHER_ORDER = 8
 """A graph rounds elsewhere than its nodes do, and may be this many times as far from the exact outputs."""
 NEGLIGIBLE_ERROR = 2e-6
 """A few roundings of float32."""
+NEGLIGIBLE_FOR_A_REWRITE = 1e-3
+"""In a part of a graph whose kernels have been judged, what is left to find is a change of meaning."""
 
 
 def is_beyond(error: float, other: float) -> bool:

@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import cache
 from itertools import chain
 
 from opverify.errors import CandidateError, InvalidCase, Unsupported, WorkerTimedOut, quote
@@ -15,7 +16,9 @@ from opverify.service.model.fusions import FusedNode, Mismatch, OptimisedGraph, 
 from opverify.service.model.margins import NEGLIGIBLE_ERROR, is_beyond, unexplained
 from opverify.service.model.measures import magnitude
 from opverify.service.model.nodes import Checked, NodeRunner
+from opverify.service.model.probes import ProbedGraph
 from opverify.service.model.reference import GARBAGE_ERROR, AllOutputs, Reference, output_label, worst
+from opverify.service.model.stored import Model
 from opverify.service.model.values import Value
 from opverify.types.model import OutputError
 
@@ -40,6 +43,8 @@ class WholeGraph:
     def __init__(
         self,
         runtime: GraphRuntime,
+        runner: NodeRunner,
+        oracle: Oracle,
         reference: Reference,
         experiments: Experiments,
         nodes: Sequence[Checked],
@@ -48,22 +53,23 @@ class WholeGraph:
     ) -> None:
         """`nodes`, `node_outputs` and `node_seconds` are those of the node-by-node run."""
         self._runtime, self._reference, self._experiments = runtime, reference, experiments
+        self._runner, self._oracle = runner, oracle
         self._nodes, self._node_outputs = nodes, node_outputs
         self._extra_seconds = _SLOWER_THAN_ITS_NODES * node_seconds
-        self._file = reference.walk.model.as_file()
+        self._file_of = cache(Model.as_file)
 
-    def check(self, runner: NodeRunner, oracle: Oracle) -> GraphOutcome:
+    def check(self) -> GraphOutcome:
         try:
             outputs = self._run(optimise=True)
         except (Unsupported, CandidateError) as failure:
             return GraphOutcome(self._blame_failure(failure))
         outcome, steps = GraphOutcome(None, self._reference.errors(outputs)), Steps()
         try:
-            optimised = OptimisedGraph(self._runtime, self._reference, runner, oracle)
+            optimised = OptimisedGraph(self._runtime, self._reference, self._runner, self._oracle)
             if optimised.has_fusions or self._unconfirmed(outputs, [self._node_outputs]):
                 steps = optimised.run()
         except (Unsupported, CandidateError, InvalidCase) as failure:
-            outcome.remarks.append(f"fused nodes are held to the outputs only: {failure}"[:_LONGEST_MESSAGE])
+            outcome.remarks.append(f"fused nodes are not checked one by one: {failure}"[:_LONGEST_MESSAGE])
         if names := list(dict.fromkeys(steps.not_compared)):
             remark = f"the model's own nodes are no measure for {len(names):,} of the optimised graph's values"
             outcome.remarks.append(f"{remark}; the first is {quote(names[0])}")
@@ -72,14 +78,13 @@ class WholeGraph:
         return outcome
 
     def _run(self, optimise: bool) -> AllOutputs:
-        names = [each.name for each in self._reference.walk.model.proto.graph.output]
+        model = self._reference.walk.model
+        return self._reference.scenario.run(lambda inputs, name: self._run_model(model, inputs, optimise))
 
-        def run_pass(inputs: dict[str, Value], name: str) -> dict[str, Value]:
-            file, extra_seconds = str(self._file), self._extra_seconds
-            outputs = self._runtime.run_model(file, inputs, optimise=optimise, extra_seconds=extra_seconds)
-            return dict(zip(names, outputs, strict=True))
-
-        return self._reference.scenario.run(run_pass)
+    def _run_model(self, model: Model, inputs: dict[str, Value], optimise: bool = True) -> dict[str, Value]:
+        file, extra_seconds = str(self._file_of(model)), self._extra_seconds
+        outputs = self._runtime.run_model(file, inputs, optimise=optimise, extra_seconds=extra_seconds)
+        return dict(zip((each.name for each in model.proto.graph.output), outputs, strict=True))
 
     def _blame_failure(self, failure: Unsupported | CandidateError) -> Blame:
         # Without its optimisations, a graph that was too slow would only keep the user waiting again.
@@ -97,9 +102,8 @@ class WholeGraph:
         return self._blame_mismatch(steps.mismatches[0]) if steps.mismatches else None
 
     def _blame_mismatch(self, mismatch: Mismatch) -> Blame:
-        own, error = next((each for each in self._nodes if each.id == mismatch.last_own), None), mismatch.error
-        how_far = f"{error.relative_error:.2g} as a relative error" if math.isfinite(error.relative_error) else "wholly"
-        detail = f"{quote(error.name)} differs from what the model's own nodes make of the same inputs, by {how_far}"
+        own = next((each for each in self._nodes if each.id == mismatch.last_own), None)
+        detail = _difference(mismatch.error)
         if without_oracle := [each for each in mismatch.fused if not each.checked]:
             return Blame("wrong_fused_kernel", own, f"{without_oracle[0].description}: {detail}")
         if mismatch.fused:
@@ -146,10 +150,26 @@ class WholeGraph:
     def _not_confirmed(self, outputs: AllOutputs, checked_runs: list[AllOutputs]) -> Blame | None:
         if not (names := self._unconfirmed(outputs, checked_runs)):
             return None
-        detail = f"in one piece the graph gives another {quote(names[0])} than in checked steps"
-        if not self._unconfirmed(self._run(optimise=False), checked_runs):
-            detail += "; with its optimisations off it gives the same"
-        return Blame("graph_unconfirmed", detail=detail)
+        detail, wrong = f"in one piece the graph gives another {quote(names[0])} than in checked steps", []
+        try:
+            probing = ProbedGraph(self._reference, self._oracle, self._runner.unjudged).check(self._run_model)
+        except (Unsupported, CandidateError, InvalidCase) as failure:
+            detail += f"; its inner values cannot be checked: {failure}"[:_LONGEST_MESSAGE]
+        else:
+            if wrong := probing.wrong:
+                detail = f"in one piece, {_difference(wrong[0])}"
+            elif probing.is_telling and not self._unconfirmed(outputs, [*checked_runs, probing.outputs]):
+                return None
+        if self._unconfirmed(self._run(optimise=False), checked_runs):
+            return Blame("graph_unconfirmed", detail=detail)
+        detail += "; with its optimisations off the graph agrees with its nodes"
+        return Blame("graph_optimisation" if wrong else "graph_unconfirmed", detail=detail)
+
+
+def _difference(error: OutputError) -> str:
+    is_finite = math.isfinite(error.relative_error)
+    how_far = f"by {error.relative_error:.2g} as a relative error" if is_finite else "wholly"
+    return f"{quote(error.name)} differs from what the model's own nodes make of the same inputs, {how_far}"
 
 
 def _has_other_magnitude(value: Value, others: list[Value]) -> bool:

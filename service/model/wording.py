@@ -39,7 +39,7 @@ WORDING: dict[Cause, tuple[str, str]] = {
     "graph_execution": ("every node passes alone, but the whole graph does not", "report the model to the runtime"),
     "graph_unconfirmed": (
         "every node passes alone, but the model is too sensitive to tell whether the whole graph is right",
-        "judge its outputs by their use, or set graphOptimizationLevel to 'disabled' if that gives the same",
+        "judge its outputs by their use, or set graphOptimizationLevel to 'disabled' if the graph then agrees",
     ),
     "unchecked": ("the check is not whole", "-v lists the nodes that were not checked, with the reasons"),
 }

@@ -10,6 +10,7 @@ from opverify.service import npm
 from opverify.service.browser.ort_build import DEFAULT_VERSION, PACKAGE, OnnxRuntimeWebSpec, find_build
 from opverify.service.cli import main
 from tests.browser.support import by_name, named, quantised_model, run
+from tests.model.support import saved
 from tests.support import f32, i64, node, noise, write_cases
 
 CASES = [
@@ -81,6 +82,16 @@ def test_a_sound_model_also_runs_in_one_piece(tmp_path):
     status, report = run(tmp_path, "model", quantised_model(tmp_path / "model.onnx"), "--with", f"{PACKAGE}:wasm")
     (whole,) = report["model"]["graph_outputs"]
     assert (status, 0 < whole["relative_error"] < 1e-5) == (0, True)
+
+
+def test_a_sensitive_model_passes_although_a_fusion_changes_its_outputs(tmp_path):
+    text = """g (float[4, 100] x) => (float[4, 100] y) {
+        product = MatMul(x, w) scaled = Div(product, third) phase = Mul(scaled, big) y = Sin(phase)
+    }"""
+    model = saved(tmp_path, text, weights={"w": noise(100, 100), "third": f32(1 / 3), "big": f32(1e9)})
+    status, report = run(tmp_path, "model", model, "--with", f"{PACKAGE}:wasm")
+    assert (status, report["model"]["cause"]) == (0, "sensitive")
+    assert report["model"]["graph_outputs"] != report["model"]["outputs"]
 
 
 @pytest.mark.parametrize(

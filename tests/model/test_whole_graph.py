@@ -30,7 +30,7 @@ class Ort(HostedCandidate, GraphRuntime):
 
     def run_model(self, model, inputs, *, optimise, extra_seconds=0):
         if optimise and self._rewrite:
-            self.save_optimised(model, model := f"{model}.rewritten.onnx")
+            self._save(model, model := f"{model}.rewritten.onnx")
         graph = (onnx.load(model) if isinstance(model, str) else onnx.load_model_from_string(model)).graph
         outputs = self._by_kernel(
             [each.op_type for each in graph.node], self._executor.run_model(model, inputs, optimise)
@@ -41,6 +41,9 @@ class Ort(HostedCandidate, GraphRuntime):
     def save_optimised(self, file, target):
         if not self._shows_graph:
             raise Unsupported("it is a secret")
+        self._save(file, target)
+
+    def _save(self, file, target):
         self._executor.save_optimised(str(file), str(target))
         if self._rewrite:
             model = onnx.load(target, format="protobuf")
@@ -59,6 +62,9 @@ GELU = "a = Div(x, root) b = Erf(a) c = Add(b, one) d = Mul(x, c) gelu = Mul(d, 
 CHAOS = "phase = Mul(gelu, big) wave = Sin(phase)"
 WEIGHTS = {"root": f32(2**0.5), "one": f32(1), "half": f32(0.5), "big": f32(1e9), "w": noise(100, 100)}
 FLOATS = "g (float[4, 100] x) => (float[4, 100] y)"
+SENSITIVE = f"""{FLOATS} {{
+    {GELU} {CHAOS} product = MatMul(wave, w) scaled = Mul(product, half) folded = Neg(half) y = Add(scaled, folded)
+}}"""
 
 
 def refused(values):
@@ -133,19 +139,63 @@ def wrong_folding(graph):
         ({"in_one_piece": np.zeros_like}, "graph_execution"),
         ({"optimised": lambda y: y * 1e4}, "graph_optimisation"),
         ({"optimised": lambda y: y * np.nan}, "graph_optimisation"),
-        ({"optimised": lambda y: noise(*y.shape) * y.std()}, "graph_unconfirmed"),
+        ({"optimised": lambda y: noise(*y.shape) * y.std()}, "graph_optimisation"),
         ({"in_one_piece": lambda y: np.roll(y, 1, 0)}, "graph_unconfirmed"),
-        ({"optimised": lambda y: np.vstack([y[:3], y[:1]])}, "graph_unconfirmed"),
-        ({"optimised": np.negative, "shows_graph": False}, "graph_unconfirmed"),
+        ({"optimised": lambda y: np.vstack([y[:3], y[:1]])}, "graph_optimisation"),
+        ({"optimised": np.negative, "shows_graph": False}, "graph_optimisation"),
         ({"rewrite": wrong_scale}, "graph_optimisation"),
         ({"rewrite": wrong_folding}, "graph_optimisation"),
     ],
 )
 def test_a_sensitive_model_hides_no_garbage(tmp_path, faults, cause):
-    after = "product = MatMul(wave, w) scaled = Mul(product, half) folded = Neg(half) y = Add(scaled, folded)"
-    outcome = check(saved(tmp_path, f"{FLOATS} {{ {GELU} {CHAOS} {after} }}", weights=WEIGHTS), on=Ort(**faults))
+    outcome = check(saved(tmp_path, SENSITIVE, weights=WEIGHTS), on=Ort(**faults))
     assert outcome.verdict[:2] == (cause != "sensitive", cause)
     assert outcome.report["outputs"][0]["relative_error"] > 0.5
+
+
+def wrong_gelu(graph):
+    (gelu,) = (node for node in graph.node if node.op_type == "Gelu")
+    gelu.op_type = "QuickGelu"
+
+
+def wrong_unless_probed(graph):
+    if len(graph.output) == 1:
+        wrong_gelu(graph)
+
+
+@pytest.mark.parametrize(
+    ("rewrite", "cause", "detail"),
+    [
+        (None, "sensitive", ""),
+        (wrong_gelu, "graph_optimisation", "in one piece, 'phase' differs"),
+        (wrong_scale, "graph_optimisation", "in one piece, 'y' differs"),
+        (wrong_folding, "graph_optimisation", "in one piece, 'y' differs"),
+        (wrong_unless_probed, "graph_unconfirmed", "another 'y' than in checked steps"),
+    ],
+)
+def test_a_hidden_graph_is_checked_at_its_sensitive_values(tmp_path, rewrite, cause, detail):
+    outcome = check(saved(tmp_path, SENSITIVE, weights=WEIGHTS), on=Ort(rewrite=rewrite, shows_graph=False))
+    assert outcome.verdict[:2] == (cause != "sensitive", cause)
+    assert detail in outcome.report["detail"]
+
+
+def test_a_hidden_graph_that_is_sensitive_inside_a_branch_is_not_passed(tmp_path):
+    text = f"""g (float[4, 100] x, bool flag) => (float[4, 100] y) {{
+        {GELU} y = If(flag) <then_branch = a () => (float[4, 100] wave) {{ {CHAOS} }},
+                             else_branch = b () => (float[4, 100] other) {{ other = Abs(x) }}>
+    }}"""
+    outcome = check(saved(tmp_path, text, weights=WEIGHTS), on=Ort(shows_graph=False))
+    assert outcome.verdict[:2] == (1, "graph_unconfirmed")
+
+
+def test_a_hidden_graph_may_tip_a_decision(tmp_path):
+    """Nearly every row gets another entry of the table when the fused Gelu rounds in its own way."""
+    after = "wide = Mul(gelu, big) whole = Cast<to=7>(wide) row = Mod(whole, rows) y = Gather(table, row)"
+    weights = WEIGHTS | {"rows": i64(97), "table": noise(97)}
+    model = saved(tmp_path, f"{FLOATS} {{ {GELU} {after} }}", weights=weights)
+    outcome = check(model, on=Ort(shows_graph=False))
+    assert outcome.verdict == (0, "sensitive", None)
+    assert outcome.report["graph_outputs"][0]["relative_error"] != outcome.report["outputs"][0]["relative_error"]
 
 
 def test_a_sensitive_model_passes_although_the_runtime_changes_its_layout(tmp_path):
