@@ -71,6 +71,9 @@ class Repair(Reply):
     errors: tuple[float, float] = Field(description="The final relative error, before and after.")
     fresh_errors: tuple[float, float] = Field(description="The same on inputs that the search did not see.")
     is_sensitive: bool = Field(default=False, description="Any rounding leaves this model's outputs far from exact.")
+    held_errors: tuple[float, float] | None = Field(
+        default=None, description="The worst error with the sensitive values held, if the search went by that."
+    )
 
 
 class ModelReport(Reply):

@@ -112,5 +112,10 @@ class Inquiry:
         return Blame("model_precision" if self._has_16_bits else "nan_from_rounding", node, detail)
 
     @property
+    def could_lose_more(self) -> bool:
+        """Whether anything but float32's roundings may be hidden in the error of a sensitive model."""
+        return self._has_16_bits or bool(self._reference.misfits) or any(each.is_lossy for each in self._nodes)
+
+    @property
     def _has_16_bits(self) -> bool:
         return any({"float16", "bfloat16"} & set(each.outputs) for each in self._reference.types.values())

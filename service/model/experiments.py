@@ -8,6 +8,7 @@ from functools import partial
 import numpy as np
 
 from opverify.service.model.exact import Oracle, UnsuitableInputs, nudged
+from opverify.service.model.holding import is_held
 from opverify.service.model.measures import misfit
 from opverify.service.model.reference import Reference, worst
 from opverify.service.model.values import Value, dtype_of, is_tensor, rounded
@@ -74,19 +75,11 @@ class Experiments:
         That measures how sensitive the model's function is, apart from how its graph computes it.
         """
         random = np.random.default_rng(0)
-
-        def nudge(value: Value) -> Value:
-            return nudged(value, lambda dtype: 1, random)
-
-        def compute(visit: Visit) -> list[Value]:
-            outputs = self._oracle.exact(visit)
-            varying = [each for position, each in enumerate(visit.inputs) if position not in visit.constants]
-            takes_floats = any(is_tensor(each) and is_float(dtype_of(each)) for each in varying)
-            is_look_up = visit.op.rpartition(".")[2].startswith(("Gather", "Embed")) and not takes_floats
-            return [nudge(each) for each in outputs] if is_look_up else outputs
+        compute = from_rounded_inputs(self._oracle, random)
 
         def run_pass(inputs: dict[str, Value], name: str) -> dict[str, Value]:
-            return self._reference.walk.run({key: nudge(each) for key, each in inputs.items()}, compute, name).values
+            moved = {key: each if is_held(key) else rounded_once(each, random) for key, each in inputs.items()}
+            return self._reference.walk.run(moved, compute, name).values
 
         try:
             return worst(self._reference.errors(self._reference.scenario.run(run_pass)))
@@ -98,6 +91,25 @@ class Experiments:
             return self._reference.errors_of(compute)
         except UnsuitableInputs as spoilt:
             return [OutputError(name=spoilt.field, relative_error=math.inf, has_other_shape=True)]
+
+
+def rounded_once(value: Value, random: np.random.Generator) -> Value:
+    """With a random error of that size."""
+    return nudged(value, lambda dtype: 1, random)
+
+
+def from_rounded_inputs(oracle: Oracle, random: np.random.Generator) -> Compute:
+    """Exact, but for one rounding where floats enter the graph from a table, or after a held value."""
+
+    def compute(visit: Visit) -> list[Value]:
+        outputs = oracle.exact(visit)
+        varying = [each for position, each in enumerate(visit.inputs) if position not in visit.constants]
+        takes_floats = any(is_tensor(each) and is_float(dtype_of(each)) for each in varying)
+        is_look_up = visit.op.rpartition(".")[2].startswith(("Gather", "Embed")) and not takes_floats
+        is_entry = is_look_up or any(map(is_held, visit.node.input))
+        return [rounded_once(each, random) for each in outputs] if is_entry else outputs
+
+    return compute
 
 
 def honest_computes(oracle: Oracle) -> list[Compute]:

@@ -4,7 +4,8 @@ import math
 import zlib
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, field
+from copy import copy
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
@@ -68,6 +69,12 @@ class Scenario:
     def afresh(self, number: int, keeps_given: bool = False) -> "Scenario":
         """With other values of the same lengths."""
         return Scenario(self._model, self._file if keeps_given else None, self.lengths, self.seed + number)
+
+    def with_inputs(self, further: Callable[[str], dict[str, Array]]) -> "Scenario":
+        """`further` takes the name of a pass."""
+        other = copy(self)
+        other.passes = [replace(each, inputs=each.inputs | further(each.name)) for each in self.passes]
+        return other
 
     def with_other_guesses(self) -> Iterator["Scenario"]:
         """Those whose lengths differ from these. What the user has set stays."""

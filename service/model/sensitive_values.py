@@ -1,17 +1,20 @@
-"""Finds the values of a model whose rounding errors the next node magnifies."""
+"""Finds the values of a model whose errors the next node magnifies."""
 
 from dataclasses import dataclass, replace
 
+import numpy as np
+
 from opverify.service.model.exact import Oracle
-from opverify.service.model.experiments import honest_computes
-from opverify.service.model.measures import relative_error
+from opverify.service.model.experiments import rounded_once
+from opverify.service.model.holding import Cuts
+from opverify.service.model.measures import misfit, relative_error
 from opverify.service.model.reference import Reference
 from opverify.service.model.values import Unrounded, Value, dtype_of, exact_values, is_tensor
-from opverify.service.model.visit import Visit
+from opverify.service.model.visit import Compute, Visit
 from opverify.types.dtypes import is_float
 
 _MOST_DRIFT = 0.01
-"""Between sensitive values, honest rounding leaves a run within this of the exact one."""
+"""Between sensitive values, the noise leaves a run within this of the exact one."""
 _STEPS = ("Round", "Floor", "Ceil", "Sign")
 """Like the operators that make integers of floats, they magnify an error only now and then."""
 _NO_DECISION = ("Shape", "Size", "QuantizeLinear")
@@ -21,31 +24,44 @@ _NO_DECISION = ("Shape", "Size", "QuantizeLinear")
 @dataclass(frozen=True)
 class _Twinned(Unrounded):
     noisy: Value
-    """What honest rounding has made of it since the last sensitive values."""
+    """What the noise has made of it since the last sensitive values."""
 
 
-def sensitive_values(reference: Reference, oracle: Oracle) -> dict[str, str]:
-    """The dtype of each, by its name. They are results of nodes outside any branch or loop."""
-    honest, written, sensitive = honest_computes(oracle)[0], set[str](), dict[str, str]()
+def sensitive_values(reference: Reference, oracle: Oracle, with_noise: Compute) -> Cuts:
+    """Runs the model exactly and, beside that, by `with_noise`. Where the two part, the noisy run starts afresh."""
+    random, sensitive = np.random.default_rng(0), dict[str, str]()
+    nodes = reference.walk.model.proto.graph.node
+    results = {name for node in nodes if node.op_type != "Constant" for name in node.output}
+
+    def afresh(value: Value) -> Value:
+        return rounded_once(value, random)
 
     def compute(visit: Visit) -> list[Value]:
         exact = oracle.exact(visit)
         twins = [each.noisy if isinstance(each, _Twinned) else each for each in visit.inputs]
-        noisy = None if _decides(visit, exact) else honest(replace(visit, inputs=twins))
-        if noisy is None or any(map(_has_drifted, noisy, exact)):
+        noisy = list(map(afresh, exact)) if _decides(visit, exact) else with_noise(replace(visit, inputs=twins))
+        if _decides(visit, exact) or any(map(_has_drifted, noisy, exact)):
             named = zip(visit.node.input, visit.inputs, strict=True)
-            sensitive.update({name: dtype_of(each) for name, each in named if name in written and _is_float(each)})
-            noisy = honest(visit)
-        if not visit.path:
-            written.update(visit.output_names)
+            # To hold a value that its dtype cannot would hide the overflow.
+            cuts = {name: dtype_of(each) for name, each in named if name in results and _fits_a_float(each)}
+            sensitive.update(cuts)
+            noisy = list(map(afresh, exact)) if cuts else noisy
         return list(map(_twinned, exact, noisy))
 
-    reference.scenario.run(lambda inputs, name: reference.walk.run(inputs, compute, name).values)
+    def run_pass(inputs: dict[str, Value], name: str) -> dict[str, Value]:
+        twinned = {key: _twinned(each, afresh(each)) for key, each in inputs.items()}
+        return reference.walk.run(twinned, compute, name).values
+
+    reference.scenario.run(run_pass)
     return sensitive
 
 
 def _is_float(value: Value) -> bool:
     return is_tensor(value) and is_float(dtype_of(value))
+
+
+def _fits_a_float(value: Value) -> bool:
+    return _is_float(value) and not ((found := misfit(value)) and found.is_overflow)
 
 
 def _decides(visit: Visit, outputs: list[Value]) -> bool:
@@ -61,4 +77,6 @@ def _has_drifted(noisy: Value, exact: Value) -> bool:
 
 
 def _twinned(exact: Value, noisy: Value) -> Value:
-    return _Twinned(exact.values, exact.dtype, noisy) if isinstance(exact, Unrounded) else exact
+    if not (isinstance(exact, Unrounded) or isinstance(noisy, Unrounded)):
+        return exact
+    return _Twinned(exact_values(exact).astype(np.float64, copy=False), dtype_of(exact), noisy)

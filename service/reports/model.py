@@ -43,6 +43,11 @@ def model_lines(report: ModelReport, is_whole: bool = False) -> Iterator[tuple[s
 def repair_lines(repair: Repair) -> Iterator[tuple[str, str]]:
     for label, (before, after) in (("error", repair.errors), ("on fresh inputs", repair.fresh_errors)):
         yield label, f"{percent(before)} before, {percent(after)} after"
+    if repair.held_errors:
+        yield (
+            "steadied",
+            "{} before, {} after, with its sensitive values held".format(*map(percent, repair.held_errors)),
+        )
     if repair.is_sensitive:
         yield "remark", "any rounding leaves this model far off; without rounding it gives what the original does"
     yield from (("rewritten", each) for each in repair.rewritten[:_MOST_ITEMS])
@@ -60,10 +65,10 @@ def percent(error: float) -> str:
 
 
 def _output(error: OutputError) -> str:
+    if not error.is_finite:
+        return f"{error.name} has NaN or infinities" + (", and another shape" if error.has_other_shape else "")
     if error.has_other_shape:
         return f"{error.name} has another shape than the exact one"
-    if not error.is_finite:
-        return f"{error.name} has NaN or infinities"
     parts = [f"{error.name} is {percent(error.relative_error)} from exact"]
     if error.cosine is not None:
         parts.append(f"cosine {error.cosine:.5f}")

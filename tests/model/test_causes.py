@@ -61,6 +61,50 @@ def test_an_overflow_is_found_in_a_model_that_is_sensitive_too(tmp_path):
     assert check(rms_norm(tmp_path, 1, then=chaos), on=Runtime()).verdict == (0, "sensitive", None)
 
 
+def behind_chaos(folder, after, gain=400):
+    """No float32 is enough for the phase, so even a model that is all in float32 stays far from exact."""
+    chaos = "a = Tanh(y0) wide = Cast<to=1>(a) phase = Mul(wide, big) wave = Sin(phase) x = Cast<to=10>(wave)"
+    weights = {"gain": np.float16([gain]), "epsilon": np.float16([0]), "last": i64([-1]), "big": f32([1e9])}
+    return saved(folder, f"g (float16[4, 256] y0) => (float16[4, 256] y) {{ {chaos} {after} }}", weights=weights)
+
+
+@pytest.mark.parametrize(("gain", "cause"), [(400, "model_overflow"), (1, "sensitive")])
+def test_an_overflow_is_found_behind_a_sensitive_value(tmp_path, gain, cause):
+    """The outputs are zeros, which are no further from exact than any rounding leaves them."""
+    outcome = check(behind_chaos(tmp_path, f"{RMS_NORM} y = Tanh(normal)", gain), on=Runtime())
+    assert outcome.verdict == ((1, cause, "squares") if gain > 1 else (0, cause, None))
+
+
+def test_an_underflow_is_found_behind_a_sensitive_value(tmp_path):
+    model = behind_chaos(tmp_path, "scaled = Mul(x, gain) squares = Mul(scaled, scaled) y = Div(squares, gain)", 1e-4)
+    assert check(model, on=Runtime()).verdict == (1, "model_underflow", "squares")
+
+
+def test_lost_digits_are_found_behind_a_sensitive_value(tmp_path):
+    model = behind_chaos(tmp_path, "raised = Add(x, gain) y = Sub(raised, gain)", 2000)
+    assert check(model, on=Runtime()).verdict[:2] == (1, "model_precision")
+
+
+def test_a_sensitive_model_is_mended_between_its_sensitive_values(tmp_path, capsys):
+    model, out = behind_chaos(tmp_path, f"{RMS_NORM} y = Tanh(normal)"), tmp_path / "mended.onnx"
+    outcome = check(model, "--repair", out, on=Runtime())
+    before, after = outcome.report["repair"]["held_errors"]
+    assert (outcome.status, before > 0.9, after < 0.01) == (0, True, True)
+    assert outcome.report["repair"]["node_block_list"] == ["squares", "mean", "padded", "root"]
+    assert "with its sensitive values held" in capsys.readouterr().out
+    assert check(out, "--seed", 7, on=Runtime()).verdict == (0, "sensitive", None)
+
+
+def test_a_model_that_is_sensitive_inside_a_branch_too_passes(tmp_path):
+    text = f"""{HALVES} {{
+        a = Tanh(x) phase = Mul(a, gain) wave = Sin(phase) yes = Constant<value = bool {{1}}>()
+        y = If(yes) <then_branch = one () => (float16[4, 256] again) {{ turns = Mul(wave, gain) again = Sin(turns) }},
+                     else_branch = two () => (float16[4, 256] other) {{ other = Neg(wave) }}>
+    }}"""
+    model = saved(tmp_path, text, weights={"gain": np.float16([30000])})
+    assert check(model, on=Runtime()).verdict == (0, "sensitive", None)
+
+
 def test_ordinary_drift_passes(tmp_path):
     outcome = check(rms_norm(tmp_path, 3), on=Runtime())
     assert outcome.verdict == (0, "healthy", None)

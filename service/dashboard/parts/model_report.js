@@ -69,7 +69,7 @@ function outputTable(rows) {
 
 function outputRow({ name, relative_error, cosine, top_tokens, is_finite, has_other_shape }, run) {
   let error = percent(relative_error);
-  if (has_other_shape) error = "another shape";
-  else if (!is_finite) error = "NaN or infinities";
+  if (!is_finite) error = "NaN or infinities";
+  else if (has_other_shape) error = "another shape";
   return [name, run, error, cosine?.toFixed(5), top_tokens && `${top_tokens[0]} of ${top_tokens[1]} agree`];
 }

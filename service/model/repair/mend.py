@@ -8,13 +8,15 @@ from opverify.errors import InvalidCase, OpverifyError
 from opverify.service.model.check import ModelCheck
 from opverify.service.model.exact_run import exact_run
 from opverify.service.model.graphs import all_nodes, op_of, replace_nodes
+from opverify.service.model.holding import holding
 from opverify.service.model.nodes import Checked
 from opverify.service.model.pinning import pinned
 from opverify.service.model.reference import NodeTypes, Reference, worst
 from opverify.service.model.repair.forms import Form, at_full_accuracy, guarded_form, working_form
 from opverify.service.model.repair.retyping import TO_FLOAT32, in_float32
-from opverify.service.model.repair.search import GOOD_ERROR, Keys, fewest, stretches
+from opverify.service.model.repair.search import GOOD_ERROR, ErrorWith, Keys, fewest, stretches
 from opverify.service.model.scenario import Scenario
+from opverify.service.model.steadied import Steadied
 from opverify.service.model.stored import Model
 from opverify.service.model.walk import Walk
 from opverify.types.model import ModelReport, OutputError, Repair
@@ -42,6 +44,8 @@ class Mender:
     """The nodes that fail their own check for want of precision."""
     _references: list[Reference] = field(default_factory=list)
     """Of the original model, on each set of inputs that the search works with."""
+    _steadied: list[Steadied] = field(default_factory=list)
+    """One for each of those, once the model has proved sensitive."""
 
     def mend(self, reference: Reference, report: ModelReport) -> tuple[Model, Repair]:
         """Raises CannotMend."""
@@ -64,7 +68,7 @@ class Mender:
             # The check holds the mended model to itself, and this holds it to the original. No run of a sensitive
             # model comes close, so there the two exact models have to agree.
             is_sensitive = outcome.cause == "sensitive"
-            if outcome.ok and (after <= GOOD_ERROR or (is_sensitive and self._is_same(mended, fresh))):
+            if outcome.ok and (after <= GOOD_ERROR or (is_sensitive and self._is_same(widened, fresh))):
                 # Fresh inputs may never meet the NaN that the first ones did.
                 on_first_inputs = self._errors(mended, reference)
                 if not all(each.is_finite for each in on_first_inputs):
@@ -114,17 +118,18 @@ class Mender:
 
         def error_with(keys: Keys) -> float:
             self.check.announce(f"trying {len(keys):,} nodes at full accuracy")
-            changed = self._changed(self._needed - keys, {key: forms[key] for key in keys})
-            return max(self._error(changed, each) for each in self._references)
+            return self._error_with(self._needed - keys, {key: forms[key] for key in keys})
 
         # If that alone does not help, the search for nodes in float32 raises their levels too.
         if forms and (keys := fewest(frozenset(), [frozenset({key}) for key in forms], [], cache(error_with))):
             self._forms |= {key: form for key, form in forms.items() if key in keys}
             self._needed -= keys
 
-    def _is_same(self, model: Model, reference: Reference) -> bool:
-        walk = Walk(pinned(model, reference.scenario.seed))
-        return worst(reference.errors_of(self.check.oracle.exact, walk)) <= GOOD_ERROR
+    def _is_same(self, widened: Keys, reference: Reference) -> bool:
+        """Without rounding. Even the oracle's own last digits would be magnified, so the sensitive values are held."""
+        steadied = Steadied(reference, self.check.oracle)
+        errors = steadied.reference.errors_of(self.check.oracle.exact, Walk(self._held_like(steadied, widened)))
+        return _worst_of_all(errors, steadied.reference) <= GOOD_ERROR
 
     def _nodes_to_widen(self) -> Keys:
         own_keys = dict(all_nodes(self.model.proto.graph)).keys() - self._forms.keys()
@@ -138,20 +143,47 @@ class Mender:
         likely = list(dict.fromkeys(filter(None, found)))
         others = [frozenset({key}) for key in narrow if key in changeable]
 
-        @cache
-        def error_with(keys: Keys) -> float:
-            self.check.announce(f"trying {len(keys):,} nodes in float32")
-            changed = self._changed(keys)
-            return max(self._error(changed, each) for each in self._references)
+        def search(error_with: ErrorWith) -> Keys | None:
+            def announced(keys: Keys) -> float:
+                self.check.announce(f"trying {len(keys):,} nodes in float32")
+                return error_with(keys)
 
-        if (keys := fewest(self._needed, likely, others, error_with)) is None:
+            return fewest(self._needed, likely, others, cache(announced))
+
+        if not self._steadied and (keys := search(self._error_with)) is not None:
+            return keys
+        # No run of a sensitive model comes close to the exact one, but every stretch between its sensitive values can.
+        self._steadied += [Steadied(each, self.check.oracle) for each in self._references[len(self._steadied) :]]
+        if not any(each.cuts for each in self._steadied) or (keys := search(self._steadied_error_with)) is None:
             raise CannotMend("its outputs are far off even with every node in float32")
         return keys
 
+    def _error_with(self, widened: Keys, on_trial: dict[str, Form] | None = None) -> float:
+        changed = self._changed(widened, on_trial)
+        return max(self._error(changed, each) for each in self._references)
+
+    def _steadied_error_with(self, widened: Keys) -> float:
+        return max(self._error(self._held_like(each, widened), each.reference) for each in self._steadied)
+
+    def _held_errors(self, widened: Keys) -> tuple[float, float] | None:
+        if not self._steadied:
+            return None
+        first = self._steadied[0]
+        before, after = first.reference.walk.model, self._held_like(first, widened)
+        return self._error(before, first.reference), self._error(after, first.reference)
+
+    def _held_like(self, steadied: Steadied, widened: Keys) -> Model:
+        """The changed model. It is cut before it is widened, since a value that stays wide gets another name."""
+        cut = holding(pinned(self._reformed(), steadied.reference.scenario.seed), steadied.cuts)
+        return in_float32(cut, widened, self._types)
+
     def _changed(self, widened: Keys, on_trial: dict[str, Form] | None = None) -> Model:
+        return in_float32(self._reformed(on_trial), widened, self._types)
+
+    def _reformed(self, on_trial: dict[str, Form] | None = None) -> Model:
         changed = self.model.copy()
         replace_nodes(changed.proto.graph, {key: form.nodes for key, form in (self._forms | (on_trial or {})).items()})
-        return in_float32(changed, widened, self._types)
+        return changed
 
     def _error(self, model: Model, reference: Reference) -> float:
         return _worst_of_all(self._errors(model, reference), reference)
@@ -184,6 +216,7 @@ class Mender:
             errors=errors,
             fresh_errors=(self._error(self.model, fresh), fresh_after),
             is_sensitive=is_sensitive,
+            held_errors=self._held_errors(widened),
         )
 
 
