@@ -169,3 +169,12 @@ def test_float16_roundings_that_lean_are_not_taken_for_a_miscount(data, rounding
     a, b = (DATA[data](np.random.default_rng(seed), (12, 600)).astype(np.float16) for seed in (1, 2))
     output = add(a[:, None] * b, "blocks of 16", rounding, "float16")
     assert engine.verify(node("MatMul", a, b.T), OutputsSpec(outputs=[output])).verdict.status == "ambiguous"
+
+
+@pytest.mark.parametrize("rounding", ROUNDINGS)
+@pytest.mark.parametrize(("levels", "weight"), [(101, 2**-8), (101, 0.0034), (4, 0.0034)])
+def test_multiples_of_one_weight_round_too(levels, weight, rounding, engine):
+    a = np.random.default_rng(1).integers(1, levels, (60, 600)).astype(np.float16)
+    b = np.full((1, 600), weight, np.float16)
+    output = add(a[:, None].astype(np.float32) * b, "blocks of 16", rounding, "float16")
+    assert engine.verify(node("MatMul", a, b.T), OutputsSpec(outputs=[output])).verdict.ok

@@ -26,6 +26,8 @@ _RIVAL_BITS = 3
 _MOST_RIVALS = 3
 _COARSE = 2.0**-13
 """A total that is known to no better than this share of itself has been rounded to 16 bits."""
+_MOST_EXACT_STEPS = 2048
+"""float16 holds every multiple of a power of two up to this one."""
 _DROPPED, _DOUBLED = -1, 1
 """As values of `_Guess.extra`."""
 
@@ -55,15 +57,17 @@ class ObservedSums:
         return np.asarray(self.observed[:, 0] - self.terms.sum(1))
 
     @cached_property
-    def _may_lean(self) -> Array:
-        """Which totals are 16-bit ones, whose roundings can pass for a miscount. Sparse whole numbers do not round."""
-        is_sparse = (self.grain > 0) & (self.terms.min(1) < self.terms.max(1))
-        return np.asarray((self.precision[:, 0] > _COARSE * np.abs(self.terms.sum(1))) & ~is_sparse)
+    def may_lean(self) -> Array:
+        """Which totals are 16-bit ones, whose roundings can pass for a miscount. Few whole numbers do not round."""
+        is_binary = np.frexp(self.grain)[0] == 0.5
+        is_exact = is_binary & (np.abs(self.terms).sum(1) <= _MOST_EXACT_STEPS * self.grain)
+        is_exact &= self.terms.min(1) < self.terms.max(1)
+        return np.asarray((self.precision[:, 0] > _COARSE * np.abs(self.terms.sum(1))) & ~is_exact)
 
     @cached_property
     def independence(self) -> float:
         """The share of the rows that count as separate witnesses. Rows that are alike round alike."""
-        rows = self.terms[self._may_lean]
+        rows = self.terms[self.may_lean]
         rows = rows - rows.mean(1, keepdims=True)
         rows = np.nan_to_num(rows / np.linalg.norm(rows, axis=1, keepdims=True))
         overlap = float(np.square(rows @ rows.T).sum())
@@ -72,7 +76,7 @@ class ObservedSums:
     @cached_property
     def surprise(self) -> Array:
         """The part of each residual that leaning roundings do not explain. Those would move all totals by one share."""
-        totals, residual, may_lean = self.terms.sum(1), self.residual, self._may_lean
+        totals, residual, may_lean = self.terms.sum(1), self.residual, self.may_lean
         left = np.abs(residual)
         for trend in (totals, np.abs(self.terms).sum(1)):
             share = np.nan_to_num(residual[may_lean] @ trend[may_lean] / (trend[may_lean] @ trend[may_lean]))
@@ -296,8 +300,10 @@ def _last_repeated(terms: Array, residual: Array) -> Iterator[_Guess]:
 def _evidence_bits(sums: ObservedSums, guess: _Guess) -> float:
     """How many leading bits of the residuals the guess predicts."""
     left = np.abs(sums.residual - guess.extra * (sums.terms @ guess.marked))
-    known_to = np.maximum.reduce([left, sums.precision[:, 0], sums.grain / 2])
-    bits = np.log2(np.maximum(sums.surprise / known_to, 1))
+    finest = np.maximum(sums.precision[:, 0], sums.grain / 2)
+    bits = np.log2(np.maximum(sums.surprise, finest) / np.maximum(left, finest))
+    # Among many noisy totals any guess comes closer in some, so those where it does worse count against it.
+    against = bits[sums.may_lean & (bits < 0)].sum()
     # Where most terms are zero, it says something that the marked ones are not.
     hit_chance = np.minimum(np.count_nonzero(sums.terms, axis=1) / guess.marked.size * guess.marked.sum(), 1)
-    return float((bits - np.log2(hit_chance))[bits > 0].sum()) * sums.independence
+    return float((bits - np.log2(hit_chance))[bits > 0].sum() + against) * sums.independence
