@@ -141,6 +141,13 @@ def test_conv_passes_the_dispatch_limit_early(seed):
     assert math.prod(output.shape[2:]) > 65535 * 32
 
 
+@pytest.mark.parametrize("op", ["Conv", "ConvTranspose"])
+@pytest.mark.parametrize("seed", SEEDS)
+def test_convolutions_reach_positions_that_float16_cannot_count(op, seed):
+    outputs = (resolve(each.case).outputs[0] for each in attempts(op, 100, seed, dtype=["float16"]))
+    assert any(max(each.shape[2:]) > 2050 for each in outputs)
+
+
 def test_shrinking_ends_at_the_shortest_length_with_the_same_cause():
     def judge(case):
         length = case.inputs[0].shape[case.attributes["axis"]]

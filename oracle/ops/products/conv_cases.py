@@ -21,6 +21,8 @@ _WIDE_LAYER = (128, 320)
 # The more channels and filters, the fewer positions: a plain kernel on a software device is slow.
 _PRODUCTS_PER_TAP = 1 << 17
 _MOST_POSITIONS = 300
+# As in audio. A kernel that computes positions in float16 goes wrong beyond 2,048.
+_LONG_AXES = (2100, 4200)
 # The first large case of a hunt already has more than 65,535 groups of 256 outputs.
 _LARGE_OUTPUTS = sorted(LARGE_ELEMENTS, reverse=True)
 # More than 65,535 tiles of 32 positions.
@@ -65,10 +67,13 @@ def _draw_common(generator: CaseGenerator, fits: bool) -> tuple[Shape, int, dict
     """X's shape, the number of filters, and the window's attributes."""
     rank = generator.pick(_RANKS.get(generator.size, _USUAL_RANKS), "rank")
     layout = generator.pick(["dense", "dense", "depthwise", "grouped"], "layout")
-    groups, channels, filters = _draw_widths(generator, layout)
+    is_long = generator.size == "medium" and generator.flag(one_in=3)
+    groups, channels, filters = _draw_widths(generator, layout, "small" if is_long else generator.size)
     if generator.size == "small":
         batch, *lengths = generator.shape(rank - 1, filled=range(1, rank))
         batch = min(batch, 3)
+    elif is_long:
+        batch, lengths = 1, _draw_long_lengths(generator, rank - 2)
     else:
         batch = 1 if generator.size == "large" else generator.pick([1, 2])
         lengths = _draw_lengths(generator, rank - 2, groups, channels, filters)
@@ -79,21 +84,27 @@ def _draw_common(generator: CaseGenerator, fits: bool) -> tuple[Shape, int, dict
     return (batch, channels * groups, *lengths), filters * groups, window
 
 
-def _draw_widths(generator: CaseGenerator, layout: str) -> tuple[int, int, int]:
+def _draw_widths(generator: CaseGenerator, layout: str, size: str) -> tuple[int, int, int]:
     """The groups, and the channels and filters in each."""
     if layout == "depthwise":
-        groups = generator.model_length(*_MODEL_CHANNELS) if generator.size == "model" else generator.pick([2, 3])
+        groups = generator.model_length(*_MODEL_CHANNELS) if size == "model" else generator.pick([2, 3])
         return generator.length(groups), 1, generator.pick([1, 1, 2])
     groups = 1 if layout == "dense" else generator.pick([2, 3])
-    if generator.size == "model":
+    if size == "model":
         ranges = generator.in_turn([(_MODEL_CHANNELS, _FEW_FILTERS)] * 2 + [(_WIDE_LAYER, _WIDE_LAYER)])
         channels, filters = (max(generator.model_length(*each) // groups, 1) for each in ranges)
-    elif generator.size == "large":
+    elif size == "large":
         # No more channels than filters, which keeps the input within one binding.
         channels, filters = generator.pick([1, 2]), generator.pick([2, 3, 4])
     else:
-        channels, filters = generator.pick(_WIDTHS[generator.size]), generator.pick(_WIDTHS[generator.size])
+        channels, filters = generator.pick(_WIDTHS[size]), generator.pick(_WIDTHS[size])
     return groups, generator.length(channels), generator.length(filters)
+
+
+def _draw_long_lengths(generator: CaseGenerator, rank: int) -> list[int]:
+    lengths = [generator.integer(1, 2) for _ in range(rank)]
+    lengths[generator.integer(0, rank - 1)] = generator.pick(_LONG_AXES) + generator.integer(0, 70)
+    return [generator.length(each) for each in lengths]
 
 
 def _draw_lengths(generator: CaseGenerator, rank: int, groups: int, channels: int, filters: int) -> list[int]:
