@@ -79,4 +79,7 @@ def _has_drifted(noisy: Value, exact: Value) -> bool:
 def _twinned(exact: Value, noisy: Value) -> Value:
     if not (isinstance(exact, Unrounded) or isinstance(noisy, Unrounded)):
         return exact
+    if exact_values(noisy).shape != exact_values(exact).shape:
+        # Later nodes would refuse it beside values of the right shape.
+        return exact
     return _Twinned(exact_values(exact).astype(np.float64, copy=False), dtype_of(exact), noisy)
