@@ -79,6 +79,11 @@ def replace_nodes(graph: onnx.GraphProto, replacements: dict[str, list[onnx.Node
     for path, each in reversed(list(all_graphs(graph))):
         nodes = [new for node in each.node for new in replacements.get(path + first_output(node), [node])]
         if any(path + first_output(node) in replacements for node in each.node):
-            rewritten = onnx.GraphProto(node=nodes)
-            del each.node[:]
-            each.node.extend(rewritten.node)
+            set_nodes(each, nodes)
+
+
+def set_nodes(graph: onnx.GraphProto, nodes: list[onnx.NodeProto]) -> None:
+    """`nodes` may be the graph's own."""
+    rewritten = onnx.GraphProto(node=nodes)
+    del graph.node[:]
+    graph.node.extend(rewritten.node)

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 
 from opverify.service.model.exact import Oracle
 from opverify.service.model.experiments import honest_computes
-from opverify.service.model.holding import held, holding, showing
+from opverify.service.model.holding import held, holdable, holding, showing
 from opverify.service.model.margins import NEGLIGIBLE_FOR_A_REWRITE, unexplained
 from opverify.service.model.measures import compare_output
 from opverify.service.model.reference import GARBAGE_ERROR, AllOutputs, Reference, worst
@@ -38,7 +38,9 @@ class ProbedGraph:
     def __init__(self, reference: Reference, oracle: Oracle, on_runtime: Compute) -> None:
         """`on_runtime` runs one node as it was judged, with whatever error its kernel may have."""
         self._reference, self._oracle, self._on_runtime = reference, oracle, on_runtime
-        self._cuts = sensitive_values(reference, oracle, honest_computes(oracle)[0])
+        keys = holdable(reference.walk.model.proto.graph)
+        # A runtime shows no value from inside a branch or a loop.
+        self._cuts = sensitive_values(reference, oracle, honest_computes(oracle)[0], dict.fromkeys(keys, keys[""]))
 
     def check(self, run_model: Callable[[Model, Values], Values]) -> Probing:
         model, probing = self._reference.walk.model, Probing()

@@ -72,7 +72,9 @@ class Reference:
         """
         caches = set(self.scenario.caches.values())
         chosen = [each for each in self.outputs if each[0] not in caches] or list(self.outputs)
-        errors = [compare_output(output_label(each), outputs[each], (against or self.outputs)[each]) for each in chosen]
+        # A run that takes another branch, or fewer turns, does not reach every cut.
+        reached = (each for each in chosen if each in outputs)
+        errors = [compare_output(output_label(key), outputs[key], (against or self.outputs)[key]) for key in reached]
         return sorted(filter(None, errors), key=lambda each: -each.relative_error)
 
     def errors_of(self, compute: Compute, walk: Walk | None = None) -> list[OutputError]:

@@ -6,7 +6,7 @@ import numpy as np
 
 from opverify.service.model.exact import Oracle
 from opverify.service.model.experiments import rounded_once
-from opverify.service.model.holding import Cuts
+from opverify.service.model.holding import Cuts, Holdable
 from opverify.service.model.measures import misfit, relative_error
 from opverify.service.model.reference import Reference
 from opverify.service.model.values import Unrounded, Value, dtype_of, exact_values, is_tensor
@@ -27,11 +27,9 @@ class _Twinned(Unrounded):
     """What the noise has made of it since the last sensitive values."""
 
 
-def sensitive_values(reference: Reference, oracle: Oracle, with_noise: Compute) -> Cuts:
+def sensitive_values(reference: Reference, oracle: Oracle, with_noise: Compute, holdable: Holdable) -> Cuts:
     """Runs the model exactly and, beside that, by `with_noise`. Where the two part, the noisy run starts afresh."""
     random, sensitive = np.random.default_rng(0), dict[str, str]()
-    nodes = reference.walk.model.proto.graph.node
-    results = {name for node in nodes if node.op_type != "Constant" for name in node.output}
 
     def afresh(value: Value) -> Value:
         return rounded_once(value, random)
@@ -41,9 +39,9 @@ def sensitive_values(reference: Reference, oracle: Oracle, with_noise: Compute) 
         twins = [each.noisy if isinstance(each, _Twinned) else each for each in visit.inputs]
         noisy = list(map(afresh, exact)) if _decides(visit, exact) else with_noise(replace(visit, inputs=twins))
         if _decides(visit, exact) or any(map(_has_drifted, noisy, exact)):
-            named = zip(visit.node.input, visit.inputs, strict=True)
+            keys, named = holdable[visit.path], zip(visit.node.input, visit.inputs, strict=True)
             # To hold a value that its dtype cannot would hide the overflow.
-            cuts = {name: dtype_of(each) for name, each in named if name in results and _fits_a_float(each)}
+            cuts = {keys[name]: dtype_of(each) for name, each in named if name in keys and _fits_a_float(each)}
             sensitive.update(cuts)
             noisy = list(map(afresh, exact)) if cuts else noisy
         return list(map(_twinned, exact, noisy))

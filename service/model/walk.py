@@ -12,9 +12,10 @@ from onnx import helper
 from opverify.errors import InvalidCase, quote
 from opverify.service.model.control_flow import CONTROL_FLOW
 from opverify.service.model.graphs import first_output, inner_path, names_read, op_of, subgraphs
+from opverify.service.model.holding import held, is_held
 from opverify.service.model.sequences import SEQUENCE_OPERATORS
 from opverify.service.model.stored import Model
-from opverify.service.model.values import UNKNOWN, Value, is_tensor
+from opverify.service.model.values import UNKNOWN, Value, is_tensor, rounded
 from opverify.service.model.visit import Compute, Visit, VisitId
 
 _Stored = onnx.TensorProto | onnx.SparseTensorProto
@@ -95,26 +96,31 @@ class Walk:
         self.keys = self._plan.keys()
 
     def run(self, inputs: Mapping[str, Value], compute: Compute, turn: str = "") -> Outputs:
+        """What arrives at each cut is among the outputs. An input named `held` after that output takes its place."""
         given = {name: _Held(value) for name, value in inputs.items()}
-        outputs = dict(zip(self._plan.outputs, self._graph(self._plan, ChainMap(), given, compute, turn), strict=True))
+        outermost: _Scope = ChainMap()
+        outputs = dict(zip(self._plan.outputs, self._graph(self._plan, outermost, given, compute, turn), strict=True))
+        outputs |= {name: self._read(outermost, name) for name in outermost}
         return Outputs(
-            {name: held.value for name, held in outputs.items()}, {name: held.sources for name, held in outputs.items()}
+            {name: each.value for name, each in outputs.items()}, {name: each.sources for name, each in outputs.items()}
         )
 
     def _graph(self, plan: _Plan, outer: _Scope, given: dict[str, _Held], compute: Compute, turn: str) -> list[_Held]:
         own: dict[str, _Held | _Stored] = {**plan.constants, **given}
         scope = outer.new_child(own)
         for step in plan.steps:
-            held = [self._read(scope, name) if name else _Held(None) for name in step.node.input]
-            constants = [position for position, each in enumerate(held) if each.is_constant]
-            sources = set().union(*(each.sources for each in held))
-            visit = Visit(self.model, step.node, step.key, turn, [each.value for each in held], constants, sources)
+            read = [self._read(scope, name) if name else _Held(None) for name in step.node.input]
+            constants = [position for position, each in enumerate(read) if each.is_constant]
+            sources = set().union(*(each.sources for each in read))
+            visit = Visit(self.model, step.node, step.key, turn, [each.value for each in read], constants, sources)
             own |= self._node(step, visit, scope, compute)
             for name in step.last_uses:
                 own.pop(name, None)
         return [self._read(scope, name) for name in plan.outputs]
 
     def _node(self, step: _Step, visit: Visit, scope: _Scope, compute: Compute) -> dict[str, _Held]:
+        if step.op == "Identity" and is_held(name := first_output(step.node)):
+            return {name: self._cut(visit, scope)}
         is_container = step.op == "Identity" and not is_tensor(visit.inputs[0])
         if not (step.op in CONTROL_FLOW or step.op in SEQUENCE_OPERATORS or is_container):
             pairs = zip(visit.output_names, compute(visit), strict=True)
@@ -126,6 +132,14 @@ class Walk:
         else:
             values = self._steer(step, visit, scope, compute)
         return {name: _Held(value, visit.sources) for name, value in zip(step.node.output, values, strict=False)}
+
+    def _cut(self, visit: Visit, scope: _Scope) -> _Held:
+        """Without a value to go on with, it is the one that arrives, rounded."""
+        name, value = visit.node.input[0], visit.inputs[0]
+        label = f"{visit.path}{name} ({visit.turn})" if visit.path else name
+        # The outermost scope outlives every branch and turn.
+        scope.maps[-1][label] = _Held(value, visit.sources)
+        return self._read(scope, held(label)) if held(label) in scope else _Held(rounded(value))
 
     def _steer(self, step: _Step, visit: Visit, scope: _Scope, compute: Compute) -> list[Value]:
         try:

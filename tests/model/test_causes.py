@@ -61,36 +61,56 @@ def test_an_overflow_is_found_in_a_model_that_is_sensitive_too(tmp_path):
     assert check(rms_norm(tmp_path, 1, then=chaos), on=Runtime()).verdict == (0, "sensitive", None)
 
 
-def behind_chaos(folder, after, gain=400):
+PLACES = {
+    "graph": "NODES",
+    "branch": """yes = Constant<value = bool {1}>()
+        out = If(yes) <then_branch = one () => (float16[4, 256] y) { NODES },
+                       else_branch = two () => (float16[4, 256] other) { other = Neg(y0) }>""",
+    "loop": """turns = Constant<value = int64 {3}>()
+        out = Loop(turns, "", y0) <body = turn (int64 at, bool go, float16[4, 256] last_y)
+            => (bool on, float16[4, 256] y) { on = Identity(go) fed = Add(last_y, y0) NODES }>""",
+}
+
+
+def behind_chaos(folder, after, gain=400, place="graph"):
     """No float32 is enough for the phase, so even a model that is all in float32 stays far from exact."""
-    chaos = "a = Tanh(y0) wide = Cast<to=1>(a) phase = Mul(wide, big) wave = Sin(phase) x = Cast<to=10>(wave)"
+    first, last = "fed" if place == "loop" else "y0", "y" if place == "graph" else "out"
+    chaos = f"a = Tanh({first}) wide = Cast<to=1>(a) phase = Mul(wide, big) wave = Sin(phase) x = Cast<to=10>(wave)"
+    nodes = PLACES[place].replace("NODES", f"{chaos} {after}")
     weights = {"gain": np.float16([gain]), "epsilon": np.float16([0]), "last": i64([-1]), "big": f32([1e9])}
-    return saved(folder, f"g (float16[4, 256] y0) => (float16[4, 256] y) {{ {chaos} {after} }}", weights=weights)
+    return saved(folder, f"g (float16[4, 256] y0) => (float16[4, 256] {last}) {{ {nodes} }}", weights=weights)
 
 
+@pytest.mark.parametrize("place", PLACES)
 @pytest.mark.parametrize(("gain", "cause"), [(400, "model_overflow"), (1, "sensitive")])
-def test_an_overflow_is_found_behind_a_sensitive_value(tmp_path, gain, cause):
+def test_an_overflow_is_found_behind_a_sensitive_value(tmp_path, gain, cause, place):
     """The outputs are zeros, which are no further from exact than any rounding leaves them."""
-    outcome = check(behind_chaos(tmp_path, f"{RMS_NORM} y = Tanh(normal)", gain), on=Runtime())
-    assert outcome.verdict == ((1, cause, "squares") if gain > 1 else (0, cause, None))
+    outcome = check(behind_chaos(tmp_path, f"{RMS_NORM} y = Tanh(normal)", gain, place), on=Runtime())
+    # Every turn overflows, and the last one gives the outputs.
+    node = "squares (turn 2)" if place == "loop" else "squares"
+    assert outcome.verdict == ((1, cause, node) if gain > 1 else (0, cause, None))
 
 
-def test_an_underflow_is_found_behind_a_sensitive_value(tmp_path):
-    model = behind_chaos(tmp_path, "scaled = Mul(x, gain) squares = Mul(scaled, scaled) y = Div(squares, gain)", 1e-4)
-    assert check(model, on=Runtime()).verdict == (1, "model_underflow", "squares")
+@pytest.mark.parametrize("place", ["graph", "branch"])
+def test_an_underflow_is_found_behind_a_sensitive_value(tmp_path, place):
+    after = "scaled = Mul(x, gain) squares = Mul(scaled, scaled) y = Div(squares, gain)"
+    assert check(behind_chaos(tmp_path, after, 1e-4, place), on=Runtime()).verdict == (1, "model_underflow", "squares")
 
 
-def test_lost_digits_are_found_behind_a_sensitive_value(tmp_path):
-    model = behind_chaos(tmp_path, "raised = Add(x, gain) y = Sub(raised, gain)", 2000)
+@pytest.mark.parametrize("place", PLACES)
+def test_lost_digits_are_found_behind_a_sensitive_value(tmp_path, place):
+    model = behind_chaos(tmp_path, "raised = Add(x, gain) y = Sub(raised, gain)", 2000, place)
     assert check(model, on=Runtime()).verdict[:2] == (1, "model_precision")
 
 
-def test_a_sensitive_model_is_mended_between_its_sensitive_values(tmp_path, capsys):
-    model, out = behind_chaos(tmp_path, f"{RMS_NORM} y = Tanh(normal)"), tmp_path / "mended.onnx"
+@pytest.mark.parametrize("place", PLACES)
+def test_a_sensitive_model_is_mended_between_its_sensitive_values(tmp_path, capsys, place):
+    model, out = behind_chaos(tmp_path, f"{RMS_NORM} y = Tanh(normal)", place=place), tmp_path / "mended.onnx"
     outcome = check(model, "--repair", out, on=Runtime())
     before, after = outcome.report["repair"]["held_errors"]
     assert (outcome.status, before > 0.9, after < 0.01) == (0, True, True)
-    assert outcome.report["repair"]["node_block_list"] == ["squares", "mean", "padded", "root"]
+    path = {"graph": "", "branch": "out:then_branch/", "loop": "out:body/"}[place]
+    assert outcome.report["repair"]["node_block_list"] == [path + at for at in ("squares", "mean", "padded", "root")]
     assert "with its sensitive values held" in capsys.readouterr().out
     assert check(out, "--seed", 7, on=Runtime()).verdict == (0, "sensitive", None)
 
@@ -103,6 +123,24 @@ def test_a_model_that_is_sensitive_inside_a_branch_too_passes(tmp_path):
     }}"""
     model = saved(tmp_path, text, weights={"gain": np.float16([30000])})
     assert check(model, on=Runtime()).verdict == (0, "sensitive", None)
+
+
+@pytest.mark.parametrize(
+    "step",
+    [
+        "rest = Sub(one, state) product = Mul(state, rest) next = Mul(product, rate)",
+        "wave = Sin(state) next = Mul(wave, large)",
+        "wide = Mul(state, large) whole = Floor(wide) next = Sub(wide, whole)",
+    ],
+)
+def test_a_recurrence_that_is_merely_chaotic_passes(tmp_path, step):
+    text = f"""{HALVES} {{
+        first = Sigmoid(x)
+        y = Loop(turns, "", first) <body = turn (int64 at, bool go, float16[4, 256] state)
+            => (bool on, float16[4, 256] next) {{ on = Identity(go) {step} }}>
+    }}"""
+    weights = {"turns": np.array(40), "one": np.float16([1]), "rate": np.float16([3.9]), "large": np.float16([37.3])}
+    assert check(saved(tmp_path, text, weights=weights), on=Runtime()).verdict == (0, "sensitive", None)
 
 
 def test_ordinary_drift_passes(tmp_path):
