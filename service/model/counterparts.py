@@ -10,7 +10,15 @@ from dataclasses import dataclass, field
 import onnx
 from onnx import helper
 
-from opverify.service.model.graphs import all_graphs, all_nodes, first_output, inner_path, names_read, subgraphs
+from opverify.service.model.graphs import (
+    all_graphs,
+    all_nodes,
+    first_output,
+    inner_path,
+    names_read,
+    set_nodes,
+    subgraphs,
+)
 
 _OWN = "opverify/own/"
 """Comes before the name of a value that only the model's own nodes compute."""
@@ -73,7 +81,7 @@ class Counterparts:
         unpaired: dict[str, set[str]] = {}
         """For each value under a new name, the fused nodes that have led to it."""
         nodes = []
-        for node in onnx.GraphProto(node=graph.node).node:
+        for node in graph.node:
             nodes.append(node)
             inner = {inner_path(path, node, name): each for name, each in subgraphs(node)}
             is_entered = bool(inner) and inner.keys() <= self._own_graphs.keys()
@@ -87,8 +95,7 @@ class Counterparts:
             if compared and not is_entered:
                 nodes.append(self._counterpart(compared, fused, path, scope))
             scope.shared.update(compared)
-        del graph.node[:]
-        graph.node.extend(nodes)
+        set_nodes(graph, nodes)
 
     def _enter(self, own: onnx.GraphProto, path: str, scope: _Scope) -> None:
         inputs = {each.name for each in own.input} - {each.name for each in own.initializer}

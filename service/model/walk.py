@@ -28,13 +28,13 @@ _PLAIN_CONSTANTS = {
 
 
 @dataclass
-class _Held:
+class _Entry:
     value: Value
     sources: set[VisitId] = field(default_factory=set)
     is_constant: bool = False
 
 
-_Scope = ChainMap[str, _Held | _Stored]
+_Scope = ChainMap[str, _Entry | _Stored]
 
 
 @dataclass
@@ -52,7 +52,7 @@ class _Plan:
 
     def __init__(self, graph: onnx.GraphProto, path: str) -> None:
         self.inputs, self.outputs = [each.name for each in graph.input], [each.name for each in graph.output]
-        self.constants: dict[str, _Held | _Stored] = {tensor.name: tensor for tensor in graph.initializer}
+        self.constants: dict[str, _Entry | _Stored] = {tensor.name: tensor for tensor in graph.initializer}
         self.constants |= {sparse.values.name: sparse for sparse in graph.sparse_initializer}
         self.steps: list[_Step] = []
         last_use: dict[str, _Step] = {}
@@ -74,11 +74,11 @@ class _Plan:
         return own.union(*inner)
 
 
-def _constant(attribute: onnx.AttributeProto) -> _Held | _Stored:
+def _constant(attribute: onnx.AttributeProto) -> _Entry | _Stored:
     value = helper.get_attribute_value(attribute)
     if isinstance(value, _Stored):
         return value
-    return _Held(np.array(value, _PLAIN_CONSTANTS.get(attribute.name, object)), is_constant=True)
+    return _Entry(np.array(value, _PLAIN_CONSTANTS.get(attribute.name, object)), is_constant=True)
 
 
 @dataclass
@@ -97,7 +97,7 @@ class Walk:
 
     def run(self, inputs: Mapping[str, Value], compute: Compute, turn: str = "") -> Outputs:
         """What arrives at each cut is among the outputs. An input named `held` after that output takes its place."""
-        given = {name: _Held(value) for name, value in inputs.items()}
+        given = {name: _Entry(value) for name, value in inputs.items()}
         outermost: _Scope = ChainMap()
         outputs = dict(zip(self._plan.outputs, self._graph(self._plan, outermost, given, compute, turn), strict=True))
         outputs |= {name: self._read(outermost, name) for name in outermost}
@@ -105,11 +105,11 @@ class Walk:
             {name: each.value for name, each in outputs.items()}, {name: each.sources for name, each in outputs.items()}
         )
 
-    def _graph(self, plan: _Plan, outer: _Scope, given: dict[str, _Held], compute: Compute, turn: str) -> list[_Held]:
-        own: dict[str, _Held | _Stored] = {**plan.constants, **given}
+    def _graph(self, plan: _Plan, outer: _Scope, given: dict[str, _Entry], compute: Compute, turn: str) -> list[_Entry]:
+        own: dict[str, _Entry | _Stored] = {**plan.constants, **given}
         scope = outer.new_child(own)
         for step in plan.steps:
-            read = [self._read(scope, name) if name else _Held(None) for name in step.node.input]
+            read = [self._read(scope, name) if name else _Entry(None) for name in step.node.input]
             constants = [position for position, each in enumerate(read) if each.is_constant]
             sources = set().union(*(each.sources for each in read))
             visit = Visit(self.model, step.node, step.key, turn, [each.value for each in read], constants, sources)
@@ -118,28 +118,28 @@ class Walk:
                 own.pop(name, None)
         return [self._read(scope, name) for name in plan.outputs]
 
-    def _node(self, step: _Step, visit: Visit, scope: _Scope, compute: Compute) -> dict[str, _Held]:
+    def _node(self, step: _Step, visit: Visit, scope: _Scope, compute: Compute) -> dict[str, _Entry]:
         if step.op == "Identity" and is_held(name := first_output(step.node)):
             return {name: self._cut(visit, scope)}
         is_container = step.op == "Identity" and not is_tensor(visit.inputs[0])
         if not (step.op in CONTROL_FLOW or step.op in SEQUENCE_OPERATORS or is_container):
             pairs = zip(visit.output_names, compute(visit), strict=True)
-            return {name: _Held(value, {visit.id}) for name, value in pairs}
+            return {name: _Entry(value, {visit.id}) for name, value in pairs}
         if is_container:
             values = visit.inputs
         elif any(each is UNKNOWN for each in visit.inputs):
             values = [UNKNOWN] * len(step.node.output)
         else:
             values = self._steer(step, visit, scope, compute)
-        return {name: _Held(value, visit.sources) for name, value in zip(step.node.output, values, strict=False)}
+        return {name: _Entry(value, visit.sources) for name, value in zip(step.node.output, values, strict=False)}
 
-    def _cut(self, visit: Visit, scope: _Scope) -> _Held:
+    def _cut(self, visit: Visit, scope: _Scope) -> _Entry:
         """Without a value to go on with, it is the one that arrives, rounded."""
         name, value = visit.node.input[0], visit.inputs[0]
         label = f"{visit.path}{name} ({visit.turn})" if visit.path else name
         # The outermost scope outlives every branch and turn.
-        scope.maps[-1][label] = _Held(value, visit.sources)
-        return self._read(scope, held(label)) if held(label) in scope else _Held(rounded(value))
+        scope.maps[-1][label] = _Entry(value, visit.sources)
+        return self._read(scope, held(label)) if held(label) in scope else _Entry(rounded(value))
 
     def _steer(self, step: _Step, visit: Visit, scope: _Scope, compute: Compute) -> list[Value]:
         try:
@@ -154,12 +154,12 @@ class Walk:
     ) -> list[Value]:
         """Runs the node's graph `name`. What comes out of it counts among the sources of the node's outputs."""
         plan = step.inner[name]
-        given = {name: _Held(value, visit.sources) for name, value in zip(plan.inputs, values, strict=True)}
+        given = {name: _Entry(value, visit.sources) for name, value in zip(plan.inputs, values, strict=True)}
         outputs = self._graph(plan, scope, given, compute, ", ".join(filter(None, [visit.turn, turn])))
         visit.sources = set().union(*(each.sources for each in outputs))
         return [each.value for each in outputs]
 
-    def _read(self, scope: _Scope, name: str) -> _Held:
+    def _read(self, scope: _Scope, name: str) -> _Entry:
         if (found := scope.get(name)) is None:
             raise InvalidCase("the model", f"{quote(name)} is read before any node has written it")
-        return found if isinstance(found, _Held) else _Held(self.model.array(found), is_constant=True)
+        return found if isinstance(found, _Entry) else _Entry(self.model.array(found), is_constant=True)
