@@ -72,6 +72,11 @@ PLACES = {
 }
 
 
+def squares_in(place):
+    """Every turn of the loop goes wrong, and the last one gives the outputs."""
+    return "squares (turn 2)" if place == "loop" else "squares"
+
+
 def behind_chaos(folder, after, gain=400, place="graph"):
     """No float32 is enough for the phase, so even a model that is all in float32 stays far from exact."""
     first, last = "fed" if place == "loop" else "y0", "y" if place == "graph" else "out"
@@ -86,15 +91,14 @@ def behind_chaos(folder, after, gain=400, place="graph"):
 def test_an_overflow_is_found_behind_a_sensitive_value(tmp_path, gain, cause, place):
     """The outputs are zeros, which are no further from exact than any rounding leaves them."""
     outcome = check(behind_chaos(tmp_path, f"{RMS_NORM} y = Tanh(normal)", gain, place), on=Runtime())
-    # Every turn overflows, and the last one gives the outputs.
-    node = "squares (turn 2)" if place == "loop" else "squares"
-    assert outcome.verdict == ((1, cause, node) if gain > 1 else (0, cause, None))
+    assert outcome.verdict == ((1, cause, squares_in(place)) if gain > 1 else (0, cause, None))
 
 
-@pytest.mark.parametrize("place", ["graph", "branch"])
+@pytest.mark.parametrize("place", PLACES)
 def test_an_underflow_is_found_behind_a_sensitive_value(tmp_path, place):
     after = "scaled = Mul(x, gain) squares = Mul(scaled, scaled) y = Div(squares, gain)"
-    assert check(behind_chaos(tmp_path, after, 1e-4, place), on=Runtime()).verdict == (1, "model_underflow", "squares")
+    outcome = check(behind_chaos(tmp_path, after, 1e-4, place), on=Runtime())
+    assert outcome.verdict == (1, "model_underflow", squares_in(place))
 
 
 @pytest.mark.parametrize("place", PLACES)
