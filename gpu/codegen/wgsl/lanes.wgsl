@@ -44,11 +44,11 @@ store_{{ view.name }}({{ index }}, {{ packed_unit(view, pattern) }});
 {%- endfor %})
 {%- endmacro %}
 
-{# A unit of float16 from f32 numbers, converted two at a time:  u32(pack_halves(vec2(out0, out1))) #}
-{% macro packed_halves(view, pattern, convert="pack_halves", first=0) %}
-{{ view.unit }}(
-{%- for word in range(view.words) %}
-{{ convert }}(vec2({{ pattern % (first + 2 * word) }}, {{ pattern % (first + 2 * word + 1) }})){{ ", " if not loop.last }}
+{# A unit of float16 from f32 numbers:  pack_y(vec2(out0, out1), vec2(out2, out3)) #}
+{% macro packed_halves(view, pattern, first=0) %}
+pack_{{ view.name }}(
+{%- for k in range(first, first + 2 * view.words, 2) %}
+vec2({{ pattern % k }}, {{ pattern % (k + 1) }}){{ ", " if not loop.last }}
 {%- endfor %})
 {%- endmacro %}
 

@@ -4,6 +4,7 @@
      get_x(i), set_x(i, number)     the i-th element as f32, i32 or u32
      lane_x(unit, k)                the bits of a unit's k-th element
      decode_x(bits), encode_x(number)
+     pack_x(pair, ...)              a unit of float16, from pairs of f32
      raise_x(i, word)               an atomic maximum #}
 {% from "small_floats.wgsl" import decode_small_float, encode_small_float %}
 const WORKGROUP_SIZE = {{ workgroup_size }}u;
@@ -117,6 +118,16 @@ fn decode_{{ name }}(bits: {{ view.bits }}) -> {{ view.number }} {
   return bitcast<{{ view.number }}>(bits);
 {% endif %}
 }
+{% if view.writes and view.dtype == "float16" and view.lanes > 1 %}
+{% set pairs = range(view.words) %}
+// While all of its numbers are in range, a unit takes only one branch.
+fn pack_{{ name }}({% for n in pairs %}pair{{ n }}: vec2<f32>, {% endfor %}) -> {{ view.unit }} {
+  if all({% for n in pairs %}{{ " & " if n }}(abs(pair{{ n }}) <= vec2(65504.0)){% endfor %}) {
+    return {{ view.unit }}({% for n in pairs %}pack2x16float(pair{{ n }}), {% endfor %});
+  }
+  return {{ view.unit }}({% for n in pairs %}pack_halves(pair{{ n }}), {% endfor %});
+}
+{% endif %}
 {% if view.writes %}
 fn encode_{{ name }}(number: {{ view.number }}) -> {{ view.bits }} {
 {% if view.dtype == "float16" %}

@@ -1,5 +1,5 @@
 {# Planned by sample.py. `planes`, `rows` and `columns` are each a Pattern of bands.py. #}
-{% from "lanes.wgsl" import load_neighbours, packed_halves, packed_unit, straddling_word %}
+{% from "lanes.wgsl" import load_neighbours, packed_unit, straddling_word %}
 {% set patterns = {"plane": planes, "row": rows, "column": columns} %}
 {% set only_copies = arithmetic is undefined %}
 {% set has_floats = not only_copies and arithmetic == "float" %}
@@ -144,7 +144,11 @@ fn run(thread: u32, local: u32) {
 {% if only_copies %}
   let unit{{ r }} = {{ packed_unit(y, each_sum) }};
 {% elif packs_halves %}
-  let unit{{ r }} = {{ packed_halves(y, each_sum, "pack2x16float") }};
+  let unit{{ r }} = {{ y.unit }}(
+{% for word in range(y.words) %}
+    pack2x16float(vec2({{ each_sum % (2 * word) }}, {{ each_sum % (2 * word + 1) }})),
+{% endfor %}
+  );
 {% else %}
   let unit{{ r }} = {{ packed_unit(y, "narrow(%s)" % each_sum) }};
 {% endif %}
