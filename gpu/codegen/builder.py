@@ -17,6 +17,7 @@ from opverify.types.packing import BYTE_BITS, as_bytes, bit_width, packed_size
 from opverify.types.program import Binding, Buffer, Pass, Program, Role
 
 _DEFAULT_WORKGROUP_SIZE = 128
+_MOST_SPARED_BYTES = 512 << 20
 VECTOR_BYTES = 16
 Scalar = int | float | np.int32
 """A uniform: u32, f32 or i32."""
@@ -98,6 +99,10 @@ class Builder:
     def scratch(self, dtype: str, size: int) -> Storage:
         """Starts out poisoned."""
         return self._allocate(f"scratch{len(self._buffers)}", "scratch", dtype, size)
+
+    def can_spare(self, size: int) -> bool:
+        """Whether to give so many bytes of scratch to a kernel that only gains speed by them."""
+        return size <= min(self._page_bytes, _MOST_SPARED_BYTES)
 
     def table(self, array: Array, role: Role = "constant") -> Storage:
         """Data worked out on the host from shapes and attributes. As "scratch" it is writable."""

@@ -5,6 +5,8 @@ from itertools import chain
 
 import numpy as np
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from benchmarks.planted import NUMPY_FAULTS
 from benchmarks.planted.block_quantised.ordinary import OPS, block_quantised_case
@@ -15,7 +17,7 @@ from opverify.oracle.core.operator import resolve
 from opverify.oracle.ops.block_quantised.weights import pack, unpack
 from opverify.types.candidate import ProgramSpec
 from opverify.types.device import Device
-from tests.support import assert_refused, causes_of, f32, node, noise, right, verdict_on
+from tests.support import EFFORT, assert_refused, causes_of, f32, node, noise, right, verdict_on
 
 N_BITS, GATHER = "com.microsoft.MatMulNBits", "com.microsoft.GatherBlockQuantized"
 
@@ -121,6 +123,19 @@ def test_kernel_paths(case, core, on_kernels, monkeypatch):
     monkeypatch.setattr(planner, "_WORK_WORTH_INT8", 0)
     assert core in {each.label for each in build_program(resolve(case), Device(id="baseline", name="baseline")).passes}
     assert on_kernels(case, "baseline").status == "pass"
+
+
+@settings(max_examples=16 * EFFORT)
+@given(
+    st.sampled_from([1, 2, 3, 8, 11]),
+    st.sampled_from([37, 100, 1024, 1030, 2088]),
+    st.sampled_from(["float16", "float32"]),
+    st.sampled_from([(2, 16), (2, 64), (4, 16), (4, 32), (8, 16), (8, 128)]),
+)
+def test_rows_are_staged_at_any_alignment(passes_on_kernels, rows, terms, dtype, layout):
+    width, block = layout
+    case = product(rows, terms, 22, dtype, width=width, block=block)
+    assert passes_on_kernels(case, "baseline") == ["quantised_product"]
 
 
 def test_browsers_accept_the_int8_kernels(engine, monkeypatch):

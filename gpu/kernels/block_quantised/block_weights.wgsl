@@ -5,7 +5,14 @@ fn block_of(position: u32) -> u32 {
   return {{ "u32(get_groups(position))" if groups is defined else "(position / 8u) >> p.eights_shift" }};
 }
 
-fn scale_of(row: u32, block: u32) -> f32 { return get_scales(row * p.blocks + block); }
+fn scale_of(row: u32, block: u32) -> f32 {
+{% if has_rows_of_words %}
+  // Rows begin at a word, so the compiler finds the block's place in its word once for all of them.
+  return decode_scales(lane_scales(load_scales(row * (p.blocks / 2u) + block / 2u), block));
+{% else %}
+  return get_scales(row * p.blocks + block);
+{% endif %}
+}
 
 fn zero_of(row: u32, block: u32) -> f32 {
 {% if zeros is not defined %}

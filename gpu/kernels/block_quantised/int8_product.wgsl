@@ -1,6 +1,6 @@
 {# Planned by product.py. `tile` is a Tile. #}
-{% from "team_sums.wgsl" import place_team, load_weights, finish_sums with context %}
-{% set team, unit_pieces, per_byte = tile.team, tile.quads // 4, 8 // bits %}
+{% from "team_sums.wgsl" import place_team, units_of_levels, declare_scales, finish_sums with context %}
+{% set team, unit_pieces, per_byte = tile.team, tile.terms // 16, 8 // bits %}
 // As quantised_product.wgsl, on the rows of a as int8_rows.wgsl leaves them. One instruction multiplies four terms.
 
 // A piece is 16 terms.
@@ -10,7 +10,8 @@ var<workgroup> staged_steps: array<array<f32, {{ team }}>, {{ tile.rows }}>;
 fn run(thread: u32, local: u32) {
 {{ place_team() }}
   for (var turn = 0u; turn < p.turns; turn++) {
-{{ load_weights() }}
+    let levels = {{ units_of_levels("turn") }};
+{{ declare_scales() }}
 {% for first in range(0, tile.rows * team, workgroup_size) %}
     stage(local + {{ first }}u, first_row, turn);
 {% endfor %}
@@ -18,9 +19,9 @@ fn run(thread: u32, local: u32) {
 
     // Adding 128 less the zero point to each byte cannot carry, and flipping its top bit then makes it signed.
     let offsets = (vec4(128u) - vec4<u32>(zeros)) * 0x01010101u;
-{% for quad in range(tile.quads) %}
+{% for quad in range(tile.terms // 4) %}
 {% set word = "[%d]" % (quad // per_byte) if levels.lanes > 1 else "" %}
-    let words{{ quad }} = vec4(levels_x{{ word }}, levels_y{{ word }}, levels_z{{ word }}, levels_w{{ word }}) >> vec4({{ quad % per_byte * bits }}u);
+    let words{{ quad }} = vec4({% for c in range(4) %}levels[{{ c }}]{{ word }}, {% endfor %}) >> vec4({{ quad % per_byte * bits }}u);
     let weights{{ quad }} = ((words{{ quad }} & vec4({{ 2 ** bits - 1 }}u * 0x01010101u)) + offsets) ^ vec4(0x80808080u);
 {% endfor %}
 {% for row in range(tile.rows) %}

@@ -21,13 +21,12 @@ _BUSY_INVOCATIONS = 28_000
 """With fewer, a large GPU gains from larger teams, although those load a more often."""
 _ROWS_WORTH_RESTORING = 256
 """From here on the plain product, which shares more among its rows, repays writing the weights out."""
-_MOST_RESTORED_BYTES = 512 << 20
 _ROWS_WORTH_INT8, _WORK_WORTH_INT8 = 4, 1 << 27
 """With fewer rows or multiplications, the pass that quantises a costs most of what int8 saves."""
 _SMALLEST_INT8_TEAM = 8
 _LONGEST_INT8_BLOCK = 256
 """Each unit of a block looks through all of it for its step."""
-_BITS_OF_2_TO_23 = int(np.float32(2**23).view(np.uint32))
+_BITS_OF_2_TO_24 = int(np.float32(2**24).view(np.uint32))
 
 
 @dataclass(frozen=True)
@@ -36,8 +35,8 @@ class Tile:
 
     rows: int
     team: int
-    quads: int
-    """Of terms, in the unit of levels that one load brings."""
+    terms: int
+    """In the unit of levels that one load brings."""
 
     @property
     def teams(self) -> int:
@@ -49,16 +48,27 @@ class Tile:
         return min(self.rows, _SMALLEST_TEAM)
 
     @property
+    def loads_ahead(self) -> bool:
+        """Many rows take so many registers that too few workgroups run at a time to fill each other's waits."""
+        return self.rows == _MOST_ROWS
+
+    @property
+    def staged_lanes(self) -> int:
+        """The terms that an invocation would take of each row of a, for all to have a share in whole quads."""
+        return min(max(self.terms * self.team // _INVOCATIONS, 2, _QUAD // self.rows), self.terms)
+
+    @property
     def memory(self) -> int:
-        staged, partial = self.quads * (self.rows * self.team + 1), self.team * (self.merged_rows * self.teams + 1)
-        return (staged + partial) * VECTOR_BYTES
+        """At most, since it counts a spare quad for every term."""
+        staged = self.terms * (self.rows * self.team + _QUAD) // _QUAD
+        return (staged + self.team * (self.merged_rows * self.teams + 1)) * VECTOR_BYTES
 
 
-def choose_tile(rows: int, columns: int, units: int, quads: int, memory: int) -> Tile:
+def choose_tile(rows: int, columns: int, units: int, terms: int, memory: int) -> Tile:
     """Fewer rows leave less arithmetic to wait behind, so their teams are larger and keep more loads in flight."""
     height = min(next_power_of_two(rows), _MOST_ROWS)
     useful = max(next_power_of_two(units), _SMALLEST_TEAM)
-    tile = Tile(height, min(_LARGEST_TEAM // height, useful), quads)
+    tile = Tile(height, min(_LARGEST_TEAM // height, useful), terms)
     teams = ceil_div(rows, height) * ceil_div(columns, _QUAD)
     while teams * tile.team < _BUSY_INVOCATIONS:
         larger = replace(tile, team=2 * tile.team)
@@ -68,8 +78,8 @@ def choose_tile(rows: int, columns: int, units: int, quads: int, memory: int) ->
     return tile
 
 
-def choose_int8_tile(rows: int, columns: int, units: int, quads: int) -> Tile:
-    tile = Tile(min(next_power_of_two(rows), _MOST_ROWS), _SMALLEST_INT8_TEAM, quads)
+def choose_int8_tile(rows: int, columns: int, units: int, terms: int) -> Tile:
+    tile = Tile(min(next_power_of_two(rows), _MOST_ROWS), _SMALLEST_INT8_TEAM, terms)
     teams = ceil_div(rows, tile.rows) * ceil_div(columns, _QUAD)
     while teams * tile.team < _BUSY_INVOCATIONS and tile.team < min(units, _LARGEST_TEAM):
         tile = replace(tile, team=2 * tile.team)
@@ -84,13 +94,12 @@ def multiply_quantised(
     has_units = unit * weights.bits >= WORD_BYTES * BYTE_BITS and weights.groups is None
     fits_registers = has_units and 0 < weights.units <= _SMALLEST_TEAM * LONGEST_LOOP
     if fits_registers and may_use_int8 and _repays_int8(weights, rows) and _suits_int8(weights):
-        tile = choose_int8_tile(rows, weights.rows, weights.units, unit // _QUAD)
+        tile = choose_int8_tile(rows, weights.rows, weights.units, unit)
         _multiply_in_teams(build, "int8_product", tile, _as_int8(build, a, weights), weights, bias, y)
     elif fits_registers and not _repays_restoring(build, weights, rows):
         memory = build.device.limits["max-compute-workgroup-storage-size"]
-        tile = choose_tile(rows, weights.rows, weights.units, unit // _QUAD, memory)
-        lanes = lanes_within(a, weights.length, unit)
-        uses = {"a": a.read(lanes if lanes >= _QUAD else 1)}
+        tile = choose_tile(rows, weights.rows, weights.units, unit, memory)
+        uses = {"a": a.read(lanes_within(a, weights.length, tile.staged_lanes))}
         _multiply_in_teams(build, "quantised_product", tile, uses, weights, bias, y)
     else:
         b = Span(weights.rows, {"b": 1}), Span(weights.length, {"b": weights.rows})
@@ -98,8 +107,7 @@ def multiply_quantised(
 
 
 def _repays_restoring(build: Builder, weights: StoredWeights, rows: int) -> bool:
-    room = min(build.device.limits["max-storage-buffer-binding-size"], _MOST_RESTORED_BYTES)
-    return rows >= _ROWS_WORTH_RESTORING and weights.rows * weights.length * WORD_BYTES <= room
+    return rows >= _ROWS_WORTH_RESTORING and build.can_spare(weights.rows * weights.length * WORD_BYTES)
 
 
 def _repays_int8(weights: StoredWeights, rows: int) -> bool:
@@ -145,7 +153,7 @@ def _multiply_in_teams(
         template,
         row_tiles * ceil_div(columns, _QUAD * tile.teams) * _INVOCATIONS,
         uses | ({"bias": bias.read()} if bias else {}),
-        weights.uniforms() | lengths | counts | {"bits_of_2_to_23": _BITS_OF_2_TO_23},
+        weights.uniforms() | lengths | counts | {"bits_of_2_to_24": _BITS_OF_2_TO_24},
         _INVOCATIONS,
         tile=tile,
         **weights.constants(),

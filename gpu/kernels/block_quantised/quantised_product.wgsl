@@ -1,52 +1,89 @@
 {# Planned by product.py. `tile` is a Tile. #}
-{% from "team_sums.wgsl" import place_team, load_weights, finish_sums with context %}
-{% set team, quads = tile.team, tile.quads %}
-{% set word_quads = 8 // bits %}
-{# One load of a brings a piece, of one or two quads. #}
-{% set piece_quads = [a.lanes // 4, 1] | max %}
-{% set row_pieces = team * quads // piece_quads %}
-{% set pieces = tile.rows * row_pieces %}
+{% from "lanes.wgsl" import lane, load %}
+{% from "team_sums.wgsl" import place_team, units_of_levels, declare_scales, finish_sums with context %}
+{% set rows, team, per_word = tile.rows, tile.team, 32 // bits %}
+{# A piece is the same few terms of each row, which one invocation stages. #}
+{% set piece_terms = [a.lanes, 4 // rows] | max %}
+{% set piece_quads, piece_loads = piece_terms * rows // 4, piece_terms // a.lanes %}
+{% set unit_pieces = tile.terms // piece_terms %}
+{% set pieces = team * unit_pieces %}
+{% set own_pieces = range(0, pieces, workgroup_size) %}
 {% set has_whole_zeros = codebook is not defined and (zeros is not defined or zeros.dtype == "uint8") %}
-// Each team of {{ team }} invocations multiplies {{ tile.rows }} rows of a by the weights of four columns. In a turn, every member loads
+{# Where the n-th load of a piece lies in its row of a. #}
+{% macro place(turn, first, n) %}
+(({{ turn }}) * {{ pieces }}u + local + {{ first }}u) * {{ piece_loads }}u + {{ n }}u
+{%- endmacro %}
+{# Loads what a turn needs, and leaves it as it lies in memory: whatever worked on it here would wait for it. #}
+{% macro fetch(turn, keyword) %}
+{% for first in own_pieces %}
+{% for n in range(piece_loads) %}
+{% for row in range(rows) %}
+    {{ keyword }} a{{ first }}_{{ n }}_{{ row }} = {{ load(a, "start%d + min(%s, row_loads - 1u)" % (row, place(turn, first, n))) }};
+{% endfor %}
+{% endfor %}
+{% endfor %}
+    {{ keyword }} next_levels = {{ units_of_levels(turn) }};
+{% endmacro %}
+// Each team of {{ team }} invocations multiplies {{ rows }} rows of a by the weights of four columns. In a turn, every member loads
 // one unit of each column's levels, and restores them in registers. The teams share their rows of a.
 
-// A quad is four terms. There is a Line for each quad of a unit, and its spare quad spreads those over the banks.
-struct Line { rows: array<array<vec4<f32>, {{ team }}>, {{ tile.rows }}>, spare: vec4<f32> }
-var<workgroup> staged: array<Line, {{ quads }}>;
+// A piece lies term by term, so that a quad serves few weights. Its spare quad spreads the stores over the banks.
+struct Piece { quads: array<array<vec4<f32>, {{ team }}>, {{ piece_quads }}>, spare: vec4<f32> }
+var<workgroup> staged: array<Piece, {{ unit_pieces }}>;
 
 fn run(thread: u32, local: u32) {
 {{ place_team() }}
+  let row_loads = p.terms / {{ a.lanes }}u;
+{% for row in range(rows) %}
+  let start{{ row }} = min(first_row + {{ row }}u, p.rows - 1u) * row_loads;
+{% endfor %}
+{{ fetch("0u", "var") if tile.loads_ahead }}
   for (var turn = 0u; turn < p.turns; turn++) {
-{% for first in range(0, pieces, workgroup_size) %}
-    let i{{ loop.index0 }} = local + {{ first }}u;
-    let piece{{ loop.index0 }} = piece_of_a(first_row + i{{ loop.index0 }} / {{ row_pieces }}u, turn * {{ row_pieces }}u + i{{ loop.index0 }} % {{ row_pieces }}u);
+{{ fetch("turn", "let") if not tile.loads_ahead }}
+    let levels = next_levels;
+{{ declare_scales() }}
+{% for first in own_pieces %}
+    if {{ "local + %du < %du" % (first, pieces) if first + workgroup_size > pieces else "true" }} {
+      // Past the end of the sum, a is 0.
+{% for n in range(piece_loads) %}
+{% for row in range(rows) %}
+      let kept{{ n }}_{{ row }} = select({{ a.unit }}(), a{{ first }}_{{ n }}_{{ row }}, {{ place("turn", first, n) }} < row_loads);
 {% endfor %}
-{{ load_weights() }}
-{% for first in range(0, pieces, workgroup_size) %}
-    stage(i{{ loop.index0 }}, piece{{ loop.index0 }});
 {% endfor %}
-    workgroupBarrier();
-
-    // A unit lies within one block, so its sum is scaled once.
-{% for row in range(tile.rows) %}
-    var part{{ row }} = vec4(0.0);
+      let piece = local + {{ first }}u;
+{% for quad in range(piece_quads) %}
+      staged[piece % {{ unit_pieces }}u].quads[{{ quad }}][piece / {{ unit_pieces }}u] = vec4(
+{% for i in range(4 * quad, 4 * quad + 4) %}
+        decode_a({{ lane(a, "kept%d_%d" % (i // rows // a.lanes, i % rows), i // rows % a.lanes) }}),
 {% endfor %}
-{% for quad in range(quads) %}
-{% set word = "[%d]" % (quad // word_quads) if levels.lanes > 1 else "" %}
-    {
-      let words = vec4(levels_x{{ word }}, levels_y{{ word }}, levels_z{{ word }}, levels_w{{ word }});
-{% for k in range(4) %}
-      let numbers{{ k }} = numbers_of(words, {{ quad % word_quads * 4 + k }}u, zeros);
-{% endfor %}
-{% for row in range(tile.rows) %}
-      let a{{ row }} = staged[{{ quad }}].rows[{{ row }}][member];
-{% for k in range(4) %}
-      part{{ row }} = fma(vec4(a{{ row }}[{{ k }}]), numbers{{ k }}, part{{ row }});
-{% endfor %}
+      );
 {% endfor %}
     }
 {% endfor %}
-{% for row in range(tile.rows) %}
+    workgroupBarrier();
+{% if tile.loads_ahead %}
+    if turn + 1u < p.turns {
+{{ fetch("turn + 1u", "") }}
+    }
+{% endif %}
+
+    // A unit lies within one block, so its sum is scaled once.
+{% for row in range(rows) %}
+    var part{{ row }} = vec4(0.0);
+{% endfor %}
+{% for term in range(tile.terms) %}
+{% set word = "[%d]" % (term // per_word) if levels.lanes > 1 else "" %}
+    let numbers{{ term }} = numbers_of(vec4({% for c in range(4) %}levels[{{ c }}]{{ word }}, {% endfor %}), {{ term % per_word }}u, zeros);
+{% for row in range(rows) %}
+{% set i = term * rows + row %}
+{% if i % 4 == 0 %}
+    let quad{{ i // 4 }} = staged[{{ term // piece_terms }}].quads[{{ i // 4 % piece_quads }}][member];
+{% endif %}
+{% set order = ".wzyx" if row % 2 else "" %}
+    part{{ row }} = fma(vec4(quad{{ i // 4 }}[{{ i % 4 }}]), numbers{{ term }}{{ order }}, part{{ row }}{{ order }}){{ order }};
+{% endfor %}
+{% endfor %}
+{% for row in range(rows) %}
     sum{{ row }} = fma(part{{ row }}, scales, sum{{ row }});
 {% endfor %}
     workgroupBarrier();
@@ -54,48 +91,15 @@ fn run(thread: u32, local: u32) {
 {{ finish_sums() }}
 }
 
-{% if a.lanes == 1 %}
-alias Piece = vec4<u32>;
-{% else %}
-alias Piece = {{ a.unit }};
-{% endif %}
-// Past the end of the sum, a is 0.
-fn piece_of_a(row: u32, piece: u32) -> Piece {
-  let start = min(row, p.rows - 1u) * p.terms;
-{% if a.lanes == 1 %}
-  let terms = 4u * piece + vec4(0u, 1u, 2u, 3u);
-  let i = start + min(terms, vec4(p.terms - 1u));
-  return select(Piece(), vec4(bits_a(i.x), bits_a(i.y), bits_a(i.z), bits_a(i.w)), terms < vec4(p.terms));
-{% else %}
-  let count = p.terms / {{ a.lanes }}u;
-  return select(Piece(), load_a(start / {{ a.lanes }}u + min(piece, count - 1u)), piece < count);
-{% endif %}
-}
-
-// Stores the i-th of a turn's pieces.
-fn stage(i: u32, piece: Piece) {
-{% if pieces % workgroup_size %}
-  if i >= {{ pieces }}u { return; }
-{% endif %}
-  let quad = i * {{ piece_quads }}u;
-{% for n in range(piece_quads) %}
-  staged[(quad + {{ n }}u) % {{ quads }}u].rows[quad / {{ quads * team }}u % {{ tile.rows }}u][quad / {{ quads }}u % {{ team }}u] = vec4(
-{% for k in range(4 * n, 4 * n + 4) %}
-    decode_a({{ "piece[%d]" % k if a.lanes == 1 else "lane_a(piece, %du)" % k }}),
-{% endfor %}
-  );
-{% endfor %}
-}
-
 // `number_of` for the words of four columns.
 fn numbers_of(words: vec4<u32>, lane: u32, zeros: vec4<f32>) -> vec4<f32> {
 {% if has_whole_zeros %}
   // Converting an integer is slow. Under the exponent that makes its lowest bit worth 1, a level is a float as it lies,
-  // but for a power of two, which is taken off with the zero point. The exponent comes from a uniform so that it is
-  // held in a register: one instruction then both masks and merges.
+  // but for a power of two, which is taken off with the zero point. The exponent is worked out from a uniform so that
+  // it is held in a register: one instruction then both masks and merges.
   let place = lane * {{ bits }}u % 16u;
   let masked = (words >> vec4(lane * {{ bits }}u - place)) & vec4({{ 2 ** bits - 1 }}u << place);
-  let raised = bitcast<vec4<f32>>(masked | vec4(p.bits_of_2_to_23 - (place << 23u)));
+  let raised = bitcast<vec4<f32>>(masked | vec4(p.bits_of_2_to_24 - ((place + 1u) << 23u)));
   return raised - (zeros + f32(1u << (23u - place)));
 {% else %}
   return vec4(

@@ -1,13 +1,14 @@
 {# The statements that quantised_product.wgsl and int8_product.wgsl share. team_totals.wgsl has their functions. #}
-{% set team, teams, quads, merged_rows = tile.team, tile.teams, tile.quads, tile.merged_rows %}
+{% set team, teams, merged_rows = tile.team, tile.teams, tile.merged_rows %}
 
 {# Finds the rows and the four columns that this invocation works on, and starts their sums. #}
 {% macro place_team() %}
   let index = thread / WORKGROUP_SIZE;
   let first_row = index % p.row_tiles * {{ tile.rows }}u;
   let first_column = index / p.row_tiles * {{ 4 * teams }}u;
-  let member = local % {{ team }}u;
-  let own_team = local / {{ team }}u;
+  // Neighbours read the same terms of a in pairs, which halves the time of that on NVIDIA's GPUs.
+  let member = local / 2u % {{ team }}u;
+  let own_team = local / {{ 2 * team }}u * 2u + local % 2u;
   // Past the edge the last column is repeated, and its sums are not stored.
   let columns = min(first_column + 4u * own_team + vec4(0u, 1u, 2u, 3u), vec4(p.columns - 1u));
 {% for row in range(tile.rows) %}
@@ -15,13 +16,18 @@
 {% endfor %}
 {% endmacro %}
 
-{# Loads a turn's unit of each column's levels, with their scales and zero points. #}
-{% macro load_weights() %}
-    let unit = min(turn * {{ team }}u + member, p.units - 1u);
-    let block = block_of(unit * {{ 4 * quads }}u);
-{% for c in "xyzw" %}
-    let levels_{{ c }} = load_levels(columns.{{ c }} * p.units + unit);
-{% endfor %}
+{% macro unit_at(turn) %}
+min(({{ turn }}) * {{ team }}u + member, p.units - 1u)
+{%- endmacro %}
+
+{# An array with a turn's unit of levels for each column. #}
+{% macro units_of_levels(turn) %}
+array({% for c in "xyzw" %}load_levels(columns.{{ c }} * p.units + {{ unit_at(turn) }}), {% endfor %})
+{%- endmacro %}
+
+{# Declares the scales and the zero points of this turn's units. #}
+{% macro declare_scales() %}
+    let block = block_of({{ unit_at("turn") }} * {{ tile.terms }}u);
     let scales = vec4(scale_of(columns.x, block), scale_of(columns.y, block), scale_of(columns.z, block), scale_of(columns.w, block));
     let zeros = vec4(zero_of(columns.x, block), zero_of(columns.y, block), zero_of(columns.z, block), zero_of(columns.w, block));
 {% endmacro %}

@@ -60,7 +60,8 @@ class StoredWeights:
         }
 
     def constants(self) -> dict[str, object]:
-        return {"bits": self.bits, "default_zero": middle_level(self.bits)}
+        has_rows_of_words = self.scales.itemsize == 2 and self.blocks % 2 == 0
+        return {"bits": self.bits, "default_zero": middle_level(self.bits), "has_rows_of_words": has_rows_of_words}
 
     def restored(self, build: Builder) -> Storage:
         """All the weights in float32, as `length` by `rows`."""
