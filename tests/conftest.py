@@ -11,6 +11,7 @@ from hypothesis.internal.conjecture import providers
 from opverify.gpu.codegen.registry import build_program
 from opverify.oracle.core.operator import resolve
 from opverify.oracle.judging.judge import judge
+from opverify.service.candidates.browser_rules import check_with_tint
 from opverify.service.settings import Settings
 from opverify.service.verification.engine import Engine
 from opverify.service.workers.gpu_host import make_job
@@ -61,11 +62,14 @@ def passes_on_kernels(engine):
     """Runs a case, which must pass, and returns the labels of its passes.
 
     `as_gpu` runs the shaders that a GPU would get, which take a software driver seconds to compile.
+    No fixture reaches those, so Tint sees them here.
     """
 
     def run(case, device=None, as_gpu=False):
         chosen, operator = engine.gpus.pick(device), resolve(case)
         program = build_program(operator, chosen.model_copy(update={"software": not as_gpu}))
+        if as_gpu:
+            check_with_tint(program, engine.candidates.tint)
         result = engine.gpus.run(chosen, make_job(operator, program, strict=True))
         verdict = judge(operator, [each.numpy() for each in result.outputs])
         assert verdict.status == "pass", verdict.message

@@ -253,9 +253,18 @@ def test_kernel_paths(path, workgroup_size, on_kernels):
     assert verdict.status == "pass", verdict.message
 
 
-@pytest.mark.parametrize("length", [1, 3, 197, 4099])
+@pytest.mark.parametrize(
+    ("length", "workgroup_size"), [(1, None), (3, None), (197, None), (4099, None), (197, 24), (5, 7)]
+)
 @pytest.mark.parametrize("op", ["Softmax", "LogSoftmax"])
-def test_float16_rows_that_share_a_word_stay_apart(op, length, on_kernels):
-    x = noise(5, length, dtype="float16")
-    x[1, 0], x[2, -1] = np.nan, np.inf
-    assert on_kernels(node(op, x)).status == "pass"
+def test_float16_rows_that_share_a_word_stay_apart(op, length, workgroup_size, on_kernels):
+    x = noise(11, length, dtype="float16") * np.arange(1, 12, dtype=np.float16)[:, None]
+    x[1, 0], x[2, -1], x[5, 0] = np.nan, np.inf, -np.inf
+    assert on_kernels(node(op, x).model_copy(update={"workgroup_size": workgroup_size})).status == "pass"
+
+
+@pytest.mark.parametrize("length", [8, 40, 197, 1000, 32000])
+def test_a_gpu_merges_teams_of_a_constant_size(length, passes_on_kernels):
+    x, scale = halves((6, length), (length,))
+    for case in node("Softmax", x), node("LayerNormalization", x + 3, scale):
+        assert passes_on_kernels(case, as_gpu=True) == ["normalize_held"]

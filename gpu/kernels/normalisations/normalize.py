@@ -144,19 +144,19 @@ class Normalize:
             return False
         is_strided, is_plain = inner > 1, not self._broadcasts
         is_ragged = self.source.itemsize == 2 and length % 2 == 1 and not is_strided
-        is_ragged &= is_plain and self._fold.kind == "exponentials"
+        is_ragged &= is_plain and self._fold.kind == "exponentials" and self.build.workgroup_size % 2 == 0
+        # Rows that share a word must share a workgroup too.
+        together = 2 if is_ragged else 1
         if is_strided:
             # Columns that share a word go together, since storing a part of one takes atomics.
             lanes = lanes_within(self.source, inner, WORD_BYTES // self.source.itemsize) if is_plain else 1
         else:
             lanes = 2 if is_ragged else self._lanes(self._layouts(self._broadcasts).values(), length)
         units = length if is_strided else math.ceil(length / lanes)
-        team = self._team(units, lanes, is_strided)
+        team = self._team(units, lanes, is_strided, together)
         if team is None:
             return False
         uses = self._uses(lanes) | ({"saved_sum": self.saved_sum.write(lanes)} if self.saved_sum else {})
-        if is_ragged:
-            uses["y"] = Use(self.target, "atomic", lanes)
         stride = inner // lanes if is_strided else 1
         uniforms: dict[str, Scalar | Sequence[Scalar]] = {"team": team, "units": units, "stride": stride}
         forms = []
@@ -169,7 +169,9 @@ class Normalize:
             outer * stride * team,
             uses,
             uniforms,
-            self.workgroup_size or max(team, self.build.workgroup_size),
+            self.workgroup_size or max(together * team, self.build.workgroup_size),
+            # A software driver would spend longer on compiling a shader for each team than it could save.
+            team=None if self.build.device.software else team,
             held=math.ceil(units / team),
             ragged=is_ragged,
             strided=is_strided,
@@ -177,16 +179,20 @@ class Normalize:
         )
         return True
 
-    def _team(self, units: int, lanes: int, is_strided: bool) -> int | None:
-        """How many invocations share the `units` of a group. None if their registers cannot hold it."""
+    def _team(self, units: int, lanes: int, is_strided: bool, together: int) -> int | None:
+        """How many invocations share the `units` of a group, if `together` groups share a workgroup.
+
+        None if their registers cannot hold it.
+        """
         limits = self.build.device.limits
         widest = min(limits["max-compute-invocations-per-workgroup"], limits["max-compute-workgroup-size-x"])
-        largest = min(self.workgroup_size or widest, _LARGEST_STRIDED_TEAM if is_strided else _LARGEST_TEAM)
+        room = (self.workgroup_size or widest) // together
+        largest = min(room, _LARGEST_STRIDED_TEAM if is_strided else _LARGEST_TEAM)
         usual = _USUAL_STRIDED_LOADS if is_strided else min(_USUAL_HELD_ELEMENTS // lanes, _USUAL_LOADS)
         if self.addends or "gate" in self.operands:
             # A second large tensor takes registers too.
             usual //= 2
-        team = team_for(min(math.ceil(units / usual), largest), self.workgroup_size or widest)
+        team = team_for(min(math.ceil(units / usual), largest), room)
         most = min(_MOST_HELD_ELEMENTS // lanes, _MOST_LOADS)
         return team if units <= team * most else None
 

@@ -17,12 +17,14 @@
 {% endmacro %}
 // A team holds a group in its registers, {{ held }} units for each member, so that x is read only once.
 fn run(thread: u32, local: u32) {
-  let member = thread & (p.team - 1u);
-  let group = min(thread, p.threads - 1u) >> countTrailingZeros(p.team);
+  let team = {{ "%du" % team if team else "p.team" }};
+  let member = thread & (team - 1u);
+  let group = min(thread, p.threads - 1u) >> countTrailingZeros(team);
 {% if strided %}
   let base = group / p.stride * p.units * p.stride + group % p.stride;
 {% elif ragged %}
   // Rows of an odd length share a word in pairs. The half that is the other row's counts as minus infinity.
+  // The first row's team stores that word, with the State of the second's, which is next to it in the workgroup.
   let base = group * p.count / 2u;
   let starts_midway = group % 2u == 1u;
 {% else %}
@@ -32,9 +34,9 @@ fn run(thread: u32, local: u32) {
   let {{ name }}_base = {{ offset(form.between, name ~ "_between", "group") }};
 {% endfor %}
   // Only a member's last unit can lie past the group's end. It then repeats the group's last, and is not counted.
-  let has_last = member + {{ last }}u * p.team < p.units;
+  let has_last = member + {{ last }}u * team < p.units;
 {% for n in range(held) %}
-  let place{{ n }} = min(member + {{ n }}u * p.team, p.units - 1u);
+  let place{{ n }} = min(member + {{ n }}u * team, p.units - 1u);
   let unit{{ n }} = base + place{{ n }}{{ " * p.stride" if strided }};
   let loaded{{ n }} = {{ load(x, "unit%d" % n) }};
 {% for view in [addend0, addend1] if view is defined %}
@@ -52,6 +54,7 @@ fn run(thread: u32, local: u32) {
 {% if ragged %}
   let shares_first = starts_midway && place0 == 0u;
   let shares_last = !starts_midway && place{{ last }} == p.units - 1u;
+  let next_row_first = x{{ last }}_1;
   x0_0 = select(x0_0, -infinity(), shares_first);
   x{{ last }}_1 = select(x{{ last }}_1, -infinity(), shares_last);
 {% endif %}
@@ -104,29 +107,22 @@ fn run(thread: u32, local: u32) {
 
   if thread >= p.threads { return; }
 {% for n in range(held) %}
-  {{ "if has_last " if n == last }}{
+  if {{ "has_last" if n == last else "true" }}{{ " && !shares_first" if ragged and n == 0 }} {
 {% for name, _ in forms if not name.startswith("addend") %}
     let {{ name }}_at = {{ index_of(name, n) }};
 {% endfor %}
 {% for k in range(x.lanes) %}
 {% set c = k if strided else 0 %}
 {% if method == "Softmax" %}
-    let normalised{{ k }} = term{{ n }}_{{ k }} * rescale{{ c }};
+    var normalised{{ k }} = term{{ n }}_{{ k }} * rescale{{ c }};
 {% else %}
-    let normalised{{ k }} = apply(x{{ n }}_{{ k }}, settled{{ c }}, {{ position(n, k) }});
+    var normalised{{ k }} = apply(x{{ n }}_{{ k }}, settled{{ c }}, {{ position(n, k) }});
 {% endif %}
 {% endfor %}
-{% if ragged and n in (0, last) %}
-    if {{ "shares_first" if n == 0 else "false" }} {
-      merge_y(unit{{ n }}, encode_y(normalised1) << 16u, 0xffff0000u);
-    } else if {{ "shares_last" if n == last else "false" }} {
-      merge_y(unit{{ n }}, encode_y(normalised0), 0xffffu);
-    } else {
-      {{ finish_unit("unit%d" % n) | indent(6) }}
-    }
-{% else %}
-    {{ finish_unit("unit%d" % n) | indent(4) }}
+{% if ragged and n == last %}
+    if shares_last { normalised1 = apply(next_row_first, settle(partial[local - member + team]), 0u); }
 {% endif %}
+    {{ finish_unit("unit%d" % n) | indent(4) }}
 {% if saved_sum is defined %}
     {{ store_numbers(saved_sum, "unit%d" % n, "x%d_%%d" % n) }}
 {% endif %}

@@ -6,11 +6,8 @@
 // A peak, which is always finite, and the sum of exp(x - peak).
 alias State = vec2<f32>;
 const LARGEST = 0x1.fffffep+127f;
-// For arguments up to 0. From -104 down the result is 0, and so it is for a NaN.
-fn falling_exp(a: f32) -> f32 {
-  const BITS_OF_104 = 0x42d00000u;
-  return select(0.0, exp(a), magnitude_bits(a) < BITS_OF_104);
-}
+// For arguments up to 0. WGSL leaves exp open at minus infinity, and at -128 it has long been 0.
+fn falling_exp(a: f32) -> f32 { return exp(max(a, -128.0)); }
 fn identity() -> State { return State(-LARGEST, 0.0); }
 fn merge(a: State, b: State) -> State {
   let lowered = falling_exp(-abs(a.x - b.x));
