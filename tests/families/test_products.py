@@ -6,6 +6,7 @@ import pytest
 from opverify import InvalidCase
 from opverify.gpu.codegen.registry import build_program
 from opverify.gpu.kernels.products import matrix as products
+from opverify.gpu.kernels.products import unfold
 from opverify.oracle.core.operator import resolve
 from opverify.types.device import Device
 from tests.support import f32, i64, node, noise, right, verdict_on
@@ -159,6 +160,22 @@ def test_a_gpu_is_kept_busy_with_parts_of_the_sum(case, passes_on_kernels):
 
 
 @pytest.mark.parametrize(
+    ("x", "w", "attributes"),
+    [
+        ((2, 6, 9, 8), (10, 3, 3, 2), {"group": 2, "pads": [1, 0, 1, 1]}),
+        ((4, 5, 7, 7), (9, 5, 3, 3), {"strides": [2, 1], "dilations": [1, 2]}),
+        ((1, 2, 3, 3, 3, 3), (8, 2, 2, 2, 2, 2), {"pads": [1] * 8}),
+    ],
+)
+def test_a_gpu_writes_the_windows_of_a_large_convolution_out(x, w, attributes, passes_on_kernels, monkeypatch):
+    monkeypatch.setattr(unfold, "_FEWEST_FILTERS", 0)
+    monkeypatch.setattr(unfold, "_LEAST_WORK", 0)
+    x, w, bias = (noise(*shape, dtype="float16", seed=seed) for seed, shape in enumerate([x, w, w[:1]]))
+    x.flat[0] = np.inf  # Padding reads this element, and must still give 0.
+    assert passes_on_kernels(node("Conv", x, w, bias, **attributes), "baseline", as_gpu=True) == ["unfold", "matrix"]
+
+
+@pytest.mark.parametrize(
     ("case", "passes"),
     [
         (node("MatMul", noise(3, 8, 9, dtype="float16"), noise(9, 12, dtype="float16")), {"matrix"}),
@@ -188,6 +205,8 @@ def test_kernel_paths(case, passes, on_kernels):
         node("MatMul", noise(2, 3, 328, dtype="float16"), noise(2, 328, 72, dtype="float16", seed=1)),
         node("Gemm", noise(4, 9000), noise(13, 9000, seed=1), noise(4, 13), transB=1, alpha=0.5, beta=2.0),
         node("MatMul", noise(21, 64, dtype="float16"), noise(64, dtype="float16", seed=1)),
+        node("Gemm", noise(4, 17_000, dtype="float16"), noise(17_000, 12, dtype="float16", seed=1), alpha=0.5),
+        node("Einsum", noise(2, 3, 16), noise(16, 3, 20, seed=1), equation="ijk,kjl->il"),
     ],
 )
 def test_a_few_rows_take_the_thin_kernel(case, device, on_kernels):

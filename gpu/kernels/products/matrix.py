@@ -5,8 +5,6 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-import numpy as np
-
 from opverify.gpu.codegen.builder import Builder, Use
 from opverify.gpu.kernels.products.dot import multiply_directly
 from opverify.gpu.kernels.products.product import (
@@ -206,6 +204,5 @@ def _result_lanes(product: Product, groups: Mapping[str, Sequence[Span]]) -> int
 def _uses(build: Builder, product: Product, lanes: Mapping[str, int]) -> dict[str, Use]:
     uses = product.uses(lanes)
     if product.taps is not None:
-        in_whole_vectors = np.pad(product.taps, ((0, 0), (0, -product.taps.shape[1] % QUAD)))
-        uses["taps"] = build.table(in_whole_vectors.astype(np.uint32)).read(QUAD)
+        uses["taps"] = product.taps_table(build)
     return uses

@@ -1,5 +1,6 @@
 {# Planned by matrix.py. `tile` is a Tile, and `left` and `right` are the _Sides of the factors a and b. #}
 {% from "loops.wgsl" import each with context %}
+{% from "taps.wgsl" import look_up_tap, place_windows with context %}
 {% set sides = [(left, a), (right, b)] %}
 {% set depth = tile.depth %}
 // Each workgroup computes one tile of a matrix product. A quad is four rows of a, or four columns of b, at one term.
@@ -28,16 +29,7 @@ first_{{ side.group }} + 4u * ({{ quad }}) + {{ lane }}u
       let k = first_term + {{ name }}_term + {{ n * side.term_step }}u;
       {{ next }} = {{ held(side, view) }}();
 {% if name == "b" and taps is defined %}
-{# A tap's entry is its offset, and then its position on each padded axis. #}
-{% set entry_vectors = padded_axes // 4 + 1 %}
-{% for vector in range(entry_vectors) %}
-      let tap{{ vector }} = load_taps(min(k, p.inner - 1u) * {{ entry_vectors }}u + {{ vector }}u);
-{% endfor %}
-      let inside = vec4(k < p.inner)
-{% for axis in range(padded_axes) %}
-        & (at{{ axis }} + tap{{ (axis + 1) // 4 }}[{{ (axis + 1) % 4 }}] < vec4(p.padded{{ axis }}))
-{% endfor %}
-      ;
+{{ look_up_tap() }}
       {{ offset }} = tap0.x;
 {% for lane in range(4) %}
       if inside[{{ lane }}] { {{ next }}[{{ lane }}] = load_b((b_start0[{{ lane }}] + {{ offset }}) / {{ view.per_unit }}u); }
@@ -115,14 +107,7 @@ fn run(thread: u32, local: u32) {
   var {{ name }}_offset{{ n }} = 0u;
 {% endfor %}
 {% endfor %}
-{% for axis in range(padded_axes) %}
-  let at{{ axis }} = vec4(
-{% for lane in range(4) %}
-    columns_at{{ axis }}(columns0[{{ lane }}]),
-{% endfor %}
-  );
-{% endfor %}
-
+{{ place_windows("columns0") }}
   // What this invocation sums: quads of rows, at each of its columns.
   // Neighbours share either factor in pairs, which halves the time of reading quads on NVIDIA's GPUs.
   let down = (local / {{ 2 * tile.across }}u * 2u + local % 2u) % {{ tile.down }}u;

@@ -64,6 +64,12 @@ class Product:
             for name, tensor in self.tensors.items()
         }
 
+    def taps_table(self, build: Builder) -> Use:
+        """`taps` on the device, as taps.wgsl reads it."""
+        assert self.taps is not None
+        in_whole_vectors = np.pad(self.taps, ((0, 0), (0, -self.taps.shape[1] % QUAD)))
+        return build.table(in_whole_vectors.astype(np.uint32)).read(QUAD)
+
     def swapped(self) -> "Product":
         """The same product with its factors exchanged, so that its rows become its columns."""
         other = {"a": "b", "b": "a"}
