@@ -8,7 +8,7 @@ var<workgroup> staged: array<array<array<vec4<u32>, {{ team }}>, {{ tile.rows }}
 var<workgroup> staged_steps: array<array<f32, {{ team }}>, {{ tile.rows }}>;
 
 fn run(thread: u32, local: u32) {
-{{ place_team() }}
+{{ place_team(apart=1) }}
   for (var turn = 0u; turn < p.turns; turn++) {
     let levels = {{ units_of_levels("turn") }};
 {{ declare_scales() }}

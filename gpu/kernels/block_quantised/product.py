@@ -49,8 +49,8 @@ class Tile:
 
     @property
     def loads_ahead(self) -> bool:
-        """Many rows take so many registers that too few workgroups run at a time to fill each other's waits."""
-        return self.rows == _MOST_ROWS
+        """Further rows take registers, which leaves too few workgroups at a time to fill each other's waits."""
+        return self.rows > 1
 
     @property
     def staged_lanes(self) -> int:

@@ -32,7 +32,8 @@ struct Piece { quads: array<array<vec4<f32>, {{ team }}>, {{ piece_quads }}>, sp
 var<workgroup> staged: array<Piece, {{ unit_pieces }}>;
 
 fn run(thread: u32, local: u32) {
-{{ place_team() }}
+  // Neighbours read the same terms of a in pairs, which halves the time of that on NVIDIA's GPUs.
+{{ place_team(apart=2) }}
   let row_loads = p.terms / {{ a.lanes }}u;
 {% for row in range(rows) %}
   let start{{ row }} = min(first_row + {{ row }}u, p.rows - 1u) * row_loads;

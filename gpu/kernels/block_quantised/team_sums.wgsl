@@ -1,14 +1,14 @@
 {# The statements that quantised_product.wgsl and int8_product.wgsl share. team_totals.wgsl has their functions. #}
 {% set team, teams, merged_rows = tile.team, tile.teams, tile.merged_rows %}
 
-{# Finds the rows and the four columns that this invocation works on, and starts their sums. #}
-{% macro place_team() %}
+{# Finds the rows and the four columns that this invocation works on, and starts their sums.
+   The members of a team lie `apart` from each other, with those of other teams between them. #}
+{% macro place_team(apart) %}
   let index = thread / WORKGROUP_SIZE;
   let first_row = index % p.row_tiles * {{ tile.rows }}u;
   let first_column = index / p.row_tiles * {{ 4 * teams }}u;
-  // Neighbours read the same terms of a in pairs, which halves the time of that on NVIDIA's GPUs.
-  let member = local / 2u % {{ team }}u;
-  let own_team = local / {{ 2 * team }}u * 2u + local % 2u;
+  let member = local / {{ apart }}u % {{ team }}u;
+  let own_team = local / {{ apart * team }}u * {{ apart }}u + local % {{ apart }}u;
   // Past the edge the last column is repeated, and its sums are not stored.
   let columns = min(first_column + 4u * own_team + vec4(0u, 1u, 2u, 3u), vec4(p.columns - 1u));
 {% for row in range(tile.rows) %}

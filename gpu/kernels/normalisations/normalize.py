@@ -192,7 +192,10 @@ class Normalize:
         if self.addends or "gate" in self.operands:
             # A second large tensor takes registers too.
             usual //= 2
-        team = team_for(min(math.ceil(units / usual), largest), room)
+        members = math.ceil(units / usual)
+        # Teams that fill a workgroup make room for each other, since a larger one would wait longer at its barriers.
+        members = min(members, max(members, self.build.workgroup_size) // together)
+        team = team_for(min(members, largest), room)
         most = min(_MOST_HELD_ELEMENTS // lanes, _MOST_LOADS)
         return team if units <= team * most else None
 
