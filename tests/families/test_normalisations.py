@@ -263,6 +263,16 @@ def test_float16_rows_that_share_a_word_stay_apart(op, length, workgroup_size, o
     assert on_kernels(node(op, x).model_copy(update={"workgroup_size": workgroup_size})).status == "pass"
 
 
+@pytest.mark.parametrize("dtype", ["float16", "float32"])
+@pytest.mark.parametrize("op", ["Softmax", "LogSoftmax", "Hardmax"])
+@pytest.mark.parametrize("shape", [(3, 50257), (3, 201, 3), (5, 203, 11)])
+def test_a_vector_may_hold_elements_of_several_groups(shape, op, dtype, passes_on_kernels):
+    x = noise(*shape, dtype=dtype)
+    x[1] += 4
+    x[2, 0] = 9
+    assert passes_on_kernels(node(op, x, axis=1), "baseline")[-1] == "normalize_apply"
+
+
 @pytest.mark.parametrize("length", [8, 40, 197, 1000, 32000])
 def test_a_gpu_merges_teams_of_a_constant_size(length, passes_on_kernels):
     x, scale = halves((6, length), (length,))

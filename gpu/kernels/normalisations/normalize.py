@@ -125,7 +125,7 @@ class Normalize:
 
     def _apply(self, settled: Broadcast) -> None:
         layouts = self._layouts({"settled": settled, **self.operands})
-        lanes = self._lanes(layouts.values())
+        lanes = self._lanes(self._layouts(self.operands).values())
         # Operands of one layout share their uniforms, which lets the compiler divide once.
         owners = {runs: name for name, runs in layouts.items()}
         self._dispatch(
@@ -135,6 +135,7 @@ class Normalize:
             {key: value for runs, name in owners.items() for key, value in runs.uniforms(name).items()},
             operands=tuple(_Located(name, runs.form, owners[runs]) for name, runs in layouts.items()),
             is_settled_by_lane=layouts["settled"].moves,
+            straddles=layouts["settled"].stretch % lanes != 0,
         )
 
     def _try_one_pass(self) -> bool:

@@ -11,10 +11,16 @@ fn run(thread: u32, local: u32) {
 {% for operand in operands %}
   let {{ operand.name }}_at = {{ offset(operand.form, operand.uniforms, "i") }};
 {% endfor %}
+{# If a unit `straddles` the end of a row, each lane finds its own group. That is quicker than storing halves of words. #}
+{% set groups = operands | selectattr("name", "eq", "settled") | first %}
 {% for k in range(x.lanes) %}
   let normalised{{ k }} = apply(
     decode_x({{ lane(x, "loaded", k) }}),
+{% if straddles %}
+    load_settled({{ offset(groups.form, groups.uniforms, "(i + %du)" % k) }}),
+{% else %}
     load_settled(settled_at + {{ k if is_settled_by_lane else 0 }}u),
+{% endif %}
     {{ "(i + %du) / p.inner %% p.count" % k if method == "Hardmax" else "0u" }},
   );
 {% endfor %}
