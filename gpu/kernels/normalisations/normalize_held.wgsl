@@ -4,8 +4,6 @@
 {# The lanes of a unit belong to one group, or with `strided` each to a column of its own, which has its own State. #}
 {% set columns = range(x.lanes if strided else 1) %}
 {% set last = held - 1 %}
-{# Operands with one element for a whole group are loaded with x, so that no one waits for them after the merge. #}
-{% set early = forms | rejectattr("1.within") | map("first") | select("in", ["scale", "bias"]) | list %}
 {% macro position(n, k) %}{{ "place%d" % n if strided else "place%d * %du + %du" % (n, x.lanes, k) }}{% endmacro %}
 {% macro index_of(name, n) %}
 {{ name }}_base + {{ offset(dict(forms)[name].within, name ~ "_within", "(%s)" % position(n, 0)) }}
@@ -34,9 +32,6 @@ fn run(thread: u32, local: u32) {
 {% endif %}
 {% for name, form in forms %}
   let {{ name }}_base = {{ offset(form.between, name ~ "_between", "group") }};
-{% endfor %}
-{% for name in early %}
-  let {{ name }} = bits_{{ name }}({{ name }}_base);
 {% endfor %}
   // Only a member's last unit can lie past the group's end. It then repeats the group's last, and is not counted.
   let has_last = member + {{ last }}u * team < p.units;
@@ -127,7 +122,7 @@ fn run(thread: u32, local: u32) {
 {% if ragged and n == last %}
     if shares_last { normalised1 = apply(next_row_first, settle(partial[local - member + team]), 0u); }
 {% endif %}
-    {{ finish_unit("unit%d" % n, early) | indent(4) }}
+    {{ finish_unit("unit%d" % n) | indent(4) }}
 {% if saved_sum is defined %}
     {{ store_numbers(saved_sum, "unit%d" % n, "x%d_%%d" % n) }}
 {% endif %}

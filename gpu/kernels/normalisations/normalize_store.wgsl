@@ -1,8 +1,8 @@
 {% from "lanes.wgsl" import lane, load, store_numbers %}
 {# Statements that scale, shift, activate and store the numbers normalised0, normalised1, ... as one unit.
-   Each of scale, bias and gate that exists is read at the index in the variable NAME_at, unless it is `loaded`. #}
-{% macro finish_unit(unit, loaded=()) %}
-{% for view in [scale, bias, gate] if view is defined and view.name not in loaded %}
+   Each of scale, bias and gate that exists is read at the index in the variable NAME_at. #}
+{% macro finish_unit(unit) %}
+{% for view in [scale, bias, gate] if view is defined %}
 let {{ view.name }} = {{ load(view, "%s_at / %du" % (view.name, view.lanes)) }};
 {% endfor %}
 {% for k in range(y.lanes) %}
