@@ -205,7 +205,7 @@ def test_kernel_paths(case, passes, on_kernels):
         node("MatMul", noise(2, 3, 328, dtype="float16"), noise(2, 328, 72, dtype="float16", seed=1)),
         node("Gemm", noise(4, 9000), noise(13, 9000, seed=1), noise(4, 13), transB=1, alpha=0.5, beta=2.0),
         node("MatMul", noise(21, 64, dtype="float16"), noise(64, dtype="float16", seed=1)),
-        node("Gemm", noise(4, 17_000, dtype="float16"), noise(17_000, 12, dtype="float16", seed=1), alpha=0.5),
+        node("Gemm", noise(4, 17_000, dtype="float16"), noise(17_000, 16, dtype="float16", seed=1), alpha=0.5),
         node("Einsum", noise(2, 3, 16), noise(16, 3, 20, seed=1), equation="ijk,kjl->il"),
     ],
 )
