@@ -125,7 +125,7 @@ class Normalize:
 
     def _apply(self, settled: Broadcast) -> None:
         layouts = self._layouts({"settled": settled, **self.operands})
-        lanes = self._lanes(self._layouts(self.operands).values())
+        lanes = self._lanes(layouts[name] for name in self.operands)
         # Operands of one layout share their uniforms, which lets the compiler divide once.
         owners = {runs: name for name, runs in layouts.items()}
         self._dispatch(
